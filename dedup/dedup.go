@@ -45,6 +45,9 @@ type Options struct {
 	DeadLetterTopic string
 	// DuplicatesTopic gets each dropped record.
 	DuplicatesTopic string
+	// Changelog says that records are updates of their key, and that a null value
+	// deletes it. The Debezium rule implies it.
+	Changelog bool
 }
 
 // New returns the stage for worker.Run, which reports any fault in it.
@@ -53,7 +56,7 @@ func New(rule Rule, options Options) stream.Stage {
 	ids, err := rule.identifier()
 	definition := pipeline.Definition{
 		Kind: "run", WindowMs: pipeline.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
-		IDs: ids,
+		IDs: ids, Changelog: options.Changelog || rule.changelog,
 		New: func(known *store.Store) pipeline.Stage { return &stage{ids: ids, options: options, store: known} },
 		Digest: func(parts []string) (store.Digest, error) {
 			id, err := ids.Typed(parts)

@@ -15,6 +15,8 @@ import (
 type Rule struct {
 	build   func(*field.Parser) (field.Identifier, error)
 	schemas Schemas
+	// changelog says that the rule implies Options.Changelog.
+	changelog bool
 }
 
 // Schemas says where the schemas of Avro and Protobuf records come from.
@@ -51,7 +53,7 @@ func CloudEvents() Rule {
 // Debezium returns the rule for the change events of PostgreSQL and MySQL, in
 // JSON or, with a registry, in Avro. A tombstone is dropped with its delete.
 func Debezium() Rule {
-	return Rule{build: func(p *field.Parser) (field.Identifier, error) { return p.Debezium(), nil }}
+	return Rule{build: func(p *field.Parser) (field.Identifier, error) { return p.Debezium(), nil }, changelog: true}
 }
 
 // Func returns a rule that asks id, for which an empty result means that the

@@ -24,6 +24,8 @@ const (
 	LearnedLost       Cause = "learned-ids-lost"
 	UnknownFormat     Cause = "unknown-format"
 	MarkTooLarge      Cause = "mark-too-large"
+	InputUnreadable   Cause = "input-unreadable"
+	OtherPipeline     Cause = "other-pipeline"
 	OtherOwner        Cause = "other-owner"
 )
 

@@ -40,6 +40,7 @@ func runFlags() []cli.Flag {
 			"json:, avro:, proto:, key-json:, key-avro: or key-proto:; repeat it for a composite id"),
 		textFlag("preset", "", "take the id as the `FORMAT` cloudevents or debezium defines it, instead of --id"),
 		textFlag("window", units.FormatDuration(dedup.DefaultWindow), "the `TIME` for which an id is remembered, or forever"),
+		switchFlag("changelog", "records are updates of their key, and a null value deletes it; implied by --preset debezium"),
 		switchFlag("repartition", "bring equal ids together first, for an input that is not partitioned by the id"),
 		switchFlag("observe", "forward duplicates too, marked in their dedup header"),
 		textFlag("on-bad-record", "pass", "the `POLICY` for a record with no usable id: pass, dead-letter or stop"),
@@ -75,6 +76,7 @@ func readRule(v *values) dedup.Rule {
 func readOptions(v *values) dedup.Options {
 	return dedup.Options{
 		Window:          parsed(v, "window", positive(units.ParseWindow)),
+		Changelog:       v.Bool("changelog"),
 		Observe:         v.Bool("observe"),
 		OnBadRecord:     dedup.BadRecordPolicy(strings.ToLower(v.text("on-bad-record"))),
 		DeadLetterTopic: v.text("dead-letter-topic"),

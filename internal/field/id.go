@@ -33,7 +33,25 @@ const (
 	// It is a duplicate while both that id and its ID.Deletion are remembered,
 	// and the id from the later offset: the last delete has had its tombstone.
 	Tombstone
+	// Truncate empties a table, so it bears on every key of the partition.
+	Truncate
 )
+
+// Position is where a change lies in its database's log. It is the zero value
+// for a rule that knows no log.
+type Position struct {
+	// Place is equal for the changes that the log gives one position.
+	Place []byte
+	// Order never falls from one change of a key to the next. It is coarser than
+	// Place, lies below 1<<62, and is 0 if it is not known.
+	Order int64
+	// Twins says that the log can hold a second change with the same id, as
+	// when PostgreSQL copies two equal rows into a table.
+	Twins bool
+	// Run differs between two records with one Place only if the connector was
+	// restarted between them. It may be equal even then, or empty.
+	Run []byte
+}
 
 // ID is what a rule takes from a record.
 type ID struct {
@@ -43,6 +61,7 @@ type ID struct {
 	// Deletion stands for the latest delete of the record's key. It differs
 	// from every id, and means nothing for a Plain record.
 	Deletion []byte
+	Position Position
 }
 
 // Parts splits the id, to show it.

@@ -33,6 +33,8 @@ type Definition struct {
 	// when it changes.
 	Rule     string
 	WindowMs int64
+	// Changelog says that records are updates of their key.
+	Changelog bool
 	// HoldMs is how long the stage holds a record back, as a rule. If it is
 	// not 0, New returns a Holder.
 	HoldMs int64

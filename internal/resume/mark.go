@@ -88,6 +88,9 @@ type Mark struct {
 	// Seen is how far the second stage of a repartitioned pipeline has got in
 	// each partition of the real input.
 	Seen string `json:"seen,omitempty"`
+	// Changes is what the rules for a changelog carry from one batch to the next.
+	// Recovery may move the position past it, so it must name its own offsets.
+	Changes string `json:"changes,omitempty"`
 	// Holding is zero unless the stage holds records back.
 	Holding Holding `json:"holding,omitzero"`
 	// Resolved lists the latest stops that an operator has accepted.

@@ -184,7 +184,7 @@ func (f *Facts) rebase(mark *Mark, input int64) {
 	mark.Windows = []Window{{From: input, LengthMs: mark.Window(mark.Input).LengthMs, Floor: mark.Horizon()}}
 	mark.Input, mark.Origin.Input, mark.Learned = input, input, Learned{}
 	mark.Faithful, mark.Life, mark.Sides = mark.Position, max(f.WallMs, mark.Life+1), nil
-	mark.Rebased, mark.Seen = mark.Life, ""
+	mark.Rebased, mark.Seen, mark.Changes = mark.Life, "", ""
 }
 
 // acceptNewOutput learns from the input the ids that went with the old output.

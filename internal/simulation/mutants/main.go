@@ -76,7 +76,7 @@ func choose(names []string) (chosen []mutant, err error) {
 	for _, name := range names {
 		i := slices.IndexFunc(mutants, func(m mutant) bool { return m.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("there is no mutant %q; they are listed in internal/simulation/mutants/rules.go", name)
+			return nil, fmt.Errorf("there is no mutant %q; they are listed in internal/simulation/mutants", name)
 		}
 		chosen = append(chosen, mutants[i])
 	}

@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 const (
 	commit   = "internal/partition/commit.go"
 	epoch    = "internal/partition/epoch.go"
@@ -8,7 +10,6 @@ const (
 	owner    = "internal/partition/owner.go"
 	resume   = "internal/resume/resume.go"
 	gaps     = "internal/resume/gaps.go"
-	stage    = "dedup/stage.go"
 )
 
 func edit(name, file, old, replacement string) mutant {
@@ -21,9 +22,10 @@ func never(name, file, condition string) mutant {
 }
 
 // mutants follow the order of docs/design.md.
-var mutants = []mutant{
+var mutants = slices.Concat(protocolMutants, stageMutants)
+
+var protocolMutants = []mutant{
 	// One batch
-	edit("no-lookup-in-batch", stage, "entry, ok := s.store.Recent(s.digests[at])", "entry, ok := store.Entry{}, false"),
 	edit("sides-not-awaited", send, "if destination != pipeline.Output {", "if false {"),
 	{"offset-before-records", []patch{{commit, "	if e.sender.sentAny() {\n", `
 		if err := producer.SendOffset(ctx, resume.Committed{Offset: e.mark.Input, Metadata: e.mark.String()}); err != nil {
@@ -35,6 +37,7 @@ var mutants = []mutant{
 	edit("store-before-commit", commit, "if err := e.publish(ctx); err != nil {", "_ = e.state.Apply(e.mark); if err := e.publish(ctx); err != nil {"),
 	edit("no-rollback", "internal/recovery/partition.go", "p.store.Rollback()", ""),
 	edit("marker-assumed", commit, "end == e.sender.outputEnd", "true"),
+	edit("window-not-committed", epoch, "e.mark.SetWindow(windowMs)\n\t\treturn e.commit(ctx)", "e.mark.SetWindow(windowMs)"),
 	never("no-idle-commit", epoch, "time.Since(e.committed) >= recommitEvery"),
 	{"producer-outlives-abort", []patch{
 		{"internal/memlog/producer.go", "nil, false, errClosed", "nil, false, nil"},
@@ -82,14 +85,4 @@ var mutants = []mutant{
 	edit("base-moves-early", "internal/resume/holding.go", " || m.remembers() && h.Next.Latest > m.Disposable()", ""),
 	edit("dead-letters-held-again", "internal/recovery/rehold.go", "return len(h.skipped) > 0 && h.skipped[0].Start <= offset", "return false"),
 	edit("expiry-before-the-end", "internal/partition/holding.go", "err == nil && e.mark.Input >= e.endOffset", "err == nil"),
-
-	// The window
-	edit("clock-runs-backwards", stage, "return max(clock, min(timestampMs, wallMs))", "return min(timestampMs, wallMs)"),
-	edit("wall-clock-no-cap", stage, "max(clock, min(timestampMs, wallMs))", "max(clock, timestampMs)"),
-	never("future-believed", stage, "timestampMs > wallMs+pipeline.MaxFutureMs"),
-	edit("duplicates-move-clock", stage, "return s.duplicate(step, record, winner)", "step.mark.Tick(now); return s.duplicate(step, record, winner)"),
-	never("observed-remembered", stage, "bytes.HasPrefix(header.Note, duplicateNote)"),
-	edit("no-first-clock", "internal/resume/window.go", " || nowMs-m.FirstClock < window.LengthMs", " || nowMs < window.LengthMs"),
-	edit("no-floor", "internal/resume/window.go", "Floor: m.Horizon()}", "Floor: NoHorizon}"),
-	edit("window-not-committed", epoch, "e.mark.SetWindow(windowMs)\n\t\treturn e.commit(ctx)", "e.mark.SetWindow(windowMs)"),
 }

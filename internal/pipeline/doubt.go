@@ -1,0 +1,24 @@
+package pipeline
+
+// Doubt is the reason why a record of a changelog passed although it may be a
+// repeat.
+type Doubt uint8
+
+// The reasons. docs/changelogs.md explains each.
+const (
+	SharedPosition Doubt = iota
+	OutOfOrder
+	LoneTombstone
+	NoID
+	TooOld
+	AfterDoubt
+	DoubtReasons
+)
+
+var doubtNames = [DoubtReasons]string{"shared-position", "out-of-order", "lone-tombstone", "no-id", "too-old", "after-doubt"}
+
+// String is the reason as headers and metrics give it.
+func (d Doubt) String() string { return doubtNames[d] }
+
+// DoubtNote starts the provenance note of a record in doubt; the reason follows.
+const DoubtNote = "doubt="
