@@ -1,0 +1,54 @@
+// Package stall keeps a wait from being silent. Each job that may wait or retry
+// has a Watch, and whoever learns why the job does not get on notes it there.
+// The log, the metrics, the status page and `dedup status` all show the waits
+// that have lasted for Patience.
+package stall
+
+import "time"
+
+// Cause is the kind of a Stall. Its values appear in metrics and do not change.
+type Cause string
+
+// The causes, which docs/runbook.md explains.
+const (
+	Brokers         Cause = "brokers"
+	Topic           Cause = "topic"
+	Group           Cause = "group"
+	Leader          Cause = "leader"
+	OpenTransaction Cause = "open-transaction"
+	Error           Cause = "error"
+	NoProgress      Cause = "no-progress"
+	RebuildQueue    Cause = "rebuild-queue"
+	OtherInstances  Cause = "other-instances"
+	Backup          Cause = "backup"
+	Trim            Cause = "trim"
+)
+
+var waysOut = map[Cause]string{
+	Brokers:         "restore the cluster or the network; work resumes by itself",
+	Topic:           "create the topic again, or restore its ACL; a partition stops then if records are gone",
+	Group:           "look at the group's coordinator, and at its members with kafka-consumer-groups.sh --describe --members",
+	Leader:          "bring back a broker that holds the partition, or the network to it",
+	OpenTransaction: "wait until the transaction times out; if it never does, kafka-transactions.sh find-hanging names its producer",
+	Error:           "mend what the error names; work resumes by itself",
+	NoProgress:      "look at the brokers' load and quotas, and at the disk of the state directory",
+	RebuildQueue:    "let the other rebuilds finish; backups shorten them",
+	OtherInstances:  "look at the other instances, with `dedup status`",
+	Backup:          "look at the backup target's address, credentials and free space",
+	Trim:            "mend what the error names, before the brokers' disks fill",
+}
+
+// WayOut says what the operator can do.
+func (c Cause) WayOut() string { return waysOut[c] }
+
+// Stall is a wait that is worth showing.
+type Stall struct {
+	Cause  Cause  `json:"cause"`
+	Detail string `json:"detail"`
+	// Since is zero if that is not known.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// IsFault reports whether a process's stall keeps it from all work. A fault is
+// shown without waiting for Patience.
+func (s Stall) IsFault() bool { return s.Cause == Brokers || s.Cause == Topic }
