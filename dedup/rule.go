@@ -107,8 +107,8 @@ type funcRule struct {
 func (f funcRule) String() string { return "func:" + strconv.Quote(f.name) }
 
 func (f funcRule) Identify(record *stream.Record, id *field.ID) (err error) {
-	id.Role = field.Plain
-	id.Bytes, err = field.AppendPart(id.Bytes[:0], f.id(*record))
+	id.Reset()
+	id.Bytes, err = field.AppendPart(id.Bytes, f.id(*record))
 	return err
 }
 

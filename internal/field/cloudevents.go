@@ -24,7 +24,8 @@ func (CloudEvents) Identify(record *stream.Record, id *ID) error {
 	if err == nil && (len(source) == 0 || len(event) == 0) {
 		err = ErrAbsent
 	}
-	id.Role, id.Bytes = Plain, appendParts(id.Bytes[:0], source, event)
+	id.Reset()
+	id.Bytes = appendParts(id.Bytes, source, event)
 	return err
 }
 

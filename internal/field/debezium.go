@@ -34,12 +34,13 @@ const (
 	sourceRow
 	sourceSnapshot
 	sourceTime
+	sourceSequence
 	changeFields
 )
 
 var (
 	envelopeNames = []string{"before", "after", "op"}
-	sourceNames   = []string{"name", "db", "schema", "table", "lsn", "server_id", "gtid", "file", "pos", "row", "snapshot", "ts_ms"}
+	sourceNames   = []string{"name", "db", "schema", "table", "lsn", "server_id", "gtid", "file", "pos", "row", "snapshot", "ts_ms", "sequence"}
 	// jsonNames are the members of a change event, and of Connect's envelope.
 	jsonNames = slices.Concat(envelopeNames, []string{"source", "schema", "payload"})
 )
@@ -66,12 +67,13 @@ func (*debezium) String() string { return "preset:debezium" }
 
 // Identify takes the key as its bytes, as partitioning and compaction do.
 func (d *debezium) Identify(record *stream.Record, id *ID) error {
+	id.Reset()
 	var c change
 	tombstone, err := d.read(record, &c)
 	if err != nil {
 		return err
 	}
-	id.Role, id.Deletion = Plain, appendParts(id.Deletion[:0], []byte("deletion"), record.Key)
+	id.Deletion = appendParts(id.Deletion, []byte("deletion"), record.Key)
 	switch {
 	case tombstone && len(record.Key) == 0:
 		return ErrAbsent
@@ -80,8 +82,12 @@ func (d *debezium) Identify(record *stream.Record, id *ID) error {
 		return nil
 	case string(c[changeOp]) == "d" && len(record.Key) > 0:
 		id.Role = Delete
+	case string(c[changeOp]) == "t":
+		id.Role = Truncate
 	}
-	id.Bytes, err = c.appendID(id.Bytes[:0], record.Key)
+	if id.Bytes, err = c.appendID(id.Bytes, record.Key); err == nil {
+		c.locate(record, &id.Position)
+	}
 	return err
 }
 

@@ -62,6 +62,22 @@ type ID struct {
 	// from every id, and means nothing for a Plain record.
 	Deletion []byte
 	Position Position
+
+	// Registry says that a schema from the registry was needed, so an earlier
+	// attempt may have found no id.
+	Registry bool
+	// Widened says that the first release took no id from this record, by the
+	// rule of this name. Former is the id that it took, if that was another.
+	Widened bool
+	Former  []byte
+}
+
+// Reset empties the id and keeps its buffers. Every Identify begins with it.
+func (id *ID) Reset() {
+	id.Bytes, id.Role, id.Deletion = id.Bytes[:0], Plain, id.Deletion[:0]
+	id.Registry, id.Widened, id.Former = false, false, id.Former[:0]
+	at := &id.Position
+	at.Place, at.Order, at.Twins, at.Run = at.Place[:0], 0, false, at.Run[:0]
 }
 
 // Parts splits the id, to show it.

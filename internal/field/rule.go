@@ -55,8 +55,8 @@ func (r Rule) AppendID(dst []byte, record *stream.Record) ([]byte, error) {
 
 // Identify implements Identifier.
 func (r Rule) Identify(record *stream.Record, id *ID) (err error) {
-	id.Role = Plain
-	id.Bytes, err = r.AppendID(id.Bytes[:0], record)
+	id.Reset()
+	id.Bytes, err = r.AppendID(id.Bytes, record)
 	return err
 }
 
