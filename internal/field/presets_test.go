@@ -132,7 +132,7 @@ func TestDebeziumInAvro(t *testing.T) {
 	c.inHeader = true
 	again := identify(`{"name":"version","type":"string"},`, "u", 100, 2)
 	if string(first.Bytes) != string(again.Bytes) || string(first.Bytes) == string(later.Bytes) || first.Role != Plain || deleted.Role != Delete {
-		t.Errorf("got %q, %q, %q and %q", first, again, later, deleted)
+		t.Errorf("got %v, %v, %v and %v", first, again, later, deleted)
 	}
 	if got := idOf(new(Parser).Debezium(), recordA); !strings.HasPrefix(got, "wait: ") || !strings.Contains(got, "--schema-registry") {
 		t.Errorf("without a registry, got %q", got)
