@@ -53,6 +53,9 @@ type Effects struct {
 	Unfinished bool
 	// MaxRecords, if not 0, makes a step full sooner than usual.
 	MaxRecords int64
+	// Foresee, unless nil, says why a destination is sure to refuse a record, or
+	// returns "".
+	Foresee func(Destination, *stream.Record) string
 
 	mark     *resume.Mark
 	spec     *Spec
@@ -117,15 +120,33 @@ func (e *Effects) Refusal(offset int64) string {
 	return e.refusals[Address{Output, offset}]
 }
 
+// Refuses is Refusal for a record that is about to be sent. It also knows the
+// refusals that can be foreseen, which saves the transaction that trying costs.
+func (e *Effects) Refuses(record *stream.Record) string { return e.refuses(Output, record) }
+
+func (e *Effects) refuses(destination Destination, record *stream.Record) string {
+	if len(e.refusals) > 0 {
+		if reason := e.refusals[Address{destination, record.Offset}]; reason != "" {
+			return reason
+		}
+	}
+	if e.Foresee == nil {
+		return ""
+	}
+	return e.Foresee(destination, record)
+}
+
 // aside stamps a side record with the present, since its own timestamp may be
 // what is wrong with it. If it was refused, only where it lies is sent.
 func (e *Effects) aside(destination Destination, record stream.Record, extra ...stream.Header) (stream.Record, []stream.Header) {
 	headers := slices.Concat(extra, []stream.Header{e.Source(record.Offset), TextHeader(TimestampHeader, strconv.FormatInt(record.TimestampMs, 10))})
-	if reason, refused := e.refusals[Address{destination, record.Offset}]; refused {
-		headers = append(headers, TextHeader(OmittedHeader, reason))
-		record = stream.Record{Offset: record.Offset}
-	}
 	record.TimestampMs = e.wallMs
+	whole := record
+	whole.Headers = slices.Concat(record.Headers, headers)
+	if reason := e.refuses(destination, &whole); reason != "" {
+		headers = append(headers, TextHeader(OmittedHeader, reason))
+		record = stream.Record{Offset: record.Offset, TimestampMs: e.wallMs}
+	}
 	return record, headers
 }
 

@@ -99,6 +99,8 @@ type Mark struct {
 	Blocked offsets.Cause `json:"blocked,omitempty"`
 	// Reset makes the next start a new life. Nothing else in the mark counts.
 	Reset bool `json:"reset,omitempty"`
+	// ResetMs is the wall time of the reset with which this life began, or 0.
+	ResetMs int64 `json:"resetAt,omitempty"`
 	// Owner names the recovery that led to this commit; no two share a name.
 	Owner string `json:"owner,omitempty"`
 	// CommittedMs is the wall time of the commit.

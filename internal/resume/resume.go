@@ -128,6 +128,7 @@ func (f *Facts) findResume() (*Mark, error) {
 	case known.Reset:
 		f.Committed.Offset = -1
 		mark, err := f.newLife()
+		mark.ResetMs = known.CommittedMs
 		return &mark, err
 	}
 	if err := known.Check(f.Identity); err != nil {
