@@ -26,7 +26,18 @@ func (c *Client) Follow(partition int32, from int64) (cluster.Reader, error) {
 
 // Scan implements cluster.Cluster, with a consumer of its own.
 func (c *Client) Scan(topic string, partition int32, from int64) (cluster.Reader, error) {
-	consumer, err := kafka.NewConsumer(c.readerConfig(c.buffers.ScanBytes, 10*time.Millisecond))
+	return c.scan("read_committed", topic, partition, from)
+}
+
+// ScanAll is Scan that also yields the records of aborted and open transactions.
+func (c *Client) ScanAll(topic string, partition int32, from int64) (cluster.Reader, error) {
+	return c.scan("read_uncommitted", topic, partition, from)
+}
+
+func (c *Client) scan(isolation, topic string, partition int32, from int64) (cluster.Reader, error) {
+	config := c.readerConfig(c.buffers.ScanBytes, 10*time.Millisecond)
+	(*config)["isolation.level"] = isolation
+	consumer, err := kafka.NewConsumer(config)
 	if err != nil {
 		return nil, err
 	}
