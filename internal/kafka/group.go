@@ -104,7 +104,11 @@ func (c *Client) join(ctx context.Context, member Member) error {
 		return consumer.IncrementalUnassign([]kafka.TopicPartition{})
 	})
 	admission := admission{client: c, consumer: consumer, admitted: c.isClassic(), checked: time.Now()}
-	for err == nil && ctx.Err() == nil {
+	for noted := time.Now(); err == nil && ctx.Err() == nil; {
+		if time.Since(noted) > membershipMaxAge {
+			noted = time.Now()
+			c.noteMemberID(consumer)
+		}
 		event := consumer.Poll(100)
 		if cause, ok := event.(kafka.Error); ok && cause.IsFatal() {
 			return cause
@@ -119,6 +123,42 @@ func (c *Client) join(ctx context.Context, member Member) error {
 		err = admission.check(ctx)
 	}
 	return err
+}
+
+// noteMemberID is for CheckSpare. Under KIP-848 no event tells a member that it
+// has joined, unless it is given partitions.
+func (c *Client) noteMemberID(consumer *kafka.Consumer) {
+	id, _ := batch.MemberID(consumer) // Without it, the process does not count as a spare.
+	c.health.mutex.Lock()
+	defer c.health.mutex.Unlock()
+	c.health.memberID = id
+}
+
+// CheckSpare returns nil if this process has no partitions for a good reason:
+// it is a member of the group, and the members have all of them.
+func (c *Client) CheckSpare(ctx context.Context) error {
+	input, err := c.Topic(ctx, c.options.Input)
+	if err != nil {
+		return err
+	}
+	group, err := c.inspectGroup(ctx, c.options.Name)
+	if err != nil {
+		return err
+	}
+	c.health.mutex.Lock()
+	id := c.health.memberID
+	c.health.mutex.Unlock()
+	if !hasMember(group.Members, id) {
+		return fmt.Errorf("the coordinator has not admitted this process to group %s, whose state is %s", c.options.Name, group.State)
+	}
+	unowned := int(input.Partitions)
+	for _, member := range group.Members {
+		unowned -= len(member.Assignment.TopicPartitions)
+	}
+	if unowned > 0 {
+		return fmt.Errorf("group %s has given %d of %d partitions to nobody, and its state is %s", c.options.Name, unowned, input.Partitions, group.State)
+	}
+	return nil
 }
 
 // denialOf returns the permissions whose lack the member reports, or nil.

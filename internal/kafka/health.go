@@ -27,6 +27,8 @@ type health struct {
 	last       error
 	refused    error
 	complained time.Time
+	// memberID is what the group's coordinator last called this process, or "".
+	memberID string
 }
 
 func (h *health) observe(event kafka.Event) {

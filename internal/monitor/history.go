@@ -28,7 +28,8 @@ type rates struct {
 type point struct {
 	TimeMs int64 `json:"timeMs"`
 	rates
-	Lag int64 `json:"lag"`
+	// Lag is nil while it is not known.
+	Lag *int64 `json:"lag"`
 }
 
 type workerID struct {
@@ -64,10 +65,9 @@ func (h *history) follow(ctx context.Context, source Source) {
 }
 
 func (h *history) add(snapshot Snapshot, at time.Time) {
-	now, lag := sample{at, snapshot.Total, map[workerID]pipeline.Counts{}}, int64(0)
+	now := sample{at, snapshot.Total, map[workerID]pipeline.Counts{}}
 	for _, p := range snapshot.Partitions {
 		now.workers[workerID{p.Stage, p.Partition}] = p.Counts
-		lag += p.Lag()
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
@@ -77,7 +77,7 @@ func (h *history) add(snapshot Snapshot, at time.Time) {
 	if seconds <= 0 {
 		return
 	}
-	h.points = append(tail(h.points, keptPoints-1), point{at.UnixMilli(), ratesBetween(then.total, now.total, seconds), lag})
+	h.points = append(tail(h.points, keptPoints-1), point{at.UnixMilli(), ratesBetween(then.total, now.total, seconds), ifKnown(snapshot.Lag())})
 	h.latest = map[workerID]rates{}
 	for id, counts := range now.workers {
 		h.latest[id] = ratesBetween(then.workers[id], counts, seconds)

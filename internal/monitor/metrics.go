@@ -8,7 +8,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/kafka-dedup/internal/partition"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/stall"
 )
 
 var states = []partition.State{partition.Recovering, partition.Running, partition.Stopped, partition.Finished}
@@ -21,14 +23,22 @@ type collector struct{ server *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	snapshot, pipeline := c.server.source(), c.server.pipeline
-	process := series{out, []string{"pipeline"}, []string{pipeline.Name}}
-	process.with("input", pipeline.Input).with("output", pipeline.Output).gauge("dedup_pipeline_info", "Always 1; the labels name the topics.", 1)
+	snapshot, names := c.server.source(), c.server.pipeline
+	process := series{out, []string{"pipeline"}, []string{names.Name}}
+	process.with("input", names.Input).with("output", names.Output).gauge("dedup_pipeline_info", "Always 1; the labels name the topics.", 1)
 	process.gauge("dedup_ready", "1 if /readyz passes.", oneIf(snapshot.ready() == nil))
 	process.gauge("dedup_healthy", "1 if /healthz passes.", oneIf(snapshot.healthy() == nil))
+	_, known := snapshot.Lag()
+	process.gauge("dedup_lag_known", "1 if the process knows the lag of all that it should be working on.", oneIf(known))
+	for _, report := range snapshot.AllStalls() {
+		process.stall(report)
+	}
 	for _, p := range snapshot.Partitions {
 		s := process.with("stage", p.Stage).with("partition", strconv.Itoa(int(p.Partition)))
 		s.records(p)
+		if lag, known := snapshot.lagOf(p); known {
+			s.gauge("dedup_lag_records", "Input offsets between the position and the input's end.", float64(lag))
+		}
 		s.commits(p)
 		s.life(p)
 		s.store(p, c.server.sizes.of(p.StoreDir))
@@ -46,11 +56,26 @@ func (s series) records(p Partition) {
 	s.counter("dedup_records_dead_letter_total", "Records committed to the dead-letter topic.", p.Counts.DeadLetters)
 	s.counter("dedup_records_late_total", "Records that came too late to be sorted or assembled.", p.Counts.Late)
 	s.counter("dedup_messages_incomplete_total", "Messages that went out incomplete or failed.", p.Counts.Incomplete)
+	s.counter("dedup_records_tombstone_total", "Tombstones that were dropped as duplicates, or passed with no id, outside a changelog.", p.Counts.Tombstones)
+	s.counter("dedup_records_stale_total", "Records that passed with a timestamp more than a window behind the clock.", p.Counts.Stale)
+	if p.Changelog {
+		for reason := range pipeline.DoubtReasons {
+			s.with("reason", reason.String()).counter("dedup_records_doubt_total", "Records of a changelog that passed although they may be repeats.", p.Counts.Doubts[reason])
+		}
+	}
 	if p.Position >= 0 {
 		s.gauge("dedup_held_records", "Records that the stage has read and holds back.", float64(p.Held))
 		s.gauge("dedup_position_offset", "The next input offset to commit.", float64(p.Position))
-		s.gauge("dedup_lag_records", "Input offsets between the position and the end last heard of.", float64(p.Lag()))
 	}
+}
+
+func (s series) stall(report stall.Report) {
+	number := ""
+	if report.Partition != nil {
+		number = strconv.Itoa(int(*report.Partition))
+	}
+	s.with("stage", report.Stage).with("partition", number).with("cause", string(report.Cause)).
+		gauge("dedup_stalled_seconds", "How long a partition, or with none the process, has been held up; the label says by what.", time.Since(report.Since).Seconds())
 }
 
 func (s series) commits(p Partition) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -182,8 +183,8 @@ func TestHistoryGivesRatesAndIsBounded(t *testing.T) {
 		h.add(Snapshot{Total: p.Counts, Partitions: []Partition{p}}, time.Unix(second, 0))
 	}
 	points, latest := h.read()
-	want := point{(2*keptPoints - 1) * 1000, rates{10, 8, 2}, 7}
-	if last := points[len(points)-1]; len(points) != keptPoints || last != want || latest[workerID{"dedup", 0}] != want.rates {
+	want := point{(2*keptPoints - 1) * 1000, rates{10, 8, 2}, new(int64(7))}
+	if last := points[len(points)-1]; len(points) != keptPoints || !reflect.DeepEqual(last, want) || latest[workerID{"dedup", 0}] != want.rates {
 		t.Errorf("%d points end in %v, with %v; want %v", len(points), last, latest, want)
 	}
 }

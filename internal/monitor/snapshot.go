@@ -5,10 +5,12 @@ package monitor
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/partition"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stall"
 )
 
 // Pipeline is what does not change while a process runs.
@@ -23,6 +25,8 @@ type Partition struct {
 	partition.Status
 	Stage    string
 	StoreDir string
+	// Changelog says that the stage counts doubts.
+	Changelog bool
 	// Backup is nil if the stage takes none.
 	Backup *Backup
 }
@@ -39,7 +43,9 @@ type Backup struct {
 // Snapshot is a process at one moment.
 type Snapshot struct {
 	// Waiting says what the process lacks before it can work, or is empty.
-	Waiting    string
+	Waiting string
+	// Stalls are those of the stages. Each partition has its own.
+	Stalls     []stall.Report
 	Partitions []Partition
 	// Total includes the partitions that have been given up.
 	Total pipeline.Counts
@@ -50,9 +56,46 @@ type Snapshot struct {
 // Source may be called from any goroutine.
 type Source func() Snapshot
 
+// AllStalls returns those of the stages, and then those of the partitions.
+func (s Snapshot) AllStalls() []stall.Report {
+	reports := slices.Clone(s.Stalls)
+	for _, p := range s.Partitions {
+		if p.Stall != nil {
+			reports = append(reports, stall.Report{Stage: p.Stage, Partition: &p.Partition, Stall: *p.Stall})
+		}
+	}
+	return reports
+}
+
+// fault returns what keeps the process from all work, or nil.
+func (s Snapshot) fault() *stall.Report {
+	if i := slices.IndexFunc(s.Stalls, stall.Report.IsFault); i >= 0 {
+		return &s.Stalls[i]
+	}
+	return nil
+}
+
+// lagOf returns a partition's lag, if that is known.
+func (s Snapshot) lagOf(p Partition) (lag int64, known bool) {
+	return p.Lag(), p.LagKnown() && s.fault() == nil
+}
+
+// Lag returns that of all the partitions, if it is known. A process that has
+// none knows its lag only if it is a spare.
+func (s Snapshot) Lag() (total int64, known bool) {
+	known = s.Waiting == "" && s.fault() == nil
+	for _, p := range s.Partitions {
+		total, known = total+p.Lag(), known && p.LagKnown()
+	}
+	return total, known
+}
+
 // healthy returns an error if a restart would help. It would not help a worker
-// that waits for Kafka or rebuilds its store, and both are recovering.
+// that is recovering, nor any while the brokers are out of reach.
 func (s Snapshot) healthy() error {
+	if slices.ContainsFunc(s.Stalls, func(r stall.Report) bool { return r.Cause == stall.Brokers }) {
+		return nil
+	}
 	for _, p := range s.Partitions {
 		if still := time.Since(p.Beat); p.State == partition.Running && still > s.BeatLimit {
 			return fmt.Errorf("partition %d of stage %s has been stuck for %v", p.Partition, p.Stage, still.Round(time.Second))
@@ -64,6 +107,9 @@ func (s Snapshot) healthy() error {
 // ready returns an error while a rollout should wait for this process. A
 // stopped partition is no reason: the rollout may be what fixes it.
 func (s Snapshot) ready() error {
+	if fault := s.fault(); fault != nil {
+		return errors.New(fault.Detail)
+	}
 	if s.Waiting != "" {
 		return errors.New(s.Waiting)
 	}

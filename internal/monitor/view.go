@@ -7,6 +7,7 @@ import (
 
 	"example.com/kafka-dedup/internal/partition"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/units"
 )
 
@@ -15,6 +16,7 @@ type view struct {
 	Pipeline
 	Waiting    string          `json:"waiting,omitempty"`
 	Stuck      string          `json:"stuck,omitempty"`
+	Stalls     []stallView     `json:"stalls,omitempty"`
 	Total      totalView       `json:"total"`
 	Points     []point         `json:"points,omitempty"`
 	Partitions []partitionView `json:"partitions,omitempty"`
@@ -27,6 +29,15 @@ type totalView struct {
 	DeadLetters int64  `json:"deadLetters"`
 	Bad         int64  `json:"bad"`
 	BadReason   string `json:"badReason,omitempty"`
+	// Doubts has the reasons that have occurred.
+	Doubts map[string]int64 `json:"doubts,omitempty"`
+}
+
+type stallView struct {
+	stall.Report
+	Fault   bool    `json:"fault"`
+	Seconds float64 `json:"seconds"`
+	WayOut  string  `json:"wayOut"`
 }
 
 // partitionView leaves out what is not known.
@@ -65,10 +76,15 @@ func (s *Server) serveView(w http.ResponseWriter, _ *http.Request) {
 	total := snapshot.Total
 	v := view{
 		Pipeline: s.pipeline, Waiting: snapshot.Waiting, Stuck: textOf(snapshot.healthy()), Points: points,
-		Total: totalView{total.In, total.Out, total.Duplicates, total.DeadLetters, total.Bad, textOf(total.Reason)},
+		Total: totalView{total.In, total.Out, total.Duplicates, total.DeadLetters, total.Bad, textOf(total.Reason), doubtsOf(total)},
+	}
+	for _, report := range snapshot.AllStalls() {
+		v.Stalls = append(v.Stalls, stallView{report, report.IsFault(), time.Since(report.Since).Seconds(), report.Cause.WayOut()})
 	}
 	for _, p := range snapshot.Partitions {
-		v.Partitions = append(v.Partitions, viewOf(p, latest[workerID{p.Stage, p.Partition}], s.sizes.of(p.StoreDir)))
+		shown := viewOf(p, latest[workerID{p.Stage, p.Partition}], s.sizes.of(p.StoreDir))
+		shown.Lag = ifKnown(snapshot.lagOf(p))
+		v.Partitions = append(v.Partitions, shown)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(v) // Only a reader that has left makes it fail.
@@ -80,7 +96,7 @@ func viewOf(p Partition, latest rates, storeBytes int64) partitionView {
 		CommitAgeSeconds: ageSeconds(p.LastCommit), Held: p.Held, StoreBytes: storeBytes, Error: textOf(p.Err),
 	}
 	if p.Position >= 0 {
-		v.Position, v.Lag = &p.Position, new(p.Lag())
+		v.Position = &p.Position
 	}
 	if p.WindowMs > 0 {
 		v.Window = units.FormatDuration(pipeline.Window(p.WindowMs))
@@ -95,6 +111,23 @@ func viewOf(p Partition, latest rates, storeBytes int64) partitionView {
 		v.Stop = &stopView{string(p.Stop.Cause), p.Stop.Detail, p.Stop.WayOut}
 	}
 	return v
+}
+
+func doubtsOf(counts pipeline.Counts) map[string]int64 {
+	doubts := map[string]int64{}
+	for reason := range pipeline.DoubtReasons {
+		if counts.Doubts[reason] > 0 {
+			doubts[reason.String()] = counts.Doubts[reason]
+		}
+	}
+	return doubts
+}
+
+func ifKnown(value int64, known bool) *int64 {
+	if !known {
+		return nil
+	}
+	return &value
 }
 
 func ageSeconds(at time.Time) *float64 {

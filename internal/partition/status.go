@@ -5,6 +5,7 @@ import (
 
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -29,6 +30,8 @@ type Status struct {
 	// Position is the next input offset to commit and End the input's high
 	// watermark. Both are negative until they are known.
 	Position, End int64
+	// EndIsStale says that the brokers did not give the end when last asked.
+	EndIsStale bool
 	// Held is the number of records that the stage holds back, and Oldest an
 	// input offset below which it holds none.
 	Held, Oldest int64
@@ -46,6 +49,8 @@ type Status struct {
 	// Err is the error that is being recovered from.
 	Err  error
 	Stop *offsets.Stop
+	// Stall is what has held the worker up for stall.Patience, or nil.
+	Stall *stall.Stall
 	// Beat is when a running worker last went round its loop.
 	Beat time.Time
 }
@@ -62,7 +67,10 @@ func (s *Status) countCommit(took time.Duration) {
 	}
 }
 
-// Lag is the number of input offsets that are not yet committed.
+// LagKnown reports whether Lag can be believed.
+func (s Status) LagKnown() bool { return s.Position >= 0 && !s.EndIsStale }
+
+// Lag is the number of input offsets that are not yet committed. See LagKnown.
 func (s Status) Lag() int64 {
 	if s.Position < 0 {
 		return 0
@@ -74,7 +82,12 @@ func (s Status) Lag() int64 {
 func (w *Worker) Status() Status {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	return w.status
+	status := w.status
+	if status.State == Recovering || status.State == Running {
+		// A batch may stay open for an interval with nothing amiss.
+		status.Stall = w.watch.Lasted(stall.Patience() + w.options.CommitInterval)
+	}
+	return status
 }
 
 func (w *Worker) update(change func(*Status)) {

@@ -15,6 +15,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -47,11 +48,17 @@ type Options struct {
 	// Until is the input offset at which the work is done, or NoEnd.
 	Until int64
 	// Rebuilds bounds how many stores are rebuilt at once.
-	Rebuilds *semaphore.Weighted
+	Rebuilds Slots
 	// Turns, unless nil, bounds how many workers with a backlog fill a batch at once.
 	Turns *semaphore.Weighted
 	// Jitter returns what to add to a back-off, less than limit. Nil is random.
 	Jitter func(limit time.Duration) time.Duration
+}
+
+// Slots is a semaphore.
+type Slots interface {
+	Acquire(ctx context.Context, count int64) error
+	Release(count int64)
 }
 
 // Worker owns one partition: its input, its store and its transactional id.
@@ -63,9 +70,12 @@ type Worker struct {
 	refusals     pipeline.Refusals
 	suspectBelow int64
 	visits       chan visit
+	// watch is in the context of all that Run calls.
+	watch stall.Watch
 
 	mutex  sync.Mutex
 	status Status
+	seen   observation
 }
 
 // New returns a worker that takes state over.
@@ -77,14 +87,17 @@ func New(state *recovery.Partition, options Options) *Worker {
 		options: options, state: state, owner: newOwnership(options.Owner), refusals: pipeline.Refusals{}, visits: make(chan visit),
 		status: Status{Partition: state.Number, State: Recovering, Position: -1, End: -1, WindowMs: state.Spec.WindowMs},
 	}
-	state.OnProgress = func(progress recovery.Progress) { w.update(func(s *Status) { s.Progress = progress }) }
+	state.OnProgress = func(progress recovery.Progress) {
+		w.watch.Advance()
+		w.update(func(s *Status) { s.Progress = progress })
+	}
 	return w
 }
 
 // Run works until ctx ends, Until is reached or the partition must stop; only
 // then is its result not nil. It saves and closes the store.
 func (w *Worker) Run(ctx context.Context) *offsets.Stop {
-	stop := w.retry(ctx)
+	stop := w.retry(stall.With(ctx, &w.watch))
 	if err := w.state.Close(); err != nil {
 		w.state.Log.Warn("the store could not be saved; the next start will catch up", "error", err)
 	}
@@ -118,6 +131,7 @@ func (w *Worker) retry(ctx context.Context) *offsets.Stop {
 			wait = max(wait, fencedBackOff)
 		}
 		w.state.Log.Warn("recovering after an error", "error", err, "in", wait)
+		w.watch.Fail(err)
 		w.update(func(s *Status) { s.State, s.Err, s.Progress = Recovering, err, recovery.Progress{} })
 		if !sleep.For(ctx, wait+w.options.Jitter(wait/4)) {
 			return nil

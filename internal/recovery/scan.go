@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -33,7 +34,12 @@ func (p *Partition) read(ctx context.Context, open opener, topic string, within 
 	}
 	defer reader.Close()
 	stalled := func(left offsets.Range, _ int64) error { return p.explainStall(ctx, topic, left) }
-	return cluster.RangeReader{Visit: visit, Stalled: stalled, Patience: stallAfter}.Read(ctx, reader, within)
+	watch := stall.Of(ctx)
+	advance := func(records []stream.Record, next int64) error {
+		watch.Advance()
+		return visit(records, next)
+	}
+	return cluster.RangeReader{Visit: advance, Stalled: stalled, Patience: stallAfter}.Read(ctx, reader, within)
 }
 
 // explainStall fails if what is left of a scan will never come.
@@ -46,5 +52,7 @@ func (p *Partition) explainStall(ctx context.Context, topic string, left offsets
 		return fmt.Errorf("topic %s shrank to offsets %v while offsets %v were being read", topic, bounds, left)
 	}
 	p.Log.Warn("waiting to read a topic; another producer's open transaction can hold it back", "topic", topic, "offset", left.Start)
+	stall.Of(ctx).Note(stall.OpenTransaction,
+		fmt.Sprintf("recovery cannot read topic %s past offset %d; another producer's open transaction holds it back", topic, left.Start))
 	return nil
 }

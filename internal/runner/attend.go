@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"example.com/kafka-dedup/internal/control"
@@ -15,8 +16,9 @@ import (
 // partingPatience bounds the wait for a backup that was told to stop.
 const partingPatience = 5 * time.Second
 
-// attend answers commands and takes backups. Call stop once the workers have ended.
+// attend answers commands, takes backups and keeps the sentry at work. Call stop once the workers have ended.
 func (p *Process) attend(ctx context.Context) (stop func()) {
+	p.lookout.started.Store(true)
 	p.ClearScratch()
 	var server control.Server
 	service.BackupRoute.Handle(&server, p.answerBackup)
@@ -31,9 +33,12 @@ func (p *Process) attend(ctx context.Context) (stop func()) {
 	if p.Backup.Target != nil {
 		go p.backUpPeriodically(periodic)
 	}
+	var looking sync.WaitGroup
+	looking.Go(func() { newSentry(p).run(periodic) })
 	return func() {
 		stopListening()
 		stopPeriodic()
+		looking.Wait()
 		p.awaitBackup()
 	}
 }

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/units"
 )
 
@@ -31,6 +33,12 @@ type fleet struct {
 	changed chan struct{}
 	// assignedMs is when the first assignment came, even an empty one, or zero.
 	assignedMs atomic.Int64
+	// spare says that the group has confirmed, since the fleet last had a worker,
+	// that it has nothing for this process.
+	spare atomic.Bool
+	// waits are those of the stage as a whole.
+	waits waits
+	times timeWatch
 
 	// handover keeps the end of an inheritance apart from an assignment.
 	handover sync.Mutex
@@ -52,10 +60,32 @@ func newTurns(commitInterval time.Duration) *semaphore.Weighted {
 	return semaphore.NewWeighted((3*int64(runtime.GOMAXPROCS(0)) + 1) / 2)
 }
 
+// rebuildQueue is a semaphore that tells a worker's watch when it has to wait.
+type rebuildQueue struct {
+	*semaphore.Weighted
+	slots int
+}
+
+func newRebuildQueue(slots int) rebuildQueue {
+	return rebuildQueue{semaphore.NewWeighted(int64(slots)), slots}
+}
+
+func (q rebuildQueue) Acquire(ctx context.Context, count int64) error {
+	if q.TryAcquire(count) {
+		return nil
+	}
+	watch := stall.Of(ctx)
+	watch.Note(stall.RebuildQueue, fmt.Sprintf("the store waits for its turn to be rebuilt; a process rebuilds %d at a time", q.slots))
+	defer watch.Advance()
+	return q.Weighted.Acquire(ctx, count)
+}
+
 type member struct {
 	*partition.Worker
 	cancel context.CancelCauseFunc
 	done   chan struct{}
+	// revoked says that the worker was told to give its partition up.
+	revoked atomic.Bool
 }
 
 func newFleet(ctx context.Context, session *service.Session) *fleet {
@@ -63,7 +93,7 @@ func newFleet(ctx context.Context, session *service.Session) *fleet {
 		session: session, workers: ctx, members: map[int32]*member{}, changed: make(chan struct{}, 1),
 		options: partition.Options{
 			Owner: processName(), Pinned: len(session.Partitions) > 0,
-			CommitInterval: session.CommitInterval, Rebuilds: semaphore.NewWeighted(int64(session.RebuildsAtOnce())),
+			CommitInterval: session.CommitInterval, Rebuilds: newRebuildQueue(session.RebuildsAtOnce()),
 			Turns: newTurns(session.CommitInterval),
 		},
 	}
@@ -90,6 +120,7 @@ func (f *fleet) take(partitions []int32) {
 	f.session.Log.Info("taking partitions", "partitions", units.FormatPartitions(partitions))
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
+	f.spare.Store(false)
 	// All claim their share of memory before any opens its store.
 	var states []*recovery.Partition
 	for _, number := range partitions {
@@ -103,6 +134,7 @@ func (f *fleet) take(partitions []int32) {
 }
 
 func (f *fleet) start(state *recovery.Partition) *member {
+	state.Cluster = f.times.over(state.Cluster)
 	options := f.options
 	if options.Until = partition.NoEnd; f.ends != nil {
 		options.Until = f.ends[state.Number]
@@ -111,11 +143,13 @@ func (f *fleet) start(state *recovery.Partition) *member {
 		options.Confirm = func(ctx context.Context, again bool) error { return f.confirm(ctx, state.Number, again) }
 	}
 	ctx, cancel := context.WithCancelCause(f.workers)
-	m := &member{partition.New(state, options), cancel, make(chan struct{})}
+	m := &member{Worker: partition.New(state, options), cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(m.done)
 		defer state.Share.Release()
+		f.session.ForgetStop(state.Number)
 		if stop := m.Run(ctx); stop != nil {
+			f.session.RecordStop(state.Number, stop)
 			state.Log.Error("partition stopped", "cause", stop.Cause, "detail", stop.Detail, "way_out", stop.WayOut)
 		}
 		select {
@@ -139,6 +173,7 @@ func (f *fleet) Revoke(partitions []int32, lost bool) {
 	}
 	leaving := slices.DeleteFunc(f.snapshot(), func(m *member) bool { return !slices.Contains(partitions, m.Status().Partition) })
 	for _, m := range leaving {
+		m.revoked.Store(true)
 		m.cancel(cause)
 	}
 	for _, m := range leaving {
@@ -164,14 +199,18 @@ func (f *fleet) snapshot() []*member {
 }
 
 // statuses returns those of the workers, by partition, and the sum of all that
-// the process has committed.
+// the process has committed. It leaves out a worker that has ended because it
+// was revoked, which would pass for one that has reached the input's end.
 func (f *fleet) statuses() (statuses []partition.Status, total pipeline.Counts) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	total = f.retired
 	for _, m := range f.members {
-		statuses = append(statuses, m.Status())
-		total.Add(statuses[len(statuses)-1].Counts)
+		status := m.Status()
+		total.Add(status.Counts)
+		if status.State != partition.Finished || !m.revoked.Load() {
+			statuses = append(statuses, status)
+		}
 	}
 	slices.SortFunc(statuses, func(a, b partition.Status) int { return cmp.Compare(a.Partition, b.Partition) })
 	return statuses, total

@@ -1,12 +1,18 @@
 package runner
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"example.com/kafka-dedup/internal/control"
 	"example.com/kafka-dedup/internal/monitor"
 	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/stall"
 )
 
 const (
@@ -18,25 +24,72 @@ const (
 	diskPatience = 2 * time.Minute
 )
 
-// lookout shows a process to the monitor, from before it has reached Kafka.
+// lookout shows a process to the monitor, the log and `dedup status`, from
+// before it has reached Kafka.
 type lookout struct {
 	// server is nil if nothing listens.
 	server *monitor.Server
 	// process is nil until Kafka has answered.
 	process atomic.Pointer[Process]
+	// start is the wait until the topics are prepared, and stage the last stage's name.
+	start   stall.Watch
+	stage   string
+	started atomic.Bool
+	// routes says that the process is the first stage of another.
+	routes bool
+	// cancel ends the jobs.
+	cancel context.CancelFunc
+	jobs   sync.WaitGroup
 }
 
 func newLookout(config service.Config) (_ *lookout, err error) {
-	l := &lookout{}
-	if config.Listen == "" {
-		return l, nil
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &lookout{stage: config.StageName(), routes: config.Routes, cancel: cancel}
+	l.start.Note(stall.Brokers, "no answer from the brokers at "+config.Brokers)
+	if config.Listen != "" {
+		pipeline := monitor.Pipeline{Name: config.Name, Input: config.Input, Output: config.Output}
+		if l.server, err = monitor.Listen(config.Listen, pipeline, l.snapshot, config.Log); err != nil {
+			return nil, fmt.Errorf("nothing can listen on %s; choose another address with --listen: %w", config.Listen, err)
+		}
+		config.Log.Info("listening", "url", l.server.URL())
 	}
-	pipeline := monitor.Pipeline{Name: config.Name, Input: config.Input, Output: config.Output}
-	if l.server, err = monitor.Listen(config.Listen, pipeline, l.snapshot, config.Log); err != nil {
-		return nil, fmt.Errorf("nothing can listen on %s; choose another address with --listen: %w", config.Listen, err)
+	if !l.routes { // The second stage speaks for both.
+		l.jobs.Go(func() { l.tell(ctx, &config) })
 	}
-	config.Log.Info("listening", "url", l.server.URL())
 	return l, nil
+}
+
+// tell logs the stalls and answers `dedup status`, until ctx ends.
+func (l *lookout) tell(ctx context.Context, config *service.Config) {
+	var server control.Server
+	service.TroubleRoute.Handle(&server, l.answerTrouble)
+	if stop, err := server.Listen(config.LookoutDir()); err != nil {
+		config.Log.Warn("dedup status cannot reach this process", "error", err)
+	} else {
+		defer stop()
+	}
+	for log := (stallLog{log: config.Log}); sleep.For(ctx, min(time.Second, lookEvery())); {
+		log.update(l.snapshot().AllStalls())
+	}
+}
+
+func (l *lookout) answerTrouble(context.Context, struct{}) (service.Trouble, error) {
+	snapshot := l.snapshot()
+	trouble := service.Trouble{Stalls: snapshot.AllStalls()}
+	for _, p := range snapshot.Partitions {
+		if p.Stop != nil {
+			trouble.Stops = append(trouble.Stops, service.StopReport{Stage: p.Stage, Partition: p.Partition, Stop: *p.Stop})
+		}
+	}
+	return trouble, nil
+}
+
+// starting returns the context for what a start waits for.
+func (l *lookout) starting(ctx context.Context) context.Context {
+	if l.routes {
+		return ctx // It has the watch of the second stage.
+	}
+	return stall.With(ctx, &l.start)
 }
 
 // watch shows the process from now on.
@@ -49,6 +102,8 @@ func (l *lookout) watch(p *Process) {
 }
 
 func (l *lookout) close() {
+	l.cancel()
+	l.jobs.Wait()
 	if l.server != nil {
 		l.server.Close()
 	}
@@ -56,8 +111,12 @@ func (l *lookout) close() {
 
 func (l *lookout) snapshot() monitor.Snapshot {
 	p := l.process.Load()
-	if p == nil {
-		return monitor.Snapshot{Waiting: "waiting for the brokers"}
+	if p == nil || !l.started.Load() {
+		snapshot := monitor.Snapshot{Waiting: "waiting for the brokers"}
+		if lasted := l.start.Lasted(stall.Patience()); lasted != nil {
+			snapshot.Stalls = []stall.Report{{Stage: l.stage, Stall: *lasted}}
+		}
+		return snapshot
 	}
 	// A worker gives up on Kafka within a transaction's time, and recovers.
 	snapshot := monitor.Snapshot{BeatLimit: diskPatience + 2*p.Client.TransactionTimeout()}
@@ -73,17 +132,28 @@ func (p *Process) addTo(snapshot *monitor.Snapshot) {
 	assignedMs := p.fleet.assignedMs.Load()
 	statuses, total := p.fleet.statuses()
 	snapshot.Total = total
-	if len(statuses) == 0 && (assignedMs == 0 || time.Since(time.UnixMilli(assignedMs)) < spareAfter) {
+	if len(statuses) == 0 && (!p.fleet.spare.Load() || assignedMs == 0 || time.Since(time.UnixMilli(assignedMs)) < spareAfter) {
 		snapshot.Waiting = "waiting to be given partitions"
 	}
+	snapshot.Stalls = append(snapshot.Stalls, p.fleet.waits.stalls(p.StageName())...)
 	backups := p.backupStatuses()
 	for _, status := range statuses {
-		shown := monitor.Partition{Status: status, Stage: p.StageName(), StoreDir: string(p.StoreDir(status.Partition))}
+		shown := monitor.Partition{Status: status, Stage: p.StageName(), StoreDir: string(p.StoreDir(status.Partition)), Changelog: p.Changelog}
 		if b, ok := backups[status.Partition]; ok {
 			shown.Backup = &monitor.Backup{Every: p.Backup.Every, LastGood: b.LastGood, Failures: b.Failures, Err: b.Err}
 		}
 		snapshot.Partitions = append(snapshot.Partitions, shown)
 	}
+}
+
+// lagAttr is the lag of the process's own stage, for the log.
+func (p *Process) lagAttr() slog.Attr {
+	var snapshot monitor.Snapshot
+	p.addTo(&snapshot)
+	if lag, known := snapshot.Lag(); known {
+		return slog.Int64("lag", lag)
+	}
+	return slog.Bool("lag_unknown", true)
 }
 
 // StatusURL is the address of the status page, or "" if nothing listens.

@@ -10,6 +10,7 @@ import (
 	"example.com/kafka-dedup/internal/repartition"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stall"
 )
 
 // trimEvery is how often the intermediate topic is trimmed.
@@ -94,6 +95,7 @@ func (p *Process) drain(ctx context.Context) error {
 		if done {
 			return errors.Join(stops...)
 		}
+		p.fleet.waits.draining.Store(true)
 	}
 	return nil
 }
@@ -107,7 +109,10 @@ func (p *Process) trim(ctx context.Context) {
 			err = errors.Join(err, p.Client.Trim(ctx, p.Input, number, repartition.Trimmable(mark)))
 		}
 	}
-	if err != nil && ctx.Err() == nil {
+	if err == nil {
+		p.fleet.waits.trim.Clear()
+	} else if ctx.Err() == nil {
 		p.Log.Warn("the intermediate topic cannot be trimmed, so it grows", "error", err)
+		p.fleet.waits.trim.Note(stall.Trim, err.Error())
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"example.com/kafka-dedup/internal/bucket"
 	"example.com/kafka-dedup/internal/control"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -56,6 +57,26 @@ const WorkersRoute control.Route[struct{}, map[int32]WorkerState] = "workers"
 type WorkerState struct {
 	Position int64
 	Stop     *offsets.Stop
+}
+
+// LookoutDir is where the process takes TroubleRoute. Unlike ControlDir it is
+// served before Kafka has answered.
+func (c *Config) LookoutDir() string { return filepath.Join(c.PipelineDir(), "lookout") }
+
+// TroubleRoute asks what is wrong in the process, in all its stages.
+const TroubleRoute control.Route[struct{}, Trouble] = "trouble"
+
+// Trouble is what has stalled or stopped in a process.
+type Trouble struct {
+	Stalls []stall.Report
+	Stops  []StopReport
+}
+
+// StopReport is a partition that has stopped.
+type StopReport struct {
+	Stage     string
+	Partition int32
+	Stop      offsets.Stop
 }
 
 // BackupRoute asks for a backup of each partition now.

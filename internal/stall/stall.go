@@ -4,7 +4,10 @@
 // that have lasted for Patience.
 package stall
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Cause is the kind of a Stall. Its values appear in metrics and do not change.
 type Cause string
@@ -49,6 +52,39 @@ type Stall struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
-// IsFault reports whether a process's stall keeps it from all work. A fault is
-// shown without waiting for Patience.
-func (s Stall) IsFault() bool { return s.Cause == Brokers || s.Cause == Topic }
+// Report is a stall with its place in a pipeline.
+type Report struct {
+	Stage string `json:"stage"`
+	// Partition is nil if the stall is that of the whole stage.
+	Partition *int32 `json:"partition,omitempty"`
+	Stall
+}
+
+// IsFault reports whether the stage cannot work at all.
+func (r Report) IsFault() bool { return r.Partition == nil && (r.Cause == Brokers || r.Cause == Topic) }
+
+// Alike are the stalls of one stage that share a cause. Report is the first.
+type Alike struct {
+	Report
+	// Partitions is empty if the stall is that of the whole stage.
+	Partitions []int32
+}
+
+// Gather sorts reports into those that are alike, in the order first met.
+func Gather(reports []Report) (gathered []Alike) {
+	for _, report := range reports {
+		i := slices.IndexFunc(gathered, func(a Alike) bool { return a.IsLike(report) })
+		if i < 0 {
+			i, gathered = len(gathered), append(gathered, Alike{Report: report})
+		}
+		if report.Partition != nil {
+			gathered[i].Partitions = append(gathered[i].Partitions, *report.Partition)
+		}
+	}
+	return gathered
+}
+
+// IsLike reports whether Gather would put the two together.
+func (r Report) IsLike(other Report) bool {
+	return r.Stage == other.Stage && r.Cause == other.Cause && (r.Partition == nil) == (other.Partition == nil)
+}

@@ -1,0 +1,95 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Edge is one of the offsets that bound a partition.
+type Edge int
+
+// The edges, in the order of their offsets.
+const (
+	LogStart Edge = iota
+	// StableEnd is where the oldest open transaction begins, which is as far
+	// as a read_committed reader gets. With none open it is the high watermark.
+	StableEnd
+	HighWatermark
+)
+
+// Answer is a partition's offset, or why its leader has given none.
+type Answer struct {
+	Offset int64
+	Err    error
+}
+
+// Edges asks for one edge of many partitions, with one request to each leader.
+// A leader that is missing or silent spoils only its own partitions' answers.
+func (c *Client) Edges(ctx context.Context, topic string, partitions []int32, edge Edge) (map[int32]Answer, error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
+	description, err := c.describeTopic(ctx, topic)
+	if err != nil {
+		return nil, classify("describing topic "+topic, err)
+	}
+	leaders := map[int32]*kafka.Node{}
+	for _, partition := range description.Partitions {
+		leaders[int32(partition.Partition)] = partition.Leader
+	}
+	answers, led := map[int32]Answer{}, map[int][]int32{}
+	for _, number := range partitions {
+		if leader := leaders[number]; leader != nil && leader.ID >= 0 {
+			led[leader.ID] = append(led[leader.ID], number)
+		} else {
+			answers[number] = Answer{Err: fmt.Errorf("partition %d of topic %s has no leader", number, topic)}
+		}
+	}
+	var asking sync.WaitGroup
+	var mutex sync.Mutex
+	for leader, numbers := range led {
+		asking.Go(func() {
+			entries, err := c.listEdges(ctx, topic, numbers, edge)
+			mutex.Lock()
+			defer mutex.Unlock()
+			for _, number := range numbers {
+				answer := answerAbout(number, entries, err)
+				answer.Err = classify(fmt.Sprintf("asking broker %d for the offsets of topic %s", leader, topic), answer.Err)
+				answers[number] = answer
+			}
+		})
+	}
+	asking.Wait()
+	return answers, nil
+}
+
+func (c *Client) listEdges(ctx context.Context, topic string, partitions []int32, edge Edge) ([]kafka.TopicPartition, error) {
+	ask, which := c.base.OffsetsForTimes, kafka.OffsetEnd
+	switch edge {
+	case LogStart:
+		which = kafka.OffsetBeginning
+	case StableEnd:
+		ask = c.fetcher.OffsetsForTimes // The answer follows the client's isolation level.
+	}
+	query := make([]kafka.TopicPartition, len(partitions))
+	for i, number := range partitions {
+		query[i] = kafka.TopicPartition{Topic: &topic, Partition: number, Offset: which}
+	}
+	return await(ctx, &c.pending, func() ([]kafka.TopicPartition, error) { return ask(query, timeoutMs) })
+}
+
+func answerAbout(partition int32, entries []kafka.TopicPartition, err error) Answer {
+	if err != nil {
+		return Answer{Err: err}
+	}
+	for _, entry := range entries {
+		if entry.Partition == partition && (entry.Offset >= 0 || entry.Error != nil) {
+			return Answer{int64(entry.Offset), entry.Error}
+		}
+	}
+	return Answer{Err: errors.New("it gave no offset")}
+}
