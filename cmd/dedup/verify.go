@@ -15,7 +15,7 @@ import (
 func verifyCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "verify",
-		Usage:     "hold the output against the input: nothing lost, repeated, altered or out of order",
+		Usage:     "compare the output with the input, and name what is lost, repeated, altered or out of order",
 		UsageText: "dedup verify --brokers localhost:9092 --input orders --output orders-unique --id json:order.id",
 		Flags:     reportFlags(),
 		Action:    verifyOutput,

@@ -13,7 +13,7 @@ import (
 
 const logProgressEvery = 2 * time.Second
 
-// Verify holds the output against the input and prints the result. Faults are
+// Verify compares the output with the input and prints the result. Faults are
 // an error, which comes with the summary. onHeap, unless it is nil, is told the
 // Go heap's part of the memory budget before the work begins.
 func Verify(ctx context.Context, config service.Config, printer verify.Printer, onHeap func(bytes int64)) (*verify.Summary, error) {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"hash/maphash"
-	"slices"
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/offsets"
 )
 
-// audit judges partitions that share no id with any other. One goroutine runs it.
+// audit judges one partition, or all of them behind a first stage. One goroutine
+// runs it.
 type audit struct {
 	*verifier
 	topics []string
@@ -28,6 +28,13 @@ type audit struct {
 	gaps   []Gap
 	// doubts indexes the gaps that are made of single records.
 	doubts map[doubtKey]int
+	// givenUp and conceded are the same for concessions.
+	givenUp  []Concession
+	conceded map[concessionKey]int
+	// pipelines has the reason for a gap that names each other pipeline, and
+	// hasOthers says that the output has ids which this life did not pass.
+	pipelines map[string]string
+	hasOthers bool
 
 	seed   maphash.Seed
 	id     field.ID
@@ -44,7 +51,7 @@ func (v *verifier) newAudit(memoryBytes int64) *audit {
 	return &audit{
 		verifier: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input}, sources: map[int32]*source{}, hiddenClock: never,
 		copies: newSorter(memoryBytes/10*4, writtenLess), events: newSorter(memoryBytes/10*5, eventLess), faults: newSorter(memoryBytes/10, faultLess),
-		doubts: map[doubtKey]int{}, seed: maphash.MakeSeed(),
+		doubts: map[doubtKey]int{}, conceded: map[concessionKey]int{}, pipelines: map[string]string{}, seed: maphash.MakeSeed(),
 	}
 }
 
@@ -69,6 +76,14 @@ func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
 	}
 	a.copies.close()
 	return cmp.Or(a.judgeIDs(ctx), a.failure())
+}
+
+// stageInput is the topic that the stage which drops duplicates reads.
+func (a *audit) stageInput() topicIndex {
+	if a.Router != nil {
+		return routedTopic
+	}
+	return inputTopic
 }
 
 func (a *audit) gap(topic topicIndex, partition int32, within offsets.Range, why string) {
@@ -102,11 +117,10 @@ func (a *audit) report(ctx context.Context) error {
 	for _, s := range a.sources {
 		a.summary.Partitions = append(a.summary.Partitions, s.Tally)
 	}
-	slices.SortFunc(a.summary.Partitions, func(x, y Tally) int { return cmp.Compare(x.Partition, y.Partition) })
-	slices.SortStableFunc(a.gaps, func(x, y Gap) int {
-		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic), cmp.Compare(x.Start, y.Start))
-	})
-	a.summary.Gaps = append(a.summary.Gaps, a.gaps...)
+	for _, l := range a.lives {
+		a.firstAdded = max(a.firstAdded, l.Added)
+	}
+	a.summary.Gaps, a.summary.GivenUp = append(a.summary.Gaps, a.gaps...), append(a.summary.GivenUp, a.givenUp...)
 	a.verifier.traced = a.verifier.traced || a.traced
 	return a.failure()
 }

@@ -15,6 +15,10 @@ const (
 	lostAsBad
 	copiedTwice
 	passedTwice
+	passedElsewhere
+	passedAfterGrowth
+	passedInTwin
+	copiedByOther
 	foreignRepeat
 	alteredKey
 	alteredValue
@@ -37,6 +41,10 @@ var causes = [...]struct {
 	lostAsBad:         {Lost, "it is a dead letter, but has a usable id and was not refused"},
 	copiedTwice:       {Repeated, "the same input record was written before"},
 	passedTwice:       {Repeated, "its id had passed within the window"},
+	passedElsewhere:   {Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs --repartition"},
+	passedAfterGrowth: {Repeated, "its id had passed on another partition within the window; its key may have moved when the input gained partitions"},
+	passedInTwin:      {Repeated, "its id passed within the window under two names, with the same input and id rule"},
+	copiedByOther:     {Repeated, "the same input record was written before, under another --name"},
 	foreignRepeat:     {Repeated, "another producer wrote it, and its id had passed within the window"},
 	alteredKey:        {Altered, "its key differs"},
 	alteredValue:      {Altered, "its value differs"},
@@ -60,29 +68,33 @@ func faultLess(a, b *fault) bool {
 
 // The reasons for a gap.
 const (
-	whyNotStarted    = "the pipeline has not started on this partition"
-	whyNoRouter      = "the first stage has no offset here: it has not started, or its group's offsets are lost"
-	whyDeleted       = "retention has deleted it, so a repeat of its ids goes unseen"
-	whyAhead         = "the pipeline has not committed this far"
-	whyNoMarkAhead   = "the group has no offset, so nothing shows whether the pipeline got this far"
-	whyNoMark        = "the group's offset was lost, with any earlier window or skipped range; a finding here may be due to those"
-	whyBeforeOrigin  = "the pipeline began after this"
-	whyOriginUnknown = "the group's offset was lost, and with it where the pipeline began"
-	whyEarlierLife   = "it was written before this life of the pipeline"
-	whyEarlierRule   = "it was handled under an earlier id rule or input"
-	whyInputDeleted  = "retention has deleted the input, so only repeats and order were judged"
-	whyCompacted     = "the input is compacted, so a record that it no longer holds was judged only for repeats and order"
-	whyOutputDeleted = "retention has deleted its output; a later repeat of these ids may go unseen too"
-	whyForgiven      = "dedup resolve gave up these deleted ids, so each may have passed once more"
-	whySkipped       = "dedup resolve skipped it"
-	whyMaybeSkipped  = "missing, but dedup resolve may have skipped them: only its latest decisions are kept"
-	whySideDeleted   = "missing, but the dead letters of that time are deleted"
-	whyWinnerGone    = "missing, but the record that passed in their place may be deleted"
-	whyWindowEdge    = "dropped as duplicates, rightly or not by a clock or a window that is not recorded"
-	whyWindowUnknown = "the window of that time is no longer recorded, so expiry was not judged"
-	whyAppendTime    = "the topic has LogAppendTime, so timestamps were not compared"
-	whyForeign       = "other producers wrote them; they were judged only for repeating the pipeline's ids"
-	whyOverruled     = "reported as duplicates, then judged again and sent elsewhere, as can happen when a commit is lost"
-	whyHeldBack      = "an open transaction holds it back"
-	whyOutputNew     = "the topic was recreated after the last commit; it was judged as it is now"
+	whyNotStarted     = "the pipeline has not started on this partition"
+	whyNoRouter       = "the first stage has no offset here: it has not started, or its group's offsets are lost"
+	whyDeleted        = "retention has deleted it, so a repeat of its ids goes unseen"
+	whyAhead          = "the pipeline has not committed this far"
+	whyNoMarkAhead    = "the group has no offset, so nothing shows whether the pipeline got this far"
+	whyNoMark         = "the group's offset was lost, with any earlier window or skipped range; a finding here may be due to those"
+	whyBeforeOrigin   = "the pipeline began after this"
+	whyOriginUnknown  = "the group's offset was lost, and with it where the pipeline began"
+	whyEarlierLife    = "it was written before the pipeline began, or before its last `dedup reset`; only what a pipeline wrote there was judged, and only for repeats"
+	whyEarlierRule    = "it was handled under an earlier id rule or input"
+	whyInputDeleted   = "retention has deleted the input, so only repeats and order were judged"
+	whyCompacted      = "the input is compacted, so a record that it no longer holds was judged only for repeats and order"
+	whyOutputDeleted  = "retention has deleted its output; a later repeat of these ids may go unseen too"
+	whyForgiven       = "dedup resolve gave up these deleted ids, so each may have passed once more"
+	whySkipped        = "dedup resolve skipped it"
+	whyMaybeSkipped   = "missing, but dedup resolve may have skipped them: only its latest decisions are kept"
+	whySideDeleted    = "missing, but the dead letters of that time are deleted"
+	whyWinnerGone     = "missing, but the record that passed in their place may be deleted"
+	whyWindowEdge     = "dropped as duplicates, rightly or not by a clock or a window that is not recorded"
+	whyWindowUnknown  = "the window of that time is no longer recorded, so expiry was not judged"
+	whyAppendTime     = "the topic has LogAppendTime, so timestamps were not compared"
+	whyForeign        = "other producers wrote them; they were judged only for repeating the ids of this partition"
+	whyNamedPipeline  = "pipeline %.100q wrote them; they were judged only for repeating this pipeline"
+	whyOtherPipelines = "more pipelines wrote them; they were judged only for repeating this one"
+	whySharedID       = "another pipeline wrote them with ids that this one passed too; that is no fault if its input or id rule is another"
+	whyMaybeUnknown   = "dead letters that have an id now; their header does not say whether the registry knew their schema then"
+	whyOverruled      = "reported as duplicates, then judged again and sent elsewhere, as can happen when a commit is lost"
+	whyHeldBack       = "an open transaction holds it back"
+	whyOutputNew      = "the topic was recreated after the last commit; it was judged as it is now"
 )

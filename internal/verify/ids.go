@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/field/registry"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -20,8 +21,12 @@ type event struct {
 	source, at place
 	// now is when it was judged, and horizon what was forgotten by then.
 	now, horizon span
-	role         role
-	tombstone    bool
+	// windowMs and writer are for comparing it with other partitions and pipelines.
+	windowMs  int64
+	writer    writer
+	excuse    concessionKind
+	role      role
+	tombstone bool
 }
 
 type role uint8
@@ -42,6 +47,8 @@ const (
 	absent
 	// foreign was written by another producer.
 	foreign
+	// elsewhere was emitted by another pipeline, or before a reset.
+	elsewhere
 	// deleted is a delete, in the history of its key's tombstones. If now.low
 	// is never, it may not have passed.
 	deleted
@@ -77,6 +84,12 @@ func (a *audit) identify(record *stream.Record, e *event) (usable bool, err erro
 	return true, nil
 }
 
+// lacksSchema reports whether an id could not be taken because the registry does
+// not know the record's schema, whether or not that makes it a bad record.
+func lacksSchema(err error) bool {
+	return errors.Is(err, field.ErrUnknownSchema) || errors.Is(err, registry.ErrUnknown)
+}
+
 // digestOf is the half of the SHA-256 that the store does not use, so that a
 // collision there would show as a lost record here.
 func digestOf(id []byte) [2]uint64 {
@@ -84,25 +97,30 @@ func digestOf(id []byte) [2]uint64 {
 	return [2]uint64{binary.BigEndian.Uint64(sum[16:]), binary.BigEndian.Uint64(sum[24:])}
 }
 
-// addEvent adds the events of a record that passed, or may have, if it has an id.
+// addEvent adds the events of a record that may have passed, if it has an id.
 func (a *audit) addEvent(record *stream.Record, e event) error {
 	usable, err := a.identify(record, &e)
 	if !usable {
 		// The pipeline may have taken no id from those that it did not write.
-		if e.role != emitted && errors.Is(err, field.ErrUnknownSchema) {
+		if lacksSchema(err) {
 			return nil
 		}
 		return err
 	}
+	a.addIdentified(e)
+	return nil
+}
+
+// addIdentified adds the events of the record that was identified last.
+func (a *audit) addIdentified(e event) {
 	a.events.add(e)
-	if a.id.Role == field.Delete && e.role != foreign {
+	if a.id.Role == field.Delete && e.role != foreign && e.role != elsewhere {
 		if e.role != emitted && e.role != inherited {
 			e.now.low = never
 		}
 		e.digest, e.role = digestOf(a.id.Deletion), deleted
 		a.events.add(e)
 	}
-	return nil
 }
 
 // memory is what the pipeline must have remembered of one id.
@@ -117,31 +135,28 @@ type memory struct {
 
 // judgeIDs goes through the history of each id.
 func (a *audit) judgeIDs(ctx context.Context) error {
-	const eventsPerCheck = 1024 // Of the context.
 	var digest [2]uint64
 	var m memory
 	// lastDelete is the clock of the latest delete, in a history of tombstones.
 	var lastDelete span
-	for events, count := a.events.sorted(ctx), 0; events.peek() != nil; events.pop() {
-		e := events.peek()
-		if count == 0 || e.digest != digest {
+	compared := a.hasOthers || a.Router == nil && len(a.Partitions) > 1
+	return a.events.each(ctx, func(e *event) {
+		if e.digest != digest {
 			lastDelete = span{never, a.hiddenClock}
 			digest, m = e.digest, memory{clock: lastDelete}
 		}
-		if e.role == deleted {
+		switch {
+		case e.role == deleted:
 			lastDelete = m.delete(e.now, lastDelete)
-		} else {
+			return
+		case e.tombstone:
 			// A tombstone is remembered only as long as the delete before it.
-			if e.tombstone {
-				e.now = span{min(e.now.low, lastDelete.low), min(e.now.high, lastDelete.high)}
-			}
-			a.judgeEvent(e, &m)
+			e.now = span{min(e.now.low, lastDelete.low), min(e.now.high, lastDelete.high)}
+		case compared && (e.role == emitted || e.role == elsewhere):
+			a.passes.add(e)
 		}
-		if count++; count%eventsPerCheck == 0 && ctx.Err() != nil {
-			return ctx.Err()
-		}
-	}
-	return nil
+		a.judgeEvent(e, &m)
+	})
 }
 
 func (a *audit) judgeEvent(e *event, m *memory) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
@@ -18,10 +19,14 @@ type life struct {
 	resume.Mark
 	partition int32
 	hash      string
+	// inputHasID says that hash tells this input from others.
+	inputHasID bool
 	// committed is false where the mark had to be made from the output alone.
 	committed bool
 	// output is what to read: from the origin, if it survives, to the topic's end.
 	output offsets.Range
+	// earlier is the output before the origin.
+	earlier offsets.Range
 	// outputDeleted says that the start of this life's output is gone.
 	outputDeleted bool
 
@@ -34,6 +39,8 @@ type life struct {
 	// inheritedClock is where that left the clock.
 	inherited      bool
 	inheritedClock int64
+	// windowClocks has the clock of the first record under each window, or after it.
+	windowClocks []int64
 }
 
 // recalled reports that the mark's origin is a guess.
@@ -67,6 +74,7 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 	}
 	if mark != nil && mark.Reset {
 		a.traced = true
+		a.concedeReset(a.stageInput(), partition, mark.CommittedMs)
 		return nil, nil
 	}
 	now, output, err := a.identity(ctx)
@@ -88,6 +96,8 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 	if l.Hash() != l.hash && l.committed {
 		return nil, a.otherIdentity(partition)
 	}
+	l.inputHasID = strings.Trim(now.InputID, "A") != "" // Zeros, in base64.
+	a.concedeMark(a.stageInput(), l)
 	a.findOrigin(l, now)
 	return l, nil
 }
@@ -113,7 +123,8 @@ func (a *audit) findOrigin(l *life, now resume.Identity) {
 		l.Output, l.Faithful.Output, l.Forgiven = l.output.Start, 0, 0
 		return
 	}
-	a.gap(outputTopic, l.partition, offsets.Range{Start: l.output.Start, End: min(l.Origin.Output, l.output.End)}, whyEarlierLife)
+	l.earlier = offsets.Range{Start: l.output.Start, End: min(l.Origin.Output, l.output.End)}
+	a.gap(outputTopic, l.partition, l.earlier, whyEarlierLife)
 	a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.Forgiven}, whyForgiven)
 	l.outputDeleted = l.output.Start > l.Origin.Output
 	l.output.Start = max(l.output.Start, l.Origin.Output)
@@ -147,6 +158,37 @@ func (a *audit) recallMark(ctx context.Context, l *life) (*resume.Mark, error) {
 		Origin: offsets.Position{Output: last.Origin}, Position: offsets.Position{Output: l.output.End},
 		Clock: last.Clock, FirstClock: offsets.NoClock, Windows: []resume.Window{{LengthMs: a.Spec.WindowMs, Floor: resume.NoHorizon}},
 	}, nil
+}
+
+// takeOwn is takeProvenance for the records of a life. If that took another
+// pipeline over, they include those with its name.
+func (l *life) takeOwn(record *stream.Record, header *offsets.Provenance) error {
+	err := takeProvenance(record, header)
+	if !errors.Is(err, resume.ErrOtherPipeline) || !l.mayHaveTakenOver() {
+		return err
+	}
+	name, former := header.Pipeline, *record
+	ours := takeAnyProvenance(&former, header) && header.Hash == l.hash && header.Origin == l.Origin.Output && header.Partition == l.partition
+	if header.Pipeline = name; !ours {
+		return err
+	}
+	record.Headers = former.Headers
+	return nil
+}
+
+func (l *life) mayHaveTakenOver() bool {
+	return l.resolved(offsets.OtherPipeline) || !l.resolutionsComplete() || l.recalled()
+}
+
+// takeAnyProvenance moves the record's last header into header, if any pipeline
+// has written it.
+func takeAnyProvenance(record *stream.Record, header *offsets.Provenance) bool {
+	last := len(record.Headers) - 1
+	if last < 0 || string(record.Headers[last].Name) != offsets.HeaderName || header.Parse(record.Headers[last].Value) != nil {
+		return false
+	}
+	record.Headers = record.Headers[:last]
+	return true
 }
 
 // takeProvenance moves the record's last header into header, if it is one of

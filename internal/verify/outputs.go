@@ -13,8 +13,9 @@ import (
 // outputReader takes note of each record of one output partition.
 type outputReader struct {
 	*audit
-	life   *life
-	header offsets.Provenance
+	life *life
+	// header is that of the pipeline's latest record, and other of another's.
+	header, other offsets.Provenance
 	// furthest is, for each source partition, the record with the latest source.
 	furthest []struct{ source, at int64 }
 	// offset and clock are the highest in the headers so far.
@@ -35,6 +36,9 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 		a.gap(outputTopic, l.partition, l.output, whyAppendTime)
 	}
 	r := &outputReader{audit: a, life: l, header: offsets.Provenance{Pipeline: a.Spec.Name}, offset: -1, clock: offsets.NoClock}
+	if err := a.scan(ctx, stretch{topic: outputTopic, partition: l.partition, Range: l.earlier}, r.visitEarlier); err != nil {
+		return err
+	}
 	if err := a.scan(ctx, stretch{outputTopic, l.partition, l.output, l.output.End - l.Output}, r.visit); err != nil {
 		return err
 	}
@@ -44,14 +48,17 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 	if l.firstClock > r.clock {
 		l.firstClock = l.Clock
 	}
+	a.concedeWindows(a.stageInput(), l)
 	a.lives = append(a.lives, l)
 	return nil
 }
 
 func (r *outputReader) visit(record *stream.Record) error {
 	l, header, at := r.life, &r.header, place{record.Offset, r.life.partition, outputTopic}
-	err := takeProvenance(record, header)
+	err := l.takeOwn(record, header)
 	switch {
+	case errors.Is(err, resume.ErrOtherPipeline) && takeAnyProvenance(record, &r.other):
+		return r.otherPipeline(record, at)
 	case errors.Is(err, resume.ErrOtherPipeline):
 		return r.foreign(record, at)
 	case err != nil:
@@ -85,15 +92,29 @@ func (r *outputReader) own(record *stream.Record, from, at place) error {
 	}
 	w.overtaker, r.offset = r.overtaker(from, at), max(r.offset, header.Offset)
 	r.tick()
+	for len(l.windowClocks) < len(l.Windows) && l.Windows[len(l.windowClocks)].From <= header.Offset {
+		l.windowClocks = append(l.windowClocks, r.clock)
+	}
 	if l.committed && header.Offset >= l.Input && at.offset >= l.Output {
 		return nil // A later commit, perhaps under another window.
 	}
-	r.copies.add(w)
 	if !hasPassedID(header.Note) {
+		w.withoutID = true
+		r.copies.add(w)
 		return nil
 	}
 	now := exactly(header.Clock)
-	return r.addEvent(record, event{role: emitted, order: r.order(header.Offset), source: from, at: at, now: now, horizon: l.horizon(header.Offset, now)})
+	e := event{
+		role: emitted, order: r.order(header.Offset), source: from, at: at,
+		now: now, horizon: l.horizon(header.Offset, now), windowMs: l.Window(header.Offset).LengthMs,
+	}
+	usable, err := r.identify(record, &e)
+	if usable {
+		r.addIdentified(e)
+	}
+	w.withoutID = !usable
+	r.copies.add(w)
+	return err
 }
 
 // order says where an event lies among those of its id. Behind a first stage

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
 )
 
 // Printer writes a result as it comes, so that no list of findings is held.
@@ -63,8 +64,71 @@ func (p textPrinter) End(s *Summary, _ error) error {
 		}
 		fmt.Fprintf(table, "  %s/%d, offsets %v%s: %s\n", gap.Topic, gap.Partition, gap.Range, some, gap.Why)
 	}
-	fmt.Fprintf(table, "\nJudged %d records: %s.\n", s.Judged(), s.FaultList())
+	if len(s.GivenUp) > 0 {
+		fmt.Fprintln(table, "\nWhere the guarantee was given up:")
+	}
+	for _, c := range s.GivenUp {
+		fmt.Fprintf(table, "  %s\n", c)
+	}
+	fmt.Fprintf(table, "\n%s\n", s.conclusion())
 	return table.Flush()
+}
+
+func (c Concession) String() string {
+	text := fmt.Sprintf("%s/%d", c.Topic, c.Partition)
+	if !c.Offsets.Empty() {
+		text += fmt.Sprintf(", offsets %v", c.Offsets)
+	}
+	if c.Records > 0 {
+		text += fmt.Sprintf(", %d of them", c.Records)
+	}
+	if !c.At.IsZero() {
+		text += ", at " + c.At.Format(time.RFC3339)
+	}
+	return fmt.Sprintf("%s: %s: %s", text, c.Cause, c.What)
+}
+
+// conclusion is the closing line. It is often all that is read, so it carries
+// every limit of the result.
+func (s *Summary) conclusion() string {
+	text := "Judged " + counted(s.Judged(), "record")
+	if len(s.LeftOut) > 0 {
+		text += fmt.Sprintf(" in %d of %d partitions", len(s.Partitions), len(s.Partitions)+len(s.LeftOut))
+	}
+	observed := s.sum(func(t Tally) int64 { return t.Observed })
+	switch {
+	case s.Total() > 0:
+		text += ": " + s.FaultList() + "."
+	case s.Judged() == 0:
+		text += "."
+	case s.Complete() && observed == 0:
+		text += ": none lost, repeated, altered or reordered."
+	default:
+		text += ": no fault found."
+	}
+	if len(s.GivenUp) > 0 {
+		text += " The guarantee was given up in " + counted(int64(len(s.GivenUp)), "place") + ", listed above."
+	}
+	if len(s.Gaps) > 0 {
+		text += " " + counted(int64(len(s.Gaps)), "range") + " could not be judged in full."
+	}
+	if len(s.LeftOut) > 0 {
+		text += " An id that also passed on a partition that was left out goes unseen."
+	}
+	if observed > 0 {
+		text += " The output holds " + counted(observed, "duplicate") + ", marked by --observe."
+	}
+	if withoutID := s.sum(func(t Tally) int64 { return t.WithoutID }); withoutID > 0 {
+		text += " " + counted(withoutID, "record") + " passed with no id to tell a duplicate by."
+	}
+	return text
+}
+
+func counted(count int64, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
 }
 
 // FaultList counts the findings in words.
@@ -74,9 +138,6 @@ func (s *Summary) FaultList() string {
 		if count := s.Faults[kind]; count > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", count, kind))
 		}
-	}
-	if len(counts) == 0 {
-		return "none lost, repeated, altered or reordered"
 	}
 	return strings.Join(counts, ", ")
 }
@@ -105,9 +166,10 @@ func (p *jsonPrinter) Finding(f Finding) error {
 func (p *jsonPrinter) End(s *Summary, failure error) error {
 	rest := struct {
 		*Summary
-		OK    bool   `json:"ok"`
-		Error string `json:"error,omitempty"`
-	}{Summary: s, OK: failure == nil && s.Total() == 0}
+		OK       bool   `json:"ok"`
+		Complete bool   `json:"complete"`
+		Error    string `json:"error,omitempty"`
+	}{Summary: s, OK: failure == nil && s.Total() == 0, Complete: failure == nil && s.Complete()}
 	if failure != nil {
 		rest.Error = failure.Error()
 	}

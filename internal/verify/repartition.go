@@ -94,7 +94,8 @@ func (a *audit) readRouters(ctx context.Context) ([]*life, error) {
 		case mark.InputID != input.ID || mark.Rule != a.Router.Spec.RuleHash():
 			return nil, a.otherIdentity(partition)
 		default:
-			routers[partition], a.traced = &life{Mark: *mark}, true
+			routers[partition], a.traced = &life{Mark: *mark, partition: partition}, true
+			a.concedeMark(inputTopic, routers[partition])
 		}
 	}
 	return routers, nil

@@ -3,6 +3,8 @@ package verify
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"time"
 
 	"example.com/kafka-dedup/offsets"
 )
@@ -49,6 +51,19 @@ type Gap struct {
 	Why     string `json:"why"`
 }
 
+// Concession is a place where the guarantee was given up. It is no fault.
+type Concession struct {
+	// Cause is that of a stop that was resolved, or another that docs/verify.md lists.
+	Cause     string `json:"cause"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Offsets, Records and At are zero where they do not apply or are not known.
+	Offsets offsets.Range `json:"offsets,omitzero"`
+	Records int64         `json:"records,omitempty"`
+	At      time.Time     `json:"at,omitzero"`
+	What    string        `json:"what"`
+}
+
 // Tally is what became of the judged records of one input partition.
 type Tally struct {
 	Partition int32         `json:"partition"`
@@ -58,14 +73,41 @@ type Tally struct {
 	// Duplicates were dropped or marked. It includes any that were lost so.
 	Duplicates  int64 `json:"duplicates"`
 	DeadLetters int64 `json:"deadLetters"`
+	// Observed are the duplicates that the output holds, marked as such.
+	Observed int64 `json:"observed"`
+	// WithoutID passed with no id, so nothing shows whether they are repeats.
+	WithoutID int64 `json:"withoutId"`
 }
 
 // Summary is all of a result but its findings.
 type Summary struct {
-	Partitions []Tally        `json:"partitions"`
-	Gaps       []Gap          `json:"notJudged"`
-	Faults     map[Kind]int64 `json:"faults"`
+	Partitions []Tally `json:"partitions"`
+	// LeftOut are the input's partitions that were not read.
+	LeftOut []int32        `json:"partitionsLeftOut"`
+	Gaps    []Gap          `json:"notJudged"`
+	GivenUp []Concession   `json:"givenUp"`
+	Faults  map[Kind]int64 `json:"faults"`
 }
+
+// finish puts the lists in order, and notes which partitions have no tally.
+func (s *Summary) finish(partitions int32) {
+	slices.SortFunc(s.Partitions, func(x, y Tally) int { return cmp.Compare(x.Partition, y.Partition) })
+	slices.SortStableFunc(s.Gaps, func(x, y Gap) int {
+		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic), cmp.Compare(x.Start, y.Start))
+	})
+	slices.SortStableFunc(s.GivenUp, func(x, y Concession) int {
+		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic))
+	})
+	s.LeftOut = []int32{}
+	for partition := range partitions {
+		if _, found := slices.BinarySearchFunc(s.Partitions, partition, func(t Tally, p int32) int { return cmp.Compare(t.Partition, p) }); !found {
+			s.LeftOut = append(s.LeftOut, partition)
+		}
+	}
+}
+
+// Complete reports that everything was judged, and nothing was given up.
+func (s *Summary) Complete() bool { return len(s.LeftOut)+len(s.Gaps)+len(s.GivenUp) == 0 }
 
 // Total is the number of findings.
 func (s *Summary) Total() (total int64) {
@@ -76,9 +118,11 @@ func (s *Summary) Total() (total int64) {
 }
 
 // Judged is the number of input records that were judged.
-func (s *Summary) Judged() (records int64) {
+func (s *Summary) Judged() int64 { return s.sum(func(t Tally) int64 { return t.Records }) }
+
+func (s *Summary) sum(count func(Tally) int64) (records int64) {
 	for _, tally := range s.Partitions {
-		records += tally.Records
+		records += count(tally)
 	}
 	return records
 }

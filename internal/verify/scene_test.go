@@ -40,14 +40,18 @@ type scene struct {
 	wallMs  atomic.Int64
 	disk    *memdb.Dir
 	// adjust may change the options of a verification.
-	adjust func(*Options)
-	sent   int
+	adjust     func(*Options)
+	sent       int
+	partitions int32
+	// findings and summary are those of the latest expect.
+	findings []Finding
+	summary  *Summary
 }
 
 func newScene(t testing.TB) *scene {
 	s := &scene{
 		t: t, spec: pipeline.Spec{Name: "p", Input: "in", Output: "out"}, rule: dedup.Fields("key"),
-		options: dedup.Options{Window: 10 * time.Second}, disk: new(memdb.Dir), adjust: func(*Options) {},
+		options: dedup.Options{Window: 10 * time.Second}, disk: new(memdb.Dir), adjust: func(*Options) {}, partitions: 1,
 	}
 	s.wallMs.Store(epochMs + 24*futureMs)
 	s.Log = memlog.New(s.wallMs.Load)
@@ -67,7 +71,9 @@ func must[Value any](value Value, err error) func(testing.TB) Value {
 
 // send appends a record for each word: "A@5" has the key A and the timestamp
 // 5 s, and "-" has no key.
-func (s *scene) send(script string) {
+func (s *scene) send(script string) { s.sendTo("in", 0, script) }
+
+func (s *scene) sendTo(topic string, partition int32, script string) {
 	for word := range strings.FieldsSeq(script) {
 		key, at, _ := strings.Cut(word, "@")
 		seconds, _ := strconv.ParseInt(at, 10, 64)
@@ -78,7 +84,7 @@ func (s *scene) send(script string) {
 		if key != "-" {
 			record.Key = []byte(key)
 		}
-		s.append("in", record)
+		must(s.Append(topic, partition, record))(s.t)
 	}
 }
 
@@ -92,7 +98,7 @@ func (s *scene) bounds(topic string) offsets.Range { return must(s.Bounds(topic,
 func (s *scene) state() *recovery.Partition {
 	s.spec.Definition = pipeline.Unseal(dedup.New(s.rule, s.options))
 	return &recovery.Partition{
-		Cluster: s.Client("p", "in"), Spec: &s.spec, Disk: s.disk, Share: store.NewMemory(1<<20, 1<<20).Share(),
+		Cluster: s.Client(s.spec.Name, "in"), Spec: &s.spec, Disk: s.disk, Share: store.NewMemory(1<<20, 1<<20).Share(),
 		WallMs: s.wallMs.Load, Log: slog.New(slog.DiscardHandler),
 	}
 }
@@ -128,7 +134,7 @@ func (s *scene) resolve() {
 }
 
 func (s *scene) commit(mark *resume.Mark) {
-	s.SetOffset("p", "in", 0, resume.Committed{Offset: mark.Input, Metadata: mark.String()})
+	s.SetOffset(s.spec.Name, "in", 0, resume.Committed{Offset: mark.Input, Metadata: mark.String()})
 }
 
 func (s *scene) loseOffsets() { s.SetOffset("p", "in", 0, resume.Committed{Offset: -1}) }
@@ -170,8 +176,11 @@ func (s *scene) forge(offset int, clockSeconds int64, note string) stream.Record
 func (s *scene) verify() (findings []Finding, summary *Summary, err error) {
 	s.spec.Definition = pipeline.Unseal(dedup.New(s.rule, s.options))
 	options := Options{
-		Cluster: s.Client("p", "in"), Spec: &s.spec, Partitions: []int32{0}, WallMs: s.wallMs.Load, Log: slog.New(slog.DiscardHandler),
+		Cluster: s.Client(s.spec.Name, "in"), Spec: &s.spec, WallMs: s.wallMs.Load, Log: slog.New(slog.DiscardHandler),
 		OnFinding: func(f Finding) error { findings = append(findings, f); return nil },
+	}
+	for partition := range s.partitions {
+		options.Partitions = append(options.Partitions, partition)
 	}
 	s.adjust(&options)
 	summary, err = Run(s.t.Context(), options)
@@ -184,6 +193,7 @@ func (s *scene) expect(want string) (reasons []string) {
 	s.t.Helper()
 	findings, summary, err := s.verify()
 	expect.NoError(s.t, err)
+	s.findings, s.summary = findings, summary
 	var got []string
 	for _, f := range findings {
 		if f.Input == nil {

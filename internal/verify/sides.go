@@ -1,14 +1,11 @@
 package verify
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
 
 	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -45,7 +42,7 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 	}
 	header, first := offsets.Provenance{Pipeline: a.Spec.Name}, map[int32]int64{}
 	err = a.scan(ctx, stretch{topic: topic, partition: l.partition, Range: bounds}, func(record *stream.Record) error {
-		if takeProvenance(record, &header) == nil && header.Hash == l.hash && header.Origin == l.Origin.Output && header.Offset < l.Input {
+		if l.takeOwn(record, &header) == nil && header.Hash == l.hash && header.Origin == l.Origin.Output && header.Offset < l.Input {
 			a.side(l, record, &header, topic, first)
 		}
 		return nil
@@ -67,9 +64,6 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 func (a *audit) side(l *life, record *stream.Record, header *offsets.Provenance, topic topicIndex, first map[int32]int64) {
 	w := written{at: place{record.Offset, l.partition, topic}, clock: header.Clock, overtaker: -1, verdict: verdictOf(header.Note, topic)}
 	writtenMs := record.TimestampMs
-	if bytes.Contains(record.Header(pipeline.ErrorHeader), []byte(field.ErrUnknownSchema.Error())) {
-		w.verdict = refused // The registry may know the schema by now.
-	}
 	text, omitted, ok := restoreSide(record)
 	if ok {
 		w.source, ok = a.sourceOf(header, text)

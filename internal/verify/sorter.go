@@ -111,6 +111,18 @@ func (s *sorter[Item]) sorted(ctx context.Context) *merger[Item] {
 	return s.merge(s.runs)
 }
 
+// each ends the adding, and visits the items in order.
+func (s *sorter[Item]) each(ctx context.Context, visit func(*Item)) error {
+	const itemsPerCheck = 1024 // Of the context.
+	for items, count := s.sorted(ctx), 1; items.peek() != nil; items.pop() {
+		visit(items.peek())
+		if count++; count%itemsPerCheck == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return s.failure()
+}
+
 // buffer returns one of count equal parts of the sorter's memory.
 func (s *sorter[Item]) buffer(index, count int) []Item {
 	size := s.limit / count

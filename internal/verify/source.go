@@ -103,12 +103,18 @@ func (p *pairing) run(ctx context.Context) error {
 // the others.
 func (p *pairing) take(below int64) (first written, ok bool) {
 	next := p.copies.peek()
+	// With no copy of the pipeline's own, those of others repeat nothing.
+	for ; next != nil && next.byOther && next.source.partition == p.Partition && next.source.offset < below; next = p.copies.peek() {
+		p.copies.pop()
+	}
 	if next == nil || next.source.partition != p.Partition || next.source.offset >= below {
 		return first, false
 	}
 	first = *next
 	for p.copies.pop(); p.copies.peek() != nil && p.copies.peek().source == first.source; p.copies.pop() {
 		switch again := p.copies.peek(); {
+		case again.byOther:
+			p.compareOther(&first, again)
 		case again.old:
 		case again.isReport() && !first.isReport():
 			p.doubt(again.at, whyOverruled)
@@ -120,6 +126,18 @@ func (p *pairing) take(below int64) (first written, ok bool) {
 		p.faults.add(fault{first.source, first.at, place{first.overtaker, first.at.partition, outputTopic}, overtaken})
 	}
 	return first, true
+}
+
+// compareOther reports a copy that another pipeline has made of the same record.
+func (p *pairing) compareOther(own, other *written) {
+	if _, differs := p.difference(other.print, own); differs || own.at.topic != outputTopic {
+		return
+	}
+	earlier, later := own.at, other.at
+	if later.compare(earlier) < 0 {
+		earlier, later = later, earlier
+	}
+	p.faults.add(fault{own.source, later, earlier, copiedByOther})
 }
 
 // passUnpaired passes the copies below an offset, which no record has claimed.
@@ -166,6 +184,9 @@ func (p *pairing) visit(record *stream.Record) error {
 func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) error {
 	if w.verdict == passed {
 		p.Passed++
+		if w.withoutID {
+			p.WithoutID++
+		}
 		if !changed {
 			return nil
 		}
@@ -176,18 +197,25 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 	}
 	if w.verdict == duplicate {
 		p.Duplicates++
+		if w.at.topic == outputTopic {
+			p.Observed++
+		}
 	} else if p.DeadLetters++; w.verdict == refused {
 		return nil
 	}
 	e := p.judge.missing(record)
 	usable, err := p.identify(record, &e)
 	switch e.at = w.at; {
+	case w.verdict != duplicate && lacksSchema(err):
+		return nil
 	case err != nil:
 	case w.verdict == duplicate && usable:
 		p.events.add(e)
 	case w.verdict == duplicate:
 		p.faults.add(fault{source: w.source, at: w.at, cause: lostAsDuplicate})
-	case w.verdict == bad && usable:
+	case w.verdict == unexplained && usable && p.id.Registry:
+		p.doubt(w.at, whyMaybeUnknown)
+	case usable:
 		p.faults.add(fault{source: w.source, at: w.at, cause: lostAsBad})
 	}
 	return err

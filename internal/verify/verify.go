@@ -1,9 +1,10 @@
-// Package verify holds a pipeline's output against its input. It judges from
+// Package verify compares a pipeline's output with its input. It judges from
 // the topics alone, and shares no decision with the stage or the store.
 //
 // An audit reads the destinations, then the input, and sorts what it needs of
 // each record: by source, to pair each input record with its copies, and by
-// id, to see whether each passed or was dropped rightly. What cannot be known
+// id, to see whether each passed or was dropped rightly. The ids that passed are
+// then compared across all partitions. What cannot be known
 // afterwards is carried as bounds. Only what is wrong for every value within
 // them is a fault; what is wrong for some is a gap.
 package verify
@@ -43,7 +44,8 @@ type Options struct {
 	// WallMs reads the wall clock.
 	WallMs func() int64
 	Log    *slog.Logger
-	// OnFinding gets every fault, one at a time and in input order.
+	// OnFinding gets every fault, one at a time: those of each partition in
+	// input order, then the repeats across partitions and pipelines.
 	OnFinding func(Finding) error
 	// OnProgress may be nil.
 	OnProgress func(Progress)
@@ -53,16 +55,42 @@ type Options struct {
 type verifier struct {
 	Options
 	offsetsRead atomic.Int64
-	// summary and traced belong to the audit whose turn it is to report.
+	passes      passes
+	// The rest belongs to the audit whose turn it is to report.
 	summary Summary
 	traced  bool
+	// firstAdded is a partition that the input has gained, or 0.
+	firstAdded int32
 }
 
 // Run judges the pipeline up to its latest commit. It changes nothing, so the
 // pipeline may be running. Faults are not an error.
 func Run(ctx context.Context, options Options) (*Summary, error) {
-	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, Faults: map[Kind]int64{}}}
+	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, GivenUp: []Concession{}, Faults: map[Kind]int64{}}}
+	v.passes.sorter = newSorter(v.MemoryBytes/4, passLess)
+	defer v.passes.sorter.close()
 	defer v.showProgress(ctx)()
+	auditBytes := v.MemoryBytes - v.MemoryBytes/4
+	if err := v.judgeEach(ctx, auditBytes); err != nil {
+		return nil, err
+	}
+	if !v.traced {
+		return nil, fmt.Errorf("pipeline %s has no offsets, and no records in topic %s; if it has run, give the --name and topics that it ran with",
+			v.Spec.Name, v.Spec.Output)
+	}
+	if err := v.judgeAcross(ctx, auditBytes); err != nil {
+		return nil, err
+	}
+	input, err := v.Cluster.Topic(ctx, v.input())
+	if err != nil {
+		return nil, err
+	}
+	v.summary.finish(input.Partitions)
+	return &v.summary, nil
+}
+
+// judgeEach runs the audits of the partitions.
+func (v *verifier) judgeEach(ctx context.Context, memoryBytes int64) error {
 	units := slices.Collect(slices.Chunk(v.Partitions, 1))
 	if v.Router != nil {
 		units = [][]int32{v.Partitions}
@@ -75,7 +103,7 @@ func Run(ctx context.Context, options Options) (*Summary, error) {
 	for _, partitions := range units {
 		mine, next := turn, make(chan struct{})
 		group.Go(func() error {
-			err := v.judge(ctx, partitions, v.MemoryBytes/int64(atOnce), mine)
+			err := v.judge(ctx, partitions, memoryBytes/int64(atOnce), mine)
 			if err == nil {
 				close(next)
 			}
@@ -83,17 +111,10 @@ func Run(ctx context.Context, options Options) (*Summary, error) {
 		})
 		turn = next
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	if !v.traced {
-		return nil, fmt.Errorf("pipeline %s has no offsets, and no records in topic %s; if it has run, give the --name and topics that it ran with",
-			v.Spec.Name, v.Spec.Output)
-	}
-	return &v.summary, nil
+	return group.Wait()
 }
 
-// input is the topic that the output is held against.
+// input is the topic that the output is compared with.
 func (v *verifier) input() string {
 	if v.Router != nil {
 		return v.Router.Spec.Input

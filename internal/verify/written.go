@@ -19,11 +19,15 @@ type written struct {
 	// or negative.
 	overtaker int64
 	verdict   verdict
+	// withoutID says that the pipeline remembers no id for a record in the output.
+	withoutID bool
 	// omitted says that a side topic took only a note of the record.
 	omitted bool
 	// old says that a side record may be from an earlier life. It can account
 	// for a record, but is no evidence of a fault.
 	old bool
+	// byOther says that another pipeline wrote it, perhaps from another input.
+	byOther bool
 }
 
 func writtenLess(a, b *written) bool {
@@ -32,6 +36,8 @@ func writtenLess(a, b *written) bool {
 		return a.source.partition < b.source.partition
 	case a.source.offset != b.source.offset:
 		return a.source.offset < b.source.offset
+	case a.byOther != b.byOther:
+		return b.byOther
 	case a.old != b.old:
 		return b.old
 	case a.isReport() != b.isReport():
@@ -51,6 +57,9 @@ const (
 	passed verdict = iota
 	duplicate
 	bad
+	// unexplained is a dead letter whose header gives no reason. It had no id
+	// then, perhaps only for want of a schema.
+	unexplained
 	// refused is a dead letter that may well have an id.
 	refused
 )
@@ -61,8 +70,10 @@ func verdictOf(note []byte, topic topicIndex) verdict {
 		return duplicate
 	case topic == outputTopic:
 		return passed
-	case bytes.HasPrefix(note, []byte(pipeline.RefusedNote)):
+	case bytes.HasPrefix(note, []byte(pipeline.RefusedNote)), bytes.HasPrefix(note, []byte(pipeline.UnknownSchemaNote)):
 		return refused
+	case len(note) == 0:
+		return unexplained
 	}
 	return bad
 }
@@ -135,6 +146,10 @@ func (a *audit) sourceOf(header *offsets.Provenance, text []byte) (_ place, ok b
 	if a.Router == nil {
 		return place{header.Offset, header.Partition, inputTopic}, true
 	}
+	return routedSource(text)
+}
+
+func routedSource(text []byte) (_ place, ok bool) {
 	slash := bytes.LastIndexByte(text, '/')
 	if slash < 0 {
 		return place{}, false

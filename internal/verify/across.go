@@ -1,0 +1,114 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"sync"
+)
+
+// writer says which pipeline wrote an output record.
+type writer uint8
+
+const (
+	// self is the pipeline that is being verified.
+	self writer = iota
+	// twin has another name, but the same input and id rule.
+	twin
+	// earlierSelf is a pipeline that wrote before this one was reset.
+	earlierSelf
+	// stranger is any other pipeline. Its ids may mean something else.
+	stranger
+	writers
+)
+
+// pass is an id in the output, as partitions and pipelines are compared by it.
+type pass struct {
+	digest [2]uint64
+	// It repeats another pass whose clock is above its horizon.
+	clock, horizon int64
+	source, at     place
+	writer         writer
+	// excuse, if there is one, makes a repeat something other than a fault.
+	excuse concessionKind
+}
+
+func passLess(a, b *pass) bool {
+	switch {
+	case a.digest[0] != b.digest[0]:
+		return a.digest[0] < b.digest[0]
+	case a.digest[1] != b.digest[1]:
+		return a.digest[1] < b.digest[1]
+	case a.clock != b.clock:
+		return a.clock < b.clock
+	}
+	return a.at.compare(b.at) < 0
+}
+
+// passes gathers the ids of all audits. An audit adds its own only after it has
+// read everything, since until then it may have to start again.
+type passes struct {
+	mutex  sync.Mutex
+	sorter *sorter[pass]
+}
+
+func (p *passes) add(e *event) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	clock := e.now.low
+	p.sorter.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, e.writer, e.excuse})
+}
+
+// judgeAcross finds the ids that passed on two partitions, or through two
+// pipelines. No partition's audit can see those.
+func (v *verifier) judgeAcross(ctx context.Context, memoryBytes int64) error {
+	a := v.newAudit(memoryBytes)
+	defer a.close()
+	// latest has each writer's latest pass of the id in hand.
+	var latest [writers]pass
+	var digest [2]uint64
+	err := v.passes.sorter.each(ctx, func(p *pass) {
+		if p.digest != digest {
+			digest, latest = p.digest, [writers]pass{}
+		}
+		for i := range latest {
+			earlier := &latest[i]
+			if earlier.at.topic != 0 && earlier.clock > p.horizon && (p.writer == self || earlier.writer == self) && a.judgePair(earlier, p) {
+				break
+			}
+		}
+		latest[p.writer] = *p
+	})
+	if err != nil {
+		return err
+	}
+	return a.report(ctx)
+}
+
+// judgePair is for two passes of one id within the window, at least one of them
+// the pipeline's own. It reports whether they count as a repeat.
+func (a *audit) judgePair(earlier, later *pass) bool {
+	own, other := later, earlier
+	if own.writer != self {
+		own, other = other, own
+	}
+	excuse := cmp.Or(later.excuse, earlier.excuse)
+	switch {
+	case other.writer == stranger:
+		a.doubt(other.at, whySharedID)
+	case other.writer == earlierSelf:
+		a.concedeRecord(own.at, repeatedAfterReset)
+	case other.writer == twin && own.source == other.source:
+		// Pairing has reported it, as one input record that was written twice.
+	case other.writer == twin:
+		a.faults.add(fault{later.source, later.at, earlier.at, passedInTwin})
+	case own.at.partition == other.at.partition || a.Router != nil:
+		return false // One audit has seen both.
+	case excuse != 0:
+		a.concedeRecord(later.at, excuse)
+	case a.firstAdded > 0:
+		a.faults.add(fault{later.source, later.at, earlier.at, passedAfterGrowth})
+	default:
+		a.faults.add(fault{later.source, later.at, earlier.at, passedElsewhere})
+	}
+	return true
+}

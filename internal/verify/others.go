@@ -1,0 +1,64 @@
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"example.com/kafka-dedup/stream"
+)
+
+// maxNamedPipelines bounds how many other pipelines an audit names.
+const maxNamedPipelines = 8
+
+// visitEarlier takes note of a record from before the pipeline's origin.
+func (r *outputReader) visitEarlier(record *stream.Record) error {
+	if !takeAnyProvenance(record, &r.other) {
+		return nil
+	}
+	at := place{record.Offset, r.life.partition, outputTopic}
+	// A reset starts afresh on purpose, whichever name did the job before.
+	if r.other.Pipeline != r.Spec.Name && r.life.ResetMs == 0 {
+		return r.otherPipeline(record, at)
+	}
+	if r.life.ResetMs == 0 {
+		r.concedeRecord(at, forgottenByReset)
+	}
+	return r.addOther(record, event{writer: earlierSelf, at: at})
+}
+
+// otherPipeline takes note of a record that another pipeline wrote. Sharing an
+// output is no fault, but two things show that both pipelines do the same job:
+// a header with this input and id rule, or the same copy of one input record.
+func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
+	header := &r.other
+	r.doubt(at, r.whyOtherPipeline(header.Pipeline))
+	from := place{header.Offset, header.Partition, inputTopic}
+	if bytes.Contains(header.Note, []byte(";from=")) {
+		from, _ = routedSource(header.Note)
+	}
+	if r.sources[from.partition] != nil {
+		r.copies.add(written{source: from, at: at, print: r.fingerprint(record), byOther: true})
+	}
+	if header.Hash == r.life.hash && r.life.inputHasID {
+		return r.addOther(record, event{writer: twin, source: from, at: at})
+	}
+	return r.addOther(record, event{writer: stranger, at: at})
+}
+
+func (r *outputReader) addOther(record *stream.Record, e event) error {
+	if !hasPassedID(r.other.Note) {
+		return nil
+	}
+	r.hasOthers = true
+	e.role, e.now, e.horizon = elsewhere, exactly(r.other.Clock), exactly(never)
+	e.windowMs = r.life.Window(r.other.Offset).LengthMs
+	return r.addEvent(record, e)
+}
+
+func (a *audit) whyOtherPipeline(name string) string {
+	if a.pipelines[name] == "" && len(a.pipelines) < maxNamedPipelines {
+		a.pipelines[name] = fmt.Sprintf(whyNamedPipeline, name)
+	}
+	return cmp.Or(a.pipelines[name], whyOtherPipelines)
+}
