@@ -21,7 +21,7 @@ TEST_ENV = source bin/env.sh
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze
 
-.PHONY: build dist install demo env test soak lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env test soak captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -46,6 +46,9 @@ test: env ## Run every test, on real Kafka and RocksDB
 soak: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
 	$(TEST_ENV) && go test -count=1 -timeout=0 -v -run='^TestSoak$$' ./integration \
 		-soak.faults=$(SOAK_FAULTS) -soak.records=$(SOAK_RECORDS) -soak.seed=$(SOAK_SEED)
+
+captures: env ## Record again what the real Debezium connectors write, for the tests that need no database
+	$(TEST_ENV) && GOFLAGS+=,captures go test -count=1 -timeout=0 -v -run='^TestRecord$$' ./integration/cdc
 
 # The linter's cache holds absolute paths. Shared with another checkout, it
 # reports that one's files and misses the exceptions marked in this one.

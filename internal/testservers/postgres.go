@@ -18,7 +18,8 @@ import (
 const nobody = 65534
 
 // StartPostgres starts a server with an empty database, and connects to it.
-func StartPostgres(t testing.TB) (db *sql.DB, url string) {
+// Settings are written as "wal_level=logical".
+func StartPostgres(t testing.TB, settings ...string) (db *sql.DB, url string) {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "dedup-postgres-")
 	expect.NoError(t, err)
@@ -43,7 +44,11 @@ func StartPostgres(t testing.TB) (db *sql.DB, url string) {
 		t.Fatalf("initdb: %v; under root, user nobody must be able to read TEST_POSTGRES\n%s", err, output)
 	}
 	address := testbroker.FreeAddress()
-	server := Start(t, program("postgres", "-h", "127.0.0.1", "-p", port(address), "-k", "", "-c", "fsync=off", "-c", "shared_buffers=16MB"))
+	arguments := []string{"-h", "127.0.0.1", "-p", port(address), "-k", "", "-c", "fsync=off", "-c", "shared_buffers=16MB"}
+	for _, setting := range settings {
+		arguments = append(arguments, "-c", setting)
+	}
+	server := Start(t, program("postgres", arguments...))
 	t.Cleanup(func() { _ = server.Stop(syscall.SIGQUIT) }) // Unlike a kill, it frees the shared memory.
 
 	url = "postgres://test@" + address + "/postgres?sslmode=disable"
