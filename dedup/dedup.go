@@ -46,7 +46,8 @@ type Options struct {
 	// DuplicatesTopic gets each dropped record.
 	DuplicatesTopic string
 	// Changelog says that records are updates of their key, and that a null value
-	// deletes it. The Debezium rule implies it.
+	// deletes it. A repeat is then dropped only if that leaves a sink with the right
+	// rows; docs/changelogs.md has the rules. The Debezium rule implies it.
 	Changelog bool
 }
 
@@ -57,7 +58,9 @@ func New(rule Rule, options Options) stream.Stage {
 	definition := pipeline.Definition{
 		Kind: "run", WindowMs: pipeline.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
 		IDs: ids, Changelog: options.Changelog || rule.changelog,
-		New: func(known *store.Store) pipeline.Stage { return &stage{ids: ids, options: options, store: known} },
+		New: func(known *store.Store) pipeline.Stage {
+			return &stage{routes: routes{options: options}, ids: ids, store: known}
+		},
 		Digest: func(parts []string) (store.Digest, error) {
 			id, err := ids.Typed(parts)
 			return store.Sum(id), err
@@ -66,6 +69,12 @@ func New(rule Rule, options Options) stream.Stage {
 	}
 	if err == nil {
 		definition.Rule = ids.String()
+	}
+	if definition.Err == nil && definition.Changelog {
+		var changes *changeRule
+		changes, definition.Err = newChangeRule(rule, ids)
+		definition.New = func(known *store.Store) pipeline.Stage { return newChangelog(changes, options, known) }
+		definition.Survey = changes.survey
 	}
 	return pipeline.Seal(definition)
 }

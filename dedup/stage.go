@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -22,25 +23,28 @@ var (
 	unknownSchemaNote = []byte(pipeline.UnknownSchemaNote)
 )
 
-// stage judges the records of one partition against its store.
+// stage judges the records of one partition by their ids alone.
 type stage struct {
-	ids     field.Identifier
-	options Options
-	store   *store.Store
+	routes
+	ids   field.Identifier
+	store *store.Store
 
-	id   field.ID
-	note []byte
-	// taken has an element for each record. digests and found have one for
-	// each id, followed by one for its deletion if it is not plain.
+	id field.ID
+	// taken has an element for each record; digests and found, one for each id.
 	taken   []taken
 	digests []store.Digest
 	found   []store.Entry
 }
 
+// routes sends away the records that do not simply pass.
+type routes struct {
+	options Options
+	note    []byte
+}
+
 // taken is what the rule made of a record.
 type taken struct {
 	noID error
-	role field.Role
 	// at is the index of the id's digest.
 	at int
 }
@@ -61,7 +65,10 @@ func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effe
 		record := &in.Records[i]
 		var stop *offsets.Stop
 		if id := s.taken[i]; id.noID != nil {
-			stop = s.withoutID(step, record, id.noID)
+			stop = s.withoutID(step, record, id.noID, "")
+			if stop == nil && isTombstone(record) {
+				out.Counts.Tombstones++
+			}
 		} else {
 			stop = s.withID(step, record, id)
 		}
@@ -81,12 +88,9 @@ func (s *stage) lookUp(records []stream.Record) error {
 		if err != nil && !field.IsUnusable(err) {
 			return fmt.Errorf("taking the id of input offset %d: %w", records[i].Offset, err)
 		}
-		s.taken = append(s.taken, taken{err, s.id.Role, len(s.digests)})
-		if err != nil {
-			continue
-		}
-		if s.digests = append(s.digests, store.Sum(s.id.Bytes)); s.id.Role != field.Plain {
-			s.digests = append(s.digests, store.Sum(s.id.Deletion))
+		s.taken = append(s.taken, taken{err, len(s.digests)})
+		if err == nil {
+			s.digests = append(s.digests, store.Sum(s.id.Bytes))
 		}
 	}
 	s.found = slices.Grow(s.found[:0], len(s.digests))[:len(s.digests)]
@@ -105,29 +109,22 @@ func (s *stage) remembered(at int, horizon int64) int64 {
 	return entry.Offset
 }
 
-// winner returns the offset of the record that id repeats, or store.NotFound.
-func (s *stage) winner(id taken, horizon int64) int64 {
-	winner := s.remembered(id.at, horizon)
-	if id.role == field.Tombstone {
-		if deleted := s.remembered(id.at+1, horizon); deleted == store.NotFound || deleted > winner {
-			return store.NotFound
-		}
-	}
-	return winner
-}
-
 func (s *stage) withID(step *step, record *stream.Record, id taken) *offsets.Stop {
 	step.out.Saw(s.digests[id.at], record.Offset)
 	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
-	if winner := s.winner(id, step.mark.HorizonAt(record.Offset, now)); winner != store.NotFound {
+	horizon := step.mark.HorizonAt(record.Offset, now)
+	if winner := s.remembered(id.at, horizon); winner != store.NotFound {
+		if isTombstone(record) {
+			step.out.Counts.Tombstones++
+		}
 		return s.duplicate(step, record, winner)
 	}
-	if reason := step.out.Refusal(record.Offset); reason != "" {
+	if reason := step.out.Refuses(record); reason != "" {
 		return s.refused(step, record, reason)
 	}
 	s.store.Add(store.Entry{Digest: s.digests[id.at], Offset: record.Offset, Clock: now})
-	if id.role == field.Delete {
-		s.store.Add(store.Entry{Digest: s.digests[id.at+1], Offset: record.Offset, Clock: now})
+	if isStale(step.mark, record, now, horizon) {
+		step.out.Counts.Stale++
 	}
 	// Only emitted records move the clock, so the output alone can rebuild it.
 	step.mark.Tick(now)
@@ -136,14 +133,14 @@ func (s *stage) withID(step *step, record *stream.Record, id taken) *offsets.Sto
 }
 
 // duplicate changes neither the store nor the clock, even when observing.
-func (s *stage) duplicate(step *step, record *stream.Record, winner int64) *offsets.Stop {
+func (s *routes) duplicate(step *step, record *stream.Record, winner int64) *offsets.Stop {
 	if s.options.Observe || s.options.DuplicatesTopic != "" {
 		s.note = strconv.AppendInt(append(s.note[:0], duplicateNote...), winner, 10)
 	}
 	switch {
 	case step.out.Reported[record.Offset]:
 	case s.options.Observe:
-		if reason := step.out.Refusal(record.Offset); reason != "" {
+		if reason := step.out.Refuses(record); reason != "" {
 			return s.refused(step, record, reason)
 		}
 		step.out.Emit(record, step.mark.Clock, s.note)
@@ -154,8 +151,13 @@ func (s *stage) duplicate(step *step, record *stream.Record, winner int64) *offs
 	return nil
 }
 
-func (s *stage) withoutID(step *step, record *stream.Record, why error) *offsets.Stop {
-	switch reason := step.out.Refusal(record.Offset); {
+// withoutID applies the policy for bad records. One that passes gets the note.
+func (s *routes) withoutID(step *step, record *stream.Record, why error, note string) *offsets.Stop {
+	letterNote := pipeline.NoIDNote
+	if errors.Is(why, field.ErrUnknownSchema) {
+		letterNote, note = pipeline.UnknownSchemaNote, strings.TrimSuffix(pipeline.UnknownSchemaNote+";"+note, ";")
+	}
+	switch reason := step.out.Refuses(record); {
 	case step.Replay && s.options.OnBadRecord != Pass:
 	case s.options.OnBadRecord == Stop:
 		return &offsets.Stop{
@@ -164,16 +166,13 @@ func (s *stage) withoutID(step *step, record *stream.Record, why error) *offsets
 			WayOut: "start again with --on-bad-record pass or dead-letter, or run `dedup resolve` to skip that record",
 		}
 	case s.options.OnBadRecord == DeadLetter:
-		step.out.DeadLetter(record, step.mark.Clock, nil, "no usable id: "+why.Error())
+		step.out.DeadLetter(record, step.mark.Clock, []byte(letterNote), "no usable id: "+why.Error())
 	case reason != "":
 		return s.refused(step, record, reason)
 	default:
 		step.mark.Tick(judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs))
-		var note []byte
-		if errors.Is(why, field.ErrUnknownSchema) {
-			note = unknownSchemaNote
-		}
-		step.out.Emit(record, step.mark.Clock, note)
+		s.note = append(s.note[:0], note...)
+		step.out.Emit(record, step.mark.Clock, s.note)
 	}
 	step.out.Counts.Bad++
 	step.out.Counts.Reason = why
@@ -181,7 +180,7 @@ func (s *stage) withoutID(step *step, record *stream.Record, why error) *offsets
 }
 
 // refused does not remember the id: a later record that has it may fit.
-func (s *stage) refused(step *step, record *stream.Record, reason string) *offsets.Stop {
+func (s *routes) refused(step *step, record *stream.Record, reason string) *offsets.Stop {
 	if s.options.DeadLetterTopic == "" || s.options.OnBadRecord == Stop {
 		return &offsets.Stop{
 			Cause:  offsets.RecordRefused,
@@ -198,19 +197,31 @@ func (s *stage) Remember(record *stream.Record, header *offsets.Provenance) erro
 	if bytes.HasPrefix(header.Note, duplicateNote) || bytes.HasPrefix(header.Note, unknownSchemaNote) {
 		return nil
 	}
-	switch err := s.ids.Identify(record, &s.id); {
-	case errors.Is(err, field.ErrUnknownSchema):
-		return fmt.Errorf("output offset %d had an id when it was emitted, but %w now; check --schema-registry, or restore the schema", record.Offset, err)
-	case field.IsUnusable(err):
-		return nil
-	case err != nil:
-		return fmt.Errorf("taking the id of output offset %d: %w", record.Offset, err)
+	if err := s.ids.Identify(record, &s.id); err != nil {
+		return cannotRemember(record, err)
 	}
 	s.store.Add(store.Entry{Digest: store.Sum(s.id.Bytes), Offset: header.Offset, Clock: header.Clock})
-	if s.id.Role == field.Delete {
-		s.store.Add(store.Entry{Digest: store.Sum(s.id.Deletion), Offset: header.Offset, Clock: header.Clock})
-	}
 	return nil
+}
+
+// cannotRemember says what it means for a rebuild that a record of the output gives
+// no id. It returns nil if the record never had one.
+func cannotRemember(record *stream.Record, why error) error {
+	switch {
+	case errors.Is(why, field.ErrUnknownSchema):
+		return fmt.Errorf("output offset %d had an id when it was emitted, but %w now; check --schema-registry, or restore the schema", record.Offset, why)
+	case field.IsUnusable(why):
+		return nil
+	}
+	return fmt.Errorf("taking the id of output offset %d: %w", record.Offset, why)
+}
+
+func isTombstone(record *stream.Record) bool { return record.Value == nil && len(record.Key) > 0 }
+
+// isStale reports whether a record is so old that its id may have been forgotten.
+func isStale(mark *resume.Mark, record *stream.Record, nowMs, horizon int64) bool {
+	sentMs := record.TimestampMs
+	return sentMs >= 0 && sentMs < nowMs && (sentMs <= horizon || nowMs-sentMs >= mark.Window(record.Offset).LengthMs)
 }
 
 // judgedAt never runs backwards, so a retry with an old timestamp is still

@@ -29,11 +29,18 @@ type partition struct {
 	options Options
 	store   *store.Store
 	mark    resume.Mark
-	output  []stream.Record
+	// input has what was processed; output and letters, what was sent.
+	input, output, letters []stream.Record
+	counts                 pipeline.Counts
+	// released has the partition run by the release that had no changelog rules.
+	released bool
+	// parse makes a record of a word of a script.
+	parse    func(string) stream.Record
+	refusals pipeline.Refusals
 }
 
 func newPartition(t *testing.T, rule Rule) *partition {
-	p := &partition{t: t, rule: rule, options: Options{Window: 10 * time.Second}, mark: resume.Mark{
+	p := &partition{t: t, rule: rule, parse: scripted, options: Options{Window: 10 * time.Second}, mark: resume.Mark{
 		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []resume.Window{{LengthMs: 10_000, Floor: resume.NoHorizon}},
 	}}
 	expect.NoError(t, p.rebuild())
@@ -42,17 +49,20 @@ func newPartition(t *testing.T, rule Rule) *partition {
 
 // rebuild replaces the store and the clock by what the output says.
 func (p *partition) rebuild() error {
+	horizon := p.mark.Horizon()
 	db, err := new(memdb.Dir).Open()
 	expect.NoError(p.t, err)
 	p.store, err = store.Open(db, store.NewMemory(1<<20, 1<<20).Share())
 	expect.NoError(p.t, err)
 	p.t.Cleanup(p.store.Close)
 	p.mark.Clock, p.mark.FirstClock = offsets.NoClock, offsets.NoClock
-	stage := pipeline.Unseal(New(p.rule, p.options)).New(p.store)
+	stage := p.stage(pipeline.Unseal(New(p.rule, p.options)))
 	for _, record := range p.output {
 		header := p.provenance(record)
 		record.Headers = record.Headers[:len(record.Headers)-1]
-		p.mark.Tick(header.Clock)
+		if p.mark.Tick(header.Clock); header.Clock <= horizon {
+			continue
+		}
 		if err := stage.Remember(&record, &header); err != nil {
 			return err
 		}
@@ -66,36 +76,53 @@ func (p *partition) provenance(record stream.Record) offsets.Provenance {
 	return header
 }
 
+func (p *partition) stage(definition pipeline.Definition) pipeline.Stage {
+	if p.released {
+		return &releasedStage{ids: definition.IDs, store: p.store}
+	}
+	return definition.New(p.store)
+}
+
+// batch gives the records the next offsets, and processes them.
 func (p *partition) batch(records ...stream.Record) {
-	spec := &pipeline.Spec{Name: "test", Definition: pipeline.Unseal(New(p.rule, p.options))}
-	expect.NoError(p.t, spec.Err)
-	p.mark.SetWindow(spec.WindowMs)
 	for i := range records {
 		records[i].Offset = p.mark.Input + int64(i)
 	}
-	effects := pipeline.NewEffects(spec, 0, &p.mark, nil)
-	expect.NoError(p.t, spec.New(p.store).Process(pipeline.Input{Records: records, WallMs: wallMs}, &p.mark, effects))
-	p.mark.Input += int64(len(records))
+	p.process(records, p.mark.Input+int64(len(records)))
+}
+
+func (p *partition) process(records []stream.Record, next int64) {
+	spec := &pipeline.Spec{Name: "test", Definition: pipeline.Unseal(New(p.rule, p.options))}
+	expect.NoError(p.t, spec.Err)
+	p.mark.SetWindow(spec.WindowMs)
+	effects := pipeline.NewEffects(spec, 0, &p.mark, p.refusals)
+	expect.NoError(p.t, p.stage(spec.Definition).Process(pipeline.Input{Records: records, WallMs: wallMs}, &p.mark, effects))
+	p.mark.Input, p.input = next, append(p.input, records...)
+	p.counts.Add(effects.Counts)
+	p.letters = append(p.letters, effects.Records[pipeline.DeadLetters]...)
 	p.output = append(p.output, effects.Records[pipeline.Output]...)
 	expect.NoError(p.t, p.store.Apply(p.mark))
 }
 
-// passed lists the source offsets in the output, each with its note.
+// passed lists the source offsets in the output, each with its note unless that is
+// "change", and with only the reason of a doubt.
 func (p *partition) passed() string {
 	var words []string
 	for _, record := range p.output {
-		words = append(words, strings.TrimSuffix(fmt.Sprintf("%d:%s", record.Offset, p.provenance(record).Note), ":"))
+		note := strings.NewReplacer(pipeline.ChangeNote, "", pipeline.DoubtNote, "").Replace(string(p.provenance(record).Note))
+		words = append(words, strings.TrimSuffix(fmt.Sprintf("%d:%s", record.Offset, note), ":"))
 	}
 	return strings.Join(words, " ")
 }
 
 // play runs a script whose words are KEY[=VALUE][@SECONDS], or settings that
-// start with "--". A setting and "|" end a batch, after which between is called.
+// start with "--". A setting and "|" end a batch, after which between is called;
+// "--gap" also leaves an offset empty.
 func (p *partition) play(script string, between func()) {
 	var records []stream.Record
 	for word := range strings.FieldsSeq(script + " |") {
 		if word != "|" && !strings.HasPrefix(word, "--") {
-			records = append(records, scripted(word))
+			records = append(records, p.parse(word))
 			continue
 		}
 		p.batch(records...)
@@ -103,22 +130,30 @@ func (p *partition) play(script string, between func()) {
 		records = nil
 		if window, err := time.ParseDuration(strings.TrimPrefix(word, "--window=")); err == nil {
 			p.options.Window = window
-		} else if word == "--observe" {
+		}
+		switch word {
+		case "--observe":
 			p.options.Observe = !p.options.Observe
+		case "--changelog":
+			p.options.Changelog = !p.options.Changelog
+		case "--released":
+			p.released = !p.released
+		case "--gap":
+			p.mark.Input++
 		}
 	}
 }
 
 func scripted(word string) stream.Record {
 	word, at, _ := strings.Cut(word, "@")
-	key, value, _ := strings.Cut(word, "=")
+	key, value, hasValue := strings.Cut(word, "=")
 	seconds, _ := strconv.ParseInt(at, 10, 64) // What is left out is 0.
 	record := stream.Record{Key: []byte(key), Value: []byte(value), TimestampMs: epochMs + 1000*seconds}
 	if at == "none" {
 		record.TimestampMs = stream.NoTimestamp
 	}
-	if op, lsn, isChange := strings.Cut(value, "/"); isChange {
-		record.Value = fmt.Appendf(nil, `{"op":%q,"source":{"lsn":%s}}`, op, lsn)
+	if !hasValue {
+		record.Value = nil
 	}
 	return record
 }
@@ -138,15 +173,6 @@ var scenarios = map[string]struct {
 	"lengthen":     {Fields("key"), "A@0 B@20 --window=60s A@21 | B@79 B@80", "0 1 2 4"},
 	"shorten":      {Fields("key"), "--window=60s A@0 B@15 C@20 --window=10s A@21 B@21 --window=60s B@40", "0 1 2 3"},
 	"function":     {Func("first", func(r stream.Record) []byte { return r.Key[:1] }), "A1 | A2 B1", "0 2"},
-
-	// KEY=OP/LSN is a change, and KEY alone its tombstone.
-	"debezium":           {Debezium(), "1=c/100 2=c/100 3=c/90 | 1=c/100 2=c/100 3=c/90 1=d/110 1", "0 1 2 6 7"},
-	"tombstone":          {Debezium(), "1=d/1 1 1=c/2 | 1=d/1 | 1 1=c/2", "0 1 2"},
-	"deleted again":      {Debezium(), "1=d/1 1 1=c/2 | 1=d/3 | 1 1 | 1=d/3 1", "0 1 2 3 4"},
-	"tombstone cut off":  {Debezium(), "1=d/1 | 1=d/1 | 1", "0 2"},
-	"no delete is known": {Debezium(), "1=flat 1 | 1=flat 1", "0 1 2 3"},
-	"delete has expired": {Debezium(), "1=d/1@0 1@1 | 1=d/1@10 1@10", "0 1 2 3"},
-	"observed tombstone": {Debezium(), "--observe 1=d/1 1 | 1=d/1 --observe 1", "0 1 2:duplicate-of=0"},
 }
 
 func TestScenarios(t *testing.T) {
@@ -163,6 +189,24 @@ func TestScenarios(t *testing.T) {
 					t.Errorf("%s passes %q, want %q", test.script, got, test.passed)
 				}
 			})
+		}
+	}
+}
+
+func TestSignsOfAChangelogAreCounted(t *testing.T) {
+	for name, test := range map[string]struct {
+		rule              Rule
+		script            string
+		tombstones, stale int64
+	}{
+		"a tombstone is dropped": {Fields("key"), "A=1 A", 1, 0},
+		"a tombstone has no id":  {Fields("value"), "A=1 A =", 1, 0},
+		"an old replay":          {Fields("value"), "A=free@0 A=paid@90 | A=free@0 A=paid@90", 0, 1},
+		"late within the window": {Fields("value"), "A=1@0 A=2@20 A=3@11 A=4@none A=2@0", 0, 0},
+	} {
+		p := newPartition(t, test.rule)
+		if p.play(test.script, func() {}); p.counts.Tombstones != test.tombstones || p.counts.Stale != test.stale {
+			t.Errorf("%s: got %+v", name, p.counts)
 		}
 	}
 }

@@ -69,6 +69,8 @@ func Unseal(stage stream.Stage) Definition {
 
 // Topics lets a Survey read its partition of the pipeline's topics.
 type Topics struct {
+	// Input is the input's name, and InputStart the start of its log.
+	Input      string
 	InputStart int64
 	// Scan visits the committed records of a range that retention has left.
 	Scan func(topic string, within offsets.Range, visit func(*stream.Record)) error

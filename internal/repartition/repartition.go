@@ -14,7 +14,6 @@ import (
 	"strconv"
 
 	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/store"
@@ -33,8 +32,9 @@ func Check(spec *pipeline.Spec) error {
 	switch {
 	case spec.IDs == nil:
 		return errors.New("--repartition is for `dedup run` only")
-	case spec.IDs.String() == new(field.Parser).Debezium().String():
-		return errors.New("--repartition would put a row's changes out of order; a Debezium topic is partitioned by row already, so drop it")
+	case spec.Changelog:
+		return errors.New("--repartition cannot be used with --changelog or --preset debezium: it would put a key's changes out of order. " +
+			"A changelog is partitioned by its key already, so drop --repartition")
 	case spec.Start.Latest || spec.Start.Relative || spec.Start.Learn:
 		// "Latest" or "12h" would mean a later record if the router ever lost its position.
 		return errors.New("with --repartition, --start-from is earliest or a fixed time such as 2026-03-01T09:00:00Z, and --learn is not available")

@@ -1,0 +1,193 @@
+package dedup
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+var (
+	changeNote = []byte(pipeline.ChangeNote)
+	doubtNote  = []byte(pipeline.DoubtNote)
+)
+
+// changelog is the stage for records that are updates of their key. It carries out
+// the verdicts of a judge, and keeps the facts that they rest on.
+//
+// The facts follow from the output alone. A record that passes only writes them,
+// and reads none, so a rebuild that leaves out expired records gives the same ones.
+type changelog struct {
+	routes
+	judge
+	reader changeReader
+
+	changes []change
+	digests []store.Digest
+}
+
+func newChangelog(rule *changeRule, options Options, known *store.Store) *changelog {
+	return &changelog{
+		routes: routes{options: options}, reader: changeReader{changeRule: rule},
+		judge: judge{facts: facts{store: known, fetched: map[store.Digest]store.Entry{}}, observing: options.Observe},
+	}
+}
+
+func (s *changelog) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+	if len(in.Records) == 0 {
+		return nil
+	}
+	if err := s.lookUp(in.Records); err != nil {
+		return err
+	}
+	s.trail = parseTrail(mark.Changes)
+	defer func() { mark.Changes = s.trail.String() }()
+	step := &step{in, mark, out}
+	for i := range in.Records {
+		record, c := &in.Records[i], &s.changes[i]
+		s.trail.reach(record.Offset)
+		stop := s.take(step, record, c)
+		if s.facts.err != nil {
+			return s.facts.err
+		}
+		if stop != nil {
+			mark.Input = record.Offset
+			return stop
+		}
+		s.trail.add(c)
+		out.Counts.In++
+	}
+	return nil
+}
+
+func (s *changelog) lookUp(records []stream.Record) error {
+	s.changes, s.digests = s.changes[:0], s.digests[:0]
+	for i := range records {
+		c, err := s.reader.read(&records[i])
+		if err != nil {
+			return fmt.Errorf("taking the id of input offset %d: %w", records[i].Offset, err)
+		}
+		s.changes, s.digests = append(s.changes, c), appendNeeded(s.digests, &c)
+	}
+	s.facts.begin(s.digests)
+	return s.facts.err
+}
+
+func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.Stop {
+	if c.noID != nil {
+		return s.takeWithoutID(step, record, c)
+	}
+	if c.keyed() {
+		step.out.Saw(c.id, record.Offset)
+	}
+	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
+	s.facts.horizon = step.mark.HorizonAt(record.Offset, now)
+	v := s.decide(c, isStale(step.mark, record, now, s.facts.horizon))
+	if v.original.found {
+		sent := step.out.Counts.Out
+		stop := s.duplicate(step, record, v.original.offset)
+		if step.out.Counts.Out > sent {
+			s.observed(c.key, record.Offset, v.original.offset, step.mark.Clock)
+		}
+		return stop
+	}
+	if reason := step.out.Refuses(record); reason != "" {
+		return s.refused(step, record, reason)
+	}
+	step.mark.Tick(now)
+	s.passed(c, v.doubted, record.Offset, now)
+	note := changeNote
+	if v.doubted {
+		note = []byte(pipeline.DoubtNote + v.reason.String())
+		step.out.Counts.Doubts[v.reason]++
+	}
+	step.out.Emit(record, step.mark.Clock, note)
+	return nil
+}
+
+func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) *offsets.Stop {
+	sent := step.out.Counts.Out
+	stop := s.withoutID(step, record, c.noID, pipeline.DoubtNote+pipeline.NoID.String())
+	if step.out.Counts.Out > sent {
+		s.passed(c, true, record.Offset, step.mark.Clock)
+		step.out.Counts.Doubts[pipeline.NoID]++
+	}
+	return stop
+}
+
+// known remembers what a pipeline without the changelog rules would, so that one
+// can take the partition over.
+func (s *changelog) known(c *change, offset, clock int64) {
+	if s.reader.events == nil {
+		s.facts.set(c.id, offset, clock)
+	}
+	s.facts.set(c.ruleID, offset, clock)
+	if c.role == field.Delete {
+		s.facts.set(c.deletion, offset, clock)
+	}
+}
+
+// passed remembers a record that went to the output under the changelog rules.
+func (s *changelog) passed(c *change, doubted bool, offset, clock int64) {
+	set := func(about subject, which fact, value int64) { s.facts.set(about.entry(which), value, clock) }
+	if s.known(c, offset, clock); s.reader.events != nil {
+		s.facts.set(c.id, offset, clock)
+	}
+	if c.ruleID != (store.Digest{}) {
+		set(subject(c.ruleID), judged, offset)
+	}
+	s.facts.set(c.place, offset, clock)
+	set(c.key, lastRecord, offset)
+	if c.order > 0 && c.keyed() {
+		set(c.key, lastOrder, c.order)
+	}
+	switch c.role {
+	case field.Plain:
+	case field.Delete:
+		set(c.key, lastDelete, offset)
+	case field.Tombstone:
+		set(c.key, lastTombstone, offset)
+	case field.Truncate:
+		set(wholePartition, lastTruncate, offset)
+		set(wholePartition, truncateOrder, c.order)
+	}
+	if doubted {
+		set(c.key, lastDoubt, offset)
+		set(wholePartition, anyDoubt, offset)
+		set(wholePartition, headOrder, 0)
+	} else if c.order > 0 {
+		set(wholePartition, headOrder, c.order)
+	}
+}
+
+// observed remembers a duplicate that was forwarded, since a sink has applied it.
+func (s *changelog) observed(key subject, offset, original, clock int64) {
+	s.facts.set(key.entry(lastObserved), offset, clock)
+	s.facts.set(key.entry(observedOriginal), original, clock)
+}
+
+func (s *changelog) Remember(record *stream.Record, header *offsets.Provenance) (err error) {
+	c := change{key: s.reader.keyOf(record)}
+	if original, isDuplicate := header.DuplicateOf(); isDuplicate {
+		s.observed(c.key, header.Offset, original, header.Clock)
+		return nil
+	}
+	if !bytes.HasPrefix(header.Note, unknownSchemaNote) {
+		if c, err = s.reader.read(record); err != nil || errors.Is(c.noID, field.ErrUnknownSchema) {
+			return cannotRemember(record, cmp.Or(err, c.noID))
+		}
+	}
+	if doubted := bytes.Contains(header.Note, doubtNote); doubted || bytes.HasPrefix(header.Note, changeNote) {
+		s.passed(&c, doubted, header.Offset, header.Clock)
+	} else {
+		s.known(&c, header.Offset, header.Clock)
+	}
+	return nil
+}

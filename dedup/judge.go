@@ -1,0 +1,179 @@
+package dedup
+
+import (
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/store"
+)
+
+// judge holds the rules of docs/changelogs.md. It changes nothing.
+//
+// A repeat may be dropped only while the sink stands at the latest change of its
+// key. Whatever may have set the sink back is a doubt, and lets the changes that
+// passed before it pass again.
+type judge struct {
+	facts     facts
+	trail     trail
+	observing bool
+}
+
+// verdict drops a record if it has an original. The zero value passes it as new.
+type verdict struct {
+	original sighting
+	doubted  bool
+	reason   pipeline.Doubt
+}
+
+func inDoubt(reason pipeline.Doubt) verdict { return verdict{doubted: true, reason: reason} }
+
+// appendNeeded adds the digests that decide reads for a new change.
+func appendNeeded(digests []store.Digest, c *change) []store.Digest {
+	for _, digest := range [...]store.Digest{c.id, c.place, c.ruleID} {
+		if digest != (store.Digest{}) {
+			digests = append(digests, digest)
+		}
+	}
+	if c.order > 0 {
+		digests = append(digests, c.key.entry(lastOrder))
+	}
+	return digests
+}
+
+// decide judges a change that has an id. stale says that its timestamp is too old
+// for its original to be remembered.
+func (j *judge) decide(c *change, stale bool) verdict {
+	if c.role == field.Tombstone {
+		return j.tombstone(c)
+	}
+	if original := j.facts.get(c.id); original.found {
+		return j.repeat(c, original)
+	}
+	switch f := &j.facts; {
+	case f.get(c.place).found || j.passedUnjudged(c):
+		return inDoubt(pipeline.SharedPosition)
+	case c.order > 0 && c.order < f.of(c.key, lastOrder).offset:
+		return inDoubt(pipeline.OutOfOrder)
+	case c.order > 0 && c.order < f.of(wholePartition, truncateOrder).offset:
+		return inDoubt(pipeline.OutOfOrder)
+	case stale:
+		return inDoubt(pipeline.TooOld)
+	}
+	return verdict{}
+}
+
+// passedUnjudged reports whether the rule's id last passed without the changelog
+// rules, which leaves its key and its content unknown.
+func (j *judge) passedUnjudged(c *change) bool {
+	passed := j.facts.get(c.ruleID)
+	return passed.found && !c.positionless && passed.after(j.facts.of(subject(c.ruleID), judged))
+}
+
+func (j *judge) repeat(c *change, original sighting) verdict {
+	last := j.facts.of(c.key, lastRecord)
+	switch {
+	case c.positionless && last != original:
+		return inDoubt(pipeline.NoPosition)
+	case c.opaque && last.found && last == j.facts.of(c.key, lastTombstone):
+		// The row may be inserted again, or the tombstone may have been a replay.
+		return inDoubt(pipeline.NoPosition)
+	case j.undone(c.key, original) || j.truncated(c, original) || j.setBack(c, last, original):
+		return inDoubt(pipeline.AfterDoubt)
+	case j.mayBeTwin(c, original) || j.placeMovedOn(c, original):
+		return inDoubt(pipeline.SharedPosition)
+	}
+	return verdict{original: original}
+}
+
+// mayBeTwin reports whether a repeat may be a second, equal row. A replay meets
+// its originals in rising order, so one that does not rise within a stretch at one
+// position has come twice in that stretch.
+func (j *judge) mayBeTwin(c *change, original sighting) bool {
+	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 })
+	if !c.twins || previous.Spot != c.spot || previous.Run != c.run {
+		return false
+	}
+	// Every row at this position had come before the log went on.
+	if head := j.facts.of(wholePartition, headOrder); c.order > 0 && head.offset > c.order && head.clock >= original.clock {
+		return false
+	}
+	reached := j.facts.get(previous.ID)
+	return !reached.found || !original.after(reached)
+}
+
+// placeMovedOn reports whether another change of the key has passed at this
+// position since the original, as in open, locked, open. The trail shows one that
+// passed without the changelog rules.
+func (j *judge) placeMovedOn(c *change, original sighting) bool {
+	if c.place == (store.Digest{}) {
+		return false
+	}
+	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 && t.Key == c.key.Lo })
+	return j.facts.get(c.place).after(original) || previous.Spot == c.spot && j.facts.get(previous.ID).after(original)
+}
+
+// undone reports whether a record that passed after the original may have set its
+// key back.
+func (j *judge) undone(key subject, original sighting) bool {
+	f := &j.facts
+	switch {
+	case f.of(key, lastDoubt).after(original):
+		return true
+	case f.of(wholePartition, lastDoubt).after(original):
+		return true
+	case key == wholePartition && f.of(wholePartition, anyDoubt).after(original):
+		// A truncate must clear the old rows that a replay has brought back.
+		return true
+	case j.observing:
+		return false
+	case f.of(wholePartition, lastObserved).after(original):
+		return true
+	}
+	last := f.of(key, lastRecord)
+	return f.of(key, lastObserved).after(last) && (!last.found || f.of(key, observedOriginal).offset != last.offset)
+}
+
+// truncated reports whether a truncate has erased a change that may follow it in
+// the log. A replayed truncate can land on a partition that has not seen it.
+func (j *judge) truncated(c *change, original sighting) bool {
+	return j.facts.of(wholePartition, lastTruncate).after(original) &&
+		(c.order == 0 || c.order >= j.facts.of(wholePartition, truncateOrder).offset)
+}
+
+// setBack reports whether an older change or its tombstone has passed since the
+// original. Those pass as new if the original was judged by its id alone.
+func (j *judge) setBack(c *change, last, original sighting) bool {
+	f := &j.facts
+	if last.after(original) && last == f.of(c.key, lastTombstone) {
+		// A tombstone stands where its delete does.
+		if deleted := f.get(c.deletion); deleted.found && original.after(deleted) {
+			return true
+		}
+		last = f.of(c.key, lastDelete)
+	}
+	if !last.after(original) {
+		return false
+	}
+	order := f.of(c.key, lastOrder)
+	return order.found && c.order > order.offset
+}
+
+// tombstone judges a record that has no position by the delete before it.
+func (j *judge) tombstone(c *change) verdict {
+	f := &j.facts
+	previous := j.trail.last(func(t trace) bool { return t.Key == c.key.Lo })
+	deleted, original := f.get(previous.ID), f.get(c.id)
+	switch {
+	case !previous.MayDelete || !deleted.found:
+	case original.after(deleted):
+		if !j.undone(c.key, deleted) {
+			return verdict{original: original}
+		}
+	case f.of(c.key, lastRecord).after(deleted) || f.get(c.deletion).after(deleted):
+		// The key has moved on, so this is the replay of a tombstone that was never seen.
+	case deleted == f.of(c.key, lastDoubt):
+		return inDoubt(pipeline.AfterDoubt)
+	default:
+		return verdict{}
+	}
+	return inDoubt(pipeline.LoneTombstone)
+}

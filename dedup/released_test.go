@@ -1,0 +1,55 @@
+package dedup
+
+import (
+	"bytes"
+
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// releasedStage judges as release 9443e2e did, which had no changelog rules.
+// TestTheModelOfTheReleaseIsTrue compares it with what that release wrote.
+type releasedStage struct {
+	ids   field.Identifier
+	store *store.Store
+	id    field.ID
+}
+
+func (s *releasedStage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+	mark.Changes = ""
+	for i := range in.Records {
+		record := &in.Records[i]
+		now, found := judgedAt(record.TimestampMs, mark.Clock, in.WallMs), make([]store.Entry, 2)
+		if s.ids.Identify(record, &s.id) == nil {
+			if err := s.store.Lookup([]store.Digest{store.Sum(s.id.Bytes), store.Sum(s.id.Deletion)}, found); err != nil {
+				return err
+			}
+			live := func(e store.Entry) bool {
+				return e.Offset != store.NotFound && e.Clock > mark.HorizonAt(record.Offset, now)
+			}
+			if live(found[0]) && (s.id.Role != field.Tombstone || live(found[1]) && found[1].Offset < found[0].Offset) {
+				continue
+			}
+		}
+		mark.Tick(now)
+		out.Emit(record, now, nil)
+		if err := s.Remember(record, &offsets.Provenance{Offset: record.Offset, Clock: now}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *releasedStage) Remember(record *stream.Record, header *offsets.Provenance) error {
+	if !bytes.HasPrefix(header.Note, duplicateNote) && s.ids.Identify(record, &s.id) == nil {
+		s.store.Add(store.Entry{Digest: store.Sum(s.id.Bytes), Offset: header.Offset, Clock: header.Clock})
+		if s.id.Role == field.Delete {
+			s.store.Add(store.Entry{Digest: store.Sum(s.id.Deletion), Offset: header.Offset, Clock: header.Clock})
+		}
+	}
+	return nil
+}
