@@ -7,35 +7,20 @@ import (
 	"hash/crc32"
 
 	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
 )
 
 // change is what the changelog rules need to know of a record.
 type change struct {
-	// noID says why the record has no usable id. Then only key counts.
-	noID error
-	role field.Role
+	pipeline.Change
 	// key is wholePartition for a record that has none.
 	key subject
-	// id is equal for a record and its repeats.
-	id store.Digest
-	// ruleID is the id under a rule of the user's own, which may be shared by
-	// several changes. deletion is the preset's field.ID.Deletion. Each may be zero.
-	ruleID, deletion store.Digest
-
-	// place stands for the key and its position in the log, or is zero.
-	place store.Digest
-	// spot and run are checksums of the position alone, and of field.Position.Run.
-	// Two that are equal by chance can only make a record pass.
-	spot, run uint32
-	order     int64
-	// twins says that another change may have the same id.
-	twins bool
-	// opaque says that the value is no change event, so it may be a delete.
-	opaque bool
-	// positionless says that a later change to the same value has the same id.
-	positionless bool
+	// Each of these may be zero. ruleID is the id under a rule of the user's own, which
+	// several changes may share. deletion is the preset's field.ID.Deletion, and
+	// place stands for the key and its position in the log.
+	ruleID, deletion, place store.Digest
 }
 
 func (c *change) keyed() bool { return c.key != wholePartition }
@@ -75,6 +60,15 @@ func newChangeRule(rule Rule, ids field.Identifier) (r *changeRule, err error) {
 	return r, err
 }
 
+// reader implements pipeline.Definition.Changes.
+func (r *changeRule) reader() func(*stream.Record) (pipeline.Change, error) {
+	reader := changeReader{changeRule: r}
+	return func(record *stream.Record) (pipeline.Change, error) {
+		c, err := reader.read(record)
+		return c.Change, err
+	}
+}
+
 // changeReader is a changeRule with the buffers of one goroutine.
 type changeReader struct {
 	*changeRule
@@ -85,13 +79,13 @@ type changeReader struct {
 // read fails only if the record's id cannot be told just now.
 func (r *changeReader) read(record *stream.Record) (c change, err error) {
 	c.key = r.keyOf(record)
-	switch c.noID = r.ids.Identify(record, &r.id); {
-	case c.noID != nil && !field.IsUnusable(c.noID):
-		return c, c.noID
+	switch c.NoID = r.ids.Identify(record, &r.id); {
+	case c.NoID != nil && !field.IsUnusable(c.NoID):
+		return c, c.NoID
 	case r.events != nil:
 		err = r.readOwn(record, &c)
-	case c.noID == nil:
-		c.id = store.Sum(r.id.Bytes)
+	case c.NoID == nil:
+		c.ID = store.Sum(r.id.Bytes)
 		r.locate(&c, record, r.id.Role, r.id.Position)
 		if c.keyed() {
 			c.deletion = store.Sum(r.id.Deletion)
@@ -108,14 +102,14 @@ func (r *changeReader) keyOf(record *stream.Record) subject {
 }
 
 func (r *changeReader) locate(c *change, record *stream.Record, role field.Role, position field.Position) {
-	if c.role = role; role == field.Tombstone {
+	if c.Role = role; role == field.Tombstone {
 		return
 	}
-	if c.order = position.Order; len(position.Place) == 0 {
+	if c.Order = position.Order; len(position.Place) == 0 {
 		return
 	}
-	c.spot, c.run = crc32.ChecksumIEEE(position.Place)|1, crc32.ChecksumIEEE(position.Run)
-	c.twins = position.Twins
+	c.Spot, c.Run = crc32.ChecksumIEEE(position.Place)|1, crc32.ChecksumIEEE(position.Run)
+	c.Twins = position.Twins
 	if c.keyed() {
 		c.place = r.sum("place", record.Key, position.Place)
 	}
@@ -124,7 +118,7 @@ func (r *changeReader) locate(c *change, record *stream.Record, role field.Role,
 // readOwn completes a change under a rule of the user's own. That rule's id may
 // name a row or a whole transaction, so a repeat must match in key and content too.
 func (r *changeReader) readOwn(record *stream.Record, c *change) error {
-	if c.noID == nil {
+	if c.NoID == nil {
 		c.ruleID = store.Sum(r.id.Bytes)
 	}
 	err := r.events.Identify(record, &r.event)
@@ -135,22 +129,22 @@ func (r *changeReader) readOwn(record *stream.Record, c *change) error {
 	isEvent := err == nil && r.event.Role != field.Tombstone
 	isNull := isTombstone(record) || err == nil && !isEvent && len(record.Value) > 0
 	switch {
-	case isNull && (c.noID != nil || !r.coverage.Position):
-		c.noID, c.role, c.id = nil, field.Tombstone, r.sum("tombstone", record.Key)
-	case c.noID != nil:
+	case isNull && (c.NoID != nil || !r.coverage.Position):
+		c.NoID, c.Role, c.ID = nil, field.Tombstone, r.sum("tombstone", record.Key)
+	case c.NoID != nil:
 	case isEvent:
-		c.id = r.sum("event", r.id.Bytes, r.event.Bytes)
+		c.ID = r.sum("event", r.id.Bytes, r.event.Bytes)
 		r.locate(c, record, r.event.Role, r.event.Position)
 	default:
 		role, content, isEnvelope := r.open(record)
 		if r.coverage.Value {
 			content = nil
 		}
-		c.id, c.opaque, c.positionless = r.sum("change", record.Key, r.id.Bytes, content), !isEnvelope, !r.coverage.Position
+		c.ID, c.Opaque, c.Positionless = r.sum("change", record.Key, r.id.Bytes, content), !isEnvelope, !r.coverage.Position
 		if isNull {
-			c.id = r.sum("null", record.Key, r.id.Bytes)
+			c.ID = r.sum("null", record.Key, r.id.Bytes)
 		}
-		if !c.positionless {
+		if !c.Positionless {
 			// Nothing keeps a table with no key from holding equal rows.
 			r.locate(c, record, role, field.Position{Place: r.id.Bytes, Twins: isEnvelope && !c.keyed() && role != field.Truncate})
 		}

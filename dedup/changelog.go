@@ -81,11 +81,11 @@ func (s *changelog) lookUp(records []stream.Record) error {
 }
 
 func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.Stop {
-	if c.noID != nil {
+	if c.NoID != nil {
 		return s.takeWithoutID(step, record, c)
 	}
 	if c.keyed() {
-		step.out.Saw(c.id, record.Offset)
+		step.out.Saw(c.ID, record.Offset)
 	}
 	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
 	s.facts.horizon = step.mark.HorizonAt(record.Offset, now)
@@ -114,7 +114,7 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 
 func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) *offsets.Stop {
 	sent := step.out.Counts.Out
-	stop := s.withoutID(step, record, c.noID, pipeline.DoubtNote+pipeline.NoID.String())
+	stop := s.withoutID(step, record, c.NoID, pipeline.DoubtNote+pipeline.NoID.String())
 	if step.out.Counts.Out > sent {
 		s.passed(c, true, record.Offset, step.mark.Clock)
 		step.out.Counts.Doubts[pipeline.NoID]++
@@ -126,10 +126,10 @@ func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) 
 // can take the partition over.
 func (s *changelog) known(c *change, offset, clock int64) {
 	if s.reader.events == nil {
-		s.facts.set(c.id, offset, clock)
+		s.facts.set(c.ID, offset, clock)
 	}
 	s.facts.set(c.ruleID, offset, clock)
-	if c.role == field.Delete {
+	if c.Role == field.Delete {
 		s.facts.set(c.deletion, offset, clock)
 	}
 }
@@ -138,17 +138,17 @@ func (s *changelog) known(c *change, offset, clock int64) {
 func (s *changelog) passed(c *change, doubted bool, offset, clock int64) {
 	set := func(about subject, which fact, value int64) { s.facts.set(about.entry(which), value, clock) }
 	if s.known(c, offset, clock); s.reader.events != nil {
-		s.facts.set(c.id, offset, clock)
+		s.facts.set(c.ID, offset, clock)
 	}
 	if c.ruleID != (store.Digest{}) {
 		set(subject(c.ruleID), judged, offset)
 	}
 	s.facts.set(c.place, offset, clock)
 	set(c.key, lastRecord, offset)
-	if c.order > 0 && c.keyed() {
-		set(c.key, lastOrder, c.order)
+	if c.Order > 0 && c.keyed() {
+		set(c.key, lastOrder, c.Order)
 	}
-	switch c.role {
+	switch c.Role {
 	case field.Plain:
 	case field.Delete:
 		set(c.key, lastDelete, offset)
@@ -156,14 +156,14 @@ func (s *changelog) passed(c *change, doubted bool, offset, clock int64) {
 		set(c.key, lastTombstone, offset)
 	case field.Truncate:
 		set(wholePartition, lastTruncate, offset)
-		set(wholePartition, truncateOrder, c.order)
+		set(wholePartition, truncateOrder, c.Order)
 	}
 	if doubted {
 		set(c.key, lastDoubt, offset)
 		set(wholePartition, anyDoubt, offset)
 		set(wholePartition, headOrder, 0)
-	} else if c.order > 0 {
-		set(wholePartition, headOrder, c.order)
+	} else if c.Order > 0 {
+		set(wholePartition, headOrder, c.Order)
 	}
 }
 
@@ -180,8 +180,8 @@ func (s *changelog) Remember(record *stream.Record, header *offsets.Provenance) 
 		return nil
 	}
 	if !bytes.HasPrefix(header.Note, unknownSchemaNote) {
-		if c, err = s.reader.read(record); err != nil || errors.Is(c.noID, field.ErrUnknownSchema) {
-			return cannotRemember(record, cmp.Or(err, c.noID))
+		if c, err = s.reader.read(record); err != nil || errors.Is(c.NoID, field.ErrUnknownSchema) {
+			return cannotRemember(record, cmp.Or(err, c.NoID))
 		}
 	}
 	if doubted := bytes.Contains(header.Note, doubtNote); doubted || bytes.HasPrefix(header.Note, changeNote) {

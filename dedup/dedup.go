@@ -70,9 +70,12 @@ func New(rule Rule, options Options) stream.Stage {
 	if err == nil {
 		definition.Rule = ids.String()
 	}
-	if definition.Err == nil && definition.Changelog {
-		var changes *changeRule
-		changes, definition.Err = newChangeRule(rule, ids)
+	if definition.Err != nil {
+		return pipeline.Seal(definition)
+	}
+	changes, err := newChangeRule(rule, ids)
+	definition.Changes, definition.Err = changes.reader, err
+	if definition.Changelog {
 		definition.New = func(known *store.Store) pipeline.Stage { return newChangelog(changes, options, known) }
 		definition.Survey = changes.survey
 	}

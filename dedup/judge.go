@@ -28,12 +28,12 @@ func inDoubt(reason pipeline.Doubt) verdict { return verdict{doubted: true, reas
 
 // appendNeeded adds the digests that decide reads for a new change.
 func appendNeeded(digests []store.Digest, c *change) []store.Digest {
-	for _, digest := range [...]store.Digest{c.id, c.place, c.ruleID} {
+	for _, digest := range [...]store.Digest{c.ID, c.place, c.ruleID} {
 		if digest != (store.Digest{}) {
 			digests = append(digests, digest)
 		}
 	}
-	if c.order > 0 {
+	if c.Order > 0 {
 		digests = append(digests, c.key.entry(lastOrder))
 	}
 	return digests
@@ -42,18 +42,18 @@ func appendNeeded(digests []store.Digest, c *change) []store.Digest {
 // decide judges a change that has an id. stale says that its timestamp is too old
 // for its original to be remembered.
 func (j *judge) decide(c *change, stale bool) verdict {
-	if c.role == field.Tombstone {
+	if c.Role == field.Tombstone {
 		return j.tombstone(c)
 	}
-	if original := j.facts.get(c.id); original.found {
+	if original := j.facts.get(c.ID); original.found {
 		return j.repeat(c, original)
 	}
 	switch f := &j.facts; {
 	case f.get(c.place).found || j.passedUnjudged(c):
 		return inDoubt(pipeline.SharedPosition)
-	case c.order > 0 && c.order < f.of(c.key, lastOrder).offset:
+	case c.Order > 0 && c.Order < f.of(c.key, lastOrder).offset:
 		return inDoubt(pipeline.OutOfOrder)
-	case c.order > 0 && c.order < f.of(wholePartition, truncateOrder).offset:
+	case c.Order > 0 && c.Order < f.of(wholePartition, truncateOrder).offset:
 		return inDoubt(pipeline.OutOfOrder)
 	case stale:
 		return inDoubt(pipeline.TooOld)
@@ -65,15 +65,15 @@ func (j *judge) decide(c *change, stale bool) verdict {
 // rules, which leaves its key and its content unknown.
 func (j *judge) passedUnjudged(c *change) bool {
 	passed := j.facts.get(c.ruleID)
-	return passed.found && !c.positionless && passed.after(j.facts.of(subject(c.ruleID), judged))
+	return passed.found && !c.Positionless && passed.after(j.facts.of(subject(c.ruleID), judged))
 }
 
 func (j *judge) repeat(c *change, original sighting) verdict {
 	last := j.facts.of(c.key, lastRecord)
 	switch {
-	case c.positionless && last != original:
+	case c.Positionless && last != original:
 		return inDoubt(pipeline.NoPosition)
-	case c.opaque && last.found && last == j.facts.of(c.key, lastTombstone):
+	case c.Opaque && last.found && last == j.facts.of(c.key, lastTombstone):
 		// The row may be inserted again, or the tombstone may have been a replay.
 		return inDoubt(pipeline.NoPosition)
 	case j.undone(c.key, original) || j.truncated(c, original) || j.setBack(c, last, original):
@@ -89,11 +89,11 @@ func (j *judge) repeat(c *change, original sighting) verdict {
 // position has come twice in that stretch.
 func (j *judge) mayBeTwin(c *change, original sighting) bool {
 	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 })
-	if !c.twins || previous.Spot != c.spot || previous.Run != c.run {
+	if !c.Twins || previous.Spot != c.Spot || previous.Run != c.Run {
 		return false
 	}
 	// Every row at this position had come before the log went on.
-	if head := j.facts.of(wholePartition, headOrder); c.order > 0 && head.offset > c.order && head.clock >= original.clock {
+	if head := j.facts.of(wholePartition, headOrder); c.Order > 0 && head.offset > c.Order && head.clock >= original.clock {
 		return false
 	}
 	reached := j.facts.get(previous.ID)
@@ -108,7 +108,7 @@ func (j *judge) placeMovedOn(c *change, original sighting) bool {
 		return false
 	}
 	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 && t.Key == c.key.Lo })
-	return j.facts.get(c.place).after(original) || previous.Spot == c.spot && j.facts.get(previous.ID).after(original)
+	return j.facts.get(c.place).after(original) || previous.Spot == c.Spot && j.facts.get(previous.ID).after(original)
 }
 
 // undone reports whether a record that passed after the original may have set its
@@ -136,7 +136,7 @@ func (j *judge) undone(key subject, original sighting) bool {
 // the log. A replayed truncate can land on a partition that has not seen it.
 func (j *judge) truncated(c *change, original sighting) bool {
 	return j.facts.of(wholePartition, lastTruncate).after(original) &&
-		(c.order == 0 || c.order >= j.facts.of(wholePartition, truncateOrder).offset)
+		(c.Order == 0 || c.Order >= j.facts.of(wholePartition, truncateOrder).offset)
 }
 
 // setBack reports whether an older change or its tombstone has passed since the
@@ -154,14 +154,14 @@ func (j *judge) setBack(c *change, last, original sighting) bool {
 		return false
 	}
 	order := f.of(c.key, lastOrder)
-	return order.found && c.order > order.offset
+	return order.found && c.Order > order.offset
 }
 
 // tombstone judges a record that has no position by the delete before it.
 func (j *judge) tombstone(c *change) verdict {
 	f := &j.facts
 	previous := j.trail.last(func(t trace) bool { return t.Key == c.key.Lo })
-	deleted, original := f.get(previous.ID), f.get(c.id)
+	deleted, original := f.get(previous.ID), f.get(c.ID)
 	switch {
 	case !previous.MayDelete || !deleted.found:
 	case original.after(deleted):

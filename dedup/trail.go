@@ -58,7 +58,7 @@ func (t *trail) add(c *change) {
 	if len(t.records) == trailRecords {
 		t.records = slices.Delete(t.records, 0, 1)
 	}
-	t.records = append(t.records, trace{c.id, c.key.Lo, c.spot, c.run, c.role == field.Delete || c.opaque})
+	t.records = append(t.records, trace{c.ID, c.key.Lo, c.Spot, c.Run, c.Role == field.Delete || c.Opaque})
 	t.next++
 }
 

@@ -47,6 +47,10 @@ type Definition struct {
 	New func(*store.Store) Stage
 	// IDs takes the ids from records. It is nil for a stage that drops no duplicates.
 	IDs field.Identifier
+	// Changes returns a reader, for one goroutine, of what records are under the
+	// changelog rules. It is set with IDs, whether or not those rules are in force.
+	// The reader fails only if a record's id cannot be told just now.
+	Changes func() func(*stream.Record) (Change, error)
 	// Digest returns what the store holds for an id that a person has typed,
 	// given as one text for each of its parts.
 	Digest func(parts []string) (store.Digest, error)
