@@ -110,7 +110,7 @@ func TestLateHeirLeavesThePartitionToItsNewOwner(t *testing.T) {
 
 		// Now that it has, the next heir does not even begin.
 		heir.Kill()
-		last := p.Start().WaitLog("msg=starting")
+		last := p.Start().WaitLog("msg=connected")
 		p.Send("B C")
 		p.Expect("A - B - C")
 		last.Stop().ExpectLines(0, "taking partitions")

@@ -21,7 +21,7 @@ var errNotASetting = errors.New("a setting is not KEY=VALUE; write it as in secu
 
 // readConnection returns the brokers and librdkafka's settings. --brokers and
 // -X beat the properties file.
-func readConnection(v *values, log *slog.Logger) (brokers string, settings map[string]string) {
+func readConnection(v *values) (brokers string, settings map[string]string) {
 	settings = map[string]string{}
 	var ignored []string
 	for _, property := range parsed(v, propertiesOption, readProperties) {
@@ -36,11 +36,17 @@ func readConnection(v *values, log *slog.Logger) (brokers string, settings map[s
 		}
 	}
 	if len(ignored) > 0 {
-		log.Info("ignoring settings that are meant for other clients", "file", v.text(propertiesOption), "settings", strings.Join(ignored, ","))
+		v.remark(slog.LevelInfo, "ignoring settings that are meant for other clients",
+			slog.String("file", v.text(propertiesOption)), slog.String("settings", strings.Join(ignored, ",")))
 	}
+	given := map[string]string{}
 	for _, text := range v.StringSlice(settingsOption) {
 		property, err := parseSetting(text)
 		v.fail(settingsOption, err)
+		if earlier, again := given[property.Name]; again && earlier != property.Value {
+			v.remark(slog.LevelWarn, repeatRemark, slog.String("flag", dashed(settingsOption)+" "+property.Name))
+		}
+		given[property.Name] = property.Value
 		settings[property.Name] = expanded(v, settingsOption, property.Name, property.Value)
 	}
 	return cmp.Or(v.text("brokers"), brokers), settings

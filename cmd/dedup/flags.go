@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -25,6 +26,9 @@ type option struct {
 	usage string
 	// origin is where the value came from, if not from the command line.
 	origin string
+	// given are its values on the command line. layered says that those have been read.
+	given   []string
+	layered bool
 }
 
 // list embeds the library's own type, which alone can be told not to split
@@ -62,16 +66,22 @@ func (o *option) variable() string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
 }
 
+// placeholder stands for the option's value in --help, and so says what kind it is.
+func (o *option) placeholder() string {
+	if parts := strings.Split(o.usage, "`"); len(parts) > 2 {
+		return parts[1]
+	}
+	return "VALUE"
+}
+
 // IsVisible implements cli.VisibleFlag.
 func (o *option) IsVisible() bool { return true }
 
 // String is the option's line in --help: its form, a tab and its meaning.
 func (o *option) String() string {
 	form, meaning := dashed(o.name), strings.ReplaceAll(o.usage, "`", "")
-	if parts := strings.Split(o.usage, "`"); o.kind != switchOption && len(parts) > 2 {
-		form += " " + parts[1]
-	} else if o.kind != switchOption {
-		form += " VALUE"
+	if o.kind != switchOption {
+		form += " " + o.placeholder()
 	}
 	if o.fallback != "" {
 		meaning += " (default: " + o.fallback + ")"
@@ -107,6 +117,8 @@ func optionsInForce(c *cli.Context) map[string]*option {
 type values struct {
 	*cli.Context
 	err error
+	// remarks are for the log.
+	remarks []slog.Record
 }
 
 // text returns a flag's value without the space around it.

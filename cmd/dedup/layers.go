@@ -33,6 +33,7 @@ func applyLayers(c *cli.Context) error {
 	options := optionsInForce(c)
 	names := slices.Sorted(maps.Keys(options))
 	for _, name := range names {
+		options[name].layered = true
 		if err := options[name].applyVariable(c); err != nil {
 			return usagef("%s: %w", options[name].variable(), err)
 		}

@@ -22,8 +22,7 @@ func parseLogLevel(text string) (slog.Level, error) {
 	return level, nil
 }
 
-// readLog returns the log that the flags describe, and opens it with what is
-// odd about the environment.
+// readLog returns the log that the flags describe.
 func readLog(v *values) *slog.Logger {
 	level := parsed(v, "log-level", parseLogLevel)
 	log := slog.New(slog.NewTextHandler(v.App.ErrWriter, &slog.HandlerOptions{Level: level}))
@@ -33,9 +32,6 @@ func readLog(v *values) *slog.Logger {
 		log = jsonLog(v.App.ErrWriter, level)
 	default:
 		v.fail("log-format", fmt.Errorf("%q is not a format; use text or json", format))
-	}
-	for variable, meant := range misspeltVariables(v.App) {
-		log.Warn("ignoring an unknown variable", "variable", variable, "nearest", meant)
 	}
 	return log
 }

@@ -47,9 +47,12 @@ type description struct {
 	complete service.Config
 }
 
+// readPipeline logs its remarks on the flags, unless the command is about to run
+// the pipeline, whose log begins with what it runs.
 func readPipeline(v *values, stage stream.Stage) (description, error) {
 	log := readLog(v)
-	brokers, settings := readConnection(v, log)
+	v.remarkOnSlips()
+	brokers, settings := readConnection(v)
 	start := parsed(v, "start-from", func(text string) (pipeline.Start, error) { return parseStart(text, time.Now()) })
 	d := description{stage: stage, config: worker.Config{
 		Brokers:        brokers,
@@ -72,11 +75,15 @@ func readPipeline(v *values, stage stream.Stage) (description, error) {
 		Listen:         v.text("listen"),
 		Log:            log,
 	}}
-	if v.err != nil {
-		return d, v.err
-	}
 	d.complete = service.Options(d.config).With(stage)
 	d.complete.Start.Relative = start.Relative
-	err := d.complete.Complete()
+	d.complete.Remarks, d.complete.AmbiguousWindow = v.remarks, v.ambiguousWindow(&d.complete)
+	err := v.err
+	if err == nil {
+		err = d.complete.Complete()
+	}
+	if err != nil || v.Command.Name != d.complete.Kind {
+		d.complete.LogRemarks(v.Context.Context)
+	}
 	return d, err
 }

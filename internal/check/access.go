@@ -11,6 +11,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/repartition"
 	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/offsets"
 )
 
 // CheckConnection adds how the attempt to describe the input has ended, and
@@ -101,8 +102,9 @@ func (r *Report) checkGrowth(ctx context.Context, i *Inspector, partitions int32
 	r.tried("partitions", askAgain, err)
 	for _, committed := range commits {
 		if mark, err := resume.ParseMark(committed.Metadata); err == nil && !mark.Reset && mark.Partitions < partitions {
-			r.add(Fault, "partitions", "dedup resolve shows what going on would give up",
-				"topic %s has grown from %d to %d partitions, so ids have moved and the pipeline would stop", i.Spec.Input, mark.Partitions, partitions)
+			r.addStop(offsets.PartitionsChanged, "partitions", "dedup resolve shows what going on would give up",
+				"topic %s has grown from %d to %d partitions, so ids have moved and the pipeline would stop with %s",
+				i.Spec.Input, mark.Partitions, partitions, offsets.PartitionsChanged)
 			return
 		}
 	}

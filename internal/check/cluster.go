@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"example.com/kafka-dedup/internal/cluster"
 )
@@ -14,21 +15,30 @@ type facts struct {
 	brokers int64
 	// broker is one broker's settings, or nil if the user may not read them.
 	broker cluster.Config
+	// noTopicIDs says that the brokers give every topic the id zero.
+	noTopicIDs bool
 }
 
 // CheckCluster adds what the settings of the brokers and the topics mean for
-// the pipeline. It passes over a topic whose settings the user may not read.
-func (r *Report) CheckCluster(ctx context.Context, i *Inspector) {
+// the pipeline. It passes over a topic whose settings the user may not read, and
+// reports whether the brokers have answered.
+func (r *Report) CheckCluster(ctx context.Context, i *Inspector) (answered bool) {
 	f := facts{Inspector: i}
 	var err error
 	if f.topics, err = i.inspectWithSettings(ctx); err == nil {
 		f.brokers, f.broker, err = i.Client.Brokers(ctx)
 	}
+	var described cluster.Topic
+	if err == nil && f.topics.first(input).Partitions > 0 {
+		described, err = i.Client.Topic(ctx, i.Spec.Input)
+		f.noTopicIDs = strings.Trim(described.ID, "A") == "" // That is zero, in base64.
+	}
 	if err != nil {
 		r.add(Fault, "topics", askAgain, "the topics' settings could not be checked: %v", err)
-		return
+		return false
 	}
 	r.judge(f)
+	return true
 }
 
 func (r *Report) judge(f facts) {
@@ -36,6 +46,10 @@ func (r *Report) judge(f facts) {
 	r.checkPartitions(f)
 	r.checkReplication(f)
 	r.checkElections(f)
+	if f.noTopicIDs {
+		r.add(Warning, "topic-ids", "before you recreate one of the pipeline's topics, stop the pipeline; afterwards run `dedup reset`",
+			"the brokers report no topic ids, so a topic that is deleted and created again is noticed only in part, and its first records could be skipped")
+	}
 	if in, out := f.topics.first(input), f.topics.first(output); in.config != nil && (out.config != nil || out.Missing) {
 		r.checkVersion(in.config)
 		r.checkCompaction(f)

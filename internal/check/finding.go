@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+
+	"example.com/kafka-dedup/offsets"
 )
 
 // Level says how much a finding matters.
@@ -28,6 +30,8 @@ type Finding struct {
 	Found   string `json:"found"`
 	// Fix is what to do about it, if anything.
 	Fix string `json:"fix,omitempty"`
+	// Cause is that of the stop which the fault leads to, if it leads to one.
+	Cause offsets.Cause `json:"cause,omitempty"`
 	// usual marks a warning that every development cluster gets.
 	usual bool
 }
@@ -43,6 +47,24 @@ type Report struct {
 
 func (r *Report) add(level Level, subject, fix, format string, arguments ...any) {
 	r.Findings = append(r.Findings, Finding{Level: level, Subject: subject, Found: fmt.Sprintf(format, arguments...), Fix: fix})
+}
+
+// addStop adds a fault that would stop partitions.
+func (r *Report) addStop(cause offsets.Cause, subject, fix, format string, arguments ...any) {
+	r.add(Fault, subject, fix, format, arguments...)
+	r.Findings[len(r.Findings)-1].Cause = cause
+}
+
+// Unchecked adds that an error has kept a subject from being checked, unless
+// a fault that has been found may well be its cause.
+func (r *Report) Unchecked(subject string, err error) {
+	if r.Faults() == 0 {
+		r.add(Fault, subject, askAgain, "it could not be checked: %v", err)
+	}
+}
+
+func (r *Report) hasFault(subject string) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Fault && f.Subject == subject })
 }
 
 // otherwise adds that all is well, unless something was found on the subject.

@@ -19,11 +19,15 @@ const (
 	secondsPerDay = 24 * 60 * 60
 )
 
-// CheckIDs adds what a sample of the input says about the id rule.
+// CheckIDs adds what a sample of the input says about the id rule and the timestamps.
 func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 	s, err := takeSample(ctx, sampling)
 	if err != nil {
 		r.add(Fault, "sample", "dedup run would wait here until that is put right", "%v", err)
+		return
+	}
+	if sampling.Spec.IDs == nil {
+		r.checkTimeUnits(s, sampling)
 		return
 	}
 	r.Sample = s
@@ -36,10 +40,26 @@ func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 	}
 	r.add(OK, "sample", "", "the newest %d records of topic %s", s.Records, sampling.Spec.Input)
 	r.checkPresence(s, sampling.StopsAtBadRecord)
-	if s.WithoutID < s.Records {
+	r.checkTimeUnits(s, sampling)
+	r.CheckChangeStream(sampling.Spec, s.counts)
+	if sampling.Spec.Changelog {
+		r.checkDoubts(s.counts)
+	}
+	if s.withID > 0 {
 		r.checkDuplicates(s)
 		r.checkPlacement(s, sampling)
 		r.checkDisk(s, sampling.Spec.WindowMs)
+	}
+}
+
+func (r *Report) checkTimeUnits(s *Sample, sampling Sampling) {
+	if sampling.Repartitions {
+		return // The window runs on the time at which a record is routed.
+	}
+	for unit, example := range s.firstWrong {
+		if example != nil {
+			r.CheckTimeUnit(share(s.wrongTimes[unit], s.Records), example)
+		}
 	}
 }
 
@@ -57,10 +77,12 @@ func (r *Report) checkPresence(s *Sample, stops bool) {
 		reasons[i] = fmt.Sprintf("%s (%d)", reason, s.Reasons[reason])
 	}
 	level, fix := Warning, "such records are never duplicates; --on-bad-record says where they go"
-	if s.WithoutID == s.Records {
-		level, fix = Fault, "hold --id or --preset against that record"
+	if s.withID == 0 && s.keyless < s.WithoutID {
+		level, fix = Fault, "compare --id or --preset with that record"
 	} else if stops {
 		level, fix = Fault, "each would stop its partition; use --on-bad-record pass or dead-letter"
+	} else if s.keyless == s.WithoutID {
+		fix = "they have no key either, which is usual for a table without one; by default they pass, in doubt"
 	}
 	r.add(level, "ids", fix, "%s have no usable id, the first at %v: %s", share(s.WithoutID, s.Records), s.firstBad.Place, strings.Join(reasons, "; "))
 }
@@ -77,6 +99,9 @@ func (r *Report) checkPlacement(s *Sample, sampling Sampling) {
 	switch {
 	case sampling.Repartitions:
 		r.add(OK, "partitioning", "", "--repartition brings equal ids together; %d ids are on several partitions", s.Scattered)
+	case s.Scattered > 0 && sampling.Spec.Changelog:
+		r.add(Warning, "partitioning", "have the producer keep each key on one partition",
+			"%d ids are on several partitions and pass on each, such as %v at %v and %v", s.Scattered, s.firstScattered, s.firstScattered.Place, s.scatteredTo)
 	case s.Scattered > 0:
 		r.add(Fault, "partitioning", "key the records by their id, or add --repartition",
 			"%d ids are on several partitions and would pass on each, such as %v at %v and %v", s.Scattered, s.firstScattered, s.firstScattered.Place, s.scatteredTo)

@@ -50,6 +50,16 @@ type Sample struct {
 	// Reasons counts the records without an id by why they have none.
 	Reasons map[string]int64 `json:"reasons"`
 
+	// counts is what the stage has counted.
+	counts pipeline.Counts
+	// withID and WithoutID leave out the tombstones of a changelog.
+	withID int64
+	// keyless counts the changes of a changelog that have neither a key nor an id.
+	keyless int64
+	// wrongTimes counts the timestamps of each wrong unit, of which firstWrong has the first.
+	wrongTimes [timeUnits]int64
+	firstWrong [timeUnits]*WrongTime
+
 	firstBad, firstScattered *Example
 	scatteredTo              Place
 	stalled                  []int32
@@ -93,11 +103,33 @@ var nowhere = Place{Partition: -1}
 func takeSample(ctx context.Context, sampling Sampling) (*Sample, error) {
 	s := &sampler{Sampling: sampling, Sample: Sample{Examples: []Example{}, Reasons: map[string]int64{}}, homes: map[store.Digest]Place{}}
 	for _, partition := range s.Partitions {
-		if err := s.judge(ctx, partition); err != nil {
+		look := s.judge
+		if s.Spec.IDs == nil {
+			look = s.readTimes
+		}
+		if err := look(ctx, partition); err != nil {
 			return nil, fmt.Errorf("partition %d: %w", partition, err)
 		}
 	}
 	return &s.Sample, nil
+}
+
+// readTimes is judge for a stage that takes no ids.
+func (s *sampler) readTimes(ctx context.Context, partition int32) error {
+	return s.read(ctx, partition, func(records []stream.Record) error {
+		s.noteTimes(partition, records)
+		return nil
+	})
+}
+
+func (s *sampler) noteTimes(partition int32, records []stream.Record) {
+	s.Sample.Records += int64(len(records))
+	for i := range records {
+		unit := UnitOf(records[i].TimestampMs)
+		if s.wrongTimes[unit]++; s.firstWrong[unit] == nil {
+			s.firstWrong[unit] = WrongTimeOf(partition, &records[i])
+		}
+	}
 }
 
 func (s *sampler) judge(ctx context.Context, partition int32) error {
@@ -120,15 +152,18 @@ func (s *sampler) judge(ctx context.Context, partition int32) error {
 			return err
 		}
 		counts.Add(effects.Counts)
+		s.noteTimes(partition, records)
 		for i := range records {
-			if records[i].TimestampMs >= 0 {
+			if records[i].TimestampMs >= 0 && UnitOf(records[i].TimestampMs) == Milliseconds {
 				times = append(times, records[i].TimestampMs)
 			}
 			s.note(Place{partition, records[i].Offset}, &records[i])
+			mark.Input = records[i].Offset + 1
 		}
 		return nil
 	})
-	s.Sample.Records, s.WithoutID, s.Duplicates = s.Sample.Records+counts.In, s.WithoutID+counts.Bad, s.Duplicates+counts.Duplicates
+	s.counts.Add(counts)
+	s.Duplicates = s.counts.Duplicates
 	if counts.In > 0 {
 		s.IDsPerSecond += perSecond(times) * float64(counts.In-counts.Bad-counts.Duplicates) / float64(counts.In)
 	}
@@ -169,17 +204,30 @@ func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream
 
 // note keeps what the stage does not tell: which ids, and where they lie.
 func (s *sampler) note(place Place, record *stream.Record) {
+	if s.Spec.Changelog && record.Value == nil && len(record.Key) > 0 {
+		return // A tombstone is judged by the delete before it, not by an id.
+	}
 	err := s.Spec.IDs.Identify(record, &s.id)
 	if len(s.Examples) < maxExamples {
 		s.Examples = append(s.Examples, *s.example(place, err))
 	}
 	if err != nil {
+		if s.WithoutID++; s.Spec.Changelog && len(record.Key) == 0 {
+			s.keyless++
+		}
 		if s.Reasons[err.Error()]++; s.firstBad == nil {
 			s.firstBad = s.example(place, err)
 		}
 		return
 	}
+	s.withID++
 	digest := store.Sum(s.id.Bytes)
+	if s.Spec.Changelog {
+		if len(record.Key) == 0 {
+			return // It may go to any partition, as a truncate does.
+		}
+		digest = store.Sum(slices.Concat(s.id.Bytes, record.Key)) // Keys may share an id.
+	}
 	switch home, seen := s.homes[digest]; {
 	case !seen:
 		s.homes[digest] = place

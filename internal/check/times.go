@@ -1,7 +1,6 @@
 package check
 
 import (
-	"fmt"
 	"time"
 
 	"example.com/kafka-dedup/stream"
@@ -63,7 +62,7 @@ func (r *Report) CheckTimeUnit(which string, example *WrongTime) {
 	if unit == Seconds {
 		harm = "time passes 1,000 times too slowly, so the window hardly ends, and retention takes such records for decades old"
 	}
-	r.add(Warning, "timestamps", "have the producer set milliseconds since 1970, or set message.timestamp.type=LogAppendTime on the input",
-		"%s have timestamps that look like %v, where Kafka counts milliseconds (%s); %s", which, unit,
-		fmt.Sprintf("%d at %v would be %s", example.Timestamp, example.Place, meant.UTC().Format(time.RFC3339)), harm)
+	r.add(Warning, "time-unit", "have the producer set milliseconds since 1970, or set message.timestamp.type=LogAppendTime on the input",
+		"%s have timestamps that look like %v, not milliseconds (%d at %v would be %s); %s",
+		which, unit, example.Timestamp, example.Place, meant.UTC().Format(time.RFC3339), harm)
 }

@@ -9,6 +9,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/repartition"
 	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/offsets"
 )
 
 // HeaderSlack is room in a destination for the headers that are added.
@@ -47,9 +48,11 @@ func (r *Report) checkCompaction(f facts) {
 		case t.role == side:
 			r.add(Warning, subject, fix, "topic %s is compacted, so it refuses records without a key and keeps only the last of each key", t.name)
 		case t.role != input:
-			r.add(Fault, subject, fix, "topic %s is compacted, so records that the pipeline needs could vanish unseen", t.name)
+			r.addStop(offsets.OutputCompacted, subject, fix, "topic %s is compacted, so records that the pipeline needs could vanish unseen; it would stop with %s",
+				t.name, offsets.OutputCompacted)
 		case f.Spec.Holds():
-			r.add(Fault, subject, fix, "topic %s is compacted, so records could vanish from it unseen while they are held", t.name)
+			r.addStop(offsets.InputCompacted, subject, fix, "topic %s is compacted, so records could vanish from it unseen while they are held; the pipeline would stop with %s",
+				t.name, offsets.InputCompacted)
 		}
 	}
 	r.otherwise(subject, "no topic that must be whole is compacted")

@@ -47,8 +47,12 @@ func ParseSwitch(text string) (bool, error) {
 	return false, errors.New("expected true or false")
 }
 
+// listItem reaches to the next comma that is not in a quoted name, like ["a,b"].
+var listItem = regexp.MustCompile(`(?:\["(?:[^"\\]|\\.)*"\]|[^,])+`)
+
 // SplitList reads a list from a variable: a JSON array, or items between
-// commas or line ends. The paths of a content-except field stay together.
+// commas or line ends. The paths of a content-except field stay together, and
+// so does a quoted name.
 func SplitList(text string) (items []string, err error) {
 	if text = strings.TrimSpace(text); strings.HasPrefix(text, "[") {
 		if json.Unmarshal([]byte(text), &items) != nil {
@@ -58,10 +62,10 @@ func SplitList(text string) (items []string, err error) {
 	}
 	for line := range strings.Lines(text) {
 		inPaths := false
-		for item := range strings.SplitSeq(line, ",") {
+		for _, item := range listItem.FindAllString(line, -1) {
 			switch item = strings.TrimSpace(item); {
 			case item == "":
-			case inPaths && !strings.Contains(item, ":"):
+			case inPaths && (!strings.Contains(item, ":") || strings.HasPrefix(item, `["`)):
 				items[len(items)-1] += "," + item
 			default:
 				items, inPaths = append(items, item), strings.HasPrefix(strings.ToLower(item), "content-except:")

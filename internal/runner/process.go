@@ -14,6 +14,8 @@ import (
 	"example.com/kafka-dedup/internal/partition"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/units"
 )
 
 // Process is a pipeline that is ready to run, or running.
@@ -33,6 +35,10 @@ func Open(ctx context.Context, config service.Config) (*Process, error) {
 	if err := config.Complete(); err != nil {
 		return nil, err
 	}
+	if !config.Routes {
+		announce(&config)
+		config.LogRemarks(ctx)
+	}
 	unlock, err := config.Lock()
 	if err != nil {
 		return nil, err
@@ -42,6 +48,7 @@ func Open(ctx context.Context, config service.Config) (*Process, error) {
 		unlock()
 		return nil, err
 	}
+	ctx = lookout.starting(ctx)
 	router, session, err := openStages(ctx, config)
 	if err != nil {
 		lookout.close()
@@ -59,11 +66,33 @@ func Open(ctx context.Context, config service.Config) (*Process, error) {
 	return p, nil
 }
 
+// announce writes the first line of the log, with what a slip would get wrong.
+func announce(config *service.Config) {
+	window := "none"
+	if config.WindowMs > 0 {
+		window = units.FormatDuration(pipeline.Window(config.WindowMs))
+	}
+	log := config.Log.With("pipeline", config.Name, "input", config.Input, "output", config.Output,
+		"window", window, "rule", config.Rule, "changelog", config.Changelog)
+	if config.Holds() {
+		log = log.With("hold", units.FormatDuration(pipeline.Window(config.HoldMs)))
+	}
+	log.Info("starting")
+}
+
 // prepare waits out an outage: the brokers have just answered, so the address
 // is right.
 func (p *Process) prepare(ctx context.Context) error {
-	for ; ; time.Sleep(200 * time.Millisecond) {
-		err := p.PrepareTopics(ctx)
+	// A router has no window, and the second stage speaks for both.
+	for confirmed := p.Routes; ; time.Sleep(200 * time.Millisecond) {
+		var err error
+		if !confirmed {
+			err = p.ConfirmChanges(ctx)
+			confirmed = err == nil
+		}
+		if err == nil {
+			err = p.PrepareTopics(ctx)
+		}
 		if err == nil && p.ExitAtEnd {
 			p.fleet.ends, err = p.inputEnds(ctx)
 		}
@@ -71,6 +100,7 @@ func (p *Process) prepare(ctx context.Context) error {
 			return cmp.Or(ctx.Err(), err)
 		}
 		p.Log.Warn("waiting for the brokers", "error", err)
+		stall.Of(ctx).Note(stall.Brokers, err.Error())
 	}
 }
 
@@ -97,7 +127,7 @@ func (p *Process) Run(ctx context.Context) error {
 }
 
 func (p *Process) runStage(ctx context.Context) error {
-	p.Log.Info("starting", "pipeline", p.Name, "input", p.Input, "output", p.Output)
+	p.Log.Info("connected", "brokers", p.Brokers, "input", p.Input, "partitions", p.InputPartitions)
 	p.WarnOfShortMemory()
 	defer p.attend(ctx)()
 	defer p.warnOfRisks(ctx)()

@@ -2,27 +2,33 @@ package runner
 
 import (
 	"context"
+	"log/slog"
+	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/sleep"
 )
 
 const (
 	// warningPatience is how long a job that is done waits for its start's warnings.
 	warningPatience = 2 * time.Second
+	// risksEvery is how often the settings of the brokers and topics are read again.
+	risksEvery = time.Minute
 	// startSpan is long enough for a group to hand out its partitions.
 	startSpan = 2 * time.Minute
 )
 
 // warnOfRisks logs what `dedup check` would say of the cluster and the storage,
-// while the workers start. Call finish before the session is closed.
+// while the workers start. From then on it logs what is new about the cluster.
+// Call finish before the session is closed.
 func (p *Process) warnOfRisks(ctx context.Context) (finish func()) {
 	if p.Routes {
 		return func() {} // The second stage speaks for both.
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
+	warned, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
 		var ofCluster, ofStorage check.Report
@@ -34,11 +40,29 @@ func (p *Process) warnOfRisks(ctx context.Context) (finish func()) {
 		if ofStorage.CheckStorage(ctx, inspector); ctx.Err() == nil {
 			ofStorage.Log(p.Log)
 		}
+		close(warned)
+		watchRisks(ctx, p.Log, ofCluster, func(report *check.Report) bool { return report.CheckCluster(ctx, inspector) })
 	}()
 	return func() {
-		defer time.AfterFunc(warningPatience, cancel).Stop()
-		<-done
+		select {
+		case <-warned:
+		case <-time.After(warningPatience):
+		}
 		cancel()
+		<-done
+	}
+}
+
+// watchRisks looks again and again until ctx ends, and logs the findings that
+// the last look did not have. look reports whether the brokers have answered.
+func watchRisks(ctx context.Context, log *slog.Logger, last check.Report, look func(*check.Report) bool) {
+	for sleep.For(ctx, risksEvery) {
+		var now check.Report
+		if look(&now) && ctx.Err() == nil {
+			news := check.Report{Findings: slices.DeleteFunc(slices.Clone(now.Findings), func(f check.Finding) bool { return slices.Contains(last.Findings, f) })}
+			news.Log(log)
+			last = now
+		}
 	}
 }
 

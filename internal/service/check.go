@@ -3,10 +3,12 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/repartition"
 )
 
 // Check says whether a pipeline will work and keep its promise, trying its id
@@ -28,7 +30,10 @@ func Check(ctx context.Context, config Config, sampleRecords int64, stopsAtBadRe
 	if err == nil {
 		report.CheckCluster(ctx, inspector)
 	}
-	if readable && s.IDs != nil {
+	if err == nil && readable {
+		s.checkStart(ctx, report, stopsAtBadRecord)
+	}
+	if readable {
 		report.CheckIDs(ctx, check.Sampling{
 			Cluster: s.Cluster, Spec: &s.Spec, Partitions: s.Chosen(), Records: sampleRecords,
 			StopsAtBadRecord: stopsAtBadRecord, Repartitions: s.Repartition,
@@ -36,6 +41,64 @@ func Check(ctx context.Context, config Config, sampleRecords int64, stopsAtBadRe
 	}
 	report.CheckStorage(ctx, inspector)
 	return report, ctx.Err()
+}
+
+// checkStart adds what a start would make of the pipeline's history. The
+// session is that of the whole pipeline.
+func (s *Session) checkStart(ctx context.Context, report *check.Report, stopsAtBadRecord bool) {
+	sessions, routed := Stages{s}, true
+	if s.Repartition {
+		var err error
+		if sessions, routed, err = s.previewStages(ctx); err != nil {
+			report.Unchecked("stops", err)
+			return
+		}
+		defer sessions.Close()
+	}
+	_, broker, _ := s.Client.Brokers(ctx) // Without the brokers' settings, no limit is known.
+	stages := make([]check.Stage, len(sessions))
+	for i, session := range sessions {
+		stages[i] = check.Stage{
+			Input: session.Input, InputPartitions: session.InputPartitions, Partitions: session.Chosen(),
+			Open: session.readOnly, LastCommits: session.Client.LastCommits,
+			StopsAtBadRecord: stopsAtBadRecord, MaxMarkBytes: broker.Int("offset.metadata.max.bytes", 0),
+		}
+	}
+	last := sessions[len(sessions)-1]
+	if !routed {
+		stages[len(stages)-1].LastCommits = nil
+		report.CheckChanges(&last.Spec, s.AmbiguousWindow, nil)
+	} else if marks, err := last.lastMarks(ctx); err != nil {
+		report.Unchecked("window", err)
+	} else {
+		report.CheckChanges(&last.Spec, s.AmbiguousWindow, marks)
+	}
+	report.CheckStops(ctx, stages)
+}
+
+// previewStages is ConnectStages for a repartitioned pipeline whose intermediate
+// topic may be missing. routed says that it exists.
+func (s *Session) previewStages(ctx context.Context) (stages Stages, routed bool, err error) {
+	if _, err := s.Client.Topic(ctx, repartition.Name(s.Name)); !errors.Is(err, cluster.ErrNoTopic) {
+		stages, err = ConnectStages(ctx, s.Config)
+		return stages, true, err
+	}
+	router, err := connect(ctx, s.FirstStage(), false)
+	if err != nil {
+		return nil, false, err
+	}
+	router.Spec = repartition.Router(s.Spec, s.InputPartitions)
+	// Only a topic that exists can be connected to, so the real input stands in.
+	second := s.SecondStage()
+	intermediate := second.Input
+	second.Input = s.Input
+	receiver, err := connect(ctx, second, false)
+	if err != nil {
+		router.Close()
+		return nil, false, err
+	}
+	receiver.Input = intermediate
+	return Stages{router, receiver}, false, nil
 }
 
 // Inspector describes the whole pipeline, whichever stage the session is for.

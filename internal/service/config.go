@@ -5,6 +5,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,6 +47,11 @@ type Config struct {
 	Listen         string
 	Log            *slog.Logger
 
+	// Remarks are about how the settings were given. A process logs them after its first line.
+	Remarks []slog.Record `json:"-"`
+	// AmbiguousWindow is the window as it was written, if that may have meant months.
+	AmbiguousWindow string
+
 	Repartition bool
 	// Whole is the repartitioned pipeline of which this is a stage, or nil.
 	// Routes says that it is the first.
@@ -75,6 +81,17 @@ func (c *Config) Complete() error {
 		return UsageError{err}
 	}
 	return nil
+}
+
+// LogRemarks writes the Remarks to the log, once.
+func (c *Config) LogRemarks(ctx context.Context) {
+	for _, remark := range c.Remarks {
+		if c.Log.Enabled(ctx, remark.Level) {
+			remark.Time = time.Now()
+			_ = c.Log.Handler().Handle(ctx, remark) // A Logger ignores this error too.
+		}
+	}
+	c.Remarks = nil
 }
 
 func (c *Config) checkNames() error {

@@ -37,7 +37,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	for {
 		term := durationTerm.FindStringSubmatch(rest)
 		if term == nil {
-			return 0, fmt.Errorf("%q is not a duration: write one such as 90s or 1d12h (units: ms, s, m, h, d, w)", text)
+			return 0, fmt.Errorf("%q is not a duration: write one such as 90s or 1d12h (units: ms, s, m, h, d, w; for a month, write 30d)", text)
 		}
 		part, fits := termDuration(term[1], term[2])
 		if !fits || part >= Forever-total {
@@ -49,6 +49,13 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 	}
 }
+
+// leadingM matches a duration that begins with a number of M, unless seconds follow.
+var leadingM = regexp.MustCompile(`^[+-]?[\d.]+\s*M\s*(?:$|(?i:ago)|[\d.]+\s*[wdhWDH])`)
+
+// MayMeanMonths reports whether a duration, such as 1M or 1M15d, has an M that people write for months. ParseDuration
+// reads it as minutes, which 1H30M, 1M30S and 1m plainly are.
+func MayMeanMonths(text string) bool { return leadingM.MatchString(strings.TrimSpace(text)) }
 
 func termDuration(number, unit string) (part time.Duration, fits bool) {
 	scale := time.Duration(1)

@@ -114,3 +114,14 @@ func FuzzPartitions(f *testing.F) {
 		}
 	})
 }
+
+func TestAnMThatMayMeanMonths(t *testing.T) {
+	for text, want := range map[string]bool{
+		"1M": true, " 1.5 M ": true, "+6M": true, "1M15d": true, "-1M": true, "1M ago": true,
+		"1m": false, "1H30M": false, "1M30S": false, "5MS": false, "5Ms": false, "7D": false, "forever": false,
+	} {
+		if MayMeanMonths(text) != want {
+			t.Errorf("%q: want %v", text, want)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// retryBlocked returns the stop of a partition that last stopped at a record,
+// unless the settings as they are now get it past that record.
+func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, last *resume.Mark) error {
+	spec := state.Spec
+	stop := &offsets.Stop{
+		Cause:  last.Blocked,
+		Detail: fmt.Sprintf("it has stopped at the record at input offset %d", last.Input),
+		WayOut: "the log of the process that stopped has the details and the way out; `dedup resolve --dry-run` shows what going on would give up",
+	}
+	var why func(*stream.Record) (string, error)
+	switch last.Blocked {
+	case offsets.BadRecord:
+		if !s.StopsAtBadRecord {
+			return nil
+		}
+		stop.WayOut = "use --on-bad-record pass or dead-letter, or run `dedup resolve` to skip that record"
+		why = func(record *stream.Record) (string, error) { return whyNoID(spec.IDs, record) }
+	case offsets.RecordRefused:
+		if spec.DeadLetters != "" && (spec.Holds() || !s.StopsAtBadRecord) {
+			return nil
+		}
+		stop.WayOut = "change that setting of the output, or give a --dead-letter-topic; or run `dedup resolve` to skip that record"
+		why = func(record *stream.Record) (string, error) {
+			config, err := state.Cluster.Config(ctx, spec.Output)
+			return whyRefused(spec, config, record, state.WallMs()), err
+		}
+	}
+	if why == nil || spec.Holds() {
+		// What a stage that holds records made of this one shows only when it runs.
+		return stop
+	}
+	var reason string
+	err := visitRecord(ctx, state, last.Input, func(record *stream.Record) (err error) {
+		reason, err = why(record)
+		return err
+	})
+	if err != nil || reason == "" {
+		return err
+	}
+	stop.Detail += ": " + reason
+	return stop
+}
+
+// visitRecord does nothing if compaction has removed the record.
+func visitRecord(ctx context.Context, state *recovery.Partition, offset int64, visit func(*stream.Record) error) error {
+	reader, err := state.Cluster.Scan(state.Spec.Input, state.Number, offset)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	return cluster.RangeReader{
+		Visit: func(records []stream.Record, _ int64) error {
+			if len(records) == 0 {
+				return nil
+			}
+			return visit(&records[0])
+		},
+		Stalled:  func(offsets.Range, int64) error { return errUnanswered },
+		Patience: stallAfter,
+	}.Read(ctx, reader, offsets.Range{Start: offset, End: offset + 1})
+}
+
+func whyNoID(ids field.Identifier, record *stream.Record) (string, error) {
+	err := ids.Identify(record, new(field.ID))
+	if field.IsUnusable(err) {
+		return "it has no usable id: " + err.Error(), nil
+	}
+	return "", err
+}
+
+// whyRefused goes by the output's settings, since only writing would tell for
+// certain. It takes the record as it is before compression.
+func whyRefused(spec *pipeline.Spec, output cluster.Config, record *stream.Record, wallMs int64) string {
+	// framing allows for the batch and for the provenance header less its name.
+	const framing, headerFraming = 128, 10
+	size := framing + len(spec.Name) + len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		size += headerFraming + len(header.Name) + len(header.Value)
+	}
+	if limit := output.MaxMessageBytes(); int64(size) > limit {
+		return fmt.Sprintf("it takes about %d bytes before compression, and topic %s has max.message.bytes=%d", size, spec.Output, limit)
+	}
+	if record.TimestampMs < 0 || output["message.timestamp.type"] == "LogAppendTime" {
+		return ""
+	}
+	setting, offMs := "message.timestamp.after.max.ms", record.TimestampMs-wallMs
+	if offMs < 0 {
+		setting, offMs = "message.timestamp.before.max.ms", -offMs
+	}
+	if limit := output.Int(setting, math.MaxInt64); offMs > limit {
+		return fmt.Sprintf("its timestamp is %d, and topic %s has %s=%d", record.TimestampMs, spec.Output, setting, limit)
+	}
+	return ""
+}

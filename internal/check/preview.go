@@ -1,0 +1,76 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/offsets"
+)
+
+const (
+	// stablePatience is far longer than a live worker keeps an offset in a transaction.
+	stablePatience = 3 * time.Second
+	// missingID is the id of a topic that has yet to be created.
+	missingID = "none: the topic is missing"
+)
+
+// preview is the cluster as a worker would find it once it has started, shown
+// without creating a topic or fencing a producer.
+type preview struct {
+	cluster.Cluster
+	stage *Stage
+}
+
+// Topic shows a missing topic as the new one that a start would create.
+func (p preview) Topic(ctx context.Context, name string) (cluster.Topic, error) {
+	topic, err := p.Cluster.Topic(ctx, name)
+	if errors.Is(err, cluster.ErrNoTopic) {
+		return cluster.Topic{ID: missingID, Partitions: p.stage.InputPartitions}, nil
+	}
+	return topic, err
+}
+
+func (p preview) Config(ctx context.Context, topic string) (cluster.Config, error) {
+	config, err := p.Cluster.Config(ctx, topic)
+	if errors.Is(err, cluster.ErrNoTopic) {
+		return cluster.Config{"cleanup.policy": "delete"}, nil
+	}
+	return config, err
+}
+
+// Bounds shows a missing partition as an empty one.
+func (p preview) Bounds(ctx context.Context, name string, partition int32) (offsets.Range, error) {
+	topic, err := p.Topic(ctx, name)
+	if err != nil || topic.ID == missingID || topic.Partitions > 0 && partition >= topic.Partitions {
+		return offsets.Range{}, err
+	}
+	return p.Cluster.Bounds(ctx, name, partition)
+}
+
+// Committed does not wait for the transaction of a process that has died. A
+// worker would abort that, which leaves the last commit.
+func (p preview) Committed(ctx context.Context, partition int32) (resume.Committed, error) {
+	none := resume.Committed{Offset: -1}
+	if p.stage.LastCommits == nil {
+		return none, nil
+	}
+	brief, cancel := context.WithTimeout(ctx, stablePatience)
+	defer cancel()
+	committed, err := p.Cluster.Committed(brief, partition)
+	if err == nil || brief.Err() == nil {
+		return committed, err
+	}
+	commits, err := p.stage.LastCommits(ctx)
+	if committed, ok := commits[partition]; ok {
+		return committed, err
+	}
+	return none, err
+}
+
+// Fence keeps a check from disturbing a worker, whatever recovery comes to ask for.
+func (preview) Fence(context.Context, int32) (cluster.Producer, error) {
+	return nil, errors.New("a check only reads")
+}

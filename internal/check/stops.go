@@ -1,0 +1,159 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/offsets"
+)
+
+const (
+	stopsSubject    = "stops"
+	concurrentPlans = 8
+	// planTries is how often a stop or an error must be met. Beside a live worker,
+	// one look can mix old facts with new, or miss a file that has been merged away.
+	planTries = 3
+	// planPatience ends the questions when no partition has had an answer for so
+	// long. It is more than a silent backup target is waited for.
+	planPatience = 25 * time.Second
+)
+
+// Stage is one stage of a pipeline, as it would start from this state directory.
+type Stage struct {
+	// Input is the topic that it reads, and Partitions are those to look at.
+	Input           string
+	InputPartitions int32
+	Partitions      []int32
+	// Open returns a partition whose disk is only read.
+	Open func(number int32) *recovery.Partition
+	// LastCommits does not wait for open transactions. It is nil for a stage
+	// whose input has yet to be created.
+	LastCommits func(context.Context) (map[int32]resume.Committed, error)
+	// StopsAtBadRecord is the pipeline's setting.
+	StopsAtBadRecord bool
+	// MaxMarkBytes is the brokers' limit on a commit's metadata, or 0 if it is not known.
+	MaxMarkBytes int64
+}
+
+// CheckStops adds each stop that a start would meet, by recovery's own decision.
+// Call it after CheckAccess and CheckCluster, whose faults it does not repeat.
+func (r *Report) CheckStops(ctx context.Context, stages []Stage) {
+	for i := range stages {
+		r.addOutcomes(&stages[i], stages[i].forecast(ctx))
+	}
+	if !r.hasFault("compaction") && !r.hasFault("partitions") && !r.hasFault("permissions") {
+		r.otherwise(stopsSubject, "no partition would stop if it were started from this state directory")
+	}
+}
+
+// errUnanswered is the outcome of a partition that was given up on.
+var errUnanswered = errors.New("no answer")
+
+// forecast returns the outcome of each of the stage's Partitions.
+func (s *Stage) forecast(ctx context.Context) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watchdog := time.AfterFunc(planPatience, cancel)
+	defer watchdog.Stop()
+	outcomes := make([]error, len(s.Partitions))
+	var plans errgroup.Group
+	plans.SetLimit(concurrentPlans)
+	for i, number := range s.Partitions {
+		plans.Go(func() error {
+			outcomes[i] = s.confirmed(ctx, number)
+			watchdog.Reset(planPatience)
+			return nil
+		})
+	}
+	_ = plans.Wait() // The errors are in outcomes.
+	return outcomes
+}
+
+// confirmed returns nil if any try does, and else the last error that was not cut short.
+func (s *Stage) confirmed(ctx context.Context, number int32) error {
+	outcome := errUnanswered
+	for try := 0; try < planTries && sleep.For(ctx, time.Duration(try)*20*time.Millisecond); try++ {
+		if err := s.try(ctx, number); err == nil {
+			return nil
+		} else if ctx.Err() == nil {
+			outcome = err
+		}
+	}
+	return outcome
+}
+
+func (s *Stage) try(ctx context.Context, number int32) error {
+	state := s.Open(number)
+	defer state.Share.Release()
+	defer state.Close()
+	state.Cluster, state.Log = preview{state.Cluster, s}, slog.New(slog.DiscardHandler)
+	plan, err := state.Plan(ctx)
+	if err != nil {
+		return err
+	}
+	if next := (resume.Committed{Offset: plan.Resume.Oldest(), Metadata: plan.Resume.String()}); s.MaxMarkBytes > 0 && int64(len(next.Metadata)) > s.MaxMarkBytes {
+		return next.TooLarge()
+	}
+	if last, noMark := resume.ParseMark(plan.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
+		return s.retryBlocked(ctx, state, last)
+	}
+	return nil
+}
+
+// addOutcomes adds one finding for all partitions that fare alike, with the
+// details of the first.
+func (r *Report) addOutcomes(stage *Stage, outcomes []error) {
+	type group struct {
+		kind       string
+		first      error
+		partitions []int32
+	}
+	var groups []group
+	for i, err := range outcomes {
+		if err == nil {
+			continue
+		}
+		kind := fmt.Sprint(errors.Is(err, errUnanswered), cluster.IsDenied(err))
+		if stop, ok := errors.AsType[*offsets.Stop](err); ok {
+			kind = string(stop.Cause)
+		}
+		at := slices.IndexFunc(groups, func(g group) bool { return g.kind == kind })
+		if at < 0 {
+			at, groups = len(groups), append(groups, group{kind: kind, first: err})
+		}
+		groups[at].partitions = append(groups[at].partitions, stage.Partitions[i])
+	}
+	for _, g := range groups {
+		r.addOutcome(stage.Input, g.partitions, g.first)
+	}
+}
+
+func (r *Report) addOutcome(topic string, partitions []int32, err error) {
+	which, example := fmt.Sprintf("partition %d of %s", partitions[0], topic), ""
+	if len(partitions) > 1 {
+		which, example = fmt.Sprintf("partitions %s of %s", units.FormatPartitions(partitions), topic), fmt.Sprintf("in partition %d, ", partitions[0])
+	}
+	stop, stops := errors.AsType[*offsets.Stop](err)
+	switch {
+	case stops && slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == stop.Cause && f.Subject != stopsSubject }):
+	case stops:
+		r.addStop(stop.Cause, stopsSubject, stop.WayOut, "%s would stop with %s: %s%s", which, stop.Cause, example, stop.Detail)
+	case errors.Is(err, errUnanswered):
+		r.add(Warning, stopsSubject, "check again in a minute; if it lasts, look for a hanging transaction with kafka-transactions.sh find-hanging",
+			"it is not known whether %s would stop: an open transaction or a slow broker held the answer back for %v", which, planPatience)
+	case cluster.IsDenied(err) && r.hasFault("permissions"):
+	default:
+		r.add(Fault, stopsSubject, "dedup run would wait here until that is put right", "%s cannot be recovered: %s%v", which, example, err)
+	}
+}

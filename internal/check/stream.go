@@ -1,0 +1,42 @@
+package check
+
+import (
+	"fmt"
+
+	"example.com/kafka-dedup/internal/pipeline"
+)
+
+// CheckChangeStream adds the signs, among counts, that a pipeline without
+// --changelog is reading one.
+func (r *Report) CheckChangeStream(spec *pipeline.Spec, counts pipeline.Counts) {
+	if spec.Changelog {
+		return
+	}
+	if counts.Tombstones > 0 {
+		r.add(Warning, "tombstones", "if records are updates of their key, add --changelog, with an id that names the change and not just the key",
+			"%s are tombstones that are dropped as duplicates or pass without an id; a sink can then keep a deleted row, or lose a live one",
+			share(counts.Tombstones, counts.In))
+	}
+	if counts.Stale > 0 {
+		r.add(Warning, "old-records", "lengthen --window; if records are updates of their key, add --changelog, or a replay can leave a sink with an old value",
+			"%s pass although they are older than the window of %s, so they may be repeats", share(counts.Stale, counts.In), formatMs(spec.WindowMs))
+	}
+}
+
+// Doubts returns how many records of a changelog passed in doubt.
+func Doubts(counts pipeline.Counts) (total int64) {
+	for _, count := range counts.Doubts {
+		total += count
+	}
+	return total
+}
+
+func (r *Report) checkDoubts(counts pipeline.Counts) {
+	var reasons string
+	for reason, count := range counts.Doubts {
+		if count > 0 {
+			reasons += fmt.Sprintf("; %v (%d)", pipeline.Doubt(reason), count)
+		}
+	}
+	r.add(OK, "doubts", "", "%s pass in doubt%s", share(Doubts(counts), counts.In), reasons)
+}

@@ -1,0 +1,57 @@
+package runner
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"example.com/kafka-dedup/internal/pipeline"
+)
+
+// recentRecords is how many of the latest records make the recent share. It is
+// a count and not a time, so that one bad record on a quiet topic is no alarm.
+const recentRecords = 20
+
+// badShare warns of records without a usable id: at most once a minute, unless
+// they have become most of the recent ones since.
+type badShare struct {
+	// in and bad are the recent records. The older ones of them count for
+	// their average, since totals do not show the order.
+	in, bad float64
+	// seen and told are the totals at the last tick and at the last warning.
+	seen, told pipeline.Counts
+	toldAt     time.Time
+	toldOfMost bool
+}
+
+func (b *badShare) tick(log *slog.Logger, spec *pipeline.Spec, total pipeline.Counts, now time.Time) {
+	if in := float64(total.In - b.seen.In); in > 0 {
+		// Of the older records, only those stay that the new ones leave room for.
+		kept := min(max(recentRecords-in, 0), b.in)
+		b.in, b.bad = kept+in, b.bad*kept/max(b.in, 1)+float64(total.Bad-b.seen.Bad)
+	}
+	b.seen = total
+	most := b.bad > b.in/2
+	if total.Bad == b.told.Bad {
+		b.told = total // The next warning counts from its first bad record.
+		return
+	}
+	if now.Sub(b.toldAt) < summaryEvery && (b.toldOfMost || !most) {
+		return
+	}
+	log = log.With("records", total.Bad-b.told.Bad, "of", total.In-b.told.In, "recent_share", fmt.Sprintf("%.3g%%", 100*b.bad/max(b.in, 1)),
+		"rule", spec.Rule, "reason", total.Reason)
+	b.told, b.toldAt, b.toldOfMost = total, now, most
+	switch {
+	case spec.Holds() && most:
+		log.Error("MOST RECENT RECORDS CANNOT BE USED; check the fields in the rule")
+	case spec.Holds():
+		log.Warn("some records cannot be used")
+	case total.Bad == total.In:
+		log.Error("NO RECORD SO FAR HAS A USABLE ID, so nothing is being deduplicated; check --id")
+	case most:
+		log.Error("MOST RECENT RECORDS HAVE NO USABLE ID, so they are not being deduplicated; check --id, and what the producers send")
+	default:
+		log.Warn("some records have no usable id")
+	}
+}
