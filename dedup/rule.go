@@ -45,19 +45,23 @@ func Fields(fields ...string) Rule {
 }
 
 // CloudEvents returns the rule that takes an event's source and id, in binary
-// or structured mode.
+// or structured mode. Debezium's converter gives many rows one id, so its
+// events are known by their position, key and data.
 func CloudEvents() Rule {
 	return Rule{build: func(*field.Parser) (field.Identifier, error) { return field.CloudEvents{}, nil }}
 }
 
-// Debezium returns the rule for the change events of PostgreSQL and MySQL, in
-// JSON or, with a registry, in Avro. A tombstone is dropped with its delete.
+// Debezium returns the rule for the changes of PostgreSQL, MySQL, MariaDB,
+// SQL Server, Oracle and MongoDB, in JSON or, with a registry, in Avro. It reads
+// whole change events, and rows that were flattened with their position. It
+// implies Options.Changelog.
 func Debezium() Rule {
 	return Rule{build: func(p *field.Parser) (field.Identifier, error) { return p.Debezium(), nil }, changelog: true}
 }
 
 // Func returns a rule that asks id, for which an empty result means that the
-// record has no id. The result may alias the record.
+// record has no id. The result may alias the record. If id panics, the record is
+// a bad one, and the reason gives its offset and the stack.
 //
 // A lost store is rebuilt by calling id on the output, so it must depend on
 // the record's key, value and headers alone. It is called from several
@@ -69,6 +73,24 @@ func Func(name string, id func(stream.Record) []byte) Rule {
 		}
 		return funcRule{name, id}, nil
 	}}
+}
+
+// WithFields returns the rule with more parts to its id, as --id adds them to
+// --preset. A record that lacks one has no id, but a Debezium tombstone needs none.
+func (r Rule) WithFields(fields ...string) Rule {
+	base := r.build
+	if base == nil || len(fields) == 0 {
+		return r
+	}
+	fields = slices.Clone(fields)
+	r.build = func(p *field.Parser) (field.Identifier, error) {
+		ids, err := base(p)
+		if err != nil {
+			return nil, err
+		}
+		return p.Extend(ids, fields)
+	}
+	return r
 }
 
 // WithSchemas returns the rule with a source of schemas. The registry's address
@@ -108,6 +130,11 @@ func (f funcRule) String() string { return "func:" + strconv.Quote(f.name) }
 
 func (f funcRule) Identify(record *stream.Record, id *field.ID) (err error) {
 	id.Reset()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = field.Panicked(cause, "the id function", record.Offset)
+		}
+	}()
 	id.Bytes, err = field.AppendPart(id.Bytes, f.id(*record))
 	return err
 }

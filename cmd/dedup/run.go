@@ -38,7 +38,7 @@ func runFlags() []cli.Flag {
 	return append(append(pipelineFlags(), schemaFlags()...),
 		listFlag("id", "the `FIELD` that holds the id: key, value, header:NAME, content, content-except:PATH,... or a path after "+
 			"json:, avro:, proto:, key-json:, key-avro: or key-proto:; repeat it for a composite id"),
-		textFlag("preset", "", "take the id as the `FORMAT` cloudevents or debezium defines it, instead of --id"),
+		textFlag("preset", "", "take the id as the `FORMAT` cloudevents or debezium defines it; --id adds fields to that"),
 		textFlag("window", units.FormatDuration(dedup.DefaultWindow), "the `TIME` for which an id is remembered, or forever"),
 		switchFlag("changelog", "records are updates of their key, and a null value deletes it; implied by --preset debezium"),
 		switchFlag("repartition", "bring equal ids together first, for an input that is not partitioned by the id"),
@@ -61,12 +61,10 @@ func readRule(v *values) dedup.Rule {
 	case preset == "" && len(fields) == 0:
 		v.fail("id", errors.New("say what makes two records the same, as in --id key, --id json:order.id or --preset debezium"))
 	case preset == "":
-	case len(fields) > 0:
-		v.fail("preset", errors.New("it says what the id is, so leave out either it or --id"))
 	case preset == "cloudevents":
-		return dedup.CloudEvents()
+		return dedup.CloudEvents().WithFields(fields...)
 	case preset == "debezium":
-		return dedup.Debezium()
+		return dedup.Debezium().WithFields(fields...)
 	default:
 		v.fail("preset", fmt.Errorf("%q is not a preset: use cloudevents or debezium", preset))
 	}

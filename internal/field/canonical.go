@@ -14,12 +14,12 @@ const maxPlainObjectBytes = 4096
 // canonicalJSON gives the same bytes for two texts that differ only in
 // spacing, escapes, the order of members and the members that are ignored.
 // Their digests are stored, so the form must not change between releases.
-func canonicalJSON(text []byte, except ignored) ([]byte, error) {
+func canonicalJSON(text []byte, except ignored) (taken, error) {
 	c := canonical{scanner: scanner{text: text}, out: make([]byte, 0, len(text)), members: make([]member, 0, 16)}
 	if err := c.write(except, 0); err != nil {
-		return nil, err
+		return taken{}, err
 	}
-	return c.out, c.end()
+	return taken{c.out, c.nonFinite}, c.end()
 }
 
 type canonical struct {

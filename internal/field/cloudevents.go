@@ -10,6 +10,8 @@ import (
 const (
 	errNotCloudEvent Unusable = "the record is not a CloudEvent: it has no ce_id header, and is not JSON with a specversion"
 	errEventFormat   Unusable = "the CloudEvent is a batch, or structured in another format than JSON"
+	errEventPosition Unusable = "Debezium's converter gives many events this id, and the event has no position that tells them apart"
+	errEventShared   Unusable = "Debezium's converter gives many events this id, and equal changes can share it; use --preset debezium"
 )
 
 // CloudEvents identifies an event by its source and id, alike in the binary
@@ -20,48 +22,109 @@ func (CloudEvents) String() string { return "preset:cloudevents" }
 
 // Identify implements Identifier.
 func (CloudEvents) Identify(record *stream.Record, id *ID) error {
-	source, event, err := readCloudEvent(record)
-	if err == nil && (len(source) == 0 || len(event) == 0) {
-		err = ErrAbsent
-	}
 	id.Reset()
-	id.Bytes = appendParts(id.Bytes, source, event)
+	event, err := readCloudEvent(record)
+	switch {
+	case err != nil:
+		return err
+	case len(event.source) == 0 || len(event.id) == 0:
+		return ErrAbsent
+	case !event.fromDebezium():
+		id.Bytes, id.Widened = appendParts(id.Bytes, event.source, event.id), event.nonFinite
+		return nil
+	}
+	err = event.identifyChange(record, id)
+	if id.Widened = event.nonFinite; !id.Widened {
+		id.Former = appendParts(id.Former[:0], event.source, event.id)
+	}
 	return err
 }
 
-// Typed implements Identifier.
-func (CloudEvents) Typed(parts []string) ([]byte, error) {
+// identifyChange knows an event of Debezium's converter by the change in it. The
+// rules for a changelog may be off, so it gives no id where a position is seen to
+// serve for equal changes. A binlog does not show that.
+func (e *cloudEvent) identifyChange(record *stream.Record, id *ID) error {
+	var c change
+	if err := c.readCloudEvent(record, e); err != nil {
+		return err
+	}
+	log, keyed := logOf(&c), len(record.Key) > 0
+	if err := c.check(log, keyed); errors.Is(err, errFlatPosition) {
+		return errEventPosition
+	} else if err != nil {
+		return err
+	}
+	if !c.is(changeOp, "r") && !c.is(changeOp, "t") && log.sharesPlaces(&c) && (log != &binlog || !keyed) {
+		return errEventShared
+	}
+	id.Bytes = appendParts(id.Bytes, e.source)
+	c.writeID(log, record.Key, id)
+	return nil
+}
+
+// Typed implements Identifier. An event of Debezium's is typed as its key and its JSON.
+func (c CloudEvents) Typed(parts []string) ([]byte, error) {
 	if len(parts) != 2 {
 		return nil, errors.New("the id of a CloudEvent has two parts: its source, then its id")
 	}
-	return appendParts(nil, []byte(parts[0]), []byte(parts[1])), nil
+	if event, err := readCloudEvent(&stream.Record{Value: []byte(parts[1])}); err == nil && event.fromDebezium() {
+		return identifyTyped(c, parts[0], parts[1])
+	}
+	event := cloudEvent{source: []byte(parts[0]), id: []byte(parts[1])}
+	if event.fromDebezium() {
+		return nil, errors.New("many of Debezium's events share that id: give the record's key, then the whole event in JSON")
+	}
+	return appendParts(nil, event.source, event.id), nil
+}
+
+// cloudEvent holds the attributes of an event that bear on its id.
+type cloudEvent struct {
+	source, id, kind, time []byte
+	// structured is the event's JSON, or nil in binary mode.
+	structured []byte
+	nonFinite  bool
 }
 
 // readCloudEvent lets the content type choose the mode, as the binding says. A
 // structured event that was sent without one is known by its specversion.
-func readCloudEvent(record *stream.Record) (source, event []byte, err error) {
+func readCloudEvent(record *stream.Record) (event cloudEvent, err error) {
 	format, structured := bytes.CutPrefix(mediaType(record), []byte("application/cloudevents"))
-	if event := record.Header("ce_id"); !structured && event != nil {
-		return record.Header("ce_source"), event, nil
+	if id := record.Header("ce_id"); !structured && id != nil {
+		return cloudEvent{source: record.Header("ce_source"), id: id, kind: record.Header("ce_type"), time: record.Header("ce_time")}, nil
 	}
 	if len(format) > 0 && structured && string(format) != "+json" {
-		return nil, nil, errEventFormat
+		return event, errEventFormat
 	}
 	if err := checkSize(record.Value); err != nil {
-		return nil, nil, err
+		return event, err
 	}
-	var found [3][]byte
-	err = pickMembers(unwrap(record.Value), []string{"source", "id", "specversion"}, found[:])
-	if !structured && found[2] == nil {
-		return nil, nil, errNotCloudEvent
+	var source, id, version []byte
+	event.structured = unwrap(record.Value)
+	event.nonFinite, err = visitMembers(event.structured, func(name, value []byte) error {
+		switch string(name) {
+		case "source":
+			return setOnce(&source, value)
+		case "id":
+			return setOnce(&id, value)
+		case "specversion":
+			return setOnce(&version, value)
+		case "type":
+			event.kind, _ = jsonText(value) // What is not a scalar counts as absent.
+		case "time":
+			event.time, _ = jsonText(value)
+		}
+		return nil
+	})
+	if !structured && version == nil {
+		return event, errNotCloudEvent
 	}
 	if err == nil {
-		source, err = jsonText(found[0])
+		event.source, err = jsonText(source)
 	}
 	if err == nil {
-		event, err = jsonText(found[1])
+		event.id, err = jsonText(id)
 	}
-	return source, event, err
+	return event, err
 }
 
 // mediaType returns the content type in lower case, without its parameters.

@@ -64,13 +64,13 @@ func contentField(targets []path) Field {
 	if slices.Sort(names); len(names) > 0 {
 		name += "-except:" + strings.Join(slices.Compact(names), ",")
 	}
-	return Field{name: name, fromValue: true, take: func(record *stream.Record) ([]byte, error) {
+	return Field{name: name, fromValue: true, take: func(record *stream.Record) (taken, error) {
 		if err := checkSize(record.Value); err != nil {
-			return nil, err
+			return taken{}, err
 		}
 		content, err := canonicalJSON(unwrap(record.Value), except)
-		if err == nil && slices.Contains([]string{"{}", "[]", `""`, "null"}, string(content)) {
-			return nil, ErrAbsent
+		if err == nil && slices.Contains([]string{"{}", "[]", `""`, "null", "NaN", "Infinity", "-Infinity"}, string(content.bytes)) {
+			return taken{}, ErrAbsent
 		}
 		return content, err
 	}}

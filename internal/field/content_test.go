@@ -55,6 +55,7 @@ func TestContentRuleHasOneName(t *testing.T) {
 
 func TestTypedIDIsThatOfTheRecord(t *testing.T) {
 	event := change1(`"op":"u"`, `"lsn":5`)
+	converted := string(structured("k", postgresEvent("c", 5, "null", 1)).Value)
 	for _, test := range []struct {
 		ids   Identifier
 		value string
@@ -65,6 +66,10 @@ func TestTypedIDIsThatOfTheRecord(t *testing.T) {
 		{CloudEvents{}, `{"specversion":"1.0","id":"1","source":"/s"}`, []string{"/s", "1"}},
 		{new(Parser).Debezium(), event, []string{"k", event}},
 		{new(Parser).Debezium(), "", []string{"k", "null"}},
+		{CloudEvents{}, converted, []string{"k", converted}},
+		{extend(t, CloudEvents{}, "json:n"), `{"specversion":"1.0","id":"1","source":"/s","n":7}`, []string{"/s", "1", "7"}},
+		{extend(t, new(Parser).Debezium(), "json:after.v"), event, []string{"k", event, "x"}},
+		{extend(t, new(Parser).Debezium(), "json:after.v"), "", []string{"k", "null", "x"}},
 	} {
 		var id ID
 		expect.NoError(t, test.ids.Identify(&stream.Record{Key: []byte("k"), Value: []byte(test.value)}, &id))
@@ -87,10 +92,10 @@ func FuzzContent(f *testing.F) {
 		if errors.Is(err, errTooDeep) || errors.Is(err, errRepeated) {
 			return
 		}
-		if json.Valid(text) != (err == nil) {
+		if json.Valid(withoutNonFinite(text)) != (err == nil) {
 			t.Fatalf("the error is %v", err)
 		}
-		if err != nil || !utf8.Valid(content) || len(text) > maxPlainObjectBytes {
+		if err != nil || content.widened || !utf8.Valid(content.bytes) || len(text) > maxPlainObjectBytes {
 			return
 		}
 		decoder := json.NewDecoder(bytes.NewReader(text))
@@ -99,8 +104,8 @@ func FuzzContent(f *testing.F) {
 		expect.NoError(t, decoder.Decode(&value))
 		rewritten, err := json.Marshal(value)
 		expect.NoError(t, err)
-		if again, err := canonicalJSON(rewritten, nil); err != nil || !bytes.Equal(again, content) {
-			t.Fatalf("%q and then %q, %v", content, again, err)
+		if again, err := canonicalJSON(rewritten, nil); err != nil || !bytes.Equal(again.bytes, content.bytes) {
+			t.Fatalf("%q and then %q, %v", content.bytes, again.bytes, err)
 		}
 	})
 }

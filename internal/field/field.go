@@ -48,10 +48,19 @@ func checkSize(payload []byte) error {
 // Field is one part of an id. It is safe for concurrent use.
 type Field struct {
 	name string
-	// take returns bytes that may alias the record.
-	take func(*stream.Record) ([]byte, error)
+	take func(*stream.Record) (taken, error)
+	// registry says that take reads a schema from the registry.
+	registry bool
 	// fromValue says that a person types the whole value, not the part itself.
 	fromValue bool
+}
+
+// taken is a field's part of an id.
+type taken struct {
+	// bytes may alias the record.
+	bytes []byte
+	// widened is ID.Widened.
+	widened bool
 }
 
 const forms = "use key, value, header:NAME, content, content-except:PATH,... or a path after " +
@@ -64,11 +73,11 @@ func (p *Parser) Field(text string) (field Field, err error) {
 	format, inKey := strings.CutPrefix(kind, "key-")
 	switch {
 	case kind == "key" && !hasArgument:
-		field = Field{name: kind, take: func(r *stream.Record) ([]byte, error) { return r.Key, nil }}
+		field = Field{name: kind, take: func(r *stream.Record) (taken, error) { return taken{bytes: r.Key}, nil }}
 	case kind == "value" && !hasArgument:
-		field = Field{name: kind, take: func(r *stream.Record) ([]byte, error) { return r.Value, nil }}
+		field = Field{name: kind, take: func(r *stream.Record) (taken, error) { return taken{bytes: r.Value}, nil }}
 	case kind == "header" && argument != "":
-		field = Field{name: kind + ":" + argument, take: func(r *stream.Record) ([]byte, error) { return r.Header(argument), nil }}
+		field = Field{name: kind + ":" + argument, take: func(r *stream.Record) (taken, error) { return taken{bytes: r.Header(argument)}, nil }}
 	case kind == "content" && !hasArgument:
 		field = contentField(nil)
 	case kind == "content-except":
@@ -98,15 +107,15 @@ func (p *Parser) pathField(kind, format string, from side, pathText string) (Fie
 	case "proto":
 		return p.schemaField(name, protoFormat, from, target)
 	}
-	return Field{name: name, take: func(r *stream.Record) ([]byte, error) { return findJSON(from.payload(r), target) }}, nil
+	return Field{name: name, take: func(r *stream.Record) (taken, error) { return findJSON(from.payload(r), target) }}, nil
 }
 
 // Take returns the field's bytes, which may alias the record and are never
 // empty. It fails as Identify does.
 func (f Field) Take(record *stream.Record) ([]byte, error) {
 	part, err := f.take(record)
-	if err == nil && len(part) == 0 {
+	if err == nil && len(part.bytes) == 0 {
 		return nil, ErrAbsent
 	}
-	return part, err
+	return part.bytes, err
 }

@@ -9,7 +9,7 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-func rule(t *testing.T, texts ...string) Rule {
+func rule(t testing.TB, texts ...string) Rule {
 	t.Helper()
 	parsed, err := new(Parser).Rule(texts)
 	if err != nil {

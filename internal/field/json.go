@@ -6,6 +6,7 @@ const (
 	errNotJSON   Unusable = "the payload is not valid JSON"
 	errNotObject Unusable = "the payload is not a JSON object"
 	errRepeated  Unusable = "a field of the id appears twice in one object"
+	errNonFinite Unusable = "the id's field is NaN or infinite"
 )
 
 // findJSON returns the text of the string, number or boolean at a path. A
@@ -15,18 +16,19 @@ const (
 // The scanner is our own because an id needs what no library gives together:
 // the whole payload checked in one pass with no allocation, a repeated field
 // noticed, and broken Unicode kept distinct instead of replaced.
-func findJSON(payload []byte, target path) ([]byte, error) {
+func findJSON(payload []byte, target path) (taken, error) {
 	if err := checkSize(payload); err != nil {
-		return nil, err
+		return taken{}, err
 	}
 	s := scanner{text: unwrap(payload), target: target}
 	if err := s.value(0, true); err != nil {
-		return nil, err
+		return taken{}, err
 	}
 	if err := s.end(); err != nil {
-		return nil, err
+		return taken{}, err
 	}
-	return jsonText(s.found)
+	text, err := jsonText(s.found)
+	return taken{text, s.nonFinite}, err
 }
 
 // jsonText returns the id that a well-formed value stands for.
@@ -41,6 +43,10 @@ func jsonText(value []byte) ([]byte, error) {
 		return nil, errContainer
 	case '"':
 		return unquote(value), nil
+	}
+	// Python writes NaN for a missing value, so different events would share it.
+	if last := value[len(value)-1]; last == 'N' || last == 'y' {
+		return nil, errNonFinite
 	}
 	return value, nil
 }
@@ -61,6 +67,8 @@ type scanner struct {
 	found  []byte
 	// escaped says that the last string had an escape.
 	escaped bool
+	// nonFinite says that the text had a NaN or an Infinity.
+	nonFinite bool
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.

@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
+
+	"example.com/kafka-dedup/internal/expect"
 )
 
 func nested(depth int) string {
@@ -56,7 +59,8 @@ var jsonCases = []struct {
 
 var notJSON = []string{
 	" ", "\uFEFF", "\x00", "\x00\x00\x00\x00\x01", `{"id":1`, `{"id":1}x`, `{"id":1}{"id":2}`, "{\"id\":1}\x00", `{"id":1,}`, `{id:1}`,
-	`{"id" 1}`, `{"id":01}`, `{"id":1.}`, `{"id":1e}`, `{"id":-}`, `{"id":NaN}`, `{"id":tru}`, `{"id":"\x"}`, `{"id":"\u12"}`,
+	`{"id" 1}`, `{"id":01}`, `{"id":1.}`, `{"id":1e}`, `{"id":-}`, `{"id":1,"x":nan}`, `{"id":1,"x":-NaN}`, `{"id":1,"x":Inf}`, `{"id":1,"x":+Infinity}`, `{"id":1,"x":NaNa}`, `{NaN:1}`,
+	`{"id":tru}`, `{"id":"\x"}`, `{"id":"\u12"}`,
 	`{"id":"\u+123"}`, "{\"id\":\"\n\"}", `{"id":"a\`, `{"id":1,"x":[1,]}`, `{"id":1,"x":[}}`,
 }
 
@@ -66,7 +70,7 @@ func find(t *testing.T, pathText, payload string) (string, error) {
 		t.Fatal(err)
 	}
 	id, err := findJSON([]byte(payload), target)
-	return string(id), err
+	return string(id.bytes), err
 }
 
 func TestFindJSON(t *testing.T) {
@@ -113,10 +117,48 @@ func standardID(t *testing.T, text []byte, target path) string {
 	return ""
 }
 
+var stringOrNonFinite = regexp.MustCompile(`"(?s:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+// withoutNonFinite puts null for each number that only Python writes.
+func withoutNonFinite(text []byte) []byte {
+	return stringOrNonFinite.ReplaceAllFunc(text, func(word []byte) []byte {
+		if word[0] == '"' {
+			return word
+		}
+		return []byte(" null ")
+	})
+}
+
+func TestNumbersAsPythonWritesThem(t *testing.T) {
+	for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
+		for _, test := range []struct {
+			ids         Identifier
+			value, want string
+		}{
+			{rule(t, "json:id"), `{"id":"m1","temp":WORD}`, "m1"},
+			{rule(t, "json:a[1].id"), `{"a": [WORD, {"t": [WORD], "id": 7}]}`, "7"},
+			{rule(t, "content"), `{"temp": WORD, "id": "m1"}`, `{"id":"m1","temp":WORD}`},
+			{rule(t, "content-except:temp"), `{"temp": WORD, "id": "m1"}`, `{"id":"m1"}`},
+			{CloudEvents{}, `{"specversion":"1.0","source":"/s","id":"A","data":{"temp":WORD}}`, "/s A"},
+			{new(Parser).Debezium(), `{"after":{"t":WORD},"source":{"lsn":5},"op":"u"}`, `u     5       k  {"t":WORD}`},
+			// A missing id must not make two events one.
+			{rule(t, "json:id"), `{"id":WORD}`, string(errNonFinite)},
+			{rule(t, "content"), `WORD`, string(ErrAbsent)},
+		} {
+			record := keyed("k", strings.ReplaceAll(test.value, "WORD", word))
+			expect.Equal(t, string(record.Value), idOf(test.ids, record), strings.ReplaceAll(test.want, "WORD", word))
+			if id := new(ID); test.ids.Identify(&record, id) == nil && !id.Widened {
+				t.Errorf("%s is not marked as widened", record.Value)
+			}
+		}
+	}
+}
+
 func FuzzJSONAgreesWithTheStandardLibrary(f *testing.F) {
 	for _, test := range jsonCases {
 		f.Add(test.path, []byte(test.payload))
 	}
+	f.Add("a[1]", []byte(`{"a":[NaN,"NaN",-Infinity],"b":Infinity}`))
 	for _, payload := range notJSON {
 		f.Add("id", []byte(payload))
 	}
@@ -126,11 +168,14 @@ func FuzzJSONAgreesWithTheStandardLibrary(f *testing.F) {
 		if err != nil || len(payload) == 0 || strings.ContainsRune(fmt.Sprint([]step(target)), '\uFFFD') {
 			return
 		}
-		id, err := findJSON(payload, target)
+		found, err := findJSON(payload, target)
 		if errors.Is(err, errTooDeep) || errors.Is(err, errRepeated) {
 			return
 		}
-		text := unwrap(payload)
+		id, text := found.bytes, withoutNonFinite(unwrap(payload))
+		if err == nil && found.widened == json.Valid(unwrap(payload)) {
+			t.Fatalf("widened is %t", found.widened)
+		}
 		valid := json.Valid(text)
 		if valid == errors.Is(err, errNotJSON) {
 			t.Fatalf("valid is %t, but the error is %v", valid, err)

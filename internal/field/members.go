@@ -16,32 +16,65 @@ func (s *scanner) eachMember(visit func(name []byte) error) error {
 	return s.close('}')
 }
 
-// pickMembers checks a JSON text, and sets found[i] to the text of its member
-// names[i]. It leaves the others alone, which must be nil.
-func pickMembers(text []byte, names []string, found [][]byte) error {
+// visitMembers checks that a text is one JSON object, and gives visit the name
+// and the text of each member. It reports whether the text had a NaN or an Infinity.
+func visitMembers(text []byte, visit func(name, value []byte) error) (nonFinite bool, err error) {
 	s := scanner{text: text}
 	if s.peek() != '{' {
-		return errNotObject
+		return false, errNotObject
 	}
-	err := s.eachMember(func(name []byte) error {
+	err = s.eachMember(func(name []byte) error {
 		s.peek()
 		start := s.at
 		if err := s.value(1, false); err != nil {
 			return err
 		}
+		return visit(name, text[start:s.at])
+	})
+	if err != nil {
+		return false, err
+	}
+	return s.nonFinite, s.end()
+}
+
+// pickMembers is visitMembers that sets found[i] to the text of the member
+// names[i]. It leaves the others alone, which must be nil.
+func pickMembers(text []byte, names []string, found [][]byte) (nonFinite bool, err error) {
+	return visitMembers(text, func(name, value []byte) error {
 		for i := range names {
-			if string(name) != names[i] {
-				continue
+			if string(name) == names[i] {
+				return setOnce(&found[i], value)
 			}
-			if found[i] != nil {
-				return errRepeated
-			}
-			found[i] = text[start:s.at]
 		}
 		return nil
 	})
-	if err != nil {
-		return err
+}
+
+func setOnce(member *[]byte, value []byte) error {
+	if *member != nil {
+		return errRepeated
 	}
-	return s.end()
+	*member = value
+	return nil
+}
+
+// connectPayload returns what is inside Kafka Connect's envelope, an object of
+// just a schema and a payload. Any other text comes back as it is.
+func connectPayload(text []byte) []byte {
+	var payload []byte
+	members := 0
+	_, err := visitMembers(text, func(name, value []byte) error {
+		switch members++; string(name) {
+		case "payload":
+			payload = value
+		case "schema":
+		default:
+			return errNotObject
+		}
+		return nil
+	})
+	if err != nil || members != 2 || payload == nil {
+		return text
+	}
+	return payload
 }

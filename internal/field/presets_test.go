@@ -2,6 +2,7 @@ package field
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,11 +29,7 @@ func TestCloudEventsInEachMode(t *testing.T) {
 		"a batch":                {"content-type=application/cloudevents-batch+json", "[" + event + "]", errEventFormat},
 		"other JSON":             {"", `{"source":"web","id":1}`, errNotCloudEvent},
 	} {
-		record := valued(test.value)
-		for header := range strings.SplitSeq(test.headers, "|") {
-			name, value, _ := strings.Cut(header, "=")
-			record.Headers = append(record.Headers, stream.Header{Name: []byte(name), Value: []byte(value)})
-		}
+		record := headed(valued(test.value), test.headers)
 		if got := idOf(CloudEvents{}, record); got != string(test.want) {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
@@ -48,7 +45,7 @@ func keyed(key, value string) stream.Record {
 	return stream.Record{Key: []byte(key), Value: []byte(value)}
 }
 
-const binlog = `"server_id":1,"gtid":null,"file":"mysql-bin.000003",`
+const inBinlog = `"server_id":1,"gtid":null,"file":"mysql-bin.000003",`
 
 // Each group is one change, and no two groups are the same.
 func TestDebeziumTellsChangesFromRepeats(t *testing.T) {
@@ -68,17 +65,22 @@ func TestDebeziumTellsChangesFromRepeats(t *testing.T) {
 		{keyed("1", change1(`"op":"r"`, `"lsn":200,"snapshot":"true"`))},
 		{keyed("1", change1(`"op":"r"`, `"lsn":null,"snapshot":"incremental","ts_ms":1`))},
 		{keyed("1", change1(`"op":"r"`, `"lsn":null,"snapshot":"incremental","ts_ms":2`))},
-		{keyed("", change1(`"op":"c"`, binlog+`"pos":154,"row":0,"thread":7`)), keyed("", change1(`"op":"c"`, binlog+`"pos":154,"row":0,"thread":null`))},
-		{keyed("", change1(`"op":"c"`, binlog+`"pos":154,"row":1`))},
-		{keyed("", change1(`"op":"c"`, binlog+`"pos":15,"row":41`))},
+		{keyed("", change1(`"op":"c"`, inBinlog+`"pos":154,"row":0,"thread":7`)), keyed("", change1(`"op":"c"`, inBinlog+`"pos":154,"row":0,"thread":null`))},
+		{keyed("", change1(`"op":"c"`, inBinlog+`"pos":154,"row":1`))},
+		{keyed("", change1(`"op":"c"`, inBinlog+`"pos":15,"row":41`))},
 		{keyed("1", ""), keyed("1", `{"schema":null,"payload":null}`)},
 		{keyed("2", "")},
 	}
+	expectGroups(t, new(Parser).Debezium(), groups)
+}
+
+// expectGroups checks that the records of each group have one id, and no other group has it.
+func expectGroups(t *testing.T, ids Identifier, groups [][]stream.Record) {
+	t.Helper()
 	seen := map[string]int{}
 	for number, group := range groups {
 		for _, record := range group {
-			var id ID
-			expect.NoError(t, new(Parser).Debezium().Identify(&record, &id))
+			id := identified(t, ids, record)
 			if earlier, ok := seen[string(id.Bytes)]; ok && earlier != number {
 				t.Errorf("%s has the id of group %d", record.Value, earlier)
 			}
@@ -90,12 +92,41 @@ func TestDebeziumTellsChangesFromRepeats(t *testing.T) {
 	}
 }
 
+func identified(t *testing.T, ids Identifier, record stream.Record) (id ID) {
+	t.Helper()
+	if err := ids.Identify(&record, &id); err != nil {
+		t.Fatalf("%s: %v", record.Value, err)
+	}
+	return id
+}
+
+// headed adds headers, given as NAME=VALUE|NAME=VALUE.
+func headed(record stream.Record, headers string) stream.Record {
+	for header := range strings.SplitSeq(headers, "|") {
+		name, value, _ := strings.Cut(header, "=")
+		record.Headers = append(slices.Clip(record.Headers), stream.Header{Name: []byte(name), Value: []byte(value)})
+	}
+	return record
+}
+
 func TestDebeziumGivesNoIDWhereItCouldLoseAChange(t *testing.T) {
 	for want, records := range map[Unusable][]stream.Record{
-		errNoRowKey:   {keyed("", change1(`"op":"c"`, `"lsn":100`)), keyed("", change1(`"op":"r"`, binlog+`"pos":154,"row":0`))},
-		errNoPosition: {keyed("1", change1(`"op":"u"`, `"scn":"5"`)), keyed("1", change1(`"op":"r"`, `"snapshot":"incremental","ts_ms":0`))},
-		errNotChange:  {keyed("1", `{"id":1,"__op":"u"}`), keyed("1", `{"source":"web","op":"u"}`)},
-		ErrAbsent:     {{}},
+		errNoRowKey: {
+			keyed("", change1(`"op":"c"`, `"lsn":100`)), keyed("", change1(`"op":"r"`, inBinlog+`"pos":154,"row":0`)),
+			keyed("", change1(`"op":"c"`, `"scn":"5"`)), keyed("", `{"id":1,"__lsn":5}`),
+		},
+		errNoPosition: {
+			keyed("1", change1(`"op":"u"`, `"vgtid":"5"`)), keyed("1", change1(`"op":"r"`, `"snapshot":"incremental","ts_ms":0`)),
+			keyed("1", change1(`"op":"u"`, `"connector":"db2",`+inSQLServer(1, 1))), keyed("1", change1(`"op":"u"`, `"commit_lsn":"00000027:00000758:0005"`)),
+			keyed("1", change1(`"op":"u"`, `"ts_ms":1000,"ord":-1`)), keyed("1", `{"op":"u","patch":"{}","source":{"ts_ms":1000,"ord":1}}`),
+		},
+		errFlatPosition: {
+			keyed("1", `{"id":1,"__op":"u"}`), keyed("1", `{"id":1,"__deleted":"true"}`), keyed("1", `{"id":1,"__op":"u","__pos":4}`),
+			keyed("1", `{"id":1,"__op":"u","__ts_ms":1000,"__ord":1}`), keyed("1", `{"id":1,"__op":"r","__lsn":null,"__ts_ms":1000}`),
+			keyed("1", `{"id":1,"__op":"r","__file":"b.1","__pos":4}`), keyed("1", `{"id":1,"__file":"b.1","__pos":4}`),
+		},
+		errNotChange: {keyed("1", `{"id":1,"lsn":5}`), keyed("1", `{"id":1,"schema":"s","payload":null}`), keyed("1", `{"source":"web","op":"u"}`)},
+		ErrAbsent:    {{}},
 	} {
 		for _, record := range records {
 			if got := idOf(new(Parser).Debezium(), record); got != want.Error() {
@@ -139,14 +170,36 @@ func TestDebeziumInAvro(t *testing.T) {
 	}
 }
 
+// FuzzPresets also checks that an ID which held another record is reset.
 func FuzzPresets(f *testing.F) {
-	f.Add([]byte(`{"schema":{},"payload":` + change1(`"op":"d"`, binlog+`"pos":1`) + `}`))
-	f.Add([]byte(`{"specversion":"1.0","source":"/shop","id":"A"}`))
-	presets := []Identifier{CloudEvents{}, parserOf(f, Schemas{UnknownIsBad: true}).Debezium()}
-	f.Fuzz(func(t *testing.T, value []byte) {
+	used := headed(keyed("other", change1(`"op":"d"`, `"lsn":9,"x":NaN`)), runHeader+"=1")
+	for _, record := range []stream.Record{
+		keyed("k", `{"schema":{},"payload":`+change1(`"op":"d"`, inBinlog+`"pos":1`)+`}`), keyed("k", `{"specversion":"1.0","source":"/shop","id":"A"}`),
+		keyed("k", change1(`"op":"u"`, inSQLServer(1, 2))), keyed("k", change1(`"op":"c"`, `"scn":"5","txSeq":2`)), mongoUpdate(1, `{"a":1}`, "{}"),
+		keyed("k", `{"id":1,"__op":"u","__source_lsn":5,"__deleted":"false"}`), headed(keyed("k", ""), `__lsn={"schema":{},"payload":"5"}`),
+		structured("k", postgresEvent("c", 5, "null", 1)), inBinaryMode("k", postgresEvent("c", 5, "null", 1)),
+	} {
+		var headers []string
+		for _, header := range record.Headers {
+			headers = append(headers, string(header.Name)+"="+string(header.Value))
+		}
+		f.Add(record.Value, strings.Join(headers, "|"))
+	}
+	presets := []Identifier{CloudEvents{}, parserOf(f, Schemas{UnknownIsBad: true}).Debezium(), rule(f, "key")}
+	f.Fuzz(func(t *testing.T, value []byte, headers string) {
+		record := headed(stream.Record{Key: []byte("k"), Value: value}, headers)
 		for _, ids := range presets {
-			if got := idOf(ids, stream.Record{Key: []byte("k"), Value: value}); strings.HasPrefix(got, "wait: ") && !strings.Contains(string(value), "wait") {
-				t.Fatalf("%v gives %q", ids, got)
+			var fresh ID
+			reused := identified(t, presets[1], used)
+			if err := ids.Identify(&record, &fresh); IsUnusable(err) {
+				continue
+			} else if err != nil {
+				t.Fatalf("%v gives %v", ids, err)
+			}
+			expect.NoError(t, ids.Identify(&record, &reused))
+			expect.Equal(t, "a reused id", fmt.Sprint(reused), fmt.Sprint(fresh))
+			if order := fresh.Position.Order; order < 0 || order >= 1<<62 || len(fresh.Parts()) == 0 {
+				t.Fatalf("%v gives %v", ids, fresh)
 			}
 		}
 	})

@@ -13,6 +13,7 @@ type Rule []Field
 
 // Rule reads the FIELDs of an id.
 func (p *Parser) Rule(texts []string) (Rule, error) {
+	texts = Split(texts)
 	if len(texts) == 0 {
 		return nil, fmt.Errorf("an id needs at least one field: %s", forms)
 	}
@@ -41,23 +42,30 @@ func (r Rule) String() string {
 
 // AppendID appends the record's id to dst. It fails as Identify does.
 func (r Rule) AppendID(dst []byte, record *stream.Record) ([]byte, error) {
-	for _, field := range r {
-		part, err := field.take(record)
-		if err == nil {
-			dst, err = AppendPart(dst, part)
-		}
-		if err != nil {
-			return dst, err
-		}
-	}
-	return dst, nil
+	id := ID{Bytes: dst}
+	err := r.extend(record, &id)
+	return id.Bytes, err
 }
 
 // Identify implements Identifier.
-func (r Rule) Identify(record *stream.Record, id *ID) (err error) {
+func (r Rule) Identify(record *stream.Record, id *ID) error {
 	id.Reset()
-	id.Bytes, err = r.AppendID(id.Bytes, record)
-	return err
+	return r.extend(record, id)
+}
+
+// extend adds the rule's parts to an id.
+func (r Rule) extend(record *stream.Record, id *ID) error {
+	for _, field := range r {
+		part, err := field.take(record)
+		id.Registry, id.Widened = id.Registry || field.registry, id.Widened || part.widened
+		if err == nil {
+			id.Bytes, err = AppendPart(id.Bytes, part.bytes)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Typed implements Identifier. A content id is typed as the JSON itself.
@@ -68,7 +76,7 @@ func (r Rule) Typed(parts []string) (id []byte, err error) {
 	for i, field := range r {
 		part := []byte(parts[i])
 		if field.fromValue {
-			part, err = field.take(&stream.Record{Value: part})
+			part, err = field.Take(&stream.Record{Value: part})
 		}
 		if err == nil {
 			id, err = AppendPart(id, part)

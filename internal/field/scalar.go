@@ -22,6 +22,8 @@ func (s *scanner) scalar(first byte) bool {
 		return s.literal("false")
 	case 'n':
 		return s.literal("null")
+	case 'N':
+		return s.nonFiniteNumber("NaN")
 	}
 	return s.number()
 }
@@ -34,10 +36,16 @@ func (s *scanner) literal(word string) bool {
 	return true
 }
 
+// nonFiniteNumber consumes a word that strict JSON lacks and Python writes.
+func (s *scanner) nonFiniteNumber(word string) bool {
+	s.nonFinite = true
+	return s.literal(word)
+}
+
 func (s *scanner) number() bool {
 	s.next('-')
 	if !s.next('0') && !s.digits() {
-		return false
+		return s.nonFiniteNumber("Infinity")
 	}
 	if s.next('.') && !s.digits() {
 		return false

@@ -93,12 +93,12 @@ func (p *Parser) schemaField(name string, f format, from side, target path) (Fie
 	}
 	plans := &framedPlans[plan]{parser: p, schemaType: f.schemaType, from: from}
 	plans.compile = func(texts []string, indexes []int) (plan, error) { return f.compile(texts, indexes, target) }
-	return Field{name: name, take: func(record *stream.Record) ([]byte, error) {
+	return Field{name: name, registry: true, take: func(record *stream.Record) (part taken, err error) {
 		plan, body, err := plans.open(record)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			part.bytes, err = plan.find(body)
 		}
-		return plan.find(body)
+		return part, err
 	}}, nil
 }
 
@@ -109,11 +109,11 @@ func fileField(name string, f format, from side, target path, file string) (Fiel
 	if err != nil {
 		return Field{}, fmt.Errorf("schema file %s: %w", file, err)
 	}
-	return Field{name: name + "[schema=" + plan.fingerprint() + "]", take: func(record *stream.Record) ([]byte, error) {
+	return Field{name: name + "[schema=" + plan.fingerprint() + "]", take: func(record *stream.Record) (part taken, err error) {
 		payload := from.payload(record)
-		if err := checkSize(payload); err != nil {
-			return nil, err
+		if err = checkSize(payload); err == nil {
+			part.bytes, err = plan.find(payload)
 		}
-		return plan.find(payload)
+		return part, err
 	}}, nil
 }
