@@ -25,6 +25,7 @@ const (
 	UnknownFormat     Cause = "unknown-format"
 	MarkTooLarge      Cause = "mark-too-large"
 	InputUnreadable   Cause = "input-unreadable"
+	BatchTooLarge     Cause = "batch-too-large"
 	OtherPipeline     Cause = "other-pipeline"
 	OtherOwner        Cause = "other-owner"
 )

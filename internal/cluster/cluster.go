@@ -23,26 +23,43 @@ var (
 	ErrInvalid   = errors.New("invalid record")
 	// ErrNoTopic says that the topic does not exist.
 	ErrNoTopic = errors.New("no such topic")
+	// ErrHanging says that a partition never got the marker that ends a transaction.
+	ErrHanging = errors.New("Kafka has left out the marker that ends a transaction") //nolint:staticcheck // It is a name.
+	// ErrUnstable says that Committed has waited in vain.
+	ErrUnstable = errors.New("a transaction that may change the offset has not ended, or the coordinator does not answer")
 )
+
+// IsRefusal reports whether an error says that a topic refused a record.
+func IsRefusal(err error) bool {
+	return errors.Is(err, ErrTooLarge) || errors.Is(err, ErrTimestamp) || errors.Is(err, ErrInvalid)
+}
 
 // Cluster is one pipeline's view of Kafka. It is safe for concurrent use.
 type Cluster interface {
 	// Topic describes a topic as it was at most a moment ago.
 	Topic(ctx context.Context, name string) (Topic, error)
-	// Config returns a topic's settings.
+	// Config returns a topic's settings as they were at most a moment ago.
 	Config(ctx context.Context, topic string) (Config, error)
 	// Bounds returns a partition's log start and high watermark.
 	Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error)
+	// Undecided returns for each partition the offsets from its last stable one
+	// to its high watermark. An open transaction keeps readers from them.
+	Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error)
 	// OffsetAt returns the first offset whose timestamp is timeMs or later,
 	// or a negative number if there is none.
 	OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error)
 	// Committed returns the group's entry for an input partition, once no
 	// transaction that could change it is open.
 	Committed(ctx context.Context, partition int32) (resume.Committed, error)
+	// LastCommits returns the group's entries by partition, without that wait.
+	// Nothing that must be exact may rest on it.
+	LastCommits(ctx context.Context) (map[int32]resume.Committed, error)
 	// Follow reads an input partition for its worker: one reader at a time.
 	Follow(partition int32, from int64) (Reader, error)
 	// Scan reads any partition, independently of every other reader.
 	Scan(topic string, partition int32, from int64) (Reader, error)
+	// ScanAll is Scan that also yields the records of aborted and open transactions.
+	ScanAll(topic string, partition int32, from int64) (Reader, error)
 	// Fence ends the transaction of every earlier producer of the partition,
 	// bars them from another, and returns the new one.
 	Fence(ctx context.Context, partition int32) (Producer, error)
@@ -79,6 +96,9 @@ type Producer interface {
 	Send(ctx context.Context, topic string, records []stream.Record) error
 	// SendTo is Send for any partition.
 	SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error
+	// PackedBytes returns about the size of a batch of this record alone in a topic
+	// with these settings, after any compression, and a size that it is sure to reach.
+	PackedBytes(record *stream.Record, topic Config) (about, least int64)
 	// Flush returns once all that was sent has been accepted.
 	Flush(ctx context.Context) error
 	// End returns the high watermark of the producer's partition of a topic.
@@ -89,6 +109,14 @@ type Producer interface {
 	Commit(ctx context.Context) error
 	// Close tries to abort an open transaction. It does not wait.
 	Close()
+}
+
+// Router is a Producer that writes to every partition of its topic.
+type Router interface {
+	// Unreadable returns the input offset of the first record that it has
+	// committed and that readers may not see yet, or math.MaxInt64. With a record
+	// that stays so, its error wraps ErrHanging. No transaction may be open.
+	Unreadable(ctx context.Context) (int64, error)
 }
 
 // Within returns the records in a range of offsets, each once even if it was

@@ -2,14 +2,12 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"sync"
+	"maps"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/offsets"
 )
 
 // topicMaxAge is how old a description may be when a commit relies on it.
@@ -17,49 +15,14 @@ import (
 // time in which one would have to be recreated and refilled to go unnoticed.
 const topicMaxAge = 250 * time.Millisecond
 
-// topicCache lets all workers share one request.
-type topicCache struct {
-	mutex   sync.Mutex
-	answers map[string]*topicAnswer
-}
-
-type topicAnswer struct {
-	asked time.Time
-	done  chan struct{}
-	topic cluster.Topic
-	err   error
-}
-
-func (t *topicCache) forget(name string) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	delete(t.answers, name)
-}
+// configMaxAge keeps the workers of a process to one request a second for a
+// topic's settings.
+const configMaxAge = time.Second
 
 // Topic implements cluster.Cluster.
 func (c *Client) Topic(ctx context.Context, name string) (cluster.Topic, error) {
-	c.topics.mutex.Lock()
-	answer := c.topics.answers[name]
-	if answer == nil || time.Since(answer.asked) > topicMaxAge {
-		answer = &topicAnswer{asked: time.Now(), done: make(chan struct{})}
-		if c.topics.answers == nil {
-			c.topics.answers = map[string]*topicAnswer{}
-		}
-		c.topics.answers[name] = answer
-		c.pending.Go(func() {
-			defer close(answer.done)
-			if answer.topic, answer.err = c.describe(name); answer.err != nil {
-				c.topics.forget(name) // The topic may be about to appear.
-			}
-		})
-	}
-	c.topics.mutex.Unlock()
-	select {
-	case <-answer.done:
-		return answer.topic, classify("describing topic "+name, answer.err)
-	case <-ctx.Done():
-		return cluster.Topic{}, ctx.Err()
-	}
+	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, c.describe)
+	return topic, classify("describing topic "+name, err)
 }
 
 func (c *Client) describe(name string) (cluster.Topic, error) {
@@ -86,8 +49,10 @@ func (c *Client) describeTopic(ctx context.Context, name string, options ...kafk
 
 // Config implements cluster.Cluster.
 func (c *Client) Config(ctx context.Context, topic string) (cluster.Config, error) {
-	config, err := c.describeConfig(ctx, kafka.ResourceTopic, topic)
-	return config, classify("reading the settings of topic "+topic, needing(err, cluster.OnTopic(cluster.DescribeConfigs, topic)))
+	config, err := c.configs.get(ctx, &c.pending, topic, configMaxAge, func(topic string) (cluster.Config, error) {
+		return c.describeConfig(c.open, kafka.ResourceTopic, topic)
+	})
+	return maps.Clone(config), classify("reading the settings of topic "+topic, needing(err, cluster.OnTopic(cluster.DescribeConfigs, topic)))
 }
 
 func (c *Client) describeConfig(ctx context.Context, kind kafka.ResourceType, name string) (cluster.Config, error) {
@@ -145,39 +110,4 @@ func (c *Client) Trim(ctx context.Context, topic string, partition int32, below 
 		err = result.DeleteRecordsResults[0].TopicPartition.Error
 	}
 	return classify("trimming topic "+topic, needing(err, cluster.OnTopic(cluster.Delete, topic)))
-}
-
-// Bounds implements cluster.Cluster.
-func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
-	bounds, err := await(ctx, &c.pending, func() (bounds offsets.Range, err error) {
-		if bounds.Start, err = listOffset(c.base, topic, partition, kafka.OffsetBeginning); err == nil {
-			bounds.End, err = listOffset(c.base, topic, partition, kafka.OffsetEnd)
-		}
-		return bounds, err
-	})
-	return bounds, classify("reading the offsets of topic "+topic, err)
-}
-
-// OffsetAt implements cluster.Cluster.
-func (c *Client) OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error) {
-	entry, err := await(ctx, &c.pending, func() (kafka.TopicPartition, error) {
-		query := kafka.TopicPartition{Topic: &topic, Partition: partition, Offset: kafka.Offset(max(timeMs, 0))}
-		return only(c.base.OffsetsForTimes([]kafka.TopicPartition{query}, timeoutMs))
-	})
-	return int64(entry.Offset), classify("finding a time in topic "+topic, needing(err, cluster.OnTopic(cluster.Read, topic)))
-}
-
-// listOffset waits out a new or moving leader, which librdkafka does not.
-func listOffset(client *servedProducer, topic string, partition int32, which kafka.Offset) (int64, error) {
-	for deadline := time.Now().Add(requestTimeout / 2); ; time.Sleep(50 * time.Millisecond) {
-		entry, err := only(client.OffsetsForTimes([]kafka.TopicPartition{{Topic: &topic, Partition: partition, Offset: which}}, timeoutMs))
-		if cause, ok := errors.AsType[kafka.Error](err); ok && time.Now().Before(deadline) &&
-			(cause.Code() == kafka.ErrNotLeaderForPartition || cause.Code() == kafka.ErrLeaderNotAvailable) {
-			continue
-		}
-		if err == nil && entry.Offset < 0 {
-			err = errors.New("the partition's leader gave no offset")
-		}
-		return int64(entry.Offset), needing(err, cluster.OnTopic(cluster.Read, topic))
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"golang.org/x/sync/semaphore"
 
+	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
 )
 
@@ -57,7 +58,11 @@ type Client struct {
 	// fetcher reads the input for all workers. It never joins the group, so a
 	// rebalance neither pauses it nor fails a commit.
 	fetcher *kafka.Consumer
-	topics  topicCache
+	// committedBase asks for last stable offsets. The fetcher could, but its
+	// questions would wait behind its fetches.
+	committedBase *servedProducer
+	topics        cache[cluster.Topic]
+	configs       cache[cluster.Config]
 	// membership is nil until the group has answered.
 	membership atomic.Pointer[membership]
 	// confirming lets the workers of a process share one answer.
@@ -105,7 +110,10 @@ func (c *Client) Start(buffers Buffers) (err error) {
 		return err
 	}
 	c.pending.Go(func() { c.poll(c.open, c.fetcher) })
-	return nil
+	config := c.producerConfig(nil, nil)
+	(*config)["isolation.level"] = "read_committed"
+	c.committedBase, err = c.newProducer(config)
+	return err
 }
 
 // poll serves a consumer's events until ctx ends.
@@ -164,6 +172,9 @@ func (c *Client) Close() {
 				_ = consumer.Close() // It has no group to leave and nothing to commit.
 			}
 		}
+		if c.committedBase != nil {
+			c.committedBase.Close()
+		}
 		c.admin.Close()
 		c.base.Close()
 		close(c.logs)
@@ -201,8 +212,11 @@ func (c *Client) Committed(ctx context.Context, partition int32) (resume.Committ
 	entry, err := await(ctx, &c.pending, func() (kafka.TopicPartition, error) {
 		return only(c.fetcher.Committed([]kafka.TopicPartition{{Topic: &c.options.Input, Partition: partition}}, timeoutMs))
 	})
-	if cause, ok := errors.AsType[kafka.Error](err); ok && cause.Code() == kafka.ErrGroupIDNotFound {
+	switch cause, _ := errors.AsType[kafka.Error](err); {
+	case cause.Code() == kafka.ErrGroupIDNotFound:
 		return resume.Committed{Offset: -1}, nil
+	case cause.Code() == kafka.ErrTimedOut, cause.Code() == kafka.ErrUnstableOffsetCommit, errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("%w: %w", cluster.ErrUnstable, err)
 	}
 	if err != nil {
 		return resume.Committed{}, fmt.Errorf("reading the offset of group %s: %w", c.options.Name, needing(err, c.onOffsets()...))

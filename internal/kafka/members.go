@@ -10,10 +10,10 @@ import (
 	"example.com/kafka-dedup/internal/resume"
 )
 
-// Members returns the hosts of the processes that are in the pipeline's group.
-func (c *Client) Members(ctx context.Context) (hosts []string, err error) {
-	members, err := c.describeGroup(ctx)
-	for _, member := range members {
+// MembersOf returns the hosts of the processes that are in a pipeline's group.
+func (c *Client) MembersOf(ctx context.Context, name string) (hosts []string, err error) {
+	group, err := c.inspectGroup(ctx, name)
+	for _, member := range group.Members {
 		hosts = append(hosts, member.Host)
 	}
 	return hosts, err

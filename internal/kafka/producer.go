@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ type producer struct {
 	sink      *batch.Sink
 	group     *kafka.ConsumerGroupMetadata
 	partition int32
+	// compression is the codec's name.
+	compression string
 	// timeout is nine tenths of the transaction's, so that we give up before
 	// a record can time out, which librdkafka reports a moment too late.
 	timeout time.Duration
@@ -57,6 +60,7 @@ func (c *Client) Fence(ctx context.Context, partition int32) (cluster.Producer, 
 		return nil, fmt.Errorf("transaction.timeout.ms: %w", err)
 	}
 	p := &producer{client: c, group: group, partition: partition, timeout: time.Duration(timeoutMs) * time.Millisecond * 9 / 10}
+	p.compression = strings.ToLower(fmt.Sprint((*config)["compression.type"]))
 	p.room = allowance{ownBytes: c.buffers.SendBytes, spare: c.spare}
 	if p.kafka, err = c.newProducer(config); err != nil {
 		return nil, err

@@ -57,6 +57,19 @@ func (c *Client) Bounds(_ context.Context, topic string, partition int32) (offse
 	return c.log.Bounds(topic, partition)
 }
 
+// Undecided implements cluster.Cluster.
+func (c *Client) Undecided(_ context.Context, topic string, partitions ...int32) (ranges []offsets.Range, _ error) {
+	defer c.log.view()()
+	for _, number := range partitions {
+		p, err := c.log.partition(address{topic, number})
+		if err != nil {
+			return nil, err
+		}
+		ranges = append(ranges, offsets.Range{Start: p.stable(), End: p.end()})
+	}
+	return ranges, nil
+}
+
 // OffsetAt implements cluster.Cluster.
 func (c *Client) OffsetAt(_ context.Context, topic string, partition int32, timeMs int64) (int64, error) {
 	defer c.log.view()()
@@ -80,9 +93,21 @@ func (c *Client) Committed(ctx context.Context, partition int32) (found resume.C
 		return !c.log.pending(entry)
 	})
 	if !stable {
-		return resume.Committed{}, errors.Join(errors.New("an open transaction may change the offset"), ctx.Err())
+		return resume.Committed{}, errors.Join(cluster.ErrUnstable, ctx.Err())
 	}
 	return found, nil
+}
+
+// LastCommits implements cluster.Cluster.
+func (c *Client) LastCommits(context.Context) (map[int32]resume.Committed, error) {
+	defer c.log.view()()
+	commits := map[int32]resume.Committed{}
+	for entry, committed := range c.log.groups {
+		if entry == c.entry(entry.partition) {
+			commits[entry.partition] = committed
+		}
+	}
+	return commits, nil
 }
 
 func (c *Client) entry(partition int32) groupEntry {
@@ -104,11 +129,17 @@ func (c *Client) Scan(topic string, partition int32, from int64) (cluster.Reader
 	return &reader{log: c.log, at: address{topic, partition}, next: from}, nil
 }
 
+// ScanAll implements cluster.Cluster.
+func (c *Client) ScanAll(topic string, partition int32, from int64) (cluster.Reader, error) {
+	return &reader{log: c.log, at: address{topic, partition}, next: from, all: true}, nil
+}
+
 // reader reads on through a recreated topic without a word, as librdkafka does.
 type reader struct {
 	log       *Log
 	at        address
 	next      int64
+	all       bool
 	records   []stream.Record
 	following map[int32]bool
 }
@@ -131,7 +162,7 @@ func (r *reader) fetch(limit int) (cluster.Batch, error) {
 	if r.next < p.start || r.next > p.end() {
 		return cluster.Batch{}, fmt.Errorf("reading topic %s: offset %d is out of range", r.at.topic, r.next)
 	}
-	records, next := p.read(r.records[:0], r.next, limit)
+	records, next := p.read(r.records[:0], r.next, limit, r.all)
 	r.records = records
 	return cluster.Batch{Records: records, Next: next, End: p.end()}, nil
 }

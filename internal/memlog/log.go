@@ -28,6 +28,8 @@ type Log struct {
 	created      int
 	groups       map[groupEntry]resume.Committed
 	transactions map[string]*transaction
+	// skips is nil if every marker is written.
+	skips func(transactionalID, topic string) bool
 	// changed is closed at the next change, if anyone waits for one.
 	changed chan struct{}
 }
@@ -113,7 +115,7 @@ func (l *Log) Records(topic string, number int32) (records []stream.Record, err 
 	defer l.view()()
 	p, err := l.partition(address{topic, number})
 	if err == nil {
-		records, _ = p.read(nil, p.start, len(p.entries))
+		records, _ = p.read(nil, p.start, len(p.entries), false)
 	}
 	return records, err
 }
@@ -134,6 +136,13 @@ func (l *Log) DeleteBefore(topic string, number int32, offset int64) error {
 		count := min(max(offset, p.start), p.end()) - p.start
 		p.entries, p.start = p.entries[count:], p.start+count
 	})
+}
+
+// Compact removes each committed record of a partition whose key a later one
+// has, as the log cleaner does, and returns how many there were.
+func (l *Log) Compact(topic string, number int32) (removed int, err error) {
+	err = l.withPartition(address{topic, number}, func(p *partition) { removed = p.compact() })
+	return removed, err
 }
 
 // Truncate lowers a partition's high watermark, as an unclean election does.

@@ -22,6 +22,7 @@ const (
 // entry takes one offset: a record, or the marker that ends a transaction.
 type entry struct {
 	record stream.Record
+	// marker is also set where compaction has left a hole.
 	marker bool
 	// outcome is nil outside a transaction.
 	outcome *outcome
@@ -47,16 +48,35 @@ func (p *partition) truncate(end int64) {
 	p.settled = p.start
 }
 
-// read appends committed records from an offset within the log. It goes no
-// further than the last stable offset: the first of any open transaction.
-func (p *partition) read(dst []stream.Record, from int64, limit int) (records []stream.Record, next int64) {
-	stable := p.stable()
-	for next = from; next < stable && len(dst) < limit; next++ {
-		if e := &p.entries[next-p.start]; !e.marker && (e.outcome == nil || *e.outcome == committed) {
+func (e *entry) committed() bool { return !e.marker && (e.outcome == nil || *e.outcome == committed) }
+
+// read appends records from an offset within the log. Unless it is to take all,
+// it takes the committed ones and goes no further than the last stable offset:
+// the first of any open transaction.
+func (p *partition) read(dst []stream.Record, from int64, limit int, all bool) (records []stream.Record, next int64) {
+	end := p.stable()
+	if all {
+		end = p.end()
+	}
+	for next = from; next < end && len(dst) < limit; next++ {
+		if e := &p.entries[next-p.start]; e.committed() || all && !e.marker {
 			dst = append(dst, e.record)
 		}
 	}
 	return dst, next
+}
+
+func (p *partition) compact() (removed int) {
+	later := map[string]bool{}
+	for i := p.stable() - p.start - 1; i >= 0; i-- {
+		if e := &p.entries[i]; e.committed() {
+			if e.marker = later[string(e.record.Key)]; e.marker {
+				removed++
+			}
+			later[string(e.record.Key)] = true
+		}
+	}
+	return removed
 }
 
 func (p *partition) stable() int64 {

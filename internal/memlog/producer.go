@@ -44,7 +44,7 @@ func (c *Client) Fence(_ context.Context, partition int32) (cluster.Producer, er
 	id := fmt.Sprintf("%s-%d", c.name, partition)
 	t := c.log.transactions[id]
 	if t == nil {
-		t = &transaction{}
+		t = newTransaction(id)
 		c.log.transactions[id] = t
 	}
 	c.log.fence(t)
@@ -78,6 +78,11 @@ func (p *Producer) SendTo(_ context.Context, topic string, partition int32, reco
 	return nil
 }
 
+// PackedBytes implements cluster.Producer. Nothing is compressed here.
+func (*Producer) PackedBytes(record *stream.Record, _ cluster.Config) (about, least int64) {
+	return batchBytes(record), batchBytes(record)
+}
+
 // Queued returns how many records wait for each partition of the transaction.
 func (p *Producer) Queued() []int {
 	defer p.log.view()()
@@ -107,7 +112,7 @@ func (p *Producer) deliver(q *queue, count int) {
 	}
 	// The leader verifies that the partition is in an open transaction.
 	if p.failure = errTransactionState; slices.Contains(t.partitions, q.address) {
-		_, p.failure = p.log.append(q.address, batch, t.outcome)
+		_, p.failure = p.log.append(q.address, batch, t.outcomeIn(q.address))
 	}
 }
 
@@ -151,7 +156,7 @@ func (p *Producer) SendOffset(_ context.Context, offset resume.Committed) error 
 	}
 	if p.failure == nil {
 		p.begin()
-		p.transaction.offsets[p.entry] = offset
+		p.transaction.addsOffsets, p.transaction.offsets[p.entry] = true, offset
 	}
 	return p.failure
 }

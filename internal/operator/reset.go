@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -10,22 +11,29 @@ import (
 
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/offsets"
 )
 
 // CheckStopped fails if a process of the pipeline is in its group. One that is
 // pinned cannot be seen; Reset fences it, and it stops.
 func CheckStopped(ctx context.Context, stages service.Stages) error {
 	for _, s := range stages {
-		hosts, err := s.Client.Members(ctx)
+		hosts, err := s.Client.MembersOf(ctx, s.Name)
 		if err != nil {
 			return err
 		}
-		if len(hosts) > 0 {
-			return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)",
-				s.Name, strings.Join(hosts, ", "))
+		if err := errIfRunning(s.Name, hosts); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func errIfRunning(name string, hosts []string) error {
+	if len(hosts) == 0 {
+		return nil
+	}
+	return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)", name, strings.Join(hosts, ", "))
 }
 
 // Reset makes the next start of the chosen partitions a new life. Deleting the
@@ -60,7 +68,13 @@ func resetStage(ctx context.Context, s *service.Session) error {
 }
 
 func resetPartition(ctx context.Context, s *service.Session, number int32) error {
-	producer, err := s.Cluster.Fence(ctx, number)
+	state := s.Partition(number)
+	defer state.Share.Release()
+	producer, err := state.Take(ctx, context.Context.Err)
+	if _, stops := errors.AsType[*offsets.Stop](err); stops {
+		// A reset gives up what cannot be written again.
+		producer, err = s.Cluster.Fence(ctx, number)
+	}
 	if err != nil {
 		return err
 	}
@@ -71,7 +85,7 @@ func resetPartition(ctx context.Context, s *service.Session, number int32) error
 	}
 	mark := resume.ResetMark(time.Now().UnixMilli())
 	mark.Input = input.Start
-	if err := commitMark(ctx, producer, mark); err != nil {
+	if err := state.Commit(ctx, producer, mark.Entry()); err != nil {
 		return err
 	}
 	return s.StoreDir(number).Erase()

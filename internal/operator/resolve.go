@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/recovery"
@@ -27,7 +26,7 @@ type Proposal struct {
 	Concessions []resume.Concession `json:"concessions"`
 
 	session *service.Session
-	mark    resume.Mark
+	entry   resume.Committed
 }
 
 // String is the proposal as an operator reads it.
@@ -83,7 +82,7 @@ func propose(ctx context.Context, s *service.Session, number int32) (Proposal, e
 		}
 	}
 	proposal := Proposal{Topic: s.Input, Partition: number, session: s}
-	proposal.mark, proposal.Concessions, err = resume.Resolve(facts)
+	proposal.entry, proposal.Concessions, err = resume.Resolve(facts)
 	if s.Routes {
 		repartition.Reword(proposal.Concessions)
 	}
@@ -109,8 +108,13 @@ func standIn(ctx context.Context, state *recovery.Partition, committed resume.Co
 // Accept records the proposal. It fences the partition and looks again first, so
 // that nothing is given up that was not shown.
 func (p Proposal) Accept(ctx context.Context) error {
+	if err := p.checkFormerStopped(ctx); err != nil {
+		return err
+	}
 	s := p.session
-	producer, err := s.Cluster.Fence(ctx, p.Partition)
+	state := s.Partition(p.Partition)
+	defer state.Share.Release()
+	producer, err := state.Take(ctx, context.Context.Err)
 	if err != nil {
 		return err
 	}
@@ -122,13 +126,22 @@ func (p Proposal) Accept(ctx context.Context) error {
 	if !slices.EqualFunc(now.Concessions, p.Concessions, func(a, b resume.Concession) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
 		return fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
 	}
-	return commitMark(ctx, producer, now.mark)
+	return state.Commit(ctx, producer, now.entry)
 }
 
-func commitMark(ctx context.Context, producer cluster.Producer, mark resume.Mark) error {
-	mark.CommittedMs = time.Now().UnixMilli()
-	if err := producer.SendOffset(ctx, resume.Committed{Offset: mark.Oldest(), Metadata: mark.String()}); err != nil {
-		return err
+// checkFormerStopped fails if a pipeline that is to be taken over is seen to run.
+func (p Proposal) checkFormerStopped(ctx context.Context) error {
+	for _, c := range p.Concessions {
+		if c.Former == "" {
+			continue
+		}
+		hosts, err := p.session.Client.MembersOf(ctx, c.Former)
+		if err != nil && !cluster.IsDenied(err) {
+			return err
+		}
+		if err := errIfRunning(c.Former, hosts); err != nil {
+			return err
+		}
 	}
-	return producer.Commit(ctx)
+	return nil
 }

@@ -3,11 +3,9 @@ package partition
 import (
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
 )
 
 func (e *epoch) commitOpen(ctx context.Context) error {
@@ -45,12 +43,19 @@ func (e *epoch) publish(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := e.checkEntry(ctx); err != nil {
+		return err
+	}
+	if e.topics.inputCompacted && e.mark.Input > e.mark.Origin.Input {
+		e.mark.InputCompacted = e.mark.Input
+	}
 	e.mark.CommittedMs = e.state.WallMs()
 	if e.holder != nil {
 		e.mark.NoteRead(e.mark.CommittedMs)
 		e.mark.MoveBase()
 	}
-	if err := producer.SendOffset(ctx, resume.Committed{Offset: e.mark.Oldest(), Metadata: e.mark.String()}); err != nil {
+	entry := e.mark.Entry()
+	if err := producer.SendOffset(ctx, entry); err != nil {
 		return err
 	}
 	if err := producer.Commit(ctx); err != nil {
@@ -65,15 +70,15 @@ func (e *epoch) publish(ctx context.Context) error {
 	maps.DeleteFunc(e.worker.refusals, func(at pipeline.Address, _ string) bool { return at.Offset < e.mark.Oldest() })
 	e.passNamed(e.mark.Input)
 	e.opened, e.committed, e.counts, e.sender.sent = time.Time{}, began, pipeline.Counts{}, [pipeline.Destinations]bool{}
-	return nil
+	e.topics.entry = entry
+	return e.state.AwaitCommit(ctx, entry)
 }
 
 // noteEnds puts the end of each destination that was written to in the mark.
 func (e *epoch) noteEnds(ctx context.Context) error {
 	e.passNamed(e.mark.Input)
 	for destination := range pipeline.Destinations {
-		// While a side topic names input ahead, the next recovery must read that too.
-		if !e.sender.sent[destination] || destination != pipeline.Output && len(e.named) > 0 {
+		if !e.sender.sent[destination] {
 			continue
 		}
 		topic := e.state.Spec.Topic(destination)
@@ -81,25 +86,18 @@ func (e *epoch) noteEnds(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if destination == pipeline.Output {
+		e.mark.NoteSent(topic, end)
+		switch {
+		case destination == pipeline.Output:
+			if e.holder == nil && end > e.mark.Output {
+				e.mark.Tally(e.sender.outputs)
+			}
 			// A late commit may have written the marker already, and then the next
 			// offset is the first record of the next batch.
 			e.mark.Output, e.mark.Marker = end, end == e.sender.outputEnd
-			continue
+		case len(e.named) == 0: // Else the next recovery must find what is named ahead.
+			e.mark.Side(topic).End = end
 		}
-		e.mark.Sides = slices.Clone(e.mark.Sides)
-		e.mark.Sides[slices.IndexFunc(e.mark.Sides, func(side resume.Side) bool { return side.Topic == topic })].End = end
 	}
 	return nil
-}
-
-// checkTopics stops the partition if a topic was recreated or has grown:
-// librdkafka would go on without a word.
-func (e *epoch) checkTopics(ctx context.Context) error {
-	identity, err := e.state.Identity(ctx)
-	if err != nil {
-		return err
-	}
-	e.checked = time.Now()
-	return e.mark.Check(identity)
 }

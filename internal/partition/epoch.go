@@ -25,6 +25,8 @@ const (
 	readSuspects = 32
 	// idleWait bounds how long an idle worker takes to notice anything but input.
 	idleWait = 200 * time.Millisecond
+	// partingWait is how long a worker that is told to stop waits for its markers.
+	partingWait = 200 * time.Millisecond
 	// checkEvery is how often an idle worker tends its store and looks at the
 	// topics; recommitEvery keeps its offset from expiring.
 	checkEvery    = 2 * time.Second
@@ -39,12 +41,16 @@ type epoch struct {
 	sender  sender
 	stage   pipeline.Stage
 	effects *pipeline.Effects
+	readers readers
+	topics  topics
 	holding
 
 	// waiting is what the stage has yet to take of the last read, which ended
 	// before next.
 	waiting, waitingNamed []stream.Record
 	next                  int64
+	// wallMs is the wall clock of the present step.
+	wallMs int64
 
 	// mark includes the open batch; counts is that batch's alone.
 	mark   resume.Mark
@@ -56,9 +62,9 @@ type epoch struct {
 
 	// opened is when the open batch began, or zero. drained says that nothing
 	// more was waiting in the input after the last read.
-	opened             time.Time
-	drained            bool
-	committed, checked time.Time
+	opened    time.Time
+	drained   bool
+	committed time.Time
 	// behind says that the last read met a backlog. endTurn may be nil.
 	behind  bool
 	endTurn func()
@@ -76,10 +82,12 @@ func (e *epoch) close() {
 func (e *epoch) run(ctx, working context.Context) error {
 	for {
 		if working.Err() != nil {
-			return e.commitOpen(ctx)
+			return e.finish(ctx, partingWait)
 		}
 		if until := e.worker.options.Until; until != NoEnd && e.mark.Oldest() >= until {
-			return e.commitOpen(ctx)
+			// That is long enough to find a missing marker. Another producer's
+			// open transaction is not waited for.
+			return e.finish(ctx, 2*cluster.MarkerPatience)
 		}
 		if e.opened.IsZero() {
 			if err := e.betweenBatches(ctx); err != nil {
@@ -149,10 +157,15 @@ func (e *epoch) readLimit() int {
 // step reads once and sends what the stage makes of it.
 func (e *epoch) step(ctx context.Context, wait time.Duration) error {
 	if err := e.read(wait); err != nil {
+		if stop, stops := errors.AsType[*offsets.Stop](err); stops {
+			e.mark.Blocked, e.opened = stop.Cause, time.Now()
+			return cmp.Or(e.finish(ctx, 2*cluster.MarkerPatience), err)
+		}
 		return err
 	}
 	position, now := e.mark.Input, time.Now()
 	in := pipeline.Input{Records: e.waiting, Named: e.waitingNamed, WallMs: e.state.WallMs(), CaughtUpMs: e.caughtUp()}
+	e.wallMs = in.WallMs
 	e.effects.Reset(in.WallMs)
 	if e.effects.MaxRecords = 0; e.mark.Oldest() < e.worker.suspectBelow {
 		e.effects.MaxRecords = readSuspects // Held records are suspects too, however little is read.
@@ -165,6 +178,7 @@ func (e *epoch) step(ctx context.Context, wait time.Duration) error {
 	} else if !e.effects.Unfinished {
 		e.mark.Input = max(position, e.next)
 	}
+	e.noteRead()
 	freed := e.noteHeld()
 	e.counts.Add(e.effects.Counts)
 	if failure := e.send(ctx); failure != nil {
@@ -175,7 +189,7 @@ func (e *epoch) step(ctx context.Context, wait time.Duration) error {
 	}
 	if err != nil {
 		// What precedes the record that stops the partition is sound.
-		return cmp.Or(e.commitOpen(ctx), err)
+		return cmp.Or(e.finish(ctx, 2*cluster.MarkerPatience), err)
 	}
 	return nil
 }
@@ -210,6 +224,16 @@ func (e *epoch) betweenBatches(ctx context.Context) error {
 	if err := e.tendHolder(ctx); err != nil {
 		return err
 	}
+	if time.Since(e.topics.read) >= settingsEvery {
+		if err := e.checkSettings(ctx); err != nil {
+			return err
+		}
+	}
+	if time.Since(e.readers.asked) >= readableEvery {
+		if _, err := e.checkReadable(ctx); err != nil {
+			return err
+		}
+	}
 	// A batch that was published in part finishes under its own window, and a
 	// new one is committed before any record is judged by it.
 	if windowMs := e.state.Spec.WindowMs; len(e.named) == 0 && e.mark.Window(e.mark.Input).LengthMs != windowMs {
@@ -219,7 +243,7 @@ func (e *epoch) betweenBatches(ctx context.Context) error {
 	if time.Since(e.committed) >= recommitEvery {
 		return e.commit(ctx)
 	}
-	if time.Since(e.checked) < checkEvery {
+	if time.Since(e.topics.checked) < checkEvery {
 		return nil
 	}
 	if err := e.checkTopics(ctx); err != nil {

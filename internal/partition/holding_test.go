@@ -39,11 +39,11 @@ func TestWhatOnlyTheStoreHoldsOutlastsAResolution(t *testing.T) {
 		if err = errors.Join(err, stopped.Close()); err != nil {
 			t.Fatal(err)
 		}
-		mark, concessions, err := resume.Resolve(facts)
+		entry, concessions, err := resume.Resolve(facts)
 		if err != nil || len(concessions) != 1 {
 			t.Fatal(concessions, err)
 		}
-		log.SetOffset("p", "in", 0, resume.Committed{Offset: mark.Oldest(), Metadata: mark.String()})
+		log.SetOffset("p", "in", 0, entry)
 
 		runBriefly()
 		if err := runUntil(t, state(), held+1, 2*time.Hour); err != nil {

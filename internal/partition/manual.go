@@ -3,6 +3,8 @@ package partition
 import (
 	"context"
 	"errors"
+
+	"example.com/kafka-dedup/internal/cluster"
 )
 
 // Manual is a worker that takes each step only when it is told to, for a test
@@ -66,7 +68,7 @@ func (m *Manual) Commit(ctx context.Context) error {
 // giveUp ends the epoch, and returns nil if another will do better.
 func (m *Manual) giveUp(cause error) error {
 	err := m.abort(cause)
-	if isRefusal(cause) || errors.Is(cause, errRefusalFound) {
+	if cluster.IsRefusal(cause) || errors.Is(cause, errRefusalFound) {
 		return err
 	}
 	return errors.Join(cause, err)

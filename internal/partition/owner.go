@@ -3,10 +3,12 @@ package partition
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/sleep"
 	"example.com/kafka-dedup/offsets"
@@ -73,6 +75,12 @@ func (w *Worker) confirmOwnership(ctx context.Context) error {
 		return w.confirmMembership(ctx)
 	}
 	committed, err := w.state.Cluster.Committed(ctx, w.state.Number)
+	if errors.Is(err, cluster.ErrUnstable) {
+		// The transaction may hang, which only a fence can mend.
+		var commits map[int32]resume.Committed
+		commits, err = w.state.Cluster.LastCommits(ctx)
+		committed = commits[w.state.Number]
+	}
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,14 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -14,8 +17,8 @@ import (
 func (w *Worker) recover(ctx context.Context) (_ *epoch, err error) {
 	began := time.Now()
 	w.update(func(s *Status) { s.Recoveries++ })
-	e := &epoch{worker: w, state: w.state}
-	if e.sender.producer, err = w.state.Cluster.Fence(ctx, w.state.Number); err != nil {
+	e := &epoch{worker: w, state: w.state, readers: readers{watches: map[string]*cluster.Watch{}}}
+	if e.sender.producer, err = w.state.Take(ctx, w.confirmOwnership); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -26,14 +29,14 @@ func (w *Worker) recover(ctx context.Context) (_ *epoch, err error) {
 	if err := e.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	if err := e.sender.readLimits(ctx, w); err != nil {
+	if err := e.checkSettings(ctx); err != nil {
 		return nil, err
 	}
 	if e.reader, err = w.state.Cluster.Follow(w.state.Number, e.mark.Input); err != nil {
 		return nil, err
 	}
 	e.effects = pipeline.NewEffects(w.state.Spec, w.state.Number, &e.mark, w.refusals)
-	e.effects.Reported = e.reported
+	e.effects.Reported, e.effects.Foresee = e.reported, e.foresee
 	w.update(func(s *Status) { s.State, s.Err, s.Beat = Running, nil, time.Now() })
 	w.state.Log.Info("partition is running", "position", e.mark.Input, "lag", w.Status().Lag(), "after", time.Since(began).Round(time.Millisecond))
 	return e, nil
@@ -50,7 +53,7 @@ func (e *epoch) catchUp(ctx context.Context) error {
 		plan, err = e.state.Plan(ctx)
 	}
 	if err != nil {
-		return err
+		return cmp.Or(e.noteCompaction(ctx, err), err)
 	}
 	if err := w.confirmMembership(ctx); err != nil {
 		return err
@@ -67,7 +70,10 @@ func (e *epoch) catchUp(ctx context.Context) error {
 		}
 		defer w.options.Rebuilds.Release(1)
 	}
-	if e.stage, err = e.state.Replay(ctx, plan); err != nil {
+	if e.stage, err = e.state.Replay(ctx, plan); errors.Is(err, recovery.ErrHoles) {
+		e.mark.Distrust(e.mark.Output)
+		return cmp.Or(e.publish(ctx), err)
+	} else if err != nil {
 		return err
 	}
 	e.mark = *e.state.Store().Mark()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -18,52 +17,16 @@ var errRefusalFound = errors.New("a record was refused")
 // sender writes an epoch's records.
 type sender struct {
 	producer cluster.Producer
-	limits   [pipeline.Destinations]limits
 	// sent says which destinations the open transaction has written to.
 	sent [pipeline.Destinations]bool
 	// outputEnd is where the output ends if it has gained nothing but the open
 	// batch's records.
 	outputEnd int64
+	// outputs counts those records.
+	outputs int64
 }
 
 func (s *sender) sentAny() bool { return s.sent != [pipeline.Destinations]bool{} }
-
-// limits is what a topic's settings say that it will take.
-type limits struct{ bytes, aheadMs, behindMs int64 }
-
-func (s *sender) readLimits(ctx context.Context, w *Worker) error {
-	for destination := range pipeline.Destinations {
-		if topic := w.state.Spec.Topic(destination); topic != "" {
-			config, err := w.state.Cluster.Config(ctx, topic)
-			if err != nil {
-				return err
-			}
-			s.limits[destination] = limitsOf(config)
-		}
-	}
-	return nil
-}
-
-func limitsOf(config cluster.Config) limits {
-	l := limits{config.MaxMessageBytes(), math.MaxInt64, math.MaxInt64}
-	if config["message.timestamp.type"] != "LogAppendTime" {
-		l.aheadMs = config.Int("message.timestamp.after.max.ms", l.aheadMs)
-		l.behindMs = config.Int("message.timestamp.before.max.ms", l.behindMs)
-	}
-	return l
-}
-
-// suspects reports whether the topic may refuse a record. Compression and the
-// broker's own clock have the last word.
-func (l limits) suspects(record *stream.Record, wallMs int64) bool {
-	const framing, headerFraming = 128, 10
-	size := framing + len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += headerFraming + len(header.Name) + len(header.Value)
-	}
-	return int64(size) > l.bytes ||
-		record.TimestampMs >= 0 && (record.TimestampMs-wallMs > l.aheadMs || wallMs-record.TimestampMs > l.behindMs)
-}
 
 // send writes the step's effects. Side records are accepted before the output
 // that follows them is sent: a late commit may publish any prefix, and an
@@ -86,6 +49,15 @@ func (e *epoch) send(ctx context.Context) error {
 	return nil
 }
 
+// foresee implements pipeline.Effects.Foresee.
+func (e *epoch) foresee(destination pipeline.Destination, record *stream.Record) string {
+	limits := &e.worker.limits[destination]
+	if err := limits.foresee(e.sender.producer, record, e.wallMs); err != nil {
+		return limits.explain(record, err)
+	}
+	return ""
+}
+
 // sendTo sends each record that may be refused by itself: a refusal fails a
 // whole batch and does not say which record it is about.
 func (e *epoch) sendTo(ctx context.Context, destination pipeline.Destination, records []stream.Record) error {
@@ -95,7 +67,7 @@ func (e *epoch) sendTo(ctx context.Context, destination pipeline.Destination, re
 		}
 	}
 	e.sender.sent[destination] = true
-	topic, limits, wallMs := e.state.Spec.Topic(destination), e.sender.limits[destination], e.state.WallMs()
+	topic, limits, wallMs := e.state.Spec.Topic(destination), &e.worker.limits[destination], e.state.WallMs()
 	for len(records) > 0 {
 		safe := 0
 		for safe < len(records) && records[safe].Offset >= e.worker.suspectBelow && !limits.suspects(&records[safe], wallMs) {
@@ -119,11 +91,12 @@ func (e *epoch) sendTo(ctx context.Context, destination pipeline.Destination, re
 // batch begins.
 func (e *epoch) countOutput(ctx context.Context, records int) (err error) {
 	if !e.sender.sent[pipeline.Output] {
+		e.sender.outputs = 0
 		if e.sender.outputEnd = e.mark.Settled(); !e.mark.Marker {
 			e.sender.outputEnd, err = e.sender.producer.End(ctx, e.state.Spec.Output)
 		}
 	}
-	e.sender.outputEnd += int64(records)
+	e.sender.outputEnd, e.sender.outputs = e.sender.outputEnd+int64(records), e.sender.outputs+int64(records)
 	return err
 }
 
@@ -136,11 +109,13 @@ func (e *epoch) sendAlone(ctx context.Context, destination pipeline.Destination,
 	if err == nil {
 		err = e.sender.producer.Flush(ctx)
 	}
-	if !isRefusal(err) {
+	if !cluster.IsRefusal(err) {
 		return err
 	}
 	at := pipeline.Address{Destination: destination, Offset: record[0].Offset}
-	reason := e.sender.limits[destination].explain(topic, &record[0], err)
+	limits := &e.worker.limits[destination]
+	reason := limits.explain(&record[0], err)
+	limits.learn(e.sender.producer, record[0], err, e.state.WallMs())
 	if _, again := e.worker.refusals[at]; again {
 		return &offsets.Stop{
 			Cause:  offsets.RecordRefused,
@@ -157,23 +132,8 @@ func (e *epoch) flush(ctx context.Context) error { return e.unplaced(e.sender.pr
 // unplaced makes every record of the batch a suspect after a refusal that the
 // topic's settings did not foretell.
 func (e *epoch) unplaced(err error) error {
-	if isRefusal(err) {
+	if cluster.IsRefusal(err) {
 		e.worker.suspectBelow = e.mark.Input
 	}
 	return err
-}
-
-func isRefusal(err error) bool {
-	return errors.Is(err, cluster.ErrTooLarge) || errors.Is(err, cluster.ErrTimestamp) || errors.Is(err, cluster.ErrInvalid)
-}
-
-func (l limits) explain(topic string, record *stream.Record, err error) string {
-	switch {
-	case errors.Is(err, cluster.ErrTooLarge):
-		return fmt.Sprintf("with its headers it is larger than max.message.bytes (%d) of topic %s", l.bytes, topic)
-	case errors.Is(err, cluster.ErrTimestamp):
-		return fmt.Sprintf("its timestamp (%d) is outside message.timestamp.after.max.ms (%d) or message.timestamp.before.max.ms (%d) of topic %s",
-			record.TimestampMs, l.aheadMs, l.behindMs, topic)
-	}
-	return fmt.Sprintf("topic %s calls it invalid; a cleanup.policy of compact, for one, needs a key (%v)", topic, err)
 }

@@ -66,9 +66,10 @@ type Worker struct {
 	options Options
 	state   *recovery.Partition
 	owner   ownership
-	// refusals and suspectBelow outlive the epochs that found them.
+	// refusals, suspectBelow and limits outlive the epochs that found them.
 	refusals     pipeline.Refusals
 	suspectBelow int64
+	limits       [pipeline.Destinations]limits
 	visits       chan visit
 	// watch is in the context of all that Run calls.
 	watch stall.Watch

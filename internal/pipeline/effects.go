@@ -81,8 +81,10 @@ func (e *Effects) Partition() int32 { return e.header.Partition }
 // Reset begins a step. The records of the last one become invalid.
 func (e *Effects) Reset(wallMs int64) {
 	for i := range e.Records {
+		clear(e.Records[i]) // They would keep a large record alive.
 		e.Records[i] = e.Records[i][:0]
 	}
+	clear(e.headers)
 	e.Counts, e.wallMs, e.headers, e.text = Counts{}, wallMs, e.headers[:0], e.text[:0]
 	if e.mark.Holding.On {
 		e.note = e.mark.Holding.AppendNote(e.note[:0])

@@ -69,7 +69,12 @@ func (p *Partition) preferBackup(ctx context.Context, facts resume.Facts, plan *
 		if err != nil && asStop(err) == nil {
 			return err
 		}
-		if err == nil && !candidate.Discard {
+		if err != nil || candidate.Discard {
+			continue
+		}
+		if ahead, err := p.ahead(ctx, backup.Mark); err != nil {
+			return err
+		} else if !ahead {
 			plan.Plan, plan.Backup = candidate, &backup
 			return nil
 		}
@@ -121,7 +126,7 @@ func hasNoMark(facts resume.Facts) bool {
 // on from shows otherwise. Starting afresh would repeat its records.
 func (p *Partition) checkNewLife(facts resume.Facts, backups []Backup) error {
 	for _, backup := range backups {
-		if backup.Mark.Identity != facts.Identity {
+		if backup.Mark.Check(facts.Identity) != nil {
 			continue
 		}
 		_, err := decideFrom(facts, backup.Mark)

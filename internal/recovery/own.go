@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
@@ -11,27 +12,37 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// scanOwn is scan for this partition's own records in a destination. They are
-// passed without their provenance header, and valid during the call.
-func (p *Partition) scanOwn(ctx context.Context, topic string, within offsets.Range,
-	visit func(*stream.Record, *offsets.Provenance) error, reached func(next int64) error,
-) error {
-	header := offsets.Provenance{Pipeline: p.Spec.Name}
+// visitor takes a record without its provenance header. Both are valid during the call.
+type visitor func(*stream.Record, *offsets.Provenance) error
+
+// scanOwn is scan for this partition's own records in a destination. Among them
+// are those that the pipeline wrote under its former name, which may be "".
+//
+// In the output that is any name with the same input and rule. A side topic is
+// another matter, since pipelines with different outputs may share it.
+func (p *Partition) scanOwn(ctx context.Context, topic, former string, within offsets.Range, visit visitor, reached func(next int64) error) error {
+	own, other := offsets.Provenance{Pipeline: p.Spec.Name}, offsets.Provenance{}
 	return p.scan(ctx, topic, within, func(records []stream.Record, next int64) error {
 		for i := range records {
-			record, last := &records[i], len(records[i].Headers)-1
-			if last < 0 || string(record.Headers[last].Name) != offsets.HeaderName {
+			record, header := &records[i], &own
+			value := resume.HeaderOf(record)
+			if err := resume.ParseHeader(header, value); errors.Is(err, resume.ErrOtherPipeline) {
+				if header = &other; value == nil || header.Parse(value) != nil {
+					continue
+				}
+				if header.Pipeline != former && (topic != p.Spec.Output || !slices.Contains(p.hashes[:], header.Hash)) {
+					p.neighbour = header.Pipeline
+					continue
+				}
+			} else if err != nil {
+				return resume.Unreadable(fmt.Sprintf("offset %d of topic %s", record.Offset, topic), err)
+			}
+			if header.Partition != p.Number {
 				continue
 			}
-			err := resume.ParseHeader(&header, record.Headers[last].Value)
-			switch {
-			case err == nil && header.Partition == p.Number:
-				record.Headers = record.Headers[:last]
-				if err := visit(record, &header); err != nil {
-					return err
-				}
-			case err != nil && !errors.Is(err, resume.ErrOtherPipeline):
-				return resume.Unreadable(fmt.Sprintf("offset %d of topic %s", record.Offset, topic), err)
+			record.Headers = record.Headers[:len(record.Headers)-1]
+			if err := visit(record, header); err != nil {
+				return err
 			}
 		}
 		if reached == nil {
@@ -42,24 +53,54 @@ func (p *Partition) scanOwn(ctx context.Context, topic string, within offsets.Ra
 }
 
 func (p *Partition) first(ctx context.Context, within offsets.Range) (found *offsets.Provenance, err error) {
-	err = p.scanOwn(ctx, p.Spec.Output, within, func(_ *stream.Record, header *offsets.Provenance) error {
+	err = p.scanOwn(ctx, p.Spec.Output, "", within, func(_ *stream.Record, header *offsets.Provenance) error {
 		found = keep(found, header)
 		return cluster.ErrEnough
 	}, nil)
 	return found, err
 }
 
-// last reads ever longer stretches from the end, since the answer is near it.
 func (p *Partition) last(ctx context.Context, within offsets.Range) (found *offsets.Provenance, err error) {
-	for length := int64(4096); found == nil && err == nil && !within.Empty(); length *= 8 {
+	err = p.scanEnd(ctx, within, func(_ *stream.Record, header *offsets.Provenance) { found = keep(found, header) })
+	return found, err
+}
+
+// scanEnd visits some of the output's records in order, up to its last one. It
+// reads ever longer stretches from the end, since that record is near it.
+func (p *Partition) scanEnd(ctx context.Context, within offsets.Range, visit func(*stream.Record, *offsets.Provenance)) (err error) {
+	for length, found := int64(4096), false; !found && err == nil && !within.Empty(); length *= 8 {
 		stretch := offsets.Range{Start: max(within.Start, within.End-length), End: within.End}
-		err = p.scanOwn(ctx, p.Spec.Output, stretch, func(_ *stream.Record, header *offsets.Provenance) error {
-			found = keep(found, header)
+		err = p.scanOwn(ctx, p.Spec.Output, "", stretch, func(record *stream.Record, header *offsets.Provenance) error {
+			found = true
+			visit(record, header)
 			return nil
 		}, nil)
 		within.End = stretch.Start
 	}
-	return found, err
+	return err
+}
+
+// replaced implements resume.Facts.Replaced. Where the mark has no sample of the
+// input, the output's last record serves as one.
+func (p *Partition) replaced(ctx context.Context, facts *resume.Facts, mark *resume.Mark) (offset int64, err error) {
+	sample := mark.LastRead
+	if sample.Sum == 0 && !p.Spec.Holds() {
+		since := offsets.Range{Start: max(facts.Output.Start, mark.Origin.Output, mark.Faithful.Output), End: facts.Output.End}
+		err = p.scanEnd(ctx, since, func(record *stream.Record, header *offsets.Provenance) {
+			sample = resume.SampleOf(record, header.Offset)
+		})
+	}
+	if offset = -1; err != nil || sample.Sum == 0 {
+		return offset, err
+	}
+	at := offsets.Range{Start: max(sample.Offset, facts.Input.Start), End: min(sample.Offset+1, facts.Input.End)}
+	err = p.scan(ctx, p.Spec.Input, at, func(records []stream.Record, _ int64) error {
+		if len(records) > 0 && resume.SampleOf(&records[0], records[0].Offset) != sample {
+			offset = sample.Offset
+		}
+		return nil
+	})
+	return offset, err
 }
 
 // keep copies a header out of a scan, into dst if that is not nil.

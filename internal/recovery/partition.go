@@ -44,6 +44,10 @@ type Partition struct {
 	restored string
 	spoilt   map[string]bool
 	target   targetState
+	// hashes are those that the pipeline's headers may have. neighbour is another
+	// pipeline whose records the last Plan has come across, or "".
+	hashes    [2]string
+	neighbour string
 }
 
 // Store returns the open store, or nil. Pass its errors to Recoil.

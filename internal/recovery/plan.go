@@ -3,7 +3,6 @@ package recovery
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -59,6 +58,10 @@ func (p *Partition) PlanFrom(ctx context.Context, facts resume.Facts) (_ *Plan, 
 	if err != nil {
 		return nil, err
 	}
+	if p.neighbour != "" && hasNoMark(facts) && plan.Resume.Position == plan.Resume.Origin {
+		p.Log.Warn("this pipeline is new, and another has written to its output; if that one read the same input, its records will be sent again",
+			"other", p.neighbour)
+	}
 	if p.Spec.Survey != nil {
 		if err := p.Spec.Survey(&plan.Resume, p.topics(ctx, facts)); err != nil {
 			return nil, err
@@ -81,27 +84,30 @@ func (p *Partition) topics(ctx context.Context, facts resume.Facts) pipeline.Top
 			return nil
 		})
 	}
-	return pipeline.Topics{InputStart: facts.Input.Start, Scan: scan}
+	return pipeline.Topics{Input: p.Spec.Input, InputStart: facts.Input.Start, Scan: scan}
 }
 
 // Facts opens the store and reads what a decision rests on. The order matters:
 // each end offset is taken after all that could point beyond it.
 func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
-	if err := p.open(); err != nil {
+	if err := p.openSound(ctx); err != nil {
 		return facts, err
 	}
-	facts = resume.Facts{Stored: p.store.Mark(), WindowMs: p.Spec.WindowMs, WallMs: p.WallMs(), Learns: p.Spec.Start.Learn}
+	facts = resume.Facts{
+		Name: p.Spec.Name, RuleName: p.Spec.Rule, Stored: p.store.Mark(), WindowMs: p.Spec.WindowMs, WallMs: p.WallMs(), Learns: p.Spec.Start.Learn,
+	}
 	if facts.Committed, err = p.Cluster.Committed(ctx, p.Number); err != nil {
 		return facts, err
 	}
 	if facts.Identity, err = p.Identity(ctx); err != nil {
 		return facts, err
 	}
+	p.hashes, p.neighbour = facts.Identity.Hashes(), ""
 	start, err := p.startOf(ctx, facts)
 	if err != nil {
 		return facts, err
 	}
-	if facts.InputCompacted, err = p.checkCompaction(ctx); err != nil {
+	if facts.InputCompacted, err = p.CheckCompaction(ctx); err != nil {
 		return facts, err
 	}
 	if facts.Output, err = p.Cluster.Bounds(ctx, p.Spec.Output, p.Number); err != nil {
@@ -115,6 +121,7 @@ func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
 	facts.SideStart = func(side resume.Side) (int64, error) { return p.sideStart(ctx, side) }
 	facts.First = func(within offsets.Range) (*offsets.Provenance, error) { return p.first(ctx, within) }
 	facts.Last = func(within offsets.Range) (*offsets.Provenance, error) { return p.last(ctx, within) }
+	facts.Replaced = func(mark *resume.Mark) (int64, error) { return p.replaced(ctx, &facts, mark) }
 	return facts, nil
 }
 
@@ -144,29 +151,6 @@ func (p *Partition) startOf(ctx context.Context, facts resume.Facts) (pipeline.S
 		return pipeline.Start{}, sibling.CheckSibling(facts.Identity, p.Number)
 	}
 	return p.Spec.Start, sibling.CheckSibling(facts.Identity, p.Number)
-}
-
-func (p *Partition) checkCompaction(ctx context.Context) (inputCompacted bool, err error) {
-	output, err := p.Cluster.Config(ctx, p.Spec.Output)
-	if err != nil {
-		return false, err
-	}
-	if output.Compacted() {
-		return false, &offsets.Stop{
-			Cause:  offsets.OutputCompacted,
-			Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", p.Spec.Output),
-			WayOut: "use an output with cleanup.policy=delete; a missing one is created that way",
-		}
-	}
-	input, err := p.Cluster.Config(ctx, p.Spec.Input)
-	if input.Compacted() && p.Spec.Holds() {
-		return true, &offsets.Stop{
-			Cause:  offsets.InputCompacted,
-			Detail: fmt.Sprintf("topic %s is compacted, so records could vanish from it unseen while they are held", p.Spec.Input),
-			WayOut: "use an input with cleanup.policy=delete, such as the output of `dedup run`",
-		}
-	}
-	return input.Compacted(), err
 }
 
 // begin resolves where a new life starts, and what it learns before that.

@@ -29,22 +29,20 @@ func TestAnAddedPartitionIsReadFromItsBeginning(t *testing.T) {
 			WallMs: func() int64 { return 1 }, Log: slog.New(slog.DiscardHandler),
 		}
 	}
-	commit := func(mark resume.Mark) {
-		log.SetOffset(spec.Name, spec.Input, 0, resume.Committed{Offset: mark.Input, Metadata: mark.String()})
-	}
+	commit := func(entry resume.Committed) { log.SetOffset(spec.Name, spec.Input, 0, entry) }
 	log.CreateTopic(spec.Input, 2, nil)
 	log.CreateTopic(spec.Output, 4, nil)
 	plan, err := partition(0).Plan(t.Context())
 	must(err)
-	commit(plan.Resume)
+	commit(plan.Resume.Entry())
 
 	for _, count := range []int32{3, 4} {
 		must(log.Grow(spec.Input, count))
 		facts, err := partition(0).Facts(t.Context())
 		must(err)
-		mark, _, err := resume.Resolve(facts)
+		entry, _, err := resume.Resolve(facts)
 		must(err)
-		commit(mark)
+		commit(entry)
 	}
 	for number, want := range map[int32]int64{1: 1, 2: 0, 3: 0} {
 		_, failure := log.Append(spec.Input, number, stream.Record{Key: []byte("a")})

@@ -18,7 +18,7 @@ import (
 // all of them if it is no longer the same topic.
 func (p *Partition) sideStart(ctx context.Context, side resume.Side) (int64, error) {
 	topic, err := p.Cluster.Topic(ctx, side.Topic)
-	if errors.Is(err, cluster.ErrNoTopic) || err == nil && topic.ID != side.ID {
+	if errors.Is(err, cluster.ErrNoTopic) || err == nil && !resume.SameTopic(topic.ID, side.ID) {
 		return resume.Never, nil
 	}
 	if err != nil {
@@ -54,7 +54,7 @@ func (p *Partition) readAside(ctx context.Context, plan *Plan) error {
 			return err
 		}
 		within.Start = max(within.Start, side.Base)
-		if at := slices.IndexFunc(plan.From.Sides, func(from resume.Side) bool { return from.ID == side.ID }); at >= 0 {
+		if at := slices.IndexFunc(plan.From.Sides, side.Is); at >= 0 {
 			within.Start = max(within.Start, plan.From.Sides[at].End)
 		}
 		reported := false
@@ -86,7 +86,7 @@ type source struct {
 // scanResults is scanOwn for the records of one life of the pipeline.
 func (p *Partition) scanResults(ctx context.Context, from source, life *resume.Mark, visit func(*stream.Record, *offsets.Provenance) error) error {
 	hash := life.Hash()
-	return p.scanOwn(ctx, from.topic, from.within, func(record *stream.Record, header *offsets.Provenance) error {
+	return p.scanOwn(ctx, from.topic, life.Former, from.within, func(record *stream.Record, header *offsets.Provenance) error {
 		if header.Hash != hash || header.Origin != life.Origin.Output {
 			return nil
 		}

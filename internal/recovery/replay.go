@@ -2,6 +2,9 @@ package recovery
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
@@ -30,6 +33,10 @@ func (p *Partition) Replay(ctx context.Context, plan *Plan) (pipeline.Stage, err
 	if err := r.resume.Check(identity); err != nil {
 		return nil, err
 	}
+	if missing := r.resume.Missing(r.mark.Tallies); missing > 0 {
+		return nil, errors.Join(fmt.Errorf("%w: %d are missing from topic %s", ErrHoles, missing, p.Spec.Output), p.erase())
+	}
+	r.resume.Tallies = r.mark.Tallies
 	r.resume.Adopt(&r.mark)
 	if err := p.Apply(r.resume); err != nil {
 		return nil, err
@@ -94,7 +101,11 @@ func (r *replay) indexOutput(ctx context.Context, within offsets.Range) error {
 	}
 	meter := r.newMeter(FromOutput, within)
 	hash, horizon := r.resume.Hash(), r.resume.Horizon()
-	return r.scanOwn(ctx, r.Spec.Output, within, func(record *stream.Record, header *offsets.Provenance) error {
+	tallies := slices.Clone(r.mark.Tallies)
+	return r.scanOwn(ctx, r.Spec.Output, r.resume.Former, within, func(record *stream.Record, header *offsets.Provenance) error {
+		if header.Pipeline == r.Spec.Name {
+			resume.Count(tallies, record.Offset, 1)
+		}
 		// Before Faithful, offsets may be those of an input that is gone.
 		if header.Hash == hash && record.Offset >= r.resume.Faithful.Output {
 			r.mark.Input = max(r.mark.Input, header.Offset+1)
@@ -107,6 +118,7 @@ func (r *replay) indexOutput(ctx context.Context, within offsets.Range) error {
 		return r.stage.Remember(record, header)
 	}, func(next int64) error {
 		r.mark.Reach(next)
+		r.mark.Tallies = slices.Clone(tallies)
 		meter.reach(next)
 		return r.Apply(r.mark)
 	})

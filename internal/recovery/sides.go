@@ -71,10 +71,11 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 	switch {
 	case side.ID == "" && committed:
 		restartSide(side, goal, bounds.End)
-	case side.ID != topic.ID || side.End > bounds.End:
+	case !resume.SameTopic(side.ID, topic.ID) || side.End > bounds.End:
 		restartSide(side, goal, bounds.Start)
 	}
 	side.ID, bounds.Start = topic.ID, max(bounds.Start, side.End)
+	side.Sent = &offsets.Range{Start: bounds.End, End: bounds.End}
 	ahead := false
 	err = p.scanResults(ctx, source{side.Topic, bounds}, goal, func(_ *stream.Record, header *offsets.Provenance) error {
 		if _, released := resume.Released(header); released {

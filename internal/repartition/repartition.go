@@ -48,7 +48,7 @@ func Router(spec pipeline.Spec, partitions int32) pipeline.Spec {
 	return pipeline.Spec{
 		Name: Name(spec.Name), Input: spec.Input, Output: Name(spec.Name), Start: spec.Start,
 		Definition: pipeline.Definition{
-			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: resume.Forever,
+			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: resume.Forever, Survey: resend,
 			New: func(*store.Store) pipeline.Stage { return &router{ids: spec.IDs, partitions: partitions} },
 		},
 	}

@@ -11,7 +11,9 @@ import (
 
 // Scatter returns the cluster as a router's worker must see it. Its output
 // looks empty, since no one partition of it says where to resume; records go
-// where their stamps say; and the input may gain partitions.
+// where their stamps say; and the input may gain partitions. Nothing hangs in an
+// output without partitions: the router sends such records again, and that
+// commit ends their transaction.
 func Scatter(inner cluster.Cluster, router *pipeline.Spec) cluster.Cluster {
 	return scattering{inner, router}
 }
@@ -39,11 +41,12 @@ func (s scattering) Fence(ctx context.Context, partition int32) (cluster.Produce
 	if err != nil {
 		return nil, err
 	}
-	return &scatteringProducer{Producer: producer}, nil
+	return &scatteringProducer{Producer: producer, unread: newUnread(s.Cluster, s.router, partition)}, nil
 }
 
 type scatteringProducer struct {
 	cluster.Producer
+	*unread
 	groups [][]stream.Record
 }
 
@@ -62,6 +65,7 @@ func (p *scatteringProducer) Send(ctx context.Context, topic string, records []s
 		if p.groups[destination] = group[:0]; len(group) == 0 {
 			continue
 		}
+		p.note(int32(destination), group[0].Offset)
 		if err := p.SendTo(ctx, topic, int32(destination), group); err != nil {
 			return err
 		}

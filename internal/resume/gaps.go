@@ -64,13 +64,16 @@ func (f *Facts) bridge(plan *Plan, expired offsets.Range) error {
 		return nil
 	}
 	return resolvable(offsets.OutputDeleted, restoreOrForget, "forget those ids, which may then pass once more",
-		fmt.Sprintf("the store lacks the ids of input offsets %v, which are still in the window; output offsets %v are deleted and %s",
-			gap, offsets.Range{Start: plan.From.Output, End: f.Output.Start}, why))
+		fmt.Sprintf("the store lacks the ids of input offsets %v, which are still in the window; output offsets %v are %s and %s",
+			gap, offsets.Range{Start: plan.From.Output, End: f.Output.Start}, gone(f.outputHasHoles), why))
 }
 
 func (f *Facts) whyNoReplay() string {
 	if f.InputCompacted {
 		return "the input is compacted"
+	}
+	if f.inputHasHoles {
+		return fmt.Sprintf("the input was compacted below offset %d", f.Input.Start)
 	}
 	return fmt.Sprintf("the input starts at offset %d", f.Input.Start)
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 const headerVersion = 1
@@ -25,6 +26,15 @@ func AppendHeader(dst []byte, p *offsets.Provenance) []byte {
 		dst = append(append(dst, ';'), p.Note...)
 	}
 	return dst
+}
+
+// HeaderOf returns the value of a record's last header if that is a provenance
+// header, or nil. An earlier one is of a pipeline further up a chain.
+func HeaderOf(record *stream.Record) []byte {
+	if last := len(record.Headers) - 1; last >= 0 && string(record.Headers[last].Name) == offsets.HeaderName {
+		return record.Headers[last].Value
+	}
+	return nil
 }
 
 // ErrOtherPipeline reports a header that the named pipeline did not write.

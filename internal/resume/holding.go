@@ -131,7 +131,10 @@ func (m *Mark) MoveBase() {
 		if h.Next.Input > h.From || m.remembers() && h.Next.Latest > m.Disposable() {
 			return
 		}
-		h.Base, h.Next = h.Next, Base{offsets.Position{Input: m.Input, Output: m.Settled()}, h.Latest}
+		h.Base, h.Next = h.Next, Base{m.Position, h.Latest}
+		if m.Sent == nil || m.Sent.Empty() {
+			h.Next.Output = m.Settled()
+		}
 		m.Sides = slices.Clone(m.Sides)
 		for i, side := range m.Sides {
 			m.Sides[i].Base, m.Sides[i].Next = side.Next, side.End

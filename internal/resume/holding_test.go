@@ -48,14 +48,14 @@ func TestResolvingTheStopsOfAStageThatHolds(t *testing.T) {
 		{offsets.OutputTruncated, func(f *Facts, _ *Mark) { f.Output.End = 40 }, offsets.Range{}},
 	} {
 		facts := holdingFacts(c.change)
-		mark, concessions, err := Resolve(facts)
+		entry, concessions, err := Resolve(facts)
 		if stop, stopped := errors.AsType[*offsets.Stop](err); c.replay == (offsets.Range{}) {
 			if !stopped || stop.Cause != c.cause || strings.Contains(stop.WayOut, "resolve") {
 				t.Errorf("%s is not refused: %v", c.cause, err)
 			}
 			continue
 		}
-		facts.Committed = Committed{Offset: mark.Oldest(), Metadata: mark.String()}
+		facts.Committed = entry
 		if plan, err := Decide(facts); err != nil || len(concessions) != 1 || concessions[0].Cause != c.cause || plan.ReplayInput != c.replay {
 			t.Errorf("%s gives %+v, and then a replay of %v, %v", c.cause, concessions, plan.ReplayInput, err)
 		}
@@ -81,7 +81,7 @@ func TestThinningOnlyDelaysAReadingTimeAndNotByMuch(t *testing.T) {
 func TestAFullMarkFitsInACommit(t *testing.T) {
 	const offset, timeMs = 999_999_999_999, 4_000_000_000_000
 	at, id := offsets.Position{Input: offset, Output: offset}, strings.Repeat("i", 22)
-	side := Side{strings.Repeat("t", 100), id, offset, offset, offset}
+	side := Side{strings.Repeat("t", 100), id, offset, offset, offset, &offsets.Range{Start: offset, End: offset}}
 	mark := Mark{
 		Identity: Identity{id, id, id, math.MaxInt16}, Position: at, Origin: at, Faithful: at, Life: timeMs, Clock: timeMs, FirstClock: timeMs,
 		Sides: []Side{side, side}, Owner: strings.Repeat("o", 90), CommittedMs: timeMs, Windows: []Window{{}},

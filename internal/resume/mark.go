@@ -50,6 +50,8 @@ type Side struct {
 	// Base and Next are its End at the commits of those names in a Holding.
 	Base int64 `json:"base,omitempty"`
 	Next int64 `json:"next,omitempty"`
+	// Sent is as the mark's own.
+	Sent *offsets.Range `json:"sent,omitempty"`
 }
 
 // Mark describes a partition at one moment: the input before Input has been
@@ -58,6 +60,13 @@ type Side struct {
 type Mark struct {
 	Identity
 	offsets.Position
+	// RuleName is the start of the rule in words, for the stop when it changes.
+	RuleName string `json:"ruleName,omitempty"`
+	// Actual has the ids of the input and the output, where Identity has those of
+	// a broker that gave none. Headers depend on Identity, so it stays.
+	Actual [2]string `json:"actualIds,omitzero"`
+	// LastRead stands in for the input's id while the brokers give none.
+	LastRead Sample `json:"lastRead,omitzero"`
 	// Origin is where this life of the pipeline began.
 	Origin offsets.Position `json:"origin"`
 	// Life tells apart lives with one origin. It is 0 where it is not known.
@@ -73,8 +82,22 @@ type Mark struct {
 	Faithful offsets.Position `json:"faithful,omitzero"`
 	// Forgiven is the output offset below which deleted ids were given up.
 	Forgiven int64 `json:"forgiven,omitempty"`
-	// Marker says that the commit's own marker follows Output.
+	// Compacted and InputCompacted are the offsets below which the output and the
+	// input may have holes, since they were compacted for a time.
+	Compacted      int64 `json:"compacted,omitempty"`
+	InputCompacted int64 `json:"inputCompacted,omitempty"`
+	// Tallies let a rebuild notice holes in the output that nobody saw being made.
+	Tallies []Tally `json:"tallies,omitempty"`
+	// Marker says that the commit's own marker follows Output, unless Kafka has
+	// skipped it. That it has not is known once Sent is empty.
 	Marker bool `json:"marker,omitempty"`
+	// Sent is the end of the output that is committed but not yet known to be
+	// readable. Every record of the partition in it belongs to a commit. It is nil
+	// in a mark of the first release. Like the slices, it is not changed in place.
+	Sent *offsets.Range `json:"sent,omitempty"`
+	// Resend is for a router what Sent is for others: the input offset from which
+	// its records are not yet known to be readable.
+	Resend *int64 `json:"resend,omitempty"`
 	// Clock is the partition clock and FirstClock the first value that it
 	// had, in milliseconds since 1970, or NoClock. FirstClock alone is NoClock
 	// while a replay has yet to find it.
@@ -101,6 +124,8 @@ type Mark struct {
 	Reset bool `json:"reset,omitempty"`
 	// ResetMs is the wall time of the reset with which this life began, or 0.
 	ResetMs int64 `json:"resetAt,omitempty"`
+	// Former is the name of the pipeline that this one has taken over, if any.
+	Former string `json:"former,omitempty"`
 	// Owner names the recovery that led to this commit; no two share a name.
 	Owner string `json:"owner,omitempty"`
 	// CommittedMs is the wall time of the commit.
@@ -131,6 +156,9 @@ func (m *Mark) String() string {
 	text, _ := json.Marshal(m) // Strings and numbers cannot fail.
 	return fmt.Sprintf("%s%d %s", markPrefix, markVersion, text)
 }
+
+// Entry returns what a commit of the mark makes the group's entry.
+func (m *Mark) Entry() Committed { return Committed{Offset: m.Oldest(), Metadata: m.String()} }
 
 // ParseMark is the inverse of String.
 func ParseMark(text string) (*Mark, error) {

@@ -33,6 +33,7 @@ func (m *Mark) predates(base Base) bool {
 // PlanFromBase plans to rebuild the store of a stage that holds records from
 // nothing.
 func (f *Facts) PlanFromBase(resume *Mark) (Plan, error) {
+	f = f.trusted(resume)
 	plan := Plan{Discard: f.Stored != nil, From: *resume, Resume: *resume}
 	from, h := &plan.From, resume.Holding
 	from.Position, from.Marker, from.Clock = offsets.Position{Input: h.From, Output: h.Base.Output}, false, h.Clock
@@ -45,7 +46,7 @@ func sidesFrom(sides, stored []Side) []Side {
 	sides = slices.Clone(sides)
 	for i, side := range sides {
 		sides[i].End = side.Base
-		if at := slices.IndexFunc(stored, func(s Side) bool { return s.ID == side.ID }); at >= 0 {
+		if at := slices.IndexFunc(stored, side.Is); at >= 0 {
 			sides[i].End = max(side.Base, stored[at].End)
 		}
 	}
@@ -59,7 +60,7 @@ func (f *Facts) checkSources(plan *Plan) error {
 	plan.ReplayOutput = offsets.Range{Start: max(plan.From.Settled(), f.Output.Start), End: f.Output.End}
 	if lost := (offsets.Range{Start: plan.ReplayInput.Start, End: f.Input.Start}); !lost.Empty() {
 		return resolvable(offsets.InputDeleted, restoreOrForget, "go on without those records",
-			fmt.Sprintf("input offsets %v were deleted while records among them were held, and the store lacks those", lost))
+			fmt.Sprintf("input offsets %v were %s while records among them were held, and the store lacks those", lost, gone(f.inputHasHoles)))
 	}
 	if lost := (offsets.Range{Start: plan.From.Settled(), End: f.Output.Start}); !lost.Empty() {
 		first, err := f.First(plan.ReplayOutput)
@@ -68,7 +69,7 @@ func (f *Facts) checkSources(plan *Plan) error {
 		}
 		// Deleted results are harmless if they precede all that is held, and none is remembered.
 		if first == nil || first.Offset >= plan.From.Holding.From || plan.From.remembers() {
-			return resultsDeleted("output offsets " + lost.String())
+			return resultsDeleted(fmt.Sprintf("output offsets %v are %s", lost, gone(f.outputHasHoles)))
 		}
 	}
 	for i, side := range plan.From.Sides {
@@ -80,7 +81,7 @@ func (f *Facts) checkSources(plan *Plan) error {
 		if start, err := f.SideStart(side); err != nil {
 			return err
 		} else if start > side.End+1 { // A commit's marker lies at End.
-			return resultsDeleted(fmt.Sprintf("records of topic %s from offset %d on", side.Topic, side.End))
+			return resultsDeleted(fmt.Sprintf("records of topic %s from offset %d on are deleted", side.Topic, side.End))
 		}
 	}
 	return nil
@@ -88,7 +89,7 @@ func (f *Facts) checkSources(plan *Plan) error {
 
 func resultsDeleted(which string) *offsets.Stop {
 	return resolvable(offsets.OutputDeleted, restoreOrForget, "go on at the risk of repeating records",
-		which+" are deleted, so it is unknown which records had been let go, and the store does not say")
+		which+", so it is unknown which records had been let go, and the store does not say")
 }
 
 // recallHeld takes from the output's last header what was held before it.
@@ -107,10 +108,13 @@ const holdingWayOut = "undo the change, or for a refused record give a --dead-le
 // the concession does not name.
 func (f *Facts) acceptHolding(mark *Mark, c *Concession) (*Mark, error) {
 	h := &mark.Holding
+	if c.Cause == offsets.InputDeleted {
+		f = f.trusted(mark)
+	}
 	switch c.Cause {
 	case offsets.PartitionsChanged:
 		c.GivesUp = "records of a key that has moved to another partition do not meet those that are held"
-	case offsets.BadRecord:
+	case offsets.BadRecord, offsets.InputUnreadable:
 	case offsets.RecordRefused, offsets.OutputTruncated:
 		return nil, nil
 	case offsets.InputDeleted:
@@ -146,7 +150,8 @@ func (f *Facts) holdAfresh(mark *Mark) {
 // forgiveResults moves the base past what has been deleted.
 func (f *Facts) forgiveResults(mark *Mark) error {
 	h := &mark.Holding
-	h.Base.Output, h.Next.Output = max(h.Base.Output, f.Output.Start), max(h.Next.Output, f.Output.Start)
+	start := max(f.Output.Start, mark.Compacted)
+	h.Base.Output, h.Next.Output = max(h.Base.Output, start), max(h.Next.Output, start)
 	mark.Sides = slices.Clone(mark.Sides)
 	for i, side := range mark.Sides {
 		start, err := f.SideStart(side)

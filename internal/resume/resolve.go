@@ -25,6 +25,8 @@ type Concession struct {
 	Resolution
 	Detail  string `json:"detail"`
 	GivesUp string `json:"givesUp"`
+	// Former is the pipeline that is taken over, if any.
+	Former string `json:"former,omitempty"`
 }
 
 // ResetMark returns the mark that, once committed, makes the next start a new
@@ -33,34 +35,49 @@ func ResetMark(wallMs int64) Mark {
 	return Mark{Reset: true, Windows: []Window{{}}, Owner: fmt.Sprint("reset/", wallMs), CommittedMs: wallMs}
 }
 
-// Resolve returns the mark that ends a partition's stops once it is committed,
+// Resolve returns the entry that ends a partition's stops once it is committed,
 // and what each gives up. It accepts only what is so now: the same fault at a
 // later offset stops the partition again. Its error is a *Stop that cannot be
 // accepted, or one that the facts' functions returned.
-func Resolve(facts Facts) (mark Mark, concessions []Concession, err error) {
+func Resolve(facts Facts) (entry Committed, concessions []Concession, err error) {
 	// Each acceptance can uncover another stop, but there are only so many causes.
 	const maxRounds = 16
 	for range maxRounds {
 		stop, err := facts.currentStop()
 		if stop == nil {
-			return mark, concessions, err
+			return facts.Committed, concessions, err
 		}
 		concession := Concession{Resolution: Resolution{Cause: stop.Cause, WallMs: facts.WallMs}, Detail: stop.Detail}
-		next, err := facts.accept(&concession)
-		if next != nil && (facts.Holds || next.Holding.On) {
-			if next, err = facts.acceptHolding(next, &concession); next == nil {
-				stop.WayOut = holdingWayOut
-			}
+		if facts.Committed, err = facts.concede(stop, &concession); err != nil {
+			return entry, nil, err
 		}
-		if next == nil {
-			return mark, nil, cmp.Or(err, error(stop))
-		}
-		mark, concessions = *next, append(concessions, concession)
-		kept := mark.Resolved[max(0, len(mark.Resolved)+1-MaxResolutions):]
-		mark.Resolved, mark.Blocked = append(slices.Clone(kept), concession.Resolution), ""
-		facts.Committed = Committed{Offset: mark.Oldest(), Metadata: mark.String()}
+		concessions = append(concessions, concession)
 	}
-	return mark, nil, errors.New("accepting one stop keeps leading to another; `dedup reset` starts the pipeline afresh")
+	return entry, nil, errors.New("accepting one stop keeps leading to another; `dedup reset` starts the pipeline afresh")
+}
+
+// concede returns the entry that ends one stop.
+func (f *Facts) concede(stop *offsets.Stop, c *Concession) (Committed, error) {
+	if stop.Cause == offsets.OtherPipeline {
+		return f.acceptTakeover(c)
+	}
+	next, err := f.accept(c)
+	if next != nil && (f.Holds || next.Holding.On) {
+		if next, err = f.acceptHolding(next, c); next == nil {
+			stop.WayOut = holdingWayOut
+		}
+	}
+	if next == nil {
+		return Committed{}, cmp.Or(err, error(stop))
+	}
+	next.note(c.Resolution)
+	next.ClearSent()
+	next.Blocked, next.Tallies, next.CommittedMs = "", nil, f.WallMs
+	return next.Entry(), nil
+}
+
+func (m *Mark) note(resolution Resolution) {
+	m.Resolved = append(slices.Clone(m.Resolved[max(0, len(m.Resolved)+1-MaxResolutions):]), resolution)
 }
 
 func (f *Facts) currentStop() (*offsets.Stop, error) {
@@ -68,7 +85,9 @@ func (f *Facts) currentStop() (*offsets.Stop, error) {
 	if stop, ok := errors.AsType[*offsets.Stop](err); ok {
 		return stop, nil
 	}
-	if last, noMark := ParseMark(f.Committed.Metadata); err == nil && noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
+	// A batch that is too large needs only a setting, so nothing of it is skipped.
+	last, noMark := ParseMark(f.Committed.Metadata)
+	if err == nil && noMark == nil && last.Blocked != "" && last.Blocked != offsets.BatchTooLarge && last.Input == plan.Resume.Input {
 		return &offsets.Stop{Cause: last.Blocked, Detail: fmt.Sprintf("the partition cannot get past the record at input offset %d", last.Input)}, nil
 	}
 	return nil, err
@@ -79,6 +98,10 @@ func (f *Facts) accept(c *Concession) (*Mark, error) {
 	known, err := f.latestMark()
 	if err != nil {
 		return nil, err
+	}
+	if known != nil {
+		recognised := *f
+		recognised.Identity, f = known.Recognise(f.Identity), &recognised
 	}
 	switch c.Cause {
 	case offsets.InputRecreated, offsets.SourceChanged:
@@ -116,7 +139,7 @@ func (f *Facts) accept(c *Concession) (*Mark, error) {
 func (f *Facts) acceptAt(mark *Mark, c *Concession) bool {
 	switch c.Cause {
 	case offsets.RuleChanged:
-		mark.Rule, mark.Faithful = f.Identity.Rule, mark.Position
+		mark.Rule, mark.RuleName, mark.Faithful = f.Identity.Rule, shortName(f.RuleName), mark.Position
 		c.GivesUp = "records that the old rule dropped stay dropped; ids are taken again from the output, by the new rule"
 	case offsets.InputTruncated:
 		f.rebase(mark, f.Input.End)
@@ -125,11 +148,14 @@ func (f *Facts) acceptAt(mark *Mark, c *Concession) bool {
 		skip(mark, max(mark.Input, f.Input.Start), c)
 	case offsets.OffsetMoved:
 		skip(mark, min(f.Committed.Offset, f.Input.End), c)
-	case offsets.RecordRefused, offsets.BadRecord:
+	case offsets.RecordRefused, offsets.BadRecord, offsets.InputUnreadable:
 		skip(mark, mark.Input+1, c)
 	case offsets.OutputDeleted:
-		mark.Forgiven = f.Output.Start
+		mark.Forgiven = max(f.Output.Start, mark.Compacted)
 		c.GivesUp = fmt.Sprintf("the ids of the output below offset %d are forgotten, and each may pass once more", f.Output.Start)
+		if mark.Compacted > f.Output.Start {
+			c.GivesUp = fmt.Sprintf("the ids that the output has lost below offset %d are forgotten, and each may pass once more", mark.Compacted)
+		}
 	case offsets.LearnedLost:
 		c.GivesUp = fmt.Sprintf("the ids learned from input offsets %v are forgotten, and each may pass once more", mark.Learned.Range)
 		mark.Learned = Learned{}
@@ -162,7 +188,7 @@ func (f *Facts) acceptNewInput(known *Mark, c *Concession) (*Mark, error) {
 		known.Tick(last.Clock)
 		known.Reach(f.Output.End)
 	}
-	known.InputID, known.Rule = f.Identity.InputID, f.Identity.Rule
+	known.InputID, known.Rule, known.RuleName = f.Identity.InputID, f.Identity.Rule, shortName(f.RuleName)
 	known.grow(f.Identity.Partitions)
 	f.rebase(known, f.Input.Start)
 	c.GivesUp = fmt.Sprintf("the input is read from offset %d, and what was unread in an earlier one is lost; ids in the output stay "+
@@ -185,6 +211,7 @@ func (f *Facts) rebase(mark *Mark, input int64) {
 	mark.Input, mark.Origin.Input, mark.Learned = input, input, Learned{}
 	mark.Faithful, mark.Life, mark.Sides = mark.Position, max(f.WallMs, mark.Life+1), nil
 	mark.Rebased, mark.Seen, mark.Changes = mark.Life, "", ""
+	mark.LastRead, mark.InputCompacted = Sample{}, 0
 }
 
 // acceptNewOutput learns from the input the ids that went with the old output.
@@ -200,7 +227,7 @@ func (f *Facts) acceptNewOutput(known *Mark, c *Concession) (*Mark, error) {
 	learned := offsets.Range{Start: max(known.Origin.Input, known.Faithful.Input, f.Input.Start), End: min(known.Input, f.Input.End)}
 	known.OutputID, known.Output, known.Marker, known.Forgiven = f.Identity.OutputID, f.Output.End, false, 0
 	known.Origin, known.Faithful, known.Learned = known.Position, offsets.Position{}, Learned{}
-	known.Life = max(f.WallMs, known.Life+1)
+	known.Life, known.Compacted = max(f.WallMs, known.Life+1), 0
 	c.GivesUp = fmt.Sprintf("input below offset %d is not sent again", known.Input)
 	if learned.Empty() {
 		c.GivesUp += ", and its ids are forgotten"
@@ -226,7 +253,7 @@ func (f *Facts) acceptShortOutput(known *Mark, c *Concession) (*Mark, error) {
 	}
 	known.Output, known.Marker, known.Life = f.Output.End, false, max(f.WallMs, known.Life+1)
 	known.Origin.Output, known.Faithful.Output = min(known.Origin.Output, known.Output), min(known.Faithful.Output, known.Output)
-	known.Windows = []Window{known.Window(known.Input)}
+	known.Windows, known.Compacted = []Window{known.Window(known.Input)}, min(known.Compacted, known.Output)
 	known.Sides = slices.Clone(known.Sides)
 	for i := range known.Sides {
 		known.Sides[i].End = 0

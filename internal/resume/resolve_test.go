@@ -55,12 +55,15 @@ func TestEachStopHasAWayOut(t *testing.T) {
 // resolve commits what Resolve returns, which must give something up.
 func (s *scene) resolve(t *testing.T) []Concession {
 	t.Helper()
-	mark, concessions, err := Resolve(s.Facts)
+	entry, concessions, err := Resolve(s.Facts)
 	if err != nil || len(concessions) == 0 {
 		t.Fatalf("got %v and %v", concessions, err)
 	}
-	s.mark = mark
-	s.commit()
+	mark, err := ParseMark(entry.Metadata)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.mark, s.Committed = *mark, entry
 	return concessions
 }
 

@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -16,8 +17,10 @@ type Committed struct {
 
 // Facts is what recovery finds out about a partition.
 type Facts struct {
-	// Identity and WindowMs are the topics and settings as they are now.
+	// Name, Identity, RuleName and WindowMs are the topics and settings as they are now.
+	Name     string
 	Identity Identity
+	RuleName string
 	WindowMs int64
 	WallMs   int64
 	// Begin returns the input that a new life learns; it starts at its end.
@@ -38,9 +41,15 @@ type Facts struct {
 	Input, Output  offsets.Range
 	InputCompacted bool
 
-	// First and Last return the pipeline's first and last committed header
-	// within a range of the output, or nil. They are called only if needed.
+	// First and Last return the first and last committed header within a range of
+	// the output, or nil. Beside the pipeline's own, they take those of any other
+	// with the same input and rule. They are called only if needed.
 	First, Last func(offsets.Range) (*offsets.Provenance, error)
+	// Replaced returns the offset at which the input holds another record than it
+	// did before a mark, or a negative number. It is called only if the input has no id.
+	Replaced func(*Mark) (int64, error)
+
+	inputHasHoles, outputHasHoles bool
 }
 
 // Plan says how to bring a store to the resume point.
@@ -69,10 +78,16 @@ func Decide(facts Facts) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	resume.Blocked = ""
+	resume.Blocked, resume.Sent = "", &offsets.Range{Start: resume.Output, End: resume.Output}
+	if err := facts.checkSameInput(resume); err != nil {
+		return Plan{}, err
+	}
 	if err := facts.checkInput(resume); err != nil {
 		return Plan{}, err
 	}
+	resume.RuleName = shortName(facts.RuleName)
+	resume.NoteIDs(facts.Identity)
+	facts = *facts.trusted(resume)
 	if resume.Holding.On {
 		return facts.planHolding(resume)
 	}
@@ -108,6 +123,7 @@ func (f *Facts) planFrom(stored, resume *Mark) (Plan, error) {
 		return Plan{}, err
 	}
 	plan.ReplayOutput = offsets.Range{Start: max(plan.From.Settled(), f.Output.Start), End: f.Output.End}
+	plan.From.Tallies = f.talliesFrom(&plan.From, stored, resume)
 	deleted := plan.From.Settled() < f.Output.Start
 	if deleted {
 		err = f.bridge(&plan, expired)
@@ -131,7 +147,7 @@ func (f *Facts) findResume() (*Mark, error) {
 		mark.ResetMs = known.CommittedMs
 		return &mark, err
 	}
-	if err := known.Check(f.Identity); err != nil {
+	if err := known.check(f.Identity, f.RuleName); err != nil {
 		return nil, err
 	}
 	if known.Output > f.Output.End {
@@ -146,6 +162,7 @@ func (f *Facts) findResume() (*Mark, error) {
 // or the store has, or nil. The group's outranks a store from another life.
 func (f *Facts) latestMark() (*Mark, error) {
 	known, err := ParseMark(f.Committed.Metadata)
+	known, f.Stored = f.certain(known), f.certain(f.Stored)
 	switch {
 	case errors.Is(err, ErrNotMark) && f.Stored == nil:
 		return nil, nil
@@ -177,10 +194,14 @@ func (f *Facts) resumePoint(known *Mark) (*Mark, error) {
 	if err != nil {
 		return nil, err
 	}
-	if last != nil && last.Hash != f.Identity.Hash() {
+	identity := f.identityOf(known, last)
+	if last != nil && last.Hash != identity.Hash() {
 		return nil, resolvable(offsets.SourceChanged, "start again with the earlier id rule", "go on with this input and rule",
-			fmt.Sprintf("the output's last record (input offset %d) came from another input topic or id rule (hash %s, now %s)",
-				last.Offset, last.Hash, f.Identity.Hash()))
+			fmt.Sprintf("the output's last record (input offset %d) came from another input topic, or from another id rule than %s (hash %s, now %s)",
+				last.Offset, cmp.Or(f.RuleName, "this one"), last.Hash, identity.Hash()))
+	}
+	if err := f.checkName(last); err != nil {
+		return nil, err
 	}
 
 	var resume Mark
@@ -188,6 +209,7 @@ func (f *Facts) resumePoint(known *Mark) (*Mark, error) {
 	case last != nil && (known == nil || last.Origin != known.Origin.Output):
 		// Where the input began is lost; 0 makes bridge ask for the most.
 		resume = f.newMark(offsets.Position{Input: 0, Output: last.Origin})
+		resume.Identity = identity
 		if first, err := f.First(offsets.Range{Start: max(f.Output.Start, last.Origin), End: f.Output.End}); err != nil {
 			return nil, err
 		} else if first != nil {
@@ -210,6 +232,7 @@ func (f *Facts) resumePoint(known *Mark) (*Mark, error) {
 		// The first clock may lie among those records; the replay will find it.
 		resume.Clock = max(resume.Clock, last.Clock)
 		resume.recallHeld(last)
+		f.noteTakeover(&resume, last)
 	}
 	resume.Reach(f.Output.End)
 	return &resume, nil

@@ -17,7 +17,9 @@ func TestWhereAPartitionResumes(t *testing.T) {
 		"a current store replays nothing": {change: (*scene).keepStore, input: 100},
 		"a lost disk replays the output":  {change: func(*scene) {}, input: 100, replayOutput: offsets.Range{Start: 0, End: 11}},
 		"records published without their offset are passed": {
-			change: func(s *scene) { s.keepStore(); s.emit(11, 130, 9500) }, input: 131, replayOutput: offsets.Range{Start: 11, End: 13}},
+			change: func(s *scene) { s.keepStore(); s.emit(11, 130, 9500) }, input: 131, replayOutput: offsets.Range{Start: 10, End: 13}},
+		"so is one that lies where a marker was skipped": {
+			change: func(s *scene) { s.keepStore(); s.emit(10, 130, 9500) }, input: 131, replayOutput: offsets.Range{Start: 10, End: 12}},
 		"an offset that was set back is ignored": {
 			change: func(s *scene) { s.keepStore(); s.Committed = Committed{Offset: 5} }, input: 100},
 		"with neither offset nor store, the output decides": {

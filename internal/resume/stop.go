@@ -1,7 +1,9 @@
 package resume
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"example.com/kafka-dedup/offsets"
 )
@@ -36,7 +38,21 @@ func (c Committed) TooLarge() *offsets.Stop {
 }
 
 // Check stops a partition whose topics or id rule are not those of its mark.
-func (m *Mark) Check(now Identity) error {
+func (m *Mark) Check(now Identity) error { return m.check(now, "") }
+
+// maxRuleName bounds Mark.RuleName, for the sake of the commit's metadata.
+const maxRuleName = 120
+
+func shortName(rule string) string {
+	if len(rule) <= maxRuleName {
+		return rule
+	}
+	return strings.ToValidUTF8(rule[:maxRuleName], "") + "..."
+}
+
+// check is Check that knows the present rule in words.
+func (m *Mark) check(now Identity, ruleName string) error {
+	now = m.Recognise(now)
 	at := fmt.Sprintf("the pipeline stood at input offset %d and output offset %d", m.Input, m.Output)
 	switch {
 	case now.InputID != m.InputID:
@@ -47,7 +63,8 @@ func (m *Mark) Check(now Identity) error {
 			fmt.Sprintf("the output is not the topic it was (id %s, now %s); %s", m.OutputID, now.OutputID, at))
 	case now.Rule != m.Rule:
 		return resolvable(offsets.RuleChanged, "start again with the earlier id rule", "go on with the new rule",
-			fmt.Sprintf("the id rule has changed (hash %s, now %s), so remembered ids no longer match; %s", m.Rule, now.Rule, at))
+			fmt.Sprintf("the id rule was %s and is now %s, so remembered ids no longer match; %s",
+				cmp.Or(m.RuleName, "one whose name was not recorded (hash "+m.Rule+")"), cmp.Or(ruleName, "another"), at))
 	case now.Partitions != m.Partitions:
 		return m.grown(now, at)
 	}
@@ -57,7 +74,7 @@ func (m *Mark) Check(now Identity) error {
 // CheckSibling stops a partition that was added to the input after m, the mark
 // of another one: it would pass ids that the others have seen.
 func (m *Mark) CheckSibling(now Identity, partition int32) error {
-	if m.InputID != now.InputID || partition < m.Partitions || m.Partitions == now.Partitions {
+	if m.InputID != m.Recognise(now).InputID || partition < m.Partitions || m.Partitions == now.Partitions {
 		return nil
 	}
 	return m.grown(now, "this partition is new, at input offset 0")

@@ -47,7 +47,7 @@ type dedupModel struct {
 	// window, and only an id that came before may be dropped.
 	loose bool
 	// guessed says that input may have stood in for deleted output under a window
-	// other than its own, which only the lost mark knew. An id may then repeat.
+	// or a first clock other than its own, which only the lost mark knew. An id may then repeat.
 	guessed bool
 
 	windowMs, clock int64
@@ -67,7 +67,7 @@ func (d *dedupWorkload) check(h *history) error {
 	}
 	windows := d.ever(func(o dedup.Options) bool { return o.Window != d.used[0].Window })
 	m.loose = h.markLost && windows || d.begin.Learn && (h.markLost || windows || h.starts[inputTopic] > 0)
-	m.guessed = h.markLost && windows && h.starts[outputTopic] > 0
+	m.guessed = h.markLost && (windows || d.begin.Learn) && h.starts[outputTopic] > 0
 	d.notes.count(map[bool]string{false: "judged exactly", true: "judged loosely"}[m.loose])
 	end, err := m.gather(h)
 	if err != nil {
@@ -144,6 +144,9 @@ func (m *dedupModel) walk(h *history, end int64) error {
 // checkCounts allows for commits that no process saw succeed, and for records
 // that are read again after the mark is lost.
 func (m *dedupModel) checkCounts(h *history, judged int64) error {
+	if m.rates[markerSkipped] > 0 {
+		return nil // An abort can take back a commit that was counted.
+	}
 	if outputs := int64(len(h.records[outputTopic])); h.counted.Out > outputs || !h.markLost && h.counted.In > judged {
 		return fmt.Errorf("the processes counted %+v, but %d were read and %d written", h.counted, judged, outputs)
 	}
@@ -254,7 +257,7 @@ func (m *dedupModel) judgeDeadLetter(record stream.Record, f fate) error {
 		m.notes.count("dead letter without its record")
 	case f.note == pipeline.RefusedNote && refusable(record):
 		m.notes.count("refused record dead-lettered")
-	case f.note == "" && record.Key == nil:
+	case f.note == pipeline.NoIDNote && record.Key == nil:
 		m.notes.count("bad record dead-lettered")
 	default:
 		return errors.New("LOST: it was dead-lettered without cause")

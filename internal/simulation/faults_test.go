@@ -38,6 +38,8 @@ type fault struct {
 var faults = []fault{
 	{callFails, 8, nil},
 	{lateEnd, 80, deliverHeld},
+	{markerSkipped, 40, nil},
+	{"aborted by hand", 15, abortByHand},
 	{"crash", 4, onProcess((*world).crash)},
 	{"clean stop", 3, onProcess(func(_ *world, p *process) { p.cancel(nil) })},
 	{"partition lost", 2, onProcess(func(_ *world, p *process) { p.cancel(partition.ErrLost) })},
@@ -154,10 +156,11 @@ func deliverHeld(w *world) bool {
 }
 
 // resetOffset does nothing while the output has no record: with no mark and
-// perhaps no store either, a pipeline cannot be told from a new one.
+// perhaps no store either, a pipeline cannot be told from a new one. Nor does it
+// while only the mark says what a skipped marker has left unread.
 func resetOffset(w *world) bool {
 	h := w.history
-	if h.lastOutputOffset() < w.bounds(outputTopic).Start {
+	if h.skipped || h.lastOutputOffset() < w.bounds(outputTopic).Start {
 		return false
 	}
 	offset := pick(w, -1, w.random.Int64N(h.lastMark().Input+1))
@@ -172,7 +175,7 @@ func resetOffset(w *world) bool {
 
 func trimOutput(w *world) bool {
 	h, end := w.history, w.bounds(outputTopic).End
-	if h.lastMark() == nil {
+	if h.lastMark() == nil || h.skipped {
 		return false
 	}
 	if !h.hasMark() {
@@ -222,7 +225,7 @@ func recreateInput(w *world) {
 	if w.fail(err); w.oneIn(2) {
 		loseDisk(w)
 	}
-	w.requireStop(offsets.InputRecreated, offsets.SourceChanged)
+	w.requireStop(time.Millisecond, offsets.InputRecreated, offsets.SourceChanged)
 }
 
 // truncateOutput takes the last record away while no process runs.
@@ -234,13 +237,13 @@ func truncateOutput(w *world) {
 	w.crash(w.processes[0])
 	delete(w.history.readers, outputTopic)
 	w.fail(w.log.Truncate(outputTopic, 0, last))
-	w.requireStop(offsets.OutputTruncated)
+	w.requireStop(time.Millisecond, offsets.OutputTruncated)
 }
 
-func (w *world) requireStop(causes ...offsets.Cause) {
+func (w *world) requireStop(wait time.Duration, causes ...offsets.Cause) {
 	w.notes.trace("the pipeline must now stop with one of %v", causes)
 	w.history.due = causes
-	if w.settle(time.Millisecond) {
-		w.fail(errors.New("the pipeline went on after a topic was recreated or truncated"))
+	if w.settle(wait) {
+		w.fail(errors.New("the pipeline went on after a topic was recreated, truncated or compacted"))
 	}
 }

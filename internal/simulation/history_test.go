@@ -42,8 +42,10 @@ type history struct {
 	// unreadDeleted and tailDeleted say that retention passed the last commit,
 	// in the input and in the output.
 	unreadDeleted, tailDeleted bool
-	// sideTorn says that a late commit published side records without their offset.
+	// sideTorn says that side records may have been published without their offset.
 	sideTorn bool
+	// skipped says that a marker was left out, and may not have been made good.
+	skipped bool
 	// due are the causes, one of which must stop the pipeline.
 	due []offsets.Cause
 	// halted says that a process has met a stop which no restart ends.
@@ -79,6 +81,7 @@ func (h *history) observe() {
 	mark, err := resume.ParseMark(committed.Metadata)
 	if h.world.fail(err); err == nil {
 		h.marks, h.metadata, h.committer = append(h.marks, mark), committed.Metadata, h.committing
+		h.noteMended(mark)
 		h.world.notes.trace("  committed %s", committed.Metadata)
 	}
 }
@@ -137,7 +140,7 @@ func (h *history) judgeEnd(p *process) {
 	}
 	w.notes.trace("%s has stopped: %v", p.name, stop)
 	w.notes.count(stopped(stop.Cause))
-	if !h.excuses(p) && !w.workload.excuses(stop) {
+	if !h.widenLimits(stop) && !h.excuses(p) && !w.workload.excuses(stop) {
 		w.fail(fmt.Errorf("%s stopped without need: %w", p.name, stop))
 	}
 	h.halted = h.halted || !slices.Contains([]offsets.Cause{offsets.OtherOwner, offsets.BadRecord, offsets.RecordRefused}, stop.Cause)

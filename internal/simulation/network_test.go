@@ -31,6 +31,10 @@ func (n network) Bounds(ctx context.Context, topic string, partition int32) (off
 	return ask(ctx, n.process, "Bounds", func() (offsets.Range, error) { return n.client.Bounds(ctx, topic, partition) })
 }
 
+func (n network) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
+	return ask(ctx, n.process, "Undecided", func() ([]offsets.Range, error) { return n.client.Undecided(ctx, topic, partitions...) })
+}
+
 func (n network) OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error) {
 	return ask(ctx, n.process, "OffsetAt", func() (int64, error) { return n.client.OffsetAt(ctx, topic, partition, timeMs) })
 }
@@ -42,12 +46,20 @@ func (n network) Committed(ctx context.Context, partition int32) (resume.Committ
 	return ask(ctx, n.process, "Committed", func() (resume.Committed, error) { return n.client.Committed(impatient, partition) })
 }
 
+func (n network) LastCommits(ctx context.Context) (map[int32]resume.Committed, error) {
+	return ask(ctx, n.process, "LastCommits", func() (map[int32]resume.Committed, error) { return n.client.LastCommits(ctx) })
+}
+
 func (n network) Follow(partition int32, from int64) (cluster.Reader, error) {
 	return n.open("Follow", func() (cluster.Reader, error) { return n.client.Follow(partition, from) })
 }
 
 func (n network) Scan(topic string, partition int32, from int64) (cluster.Reader, error) {
 	return n.open("Scan", func() (cluster.Reader, error) { return n.client.Scan(topic, partition, from) })
+}
+
+func (n network) ScanAll(topic string, partition int32, from int64) (cluster.Reader, error) {
+	return n.open("ScanAll", func() (cluster.Reader, error) { return n.client.ScanAll(topic, partition, from) })
 }
 
 func (n network) open(call string, open func() (cluster.Reader, error)) (cluster.Reader, error) {
@@ -120,6 +132,10 @@ func (p producer) SendTo(ctx context.Context, topic string, partition int32, rec
 		defer p.trickle()
 		return p.inner.SendTo(ctx, topic, partition, records)
 	})
+}
+
+func (p producer) PackedBytes(record *stream.Record, topic cluster.Config) (about, least int64) {
+	return p.inner.PackedBytes(record, topic)
 }
 
 func (p producer) Flush(ctx context.Context) error {

@@ -41,6 +41,8 @@ type world struct {
 	rates  map[string]int
 	pinned bool
 	healed bool
+	// leaderless is how many more markers may be skipped in this burst.
+	leaderless int
 
 	machines  [3]*machine
 	processes []*process
@@ -71,6 +73,7 @@ func newWorld(seed uint64, notes *notebook, newWorkload func(*world) workload) *
 		w.log.CreateTopic(name, 1, topics[name])
 	}
 	w.history = newHistory(w, names)
+	w.log.SkipMarkers(w.skipsMarker)
 	var err error
 	w.source, err = w.log.Client("source", inputTopic).Fence(context.Background(), 0)
 	w.fail(err)
@@ -200,8 +203,8 @@ func (w *world) heal() bool {
 	if !w.settle(0) {
 		return false
 	}
-	if w.oneIn(10) {
-		pick(w, recreateInput, truncateOutput)(w)
+	if w.oneIn(6) {
+		pick(w, recreateInput, truncateOutput, (*world).compactOutput)(w)
 	}
 	return true
 }
@@ -234,7 +237,7 @@ func (w *world) caughtUp(sinceMs int64) bool {
 	p, mark := w.processes[0], w.history.lastMark()
 	return len(w.processes) == 1 && mark != nil && mark.CommittedMs >= sinceMs && w.history.committer == p &&
 		mark.Oldest() == w.bounds(inputTopic).End && mark.Window(mark.Input).LengthMs == p.windowMs && w.history.hasMark() &&
-		p.worker.Status().State == partition.Running
+		p.worker.Status().State == partition.Running && !w.hangs()
 }
 
 func (w *world) bounds(topic string) offsets.Range {

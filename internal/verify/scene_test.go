@@ -127,10 +127,10 @@ func (s *scene) resolve() {
 		s.t.Fatal("the partition did not stop")
 	}
 	state := s.state()
-	mark, _, err := resume.Resolve(must(state.Facts(s.t.Context()))(s.t))
+	entry, _, err := resume.Resolve(must(state.Facts(s.t.Context()))(s.t))
 	expect.NoError(s.t, err)
 	expect.NoError(s.t, state.Close())
-	s.commit(&mark)
+	s.SetOffset(s.spec.Name, "in", 0, entry)
 }
 
 func (s *scene) commit(mark *resume.Mark) {

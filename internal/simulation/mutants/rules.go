@@ -8,6 +8,9 @@ const (
 	recovery = "internal/partition/recover.go"
 	send     = "internal/partition/send.go"
 	owner    = "internal/partition/owner.go"
+	topics   = "internal/partition/topics.go"
+	take     = "internal/recovery/take.go"
+	resend   = "internal/recovery/resend.go"
 	resume   = "internal/resume/resume.go"
 	gaps     = "internal/resume/gaps.go"
 )
@@ -33,7 +36,7 @@ var protocolMutants = []mutant{
 		}
 		if e.sender.sentAny() {
 	`}}},
-	edit("topics-not-checked", commit, "return e.mark.Check(identity)", "_ = identity; return nil"),
+	edit("topics-not-checked", topics, "e.mark.Check(identity); err != nil", "error(nil); err != nil"),
 	edit("store-before-commit", commit, "if err := e.publish(ctx); err != nil {", "_ = e.state.Apply(e.mark); if err := e.publish(ctx); err != nil {"),
 	edit("no-rollback", "internal/recovery/partition.go", "p.store.Rollback()", ""),
 	edit("marker-assumed", commit, "end == e.sender.outputEnd", "true"),
@@ -42,9 +45,9 @@ var protocolMutants = []mutant{
 	{"producer-outlives-abort", []patch{
 		{"internal/memlog/producer.go", "nil, false, errClosed", "nil, false, nil"},
 		{"internal/partition/worker.go", "visits       chan visit", "visits chan visit; spare cluster.Producer"},
-		{recovery, "if e.sender.producer, err = w.state.Cluster.Fence(ctx, w.state.Number); err != nil {",
+		{recovery, "if e.sender.producer, err = w.state.Take(ctx, w.confirmOwnership); err != nil {",
 			`if e.sender.producer, w.spare = w.spare, nil; e.sender.producer == nil {
-				e.sender.producer, err = w.state.Cluster.Fence(ctx, w.state.Number)
+				e.sender.producer, err = w.state.Take(ctx, w.confirmOwnership)
 			}
 			if err != nil {`},
 		{recovery, "w.state.Log.Info(\"partition is running\"", "w.spare = e.sender.producer; w.state.Log.Info(\"partition is running\""},
@@ -52,7 +55,7 @@ var protocolMutants = []mutant{
 
 	// One recovery path
 	{"facts-before-fence", []patch{
-		{recovery, "if e.sender.producer, err = w.state.Cluster.Fence(", "e.early, e.earlyErr = w.state.Plan(ctx); if e.sender.producer, err = w.state.Cluster.Fence("},
+		{recovery, "if e.sender.producer, err = w.state.Take(", "e.early, e.earlyErr = w.state.Plan(ctx); if e.sender.producer, err = w.state.Take("},
 		{recovery, "plan, err := e.state.Plan(ctx)", "plan, err := e.early, e.earlyErr"},
 		{epoch, "type epoch struct {", "type epoch struct { early *recovery.Plan; earlyErr error"},
 	}},
@@ -72,13 +75,30 @@ var protocolMutants = []mutant{
 	edit("redelivery-believed", "internal/cluster/cluster.go", "offset >= wanted.Start && offset < wanted.End", "offset < wanted.End"),
 	edit("rival-ignored", owner, `case rival == "":`, "case true:"),
 
+	// Skipped markers
+	edit("offset-not-awaited", commit, "return e.state.AwaitCommit(ctx, entry)", "return nil"),
+	never("hanging-offset-left", take, "errors.Is(err, cluster.ErrUnstable)"),
+	edit("hanging-records-left", take, "} else if hangs {", "} else if hangs && false {"),
+	never("readers-not-watched", epoch, "time.Since(e.readers.asked) >= readableEvery"),
+	edit("readable-assumed", "internal/partition/readable.go", "NoteReadable(sent.Topic, now[0].Start)", "NoteReadable(sent.Topic, now[0].End)"),
+	edit("aborted-not-resent", resend, "owed.Start = w.Start", ""),
+	never("torn-sides-not-resent", resend, "passed > 0 && w.Topic != p.Spec.Output"),
+	edit("resent-twice", resend, "there[store.Sum(resume.HeaderOf(record))] = true", ""),
+	edit("aborted-store-used", resend, "p.ahead(ctx, p.store.Mark()); !ahead", "p.ahead(ctx, nil); !ahead"),
+	edit("skipped-marker-believed", "internal/resume/sent.go", "doubted.Marker = false", ""),
+	never("hanging-rival-awaited", owner, "errors.Is(err, cluster.ErrUnstable)"),
+
+	// Compaction
+	edit("compaction-forgotten", "internal/recovery/compaction.go", "mark.Distrust(output.End)", "_ = output; mark.Tallies = nil"),
+	edit("holes-not-counted", "internal/recovery/replay.go", "missing > 0 {", "missing < 0 {"),
+
 	// Reasons to stop
 	edit("deleted-ids-ignored", gaps, "why := f.whyNoReplay()", "why := f.whyNoReplay(); if gap.Start < f.Input.Start { return nil }"),
 	never("deleted-tail-ignored", resume, "last == nil && known.Settled() < f.Output.Start"),
 	edit("deleted-input-skipped", resume, "case resume.Input < f.Input.Start:", "case resume.Input < f.Input.Start: resume.Input = f.Input.Start; case false:"),
 	edit("moved-offset-followed", resume, "case f.Committed.Offset > resume.Input:", "case f.Committed.Offset > resume.Input: resume.Input = f.Committed.Offset; case false:"),
 	never("truncation-ignored", resume, "known.Output > f.Output.End"),
-	never("source-hash-ignored", resume, "last != nil && last.Hash != f.Identity.Hash()"),
+	never("source-hash-ignored", resume, "last != nil && last.Hash != identity.Hash()"),
 
 	// Stages that hold records
 	edit("store-before-base-used", "internal/resume/rehold.go", " || m.Input == base.Input && m.Holding.Records > 0", ""),

@@ -1,0 +1,96 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/offsets"
+)
+
+// Bounds implements cluster.Cluster.
+func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
+	bounds, err := await(ctx, &c.pending, func() (bounds offsets.Range, err error) {
+		if bounds.Start, err = listOffset(c.base, topic, partition, kafka.OffsetBeginning); err == nil {
+			bounds.End, err = listOffset(c.base, topic, partition, kafka.OffsetEnd)
+		}
+		return bounds, err
+	})
+	return bounds, classify("reading the offsets of topic "+topic, err)
+}
+
+// Undecided implements cluster.Cluster.
+func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
+	ranges, err := await(ctx, &c.pending, func() ([]offsets.Range, error) {
+		stable, err := listOffsets(c.committedBase, topic, partitions, kafka.OffsetEnd)
+		if err != nil {
+			return nil, err
+		}
+		ends, err := listOffsets(c.base, topic, partitions, kafka.OffsetEnd)
+		ranges := make([]offsets.Range, len(ends))
+		for i, end := range ends {
+			ranges[i] = offsets.Range{Start: stable[i], End: end}
+		}
+		return ranges, err
+	})
+	return ranges, classify("reading the offsets of topic "+topic, err)
+}
+
+// OffsetAt implements cluster.Cluster.
+func (c *Client) OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error) {
+	entry, err := await(ctx, &c.pending, func() (kafka.TopicPartition, error) {
+		query := kafka.TopicPartition{Topic: &topic, Partition: partition, Offset: kafka.Offset(max(timeMs, 0))}
+		return only(c.base.OffsetsForTimes([]kafka.TopicPartition{query}, timeoutMs))
+	})
+	return int64(entry.Offset), classify("finding a time in topic "+topic, needing(err, cluster.OnTopic(cluster.Read, topic)))
+}
+
+func listOffset(client *servedProducer, topic string, partition int32, which kafka.Offset) (int64, error) {
+	found, err := listOffsets(client, topic, []int32{partition}, which)
+	if err != nil {
+		return 0, err
+	}
+	return found[0], nil
+}
+
+// listOffsets returns an offset for each partition. It waits out a new or moving
+// leader, which librdkafka does not.
+func listOffsets(client *servedProducer, topic string, partitions []int32, which kafka.Offset) ([]int64, error) {
+	for deadline := time.Now().Add(requestTimeout / 2); ; time.Sleep(50 * time.Millisecond) {
+		found, err := askOffsets(client, topic, partitions, which)
+		cause, _ := errors.AsType[kafka.Error](err)
+		if cause.Code() != kafka.ErrNotLeaderForPartition && cause.Code() != kafka.ErrLeaderNotAvailable || time.Now().After(deadline) {
+			return found, needing(err, cluster.OnTopic(cluster.Read, topic))
+		}
+	}
+}
+
+func askOffsets(client *servedProducer, topic string, partitions []int32, which kafka.Offset) ([]int64, error) {
+	query := make([]kafka.TopicPartition, len(partitions))
+	for i, partition := range partitions {
+		query[i] = kafka.TopicPartition{Topic: &topic, Partition: partition, Offset: which}
+	}
+	entries, err := client.OffsetsForTimes(query, timeoutMs)
+	if err != nil {
+		return nil, err
+	}
+	answers := map[int32]kafka.TopicPartition{}
+	for _, entry := range entries {
+		answers[entry.Partition] = entry
+	}
+	found := make([]int64, len(partitions))
+	for i, partition := range partitions {
+		entry, ok := answers[partition]
+		if entry.Error != nil {
+			return nil, entry.Error
+		}
+		if !ok || entry.Offset < 0 {
+			return nil, errors.New("the partition's leader gave no offset")
+		}
+		found[i] = int64(entry.Offset)
+	}
+	return found, nil
+}

@@ -1,0 +1,72 @@
+package partition
+
+import (
+	"context"
+	"time"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/sleep"
+)
+
+// readableEvery is how often a worker asks whether readers see what it has
+// committed. Until it knows, its marks say where those records lie.
+const readableEvery = time.Second
+
+// readers is what an epoch knows of how far readers can get in its destinations.
+type readers struct {
+	asked   time.Time
+	watches map[string]*cluster.Watch
+}
+
+// checkReadable moves the mark past the records that readers can see, and
+// reports whether that is all. It fails if they wait for a marker that Kafka
+// has skipped. No batch may be open.
+func (e *epoch) checkReadable(ctx context.Context) (all bool, _ error) {
+	e.readers.asked = time.Now()
+	if router, routes := e.sender.producer.(cluster.Router); routes {
+		first, err := router.Unreadable(ctx)
+		if err == nil {
+			e.mark.Resend = new(min(first, e.mark.Input))
+		}
+		return first >= e.mark.Input, err
+	}
+	all, state := true, e.state
+	for _, sent := range e.mark.Stretches(state.Spec.Output) {
+		if sent.Empty() {
+			continue
+		}
+		now, err := state.Cluster.Undecided(ctx, sent.Topic, state.Number)
+		if err != nil {
+			return false, err
+		}
+		if e.mark.NoteReadable(sent.Topic, now[0].Start); now[0].Start >= sent.End {
+			continue
+		}
+		if all = false; e.readers.watches[sent.Topic] == nil {
+			e.readers.watches[sent.Topic] = &cluster.Watch{}
+		}
+		if err := e.readers.watches[sent.Topic].Check(ctx, state.Cluster, state.Writer(), sent.Topic, state.Number, now[0]); err != nil {
+			return false, err
+		}
+	}
+	return all, nil
+}
+
+// finish commits the open batch and waits until readers can see it, for at most
+// patience. It then says so in a commit, which saves the next owner a search.
+func (e *epoch) finish(ctx context.Context, patience time.Duration) error {
+	if err := e.commitOpen(ctx); err != nil {
+		return err
+	}
+	for began := time.Now(); ; {
+		all, err := e.checkReadable(ctx)
+		switch {
+		case err != nil:
+			return err
+		case all && e.mark.String() != e.state.Store().Mark().String():
+			return e.commit(ctx)
+		case all || time.Since(began) >= patience || !sleep.For(ctx, 20*time.Millisecond):
+			return nil
+		}
+	}
+}

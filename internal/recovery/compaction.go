@@ -1,0 +1,64 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/offsets"
+)
+
+// ErrHoles says that a rebuild has found fewer records in the output than were
+// committed to it. The store is then erased.
+var ErrHoles = errors.New("the output lacks records that were committed to it, as it would after being compacted")
+
+// CheckCompaction stops a partition whose guarantee a topic's cleanup.policy breaks.
+func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, err error) {
+	output, err := p.Cluster.Config(ctx, p.Spec.Output)
+	if err != nil {
+		return false, err
+	}
+	if output.Compacted() {
+		return false, &offsets.Stop{
+			Cause:  offsets.OutputCompacted,
+			Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", p.Spec.Output),
+			WayOut: "use an output with cleanup.policy=delete; a missing one is created that way",
+		}
+	}
+	input, err := p.Cluster.Config(ctx, p.Spec.Input)
+	if input.Compacted() && p.Spec.Holds() {
+		return true, &offsets.Stop{
+			Cause:  offsets.InputCompacted,
+			Detail: fmt.Sprintf("topic %s is compacted, so records could vanish from it unseen while they are held", p.Spec.Input),
+			WayOut: "use an input with cleanup.policy=delete, such as the output of `dedup run`",
+		}
+	}
+	return input.Compacted(), err
+}
+
+// Distrusting returns the group's mark with a note of the compaction that has
+// stopped the partition, so that the topic is not trusted once its policy is set
+// back. It returns nil after any other error, or if there is nothing to note.
+func (p *Partition) Distrusting(ctx context.Context, cause error) (*resume.Mark, error) {
+	stop := asStop(cause)
+	if stop == nil || stop.Cause != offsets.OutputCompacted && stop.Cause != offsets.InputCompacted {
+		return nil, nil
+	}
+	committed, err := p.Cluster.Committed(ctx, p.Number)
+	mark, noMark := resume.ParseMark(committed.Metadata)
+	if err != nil || noMark != nil || mark.Reset {
+		return nil, err
+	}
+	identity, err := p.Identity(ctx)
+	if identity = mark.Recognise(identity); err != nil || identity.InputID != mark.InputID || identity.OutputID != mark.OutputID {
+		return nil, err // The operator may have named the wrong topic.
+	}
+	if stop.Cause == offsets.InputCompacted {
+		mark.InputCompacted = mark.Input
+		return mark, nil
+	}
+	output, err := p.Cluster.Bounds(ctx, p.Spec.Output, p.Number)
+	mark.Distrust(output.End)
+	return mark, err
+}

@@ -1,0 +1,250 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// This file finds records that were committed and then taken by an abort, which
+// a skipped marker makes possible. They are still in the log. An abort takes all
+// since the producer's last marker, so they are the last ones of a destination.
+
+// written is a stretch of a destination that is still there. The destination
+// ends at end.
+type written struct {
+	resume.Stretch
+	end int64
+}
+
+// locate leaves out what retention, a truncation or a new topic has removed.
+func (p *Partition) locate(ctx context.Context, stretches []resume.Stretch) (found []written, _ error) {
+	for _, stretch := range stretches {
+		id, exists, err := p.exists(ctx, stretch.Topic)
+		if err != nil {
+			return nil, err
+		}
+		if !exists || !resume.SameTopic(id, stretch.ID) {
+			continue
+		}
+		bounds, err := p.Cluster.Bounds(ctx, stretch.Topic, p.Number)
+		if err != nil {
+			return nil, err
+		}
+		if stretch.End <= bounds.End {
+			stretch.Start, stretch.End = max(stretch.Start, bounds.Start), max(stretch.End, bounds.Start)
+			found = append(found, written{stretch, bounds.End})
+		}
+	}
+	return found, nil
+}
+
+// eachWritten visits the partition's records in a range, whole, each with the
+// input offset in its header.
+func (p *Partition) eachWritten(ctx context.Context, open opener, topic string, within offsets.Range,
+	visit func(record *stream.Record, source int64) error,
+) error {
+	return p.read(ctx, open, topic, within, func(records []stream.Record, _ int64) error {
+		for i := range records {
+			if source, own := p.Writer().Wrote(&records[i]); own {
+				if err := visit(&records[i], source); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// readable reports whether readers see a record of the partition in a range.
+func (p *Partition) readable(ctx context.Context, topic string, within offsets.Range) (found bool, _ error) {
+	err := p.eachWritten(ctx, p.Cluster.Scan, topic, within, func(*stream.Record, int64) error {
+		found = true
+		return cluster.ErrEnough
+	})
+	return found, err
+}
+
+// aborted reports whether the last of the partition's records in a stretch is.
+func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
+	if w.Empty() {
+		return false, nil
+	}
+	if seen, err := p.readable(ctx, w.Topic, offsets.Range{Start: w.End - 1, End: w.End}); seen || err != nil {
+		return false, err
+	}
+	var last offsets.Range
+	err := p.eachWritten(ctx, p.Cluster.ScanAll, w.Topic, w.Range, func(record *stream.Record, _ int64) error {
+		last = offsets.Range{Start: record.Offset, End: record.Offset + 1}
+		return nil
+	})
+	if err != nil || last.Empty() {
+		return false, err
+	}
+	seen, err := p.readable(ctx, w.Topic, last)
+	return !seen && err == nil, err
+}
+
+// resend commits copies of the records that readers must see and do not. It
+// returns what it has found, or nil if nothing is missing.
+func (p *Partition) resend(ctx context.Context, producer cluster.Producer, stretches []resume.Stretch) (found, err error) {
+	destinations, err := p.locate(ctx, stretches)
+	if err != nil {
+		return nil, err
+	}
+	passed, err := p.passedAfter(ctx, destinations)
+	if err != nil {
+		return nil, err
+	}
+	copies := 0
+	for _, w := range destinations {
+		owed, err := p.owed(ctx, w, passed)
+		if err != nil {
+			return nil, err
+		}
+		count, err := p.sendMissing(ctx, producer, w, owed, passed)
+		if cluster.IsRefusal(err) {
+			return nil, &offsets.Stop{
+				Cause:  offsets.RecordRefused,
+				Detail: fmt.Sprintf("an abort has taken committed records at offsets %v of topic %s, which now refuses them: %v", owed, w.Topic, err),
+				WayOut: "give the topic the limits on size and timestamps that it had, or wider ones, and start again",
+			}
+		} else if err != nil {
+			return nil, err
+		}
+		copies += count
+	}
+	if copies == 0 {
+		return nil, nil
+	}
+	return fmt.Errorf("an abort had taken %d committed records, which are written again", copies), producer.Commit(ctx)
+}
+
+// passedAfter returns the input offset up to which readers see records that
+// came after the mark, or 0. Their transaction was committed without its offset,
+// and may have lost the side records of input that the resume point will pass.
+func (p *Partition) passedAfter(ctx context.Context, destinations []written) (passed int64, _ error) {
+	if !slices.ContainsFunc(destinations, func(w written) bool { return w.Topic != p.Spec.Output && w.End < w.end }) {
+		return 0, nil
+	}
+	for _, w := range destinations {
+		// A mark of the first release may stand before side records that it knows of.
+		if w.Guessed && w.Topic != p.Spec.Output {
+			continue
+		}
+		err := p.eachWritten(ctx, p.Cluster.Scan, w.Topic, offsets.Range{Start: w.End, End: w.end}, func(_ *stream.Record, source int64) error {
+			passed = max(passed, source+1)
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return passed, nil
+}
+
+// owed returns the offsets of a destination at which records may be missing.
+func (p *Partition) owed(ctx context.Context, w written, passed int64) (offsets.Range, error) {
+	owed := offsets.Range{Start: w.End, End: w.End}
+	if passed > 0 && w.Topic != p.Spec.Output {
+		owed.End = w.end
+	}
+	aborted, err := p.aborted(ctx, w)
+	switch {
+	case aborted && w.Guessed:
+		owed.Start, err = p.startOfRun(ctx, w)
+	case aborted:
+		owed.Start = w.Start
+	}
+	return owed, err
+}
+
+// startOfRun returns where the unbroken run of the partition's records begins
+// that ends a stretch. No marker lies in it, so all have one outcome.
+func (p *Partition) startOfRun(ctx context.Context, w written) (start int64, _ error) {
+	bounds, err := p.Cluster.Bounds(ctx, w.Topic, p.Number)
+	for length := int64(4096); err == nil; length *= 8 {
+		from, next := max(bounds.Start, w.End-length), int64(-1)
+		err = p.eachWritten(ctx, p.Cluster.ScanAll, w.Topic, offsets.Range{Start: from, End: w.End}, func(record *stream.Record, _ int64) error {
+			if record.Offset != next {
+				start = record.Offset
+			}
+			next = record.Offset + 1
+			return nil
+		})
+		if start > from || from == bounds.Start {
+			break
+		}
+	}
+	return start, err
+}
+
+// sendMissing sends each record in owed of which readers see no copy, and waits
+// until they are accepted. A provenance header tells a record from all others.
+func (p *Partition) sendMissing(ctx context.Context, producer cluster.Producer, w written, owed offsets.Range, passed int64) (count int, _ error) {
+	if owed.Empty() {
+		return 0, nil
+	}
+	there := map[store.Digest]bool{}
+	err := p.eachWritten(ctx, p.Cluster.Scan, w.Topic, offsets.Range{Start: owed.Start, End: w.end}, func(record *stream.Record, _ int64) error {
+		there[store.Sum(resume.HeaderOf(record))] = true
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	err = p.eachWritten(ctx, p.Cluster.ScanAll, w.Topic, owed, func(record *stream.Record, source int64) error {
+		digest := store.Sum(resume.HeaderOf(record))
+		if there[digest] || record.Offset >= w.End && source >= passed {
+			return nil
+		}
+		there[digest], count = true, count+1
+		return producer.Send(ctx, w.Topic, []stream.Record{*record})
+	})
+	if err != nil || count == 0 {
+		return 0, err
+	}
+	return count, producer.Flush(ctx)
+}
+
+// ahead reports whether a store with this mark, which may be nil, reflects
+// records that were aborted. Even if they have been written again it is of no
+// use, since it would meet them a second time.
+func (p *Partition) ahead(ctx context.Context, stored *resume.Mark) (bool, error) {
+	if stored == nil {
+		return false, nil
+	}
+	destinations, err := p.locate(ctx, slices.DeleteFunc(stored.Stretches(p.Spec.Output), resume.Stretch.Empty))
+	for _, w := range destinations {
+		if aborted, err := p.aborted(ctx, w); aborted || err != nil {
+			return aborted, err
+		}
+	}
+	return false, err
+}
+
+// openSound opens the store at a mark that is not ahead of what readers see: the
+// present one, the last that was saved, or none.
+func (p *Partition) openSound(ctx context.Context) error {
+	for {
+		unsaved := p.store != nil
+		if err := p.open(); err != nil {
+			return err
+		}
+		if ahead, err := p.ahead(ctx, p.store.Mark()); !ahead {
+			return err
+		}
+		if p.close(); !unsaved {
+			p.Log.Warn("the store holds records that were aborted, and will be rebuilt")
+			if err := p.erase(); err != nil {
+				return err
+			}
+		}
+	}
+}

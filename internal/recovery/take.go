@@ -1,0 +1,173 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// Kafka skips the marker of a partition that has no leader when it is due
+// (KAFKA-20734). The transaction then hangs in that partition, whatever the
+// coordinator has decided, until the same producer id's next marker ends it.
+//
+// A commit marker comes only with a record that readers would see. So Take ends
+// what hangs with an abort, and then writes again what had been committed.
+
+// takeRounds is how many producers Take goes through before it gives up: one to
+// abort, one to write again, one to keep, and the same once more.
+const takeRounds = 6
+
+// Take fences every earlier owner and returns the partition's producer, which
+// has sent nothing. By then no transaction of the partition hangs, and readers
+// can see every record that its last commit stands for. A *offsets.Stop says
+// that such a record cannot be written again.
+//
+// confirm is asked before each fence but the first, since a rival may have won.
+func (p *Partition) Take(ctx context.Context, confirm func(context.Context) error) (cluster.Producer, error) {
+	for round := 1; ; round++ {
+		producer, err := p.Cluster.Fence(ctx, p.Number)
+		if err != nil {
+			return nil, err
+		}
+		mended, err := p.mend(ctx, producer)
+		if err == nil && mended == nil {
+			return producer, nil
+		}
+		// A late commit could publish an abort record, so no producer is used twice.
+		producer.Close()
+		if err == nil && round == takeRounds {
+			err = fmt.Errorf("%w, and writing another has not helped. If that lasts, abort the transaction with kafka-transactions.sh; "+
+				"what it had committed is then written again", mended)
+		}
+		if err == nil {
+			p.Log.Warn("mending a transaction", "found", mended)
+			err = confirm(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Commit makes an entry the group's, in a transaction of its own.
+func (p *Partition) Commit(ctx context.Context, producer cluster.Producer, entry resume.Committed) error {
+	if err := producer.SendOffset(ctx, entry); err != nil {
+		return err
+	}
+	if err := producer.Commit(ctx); err != nil {
+		return err
+	}
+	return p.AwaitCommit(ctx, entry)
+}
+
+// AwaitCommit returns once an entry that was just committed is the group's. Until
+// then its marker may be missing, and an abort could take the commit back.
+func (p *Partition) AwaitCommit(ctx context.Context, entry resume.Committed) error {
+	committed, err := p.Cluster.Committed(ctx, p.Number)
+	if err == nil && committed != entry {
+		err = fmt.Errorf("input offset %d was committed, but the group has another entry, at offset %d", entry.Offset, committed.Offset)
+	}
+	return err
+}
+
+// mend returns what it has found and acted on, or nil if all is well.
+func (p *Partition) mend(ctx context.Context, producer cluster.Producer) (found, err error) {
+	// The fence has ended any open transaction, so an offset that is not stable hangs.
+	brief, cancel := context.WithTimeout(ctx, cluster.MarkerPatience)
+	defer cancel()
+	committed, err := p.Cluster.Committed(brief, p.Number)
+	if errors.Is(err, cluster.ErrUnstable) && ctx.Err() == nil {
+		// Should this ever be committed, it only sets the offset back.
+		return fmt.Errorf("%w, so the group's offset cannot be read", cluster.ErrHanging), producer.SendOffset(ctx, resume.Committed{})
+	}
+	if err != nil {
+		return nil, err
+	}
+	var stretches []resume.Stretch
+	mark, noMark := resume.ParseMark(committed.Metadata)
+	if noMark == nil {
+		stretches = mark.Stretches(p.Spec.Output)
+	}
+	for _, topic := range p.destinations(mark) {
+		if hangs, err := p.hangs(ctx, topic); err != nil {
+			return nil, err
+		} else if hangs {
+			return fmt.Errorf("%w, so readers of topic %s wait", cluster.ErrHanging, topic), p.prepareAbort(ctx, producer, topic)
+		}
+	}
+	return p.resend(ctx, producer, stretches)
+}
+
+// Writer tells the partition's records from those of other producers.
+func (p *Partition) Writer() cluster.Writer {
+	return cluster.Writer{Pipeline: p.Spec.Name, Partition: p.Number}
+}
+
+// destinations returns the topics that the partition writes to, and those that it
+// wrote to under a mark, which may be nil.
+func (p *Partition) destinations(mark *resume.Mark) []string {
+	topics := append(p.Spec.Sides(), p.Spec.Output)
+	if mark != nil {
+		for _, side := range mark.Sides {
+			if !slices.Contains(topics, side.Topic) {
+				topics = append(topics, side.Topic)
+			}
+		}
+	}
+	return topics
+}
+
+// exists reports whether a topic has this partition, and gives its id.
+func (p *Partition) exists(ctx context.Context, name string) (id string, exists bool, _ error) {
+	topic, err := p.Cluster.Topic(ctx, name)
+	if errors.Is(err, cluster.ErrNoTopic) {
+		return "", false, nil
+	}
+	return topic.ID, err == nil && p.Number < topic.Partitions, err
+}
+
+// hangs reports whether a transaction of the partition holds a topic's readers
+// back. It waits for those of other producers, behind which one could hide.
+func (p *Partition) hangs(ctx context.Context, topic string) (bool, error) {
+	if _, exists, err := p.exists(ctx, topic); !exists {
+		return false, err
+	}
+	for end := int64(math.MaxInt64); ; {
+		now, err := p.Cluster.Undecided(ctx, topic, p.Number)
+		if err != nil {
+			return false, err
+		}
+		end = min(end, now[0].End)
+		undecided := offsets.Range{Start: now[0].Start, End: end}
+		if undecided.Empty() {
+			return false, nil
+		}
+		if blocks, err := p.Writer().Blocks(ctx, p.Cluster, topic, p.Number, undecided); blocks || err != nil {
+			return blocks, err
+		}
+		undecided.End = undecided.Start + 1
+		if err := p.scan(ctx, topic, undecided, func([]stream.Record, int64) error { return nil }); err != nil {
+			return false, err
+		}
+	}
+}
+
+// prepareAbort adds a topic to a transaction that is never committed. A record
+// that the topic refuses does that too.
+func (p *Partition) prepareAbort(ctx context.Context, producer cluster.Producer, topic string) error {
+	err := producer.Send(ctx, topic, []stream.Record{p.Writer().AbortRecord(p.WallMs())})
+	if err == nil {
+		err = producer.Flush(ctx)
+	}
+	if cluster.IsRefusal(err) {
+		return nil
+	}
+	return err
+}

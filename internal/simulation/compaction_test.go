@@ -1,0 +1,38 @@
+package simulation
+
+import (
+	"time"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/offsets"
+)
+
+func (w *world) setPolicy(policy string) {
+	w.fail(w.log.Configure(outputTopic, cluster.Config{"cleanup.policy": policy}))
+}
+
+// compactOutput is an operator who turns compaction on for a while, and then
+// loses the disk. The pipeline must go on exactly, or stop. Only a rebuild that
+// indexes the output counts its records, so any other must see the setting.
+func (w *world) compactOutput() {
+	h := w.history
+	if h.lastMark().Holding.On || len(h.lastMark().Tallies) == 0 || w.bounds(outputTopic).Start > 0 ||
+		h.lastMark().Tallies[0].From > h.records[outputTopic][0].Offset || w.oneIn(2) {
+		w.setPolicy("compact")
+		w.requireStop(time.Minute, offsets.OutputCompacted)
+		w.notes.reach("compaction seen")
+	} else {
+		w.crash(w.processes[0])
+	}
+	removed, err := w.log.Compact(outputTopic, 0)
+	w.fail(err)
+	w.notes.trace("compaction has removed %d records", removed)
+	w.setPolicy("delete")
+	for _, m := range w.machines {
+		m.disk = newDisk()
+	}
+	h.due = []offsets.Cause{offsets.OutputDeleted}
+	if w.feed(20); w.settle(0) {
+		w.notes.reach("went on after compaction")
+	}
+}

@@ -1,0 +1,72 @@
+package simulation
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/memlog"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/offsets"
+)
+
+const (
+	markerSkipped   = "marker skipped"
+	transactionalID = pipelineName + "-0"
+)
+
+// skipsMarker is asked for each marker that is due. Skips come in bursts, as
+// they do while a broker starts.
+func (w *world) skipsMarker(id, topic string) bool {
+	if w.healed || id != transactionalID {
+		return false
+	}
+	if w.leaderless == 0 && w.random.IntN(1000) < w.rates[markerSkipped] {
+		w.leaderless = 1 + w.random.IntN(4)
+	}
+	if w.leaderless == 0 {
+		return false
+	}
+	if w.leaderless--; w.oneIn(3) {
+		return false
+	}
+	h := w.history
+	h.skipped, h.sideTorn = true, true
+	w.notes.reach(markerSkipped + map[string]string{outputTopic: " in the output", memlog.OffsetsTopic: " in the offsets"}[topic])
+	return true
+}
+
+// abortByHand is an operator who stops the pipeline and aborts what hangs.
+func abortByHand(w *world) bool {
+	if !w.history.skipped {
+		return false
+	}
+	for len(w.processes) > 0 {
+		w.crash(w.processes[0])
+	}
+	return w.log.AbortHanging(transactionalID, pick(w, append(slices.Clone(w.history.topics), outputTopic, memlog.OffsetsTopic)...))
+}
+
+// hangs reports whether a transaction holds the readers of a destination back.
+func (w *world) hangs() bool {
+	return slices.ContainsFunc(w.history.topics, func(topic string) bool {
+		now, err := w.log.Client("witness", topic).Undecided(context.Background(), topic, 0)
+		return err == nil && topic != inputTopic && !now[0].Empty()
+	})
+}
+
+// noteMended takes a mark that has just become the group's. One that stands for
+// no unread record shows that every skipped marker before it has been made good.
+func (h *history) noteMended(mark *resume.Mark) {
+	unread := slices.ContainsFunc(mark.Stretches(outputTopic), func(sent resume.Stretch) bool { return !sent.Empty() })
+	h.skipped = h.skipped && (unread || h.world.hangs())
+}
+
+// widenLimits follows the way out of a stop at records that cannot be written again.
+func (h *history) widenLimits(stop *offsets.Stop) bool {
+	if stop.Cause != offsets.RecordRefused || !strings.HasPrefix(stop.Detail, "an abort has taken") {
+		return false
+	}
+	return h.world.log.Configure(outputTopic, cluster.Config{"max.message.bytes": "1048576"}) == nil && h.world.rates[limitChange] > 0
+}
