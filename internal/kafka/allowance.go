@@ -37,10 +37,13 @@ func (a *allowance) giveBack() {
 
 // queuedBytes estimates the memory that one record like these takes in a queue.
 func queuedBytes(records []stream.Record) int64 {
-	const overhead = 400
+	const overhead, headerOverhead = 300, 50
 	size := 0
 	for i := range records {
 		size += len(records[i].Key) + len(records[i].Value)
+		for _, header := range records[i].Headers {
+			size += headerOverhead + len(header.Name) + len(header.Value)
+		}
 	}
 	return int64(size/max(len(records), 1) + overhead)
 }

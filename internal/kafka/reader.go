@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,9 +10,11 @@ import (
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/kafka/batch"
+	"example.com/kafka-dedup/offsets"
 )
 
 type reader struct {
+	client   *Client
 	consumer *kafka.Consumer
 	source   *batch.Source
 	at       kafka.TopicPartition
@@ -21,7 +24,7 @@ type reader struct {
 
 // Follow implements cluster.Cluster.
 func (c *Client) Follow(partition int32, from int64) (cluster.Reader, error) {
-	return newReader(c.fetcher, c.options.Input, partition, from, func() {})
+	return c.newReader(c.fetcher, c.buffers.FetchBytes, c.options.Input, partition, from, func() {})
 }
 
 // Scan implements cluster.Cluster, with a consumer of its own.
@@ -46,7 +49,7 @@ func (c *Client) scan(isolation, topic string, partition int32, from int64) (clu
 		c.poll(ctx, consumer)
 		_ = consumer.Close() // It has no group to leave and nothing to commit.
 	})
-	return newReader(consumer, topic, partition, from, release)
+	return c.newReader(consumer, c.buffers.ScanBytes, topic, partition, from, release)
 }
 
 // readerConfig is for a consumer that never joins the group. With the settings
@@ -60,13 +63,13 @@ func (c *Client) readerConfig(bytes int64, wait time.Duration) *kafka.ConfigMap 
 }
 
 // newReader calls release when the consumer is no longer needed.
-func newReader(consumer *kafka.Consumer, topic string, partition int32, from int64, release func()) (cluster.Reader, error) {
-	source, err := batch.NewSource(consumer, topic, partition)
+func (c *Client) newReader(consumer *kafka.Consumer, bytes int64, topic string, partition int32, from int64, release func()) (cluster.Reader, error) {
+	source, err := batch.NewSource(consumer, topic, partition, c.unpackBytes(bytes))
 	if err != nil {
 		release()
 		return nil, err
 	}
-	r := &reader{consumer, source, kafka.TopicPartition{Topic: &topic, Partition: partition, Offset: kafka.Offset(from)}, from, release}
+	r := &reader{c, consumer, source, kafka.TopicPartition{Topic: &topic, Partition: partition, Offset: kafka.Offset(from)}, from, release}
 	if err := consumer.IncrementalAssign([]kafka.TopicPartition{r.at}); err != nil {
 		r.Close()
 		return nil, classify("starting to read topic "+topic, err)
@@ -79,7 +82,13 @@ func newReader(consumer *kafka.Consumer, topic string, partition int32, from int
 
 func (r *reader) Read(limit int, wait time.Duration) (cluster.Batch, error) {
 	records, end, err := r.source.Read(limit, wait)
-	if err != nil {
+	if bad, is := errors.AsType[*batch.Unreadable](err); is && bad.Offset > r.next {
+		// Markers or aborted records lie between. The caller passes them first,
+		// so that it stands at the record when the next read stops.
+		end = bad.Offset
+	} else if is {
+		return cluster.Batch{}, r.stop(bad)
+	} else if err != nil {
 		return cluster.Batch{}, fmt.Errorf("reading topic %s at offset %d: %w", *r.at.Topic, r.next, needing(err, cluster.OnTopic(cluster.Read, *r.at.Topic)))
 	}
 	if len(records) > 0 {
@@ -91,6 +100,29 @@ func (r *reader) Read(limit int, wait time.Duration) (cluster.Batch, error) {
 		high = -1
 	}
 	return cluster.Batch{Records: records, Next: r.next, End: high}, nil
+}
+
+// stop names the limit that a record has passed, and what to do about it.
+func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
+	const setting, defaultBytes = "receive.message.max.bytes", 100_000_000
+	where := fmt.Sprintf("offset %d of topic %s, partition %d,", bad.Offset, *r.at.Topic, r.at.Partition)
+	stop := &offsets.Stop{Cause: offsets.InputUnreadable}
+	if bad.Batch != nil {
+		// Where a batch does not give its size, librdkafka tries buffers that
+		// triple in size, and gives up at the first that is over the limit.
+		stop.Detail = fmt.Sprintf("the batch at %s cannot be unpacked. With zstd, that means that it needs a buffer of more than %s (%d), "+
+			"which a batch of a third of that size can (%v)", where, setting, r.client.number(setting, defaultBytes), bad.Batch)
+		stop.WayOut = "start again with -X " + setting + "=2000000000, and with memory for the whole batch on top of --memory; " +
+			"have the producer send smaller batches"
+		return stop
+	}
+	stop.Detail = fmt.Sprintf("the record at %s has more than %d headers, which is the most that librdkafka reads", where, batch.MaxHeaders)
+	stop.WayOut = "copy the record with another Kafka client if you need it, then run `dedup resolve` to skip it"
+	if *r.at.Topic != r.client.options.Input {
+		stop.WayOut = "restore a backup that was made after the record, or delete the topic's records up to and including it, " +
+			"so that the input stands in for them"
+	}
+	return stop
 }
 
 // Close unassigns the partition, which makes librdkafka discard what it has

@@ -128,10 +128,10 @@ func fetchDefaults(bytes int64, wait time.Duration) kafka.ConfigMap {
 	bytes = min(bytes, 48<<20)
 	return kafka.ConfigMap{
 		// librdkafka spends about 500 bytes on each queued record, and one more
-		// fetch, which may grow tenfold as it is unpacked, lands on a full queue.
+		// fetch, which unpackBytes bounds, lands on a full queue.
 		"queued.min.messages":        int(min(max(bytes/2/500, 100), 25_000)),
 		"queued.max.messages.kbytes": int(max(bytes/4>>10, 64)),
-		"max.partition.fetch.bytes":  int(min(max(bytes/20, 16<<10), 1<<20)),
+		"max.partition.fetch.bytes":  int(fetchBytes(bytes)),
 		// A worker empties a small queue in a few milliseconds, and would spend
 		// its turn waiting for the next fetch.
 		"fetch.queue.backoff.ms": 1,
@@ -141,6 +141,25 @@ func fetchDefaults(bytes int64, wait time.Duration) kafka.ConfigMap {
 		"fetch.error.backoff.ms": 100,
 		"check.crcs":             true,
 	}
+}
+
+// fetchBytes is the compressed size of a fetch for a partition that has bytes.
+func fetchBytes(bytes int64) int64 { return min(max(bytes/20, 16<<10), 1<<20) }
+
+// unpackBytes is the memory that such a fetch may take once it is unpacked.
+// Ordinary records grow less than fifteenfold, so no part of their fetches is
+// fetched twice. Whoever sets a larger fetch gets the room for it.
+func (c *Client) unpackBytes(bytes int64) int64 {
+	fetched := max(fetchBytes(bytes), c.number("max.partition.fetch.bytes", 0), c.number("fetch.message.max.bytes", 0))
+	return max(min(bytes/4*3, 128<<20), 15*fetched)
+}
+
+// number returns the user's value of a setting, or else fallback.
+func (c *Client) number(setting string, fallback int64) int64 {
+	if value, err := strconv.ParseInt(c.options.Settings[setting], 0, 64); err == nil {
+		return value
+	}
+	return fallback
 }
 
 // LibraryVersion is that of the librdkafka in this program.

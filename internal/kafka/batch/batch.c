@@ -3,43 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/types.h>
 
-// The part of librdkafka's public interface that is used here. The Go binding
-// links the library but does not put its header on our include path.
-
-typedef struct {
-  int err;
-  void *topic;
-  int32_t partition;
-  void *payload;
-  size_t len;
-  void *key;
-  size_t key_len;
-  int64_t offset;
-  void *opaque;
-} message;
-
-enum { ERR_PARTITION_EOF = -191, ERR_NOENT = -156, MSG_F_COPY = 2 };
-enum { V_END = 0, V_RKT = 2, V_PARTITION = 3, V_VALUE = 4, V_KEY = 5, V_MSGFLAGS = 7, V_TIMESTAMP = 8, V_HEADERS = 10 };
-
-const char *rd_kafka_name(const void *client);
-void *rd_kafka_queue_get_partition(void *client, const char *topic, int32_t partition);
-void rd_kafka_queue_forward(void *from, void *to);
-void rd_kafka_queue_destroy(void *queue);
-ssize_t rd_kafka_consume_batch_queue(void *queue, int timeout_ms, void **messages, size_t count);
-void rd_kafka_message_destroy(void *message);
-const char *rd_kafka_message_errstr(const void *message);
-int64_t rd_kafka_message_timestamp(const void *message, int *type);
-int rd_kafka_message_headers(const void *message, void **headers);
-void *rd_kafka_headers_new(size_t count);
-void rd_kafka_headers_destroy(void *headers);
-int rd_kafka_header_add(void *headers, const char *name, ssize_t name_size, const void *value, ssize_t value_size);
-int rd_kafka_header_get_all(const void *headers, size_t index, const char **name, const void **value, size_t *size);
-void *rd_kafka_topic_new(void *client, const char *topic, void *conf);
-void rd_kafka_topic_destroy(void *topic);
-int rd_kafka_producev(void *client, ...);
-int rd_kafka_flush(void *client, int timeout_ms);
+#include "rdkafka.h"
 
 // name_size is the one thing read from a private structure. The interface
 // gives a header's name as a C string, which would cut it at a NUL byte; its
@@ -59,18 +24,21 @@ int dedup_check_layout(void) {
 
 const char *dedup_client_name(void *client) { return rd_kafka_name(client); }
 
-dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition) {
+dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition, size_t unpack_bytes) {
   void *queue = rd_kafka_queue_get_partition(client, topic, partition);
   dedup_source *source = queue ? calloc(1, sizeof *source) : NULL;
   if (source) {
     rd_kafka_queue_forward(queue, NULL);
     source->queue = queue;
+    source->packed = -1;
+    source->meter = dedup_meter_new(client, topic, partition, unpack_bytes);
   }
   return source;
 }
 
 void dedup_source_free(dedup_source *source) {
   while (source->first < source->count) rd_kafka_message_destroy(source->messages[source->first++]);
+  dedup_meter_free(source->meter);
   rd_kafka_queue_destroy(source->queue);
   free(source);
 }
@@ -101,9 +69,17 @@ static size_t pack(const message *m, const void *headers, char *buffer, size_t s
 }
 
 // refill takes what is queued. A batch call waits until it is full, so only
-// the first message is waited for.
-static void refill(dedup_source *source, int limit, int wait_ms) {
+// the first message is waited for. What is taken makes room in the queue, so
+// of large messages it takes only about as many as fill a few buffers.
+static void refill(dedup_source *source, size_t size, int limit, int wait_ms) {
   ssize_t count = rd_kafka_consume_batch_queue(source->queue, wait_ms, source->messages, 1);
+  if (count != 1) {
+    dedup_meter_drained(source->meter);
+  } else {
+    const message *first = source->messages[0];
+    size_t fitting = 8 * size / (first->len + first->key_len + 1);
+    limit = fitting < (size_t)limit ? (int)fitting : limit;
+  }
   if (count == 1 && limit > 1) {
     ssize_t more = rd_kafka_consume_batch_queue(source->queue, 0, source->messages + 1, limit - 1);
     count += more > 0 ? more : 0;
@@ -117,7 +93,9 @@ void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int 
   result->rows = result->error = 0;
   result->needed = 0;
   result->end = -1;
-  if (source->first == source->count) refill(source, limit, wait_ms);
+  // The caller is done with its copies of the last records only now.
+  dedup_meter_passed(source->meter, source->packed);
+  if (source->first == source->count) refill(source, size, limit, wait_ms);
   for (; source->first < source->count && result->rows < limit; source->first++) {
     message *m = source->messages[source->first];
     void *headers = NULL;
@@ -128,8 +106,9 @@ void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int 
       // The records before an error are good; it is met again by the next call.
       if (result->rows > 0) return;
       result->error = error;
-      snprintf(result->message, sizeof result->message, "%s",
-               m->err ? rd_kafka_message_errstr(m) : "a record's headers are malformed, or more than 100,000");
+      result->bad_headers = !m->err;
+      result->error_offset = m->offset;
+      snprintf(result->message, sizeof result->message, "%s", m->err ? rd_kafka_message_errstr(m) : "");
       return;
     } else {
       size_t end = pack(m, error ? NULL : headers, buffer, size, at);
@@ -139,6 +118,7 @@ void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int 
       }
       at = end;
       result->rows++;
+      source->packed = m->offset;
     }
     rd_kafka_message_destroy(m);
   }

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "unpack.h"
+
 typedef struct {
   int64_t offset, timestamp;
   int32_t key_size, value_size, headers, unused;
@@ -18,9 +20,12 @@ typedef struct {
 
 typedef struct {
   void *queue;
+  dedup_meter *meter;
   // Messages from first up to count are taken from the queue but not packed.
   void *messages[DEDUP_MAX_ROWS];
   int first, count;
+  // packed is the offset of the last record that was packed, or -1.
+  int64_t packed;
 } dedup_source;
 
 typedef struct {
@@ -29,7 +34,9 @@ typedef struct {
   size_t needed;
   // end is the offset of an end-of-partition event, or -1.
   int64_t end;
-  int error;
+  // error is about the message at error_offset, or just about its headers.
+  int error, bad_headers;
+  int64_t error_offset;
   char message[256];
 } dedup_read_result;
 
@@ -41,7 +48,7 @@ typedef struct {
 int dedup_check_layout(void);
 const char *dedup_client_name(void *client);
 
-dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition);
+dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition, size_t unpack_bytes);
 void dedup_source_free(dedup_source *source);
 void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int wait_ms, dedup_read_result *result);
 

@@ -31,8 +31,9 @@ func NewSink(producer *kafka.Producer) (*Sink, error) {
 }
 
 // Write queues copies of the records in order. Whenever the producer's queue
-// is full it calls makeRoom. After an error, some records are not queued, and
-// librdkafka would still commit the others: the caller must not.
+// is full it calls makeRoom, and also after a write of megabytes, so that those
+// are freed before the caller brings more. After an error, some records are not
+// queued, and librdkafka would still commit the others: the caller must not.
 func (s *Sink) Write(topic string, partition int32, records []stream.Record, makeRoom func() error) error {
 	handle, err := s.topic(topic)
 	if err != nil {
@@ -40,8 +41,13 @@ func (s *Sink) Write(topic string, partition int32, records []stream.Record, mak
 	}
 	rows := s.buffer[:0]
 	for i := range records {
+		if count := len(records[i].Headers); count > MaxHeaders {
+			// A broker would take it, and no rebuild could read past it.
+			return kafka.NewError(kafka.ErrInvalidRecord, fmt.Sprintf("it would have %d headers, and librdkafka reads at most %d", count, MaxHeaders), false)
+		}
 		rows = appendRow(rows, &records[i])
 	}
+	large := len(rows) > keptBytes
 	if cap(rows) <= keptBytes {
 		s.buffer = rows
 	}
@@ -58,6 +64,9 @@ func (s *Sink) Write(topic string, partition int32, records []stream.Record, mak
 		case code != kafka.ErrNoError:
 			return kafka.NewError(code, code.String(), false)
 		}
+	}
+	if large {
+		return makeRoom()
 	}
 	return nil
 }
