@@ -21,8 +21,9 @@ type Part struct {
 	stream.Record
 }
 
-// Merge makes a message's value, which may alias its parts. After an error the
-// message goes out with the status "failed", and its values are concatenated.
+// Merge makes a message's value, which may alias its parts. After an error or a
+// panic the message goes out with the status "failed", and its values are
+// concatenated. A panic's stack is in the header dedup-error and in the log.
 //
 // It is called from several goroutines, and again for a message whose
 // transaction has failed. It must not keep or change the message.

@@ -1,7 +1,6 @@
 package assemble
 
 import (
-	"bytes"
 	"container/list"
 	"encoding/json"
 	"slices"
@@ -130,7 +129,7 @@ func (p *pending) add(m *message, index int64, record *stream.Record) {
 		grown += messageBytes + int64(len(m.parts))*partBytes
 	}
 	at, _ := m.position(index)
-	m.parts = slices.Insert(m.parts, at, part{index: index, item: bytes.Clone(p.item)})
+	m.parts = slices.Insert(m.parts, at, part{index: index, item: store.Keepable(&p.item)})
 	m.newestMs, m.bytes, m.memoryBytes = max(m.newestMs, record.TimestampMs), m.bytes+int64(len(record.Value)), m.memoryBytes+grown
 	p.Records, p.memoryBytes = p.Records+1, p.memoryBytes+grown
 }
@@ -158,6 +157,7 @@ func (p *pending) record(of part, headers []stream.Header) (stream.Record, error
 			return stream.Record{}, err
 		}
 		data = p.copies.Add(read)
+		p.records.Shed()
 	}
 	item := store.ReadItem(data)
 	record := item.Record(headers)

@@ -1,11 +1,14 @@
 package assemble
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/units"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -39,6 +42,7 @@ func (s *stage) finish(step *step, m *message) error {
 		step.out.Counts.Incomplete++
 	}
 	step.out.Release(&record, result.partial, s.words, headers...)
+	s.dropParts()
 	s.pending.remove(m)
 	s.remember(&result, s.came)
 	return nil
@@ -73,24 +77,65 @@ func (s *stage) merge(step *step, m *message) (record stream.Record, failure str
 	if failure != "" {
 		count = 1
 	}
-	s.parts = slices.Grow(s.parts[:0], count)[:count]
-	for i := range s.parts {
-		s.parts[i].Number = int(m.parts[i].index + s.labels.firstNumber)
-		if s.parts[i].Record, err = s.pending.record(m.parts[i], s.parts[i].Headers); err != nil {
-			return record, "", err
-		}
+	if fit, err := s.loadParts(m, count); err != nil {
+		return record, "", err
+	} else if !fit {
+		failure = cmp.Or(failure, "the keys and headers of its parts take more than "+units.FormatSize(largestMaxBytes))
 	}
 	record = s.parts[0].Record
 	if record.Offset, record.Value = m.first, nil; refusal != "" {
 		record.TimestampMs = step.WallMs // Its own may be what was wrong.
 	}
 	if failure == "" {
-		message := Message{Parts: s.parts, Total: int(m.total)}
-		if record.Value, err = s.options.Merge(message); err != nil {
-			record.Value, failure = concat(message), fmt.Sprintf("its parts cannot be merged: %.1000s", err)
-		}
+		record.Value, failure = s.mergeValues(step, Message{Parts: s.parts, Total: int(m.total)}, m.first)
+	}
+	if refusal != "" || !m.complete() && s.options.IncompleteTopic != "" {
+		return record, failure, nil
+	}
+	if foreseen := step.out.Refuses(&record); foreseen != "" {
+		record.Value, record.TimestampMs, failure = nil, step.WallMs, "it cannot be written: "+foreseen
 	}
 	return record, failure, nil
+}
+
+// loadParts brings a message's first parts into s.parts. MaxBytes bounds only
+// their values, so it gives up if the rest of them is too large.
+func (s *stage) loadParts(m *message, count int) (fit bool, err error) {
+	s.parts = slices.Grow(s.parts[:0], count)[:count]
+	besides := 0
+	for i := range s.parts {
+		loaded := &s.parts[i]
+		loaded.Number = int(m.parts[i].index + s.labels.firstNumber)
+		if loaded.Record, err = s.pending.record(m.parts[i], loaded.Headers); err != nil {
+			return false, err
+		}
+		if besides += len(loaded.Key) + pipeline.HeaderBytes(loaded.Headers); besides > largestMaxBytes {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// mergeValues concatenates the values that Merge fails on, and says why.
+func (s *stage) mergeValues(step *step, message Message, offset int64) (value []byte, failure string) {
+	value, err := s.options.Merge.call(message, offset)
+	if err == nil {
+		return value, ""
+	}
+	if _, is := errors.AsType[*panicked](err); is {
+		// As a bad record it reaches the log too, where a bug is looked for.
+		step.out.Counts.Bad, step.out.Counts.Reason = step.out.Counts.Bad+1, err
+		return concat(message), err.Error()
+	}
+	return concat(message), fmt.Sprintf("its parts cannot be merged: %.1000s", err)
+}
+
+// dropParts lets the last message's records be freed, and keeps the slices.
+func (s *stage) dropParts() {
+	for i := range s.parts {
+		clear(s.parts[i].Headers)
+		s.parts[i].Key, s.parts[i].Value = nil, nil
+	}
 }
 
 func (s *stage) errorHeaders(step *step, m *message, failure string) []stream.Header {

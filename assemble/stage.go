@@ -49,6 +49,7 @@ func (s *stage) Load() error {
 
 func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
 	s.pending.copies.Reset()
+	s.pending.store.Unreserve()
 	step := &step{in, mark, out}
 	if err := s.expire(step); err != nil || out.Unfinished {
 		return err
@@ -62,6 +63,10 @@ func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effe
 		if err := s.takeOrReject(step, record); err != nil {
 			mark.Input = record.Offset
 			return err
+		}
+		if out.Unfinished {
+			mark.Input = record.Offset // It waits for room.
+			return nil
 		}
 		out.Counts.In++
 	}
@@ -82,6 +87,9 @@ func (s *stage) expire(step *step) error {
 		}
 		if m == nil {
 			return fmt.Errorf("%w: the oldest message that waits has no entry", store.ErrDamaged)
+		}
+		if !s.makeRoom(step, m.bytes) {
+			return nil
 		}
 		if err := s.finish(step, m); err != nil {
 			return err
@@ -122,10 +130,21 @@ func (s *stage) take(step *step, record *stream.Record) error {
 		step.out.Counts.Duplicates++
 		return nil
 	}
-	if s.pending.add(m, l.index, record); m.complete() && !step.Replay {
+	finishes := int64(len(m.parts))+1 == m.total && !step.Replay
+	if finishes && !s.makeRoom(step, m.bytes+int64(len(record.Value))) {
+		return nil
+	}
+	if s.pending.add(m, l.index, record); finishes {
 		return s.finish(step, m)
 	}
 	return nil
+}
+
+// makeRoom reports whether a message of this size can go out in this step, and
+// otherwise asks for another.
+func (s *stage) makeRoom(step *step, bytes int64) bool {
+	step.out.Unfinished = bytes <= s.options.MaxBytes && !s.pending.store.Reserve(bytes)
+	return !step.out.Unfinished
 }
 
 // afterwards deals with a part of a message that has gone out.

@@ -1,7 +1,6 @@
 package reorder
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 
@@ -14,7 +13,7 @@ const entryBytes = 96
 
 // queue holds records in the order of their keys. New ones gather in memory;
 // a save writes them as a sorted run, and the runs are merged as they are read.
-// So each record is written at most once and read at most once.
+// So each record is written at most once, and only a large one is read twice.
 type queue struct {
 	store *store.Store
 	saved
@@ -44,6 +43,8 @@ type run struct {
 	Oldest int64 `json:"oldest"`
 	// reader is nil until the run is needed.
 	reader *store.LogReader
+	// headBytes is the size of the next item, or 0 before it has been read.
+	headBytes int
 }
 
 func (q *queue) load() error {
@@ -59,7 +60,7 @@ func (q *queue) load() error {
 func (q *queue) add(timeMs int64, record *stream.Record) {
 	q.store.Touch()
 	q.item = store.AppendRecord(store.AppendNumbers(q.item[:0], timeMs), record)
-	q.fresh.add(keyed[[]byte]{key{timeMs, record.Offset}, bytes.Clone(q.item)})
+	q.fresh.add(keyed[[]byte]{key{timeMs, record.Offset}, store.Keepable(&q.item)})
 	q.Records++
 }
 
@@ -74,6 +75,20 @@ func (q *queue) first() key {
 		return q.heads[0].key
 	}
 	return q.fresh.first().key
+}
+
+// reserveFirst reports whether there is room to send the first record.
+func (q *queue) reserveFirst() (bool, error) {
+	if !q.onDisk() {
+		return q.store.Reserve(int64(len(q.fresh.first().value))), nil
+	}
+	r := q.heads[0].value
+	if r.headBytes == 0 {
+		if _, err := q.readHead(r); err != nil {
+			return false, err
+		}
+	}
+	return q.store.Reserve(int64(r.headBytes)), nil
 }
 
 // firstRecord returns a record that is valid until the next step.
@@ -117,15 +132,26 @@ func (q *queue) dropFirst() (err error) {
 		q.Runs, q.spent = slices.DeleteFunc(q.Runs, func(other *run) bool { return other == r }), append(q.spent, r.Segment)
 		return nil
 	}
-	data, _, err := q.read(r)
-	if err != nil {
+	if r.Head, err = q.readHead(r); err != nil {
 		return err
 	}
-	item := store.ReadItem(data)
-	r.Head = key{item.Number(), item.Number()}
 	q.heads[0].key = r.Head
 	q.heads.sink()
-	return item.Err()
+	return nil
+}
+
+// readHead returns the key of a run's next item. A large item is not kept, since
+// there may be thousands of runs.
+func (q *queue) readHead(r *run) (key, error) {
+	data, _, err := q.read(r)
+	if err != nil {
+		return key{}, err
+	}
+	r.headBytes = len(data)
+	r.reader.Shed()
+	item := store.ReadItem(data)
+	head := key{item.Number(), item.Number()}
+	return head, item.Err()
 }
 
 // oldest returns an offset below which nothing is held. There must be a record.
@@ -142,7 +168,7 @@ func (q *queue) MemoryBytes() int64 { return q.fresh.bytes }
 // Keep implements store.Keeper.
 func (q *queue) Keep() (state json.RawMessage, spent []store.Segment, err error) {
 	if !q.fresh.empty() {
-		r := &run{Head: q.fresh.first().key, Oldest: q.fresh.rising[0].Offset}
+		r := &run{Head: q.fresh.first().key, Oldest: q.fresh.rising[0].Offset, headBytes: len(q.fresh.first().value)}
 		r.Segment, err = q.store.WriteSegment(func(w *store.LogWriter) {
 			for ; !q.fresh.empty(); q.fresh.dropFirst() {
 				w.Add(q.fresh.first().value)

@@ -31,6 +31,8 @@ func (s *stage) Load() error { return s.queue.load() }
 
 func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
 	s.queue.copies.Reset()
+	s.queue.store.Unreserve()
+	clear(s.headers) // They would keep the last record alive.
 	delayMs := s.options.Delay.Milliseconds()
 	upToMs := s.queue.EventMs - delayMs
 	if len(in.Records) == 0 && in.CaughtUpMs >= s.DueMs(mark) {
@@ -101,12 +103,17 @@ func (s *stage) release(upToMs int64, mark *resume.Mark, out *pipeline.Effects) 
 		if out.Unfinished = out.Full(); out.Unfinished {
 			break
 		}
+		room, err := s.queue.reserveFirst()
+		if out.Unfinished = !room; err != nil || !room {
+			return err
+		}
 		record, err := s.queue.firstRecord(s.headers)
 		if err != nil {
 			return err
 		}
-		if s.headers = record.Headers; out.Refusal(first.Offset) != "" {
-			if err := out.Divert(&record, out.Refusal(first.Offset)); err != nil {
+		s.headers = record.Headers
+		if reason := out.Refuses(&record); reason != "" {
+			if err := out.Divert(&record, reason); err != nil {
 				return err
 			}
 		} else {

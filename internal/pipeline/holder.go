@@ -45,6 +45,22 @@ func (e *Effects) Full() bool {
 	return e.Counts.Out+e.Counts.DeadLetters >= cmp.Or(e.MaxRecords, stepRecords) || e.bytes >= stepBytes
 }
 
+// count adds a held record to the step's bytes. Its headers can outweigh its
+// value, as the list of a message's missing parts does.
+func (e *Effects) count(record *stream.Record, extra []stream.Header) {
+	e.bytes += len(record.Key) + len(record.Value) + HeaderBytes(record.Headers) + HeaderBytes(extra)
+}
+
+// HeaderBytes is the memory that headers take.
+func HeaderBytes(headers []stream.Header) int {
+	const slicesBytes = 48
+	bytes := slicesBytes * len(headers)
+	for _, header := range headers {
+		bytes += len(header.Name) + len(header.Value)
+	}
+	return bytes
+}
+
 // Release sends a record that was held to the output, or to the reports if the
 // pipeline has them and report is set. Its Offset is one that it stands for, and
 // words is what Remember needs to know all the others.
@@ -53,7 +69,7 @@ func (e *Effects) Full() bool {
 // with an Input.CaughtUpMs. Its position is then a committed one.
 func (e *Effects) Release(record *stream.Record, report bool, words []byte, extra ...stream.Header) {
 	e.Counts.Out++
-	e.bytes += len(record.Value)
+	e.count(record, extra)
 	sent, destination := *record, Output
 	if report && e.spec.Reports != "" {
 		destination = Reports
@@ -67,7 +83,7 @@ func (e *Effects) Release(record *stream.Record, report bool, words []byte, extr
 // Pass sends a record to the output on arrival, marked with a status. If the
 // output refuses it, it is diverted instead, and passed is false.
 func (e *Effects) Pass(record *stream.Record, status string, extra ...stream.Header) (passed bool, err error) {
-	if reason := e.Refusal(record.Offset); reason != "" {
+	if reason := e.Refuses(record); reason != "" {
 		return false, e.Divert(record, reason)
 	}
 	e.Counts.Out++
@@ -84,7 +100,7 @@ func (e *Effects) Divert(record *stream.Record, reason string) error {
 			WayOut: "change that setting, or give a --dead-letter-topic, and start again",
 		}
 	}
-	e.bytes += len(record.Value)
+	e.count(record, nil)
 	e.DeadLetter(record, e.mark.Clock, nil, reason)
 	return nil
 }

@@ -61,7 +61,11 @@ func (b budget) buffers() kafka.Buffers {
 	}
 }
 
-func (b budget) stores() *store.Memory { return store.NewMemory(b.percent(15), b.percent(30)) }
+// stores gives large held records the room that fetching and sending need for
+// small ones.
+func (b budget) stores() *store.Memory {
+	return store.NewMemory(b.percent(15), b.percent(30)).WithRoom(b.percent(35))
+}
 
 // heapBytes is what the Go heap should stay under, garbage included.
 func (b budget) heapBytes() int64 { return b.fixedHeap + b.percent(52) }

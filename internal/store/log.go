@@ -131,10 +131,19 @@ func (r *LogReader) page(number int64) (_ []byte, err error) {
 		page.number = number
 	}
 	copy(r.pages[1:], r.pages[:at])
-	if r.pages[0] = page; len(r.pages) > 1 && cap(r.pages[1].data) > 4*logPageBytes {
-		r.pages[1] = logPage{number: -1} // It holds one large record, and little else.
+	if r.pages[0] = page; len(r.pages) > 1 {
+		r.pages[1].shed(4 * logPageBytes)
 	}
 	return page.data, nil
+}
+
+// Shed frees the last page if a large item made it long. Items stay valid.
+func (r *LogReader) Shed() { r.pages[0].shed(16 * logPageBytes) }
+
+func (p *logPage) shed(overBytes int) {
+	if cap(p.data) > overBytes {
+		*p = logPage{number: -1}
+	}
 }
 
 // dropUnkept frees every page that no segment of the manifest holds.

@@ -13,6 +13,8 @@ const (
 // Memory is the budget that a process's stores share.
 type Memory struct {
 	tableBytes, filterBytes int64
+	// room is nil if it has no limit.
+	room *room
 
 	mutex  sync.Mutex
 	shares map[*Share]struct{}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
@@ -15,6 +16,17 @@ func AppendRecord(dst []byte, record *stream.Record) []byte {
 		dst = appendBytes(appendBytes(dst, header.Name), header.Value)
 	}
 	return dst
+}
+
+// Keepable returns an item that was built in scratch as a slice of its own. A
+// large one takes the scratch with it, which saves a copy and frees the buffer.
+func Keepable(scratch *[]byte) []byte {
+	item := *scratch
+	if len(item) < largeBytes/4 {
+		return bytes.Clone(item)
+	}
+	*scratch = nil
+	return item
 }
 
 // AppendNumbers appends numbers to an item of the log.
@@ -33,19 +45,26 @@ func appendBytes(dst, data []byte) []byte {
 	return append(AppendNumbers(dst, int64(len(data))), data...)
 }
 
+// copiesBytes is the largest buffer that Copies keeps for the next step.
+const copiesBytes = 1 << 20
+
 // Copies holds the items that one step has read from the log, for as long as its
 // records are on their way.
 type Copies struct{ data []byte }
 
 // Add returns a copy of an item that is valid until the next Reset.
 func (c *Copies) Add(item []byte) []byte {
+	if len(item) > cap(c.data)-len(c.data) {
+		// Earlier copies stay where they are, so append would keep them twice.
+		c.data = make([]byte, 0, max(len(item), min(2*cap(c.data), copiesBytes), logPageBytes))
+	}
 	c.data = append(c.data, item...)
 	return c.data[len(c.data)-len(item):]
 }
 
 // Reset begins a step.
 func (c *Copies) Reset() {
-	if c.data = c.data[:0]; cap(c.data) > minHeldBytes {
+	if c.data = c.data[:0]; cap(c.data) > copiesBytes {
 		c.data = nil
 	}
 }

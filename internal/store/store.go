@@ -36,6 +36,8 @@ type Store struct {
 	keeper  Keeper
 	kept    kept
 	touched bool
+	// reserved is what it holds of the room for large records.
+	reserved int64
 
 	merges     []*merge
 	background context.Context
@@ -190,6 +192,7 @@ func (s *Store) runIDs() []uint64 {
 // Close abandons the merges under way. It does not save.
 func (s *Store) Close() {
 	s.cancel()
+	s.Unreserve()
 	for _, m := range s.merges {
 		<-m.done
 	}
