@@ -35,7 +35,7 @@ func (d Dir) Open() (store.DB, error) {
 	if err := os.MkdirAll(d.loading(), 0o700); err != nil {
 		return nil, err
 	}
-	rocks, err := grocksdb.OpenDb(shared().db, string(d))
+	rocks, err := grocksdb.OpenDb(shared().forOpening(), string(d))
 	if err != nil {
 		return nil, classify(err)
 	}

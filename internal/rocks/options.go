@@ -1,7 +1,9 @@
 package rocks
 
 import (
+	"cmp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/linxGnu/grocksdb"
 )
@@ -17,14 +19,31 @@ func GrowCache(bytes int64) {
 	}
 }
 
+// LimitOpenTables makes each database that is opened from here on keep at most
+// so many tables open, and open the others as it needs them. A limit that no
+// store would reach is not set, since it costs a look-up for each read.
+func LimitOpenTables(tables int64) {
+	const unreached, otherFiles = 4096, 10
+	if tables < unreached {
+		db := shared().db.Clone()
+		db.SetMaxOpenFiles(int(tables) + otherFiles)
+		db.SetTableCacheNumshardbits(0) // Each shard would round its part up.
+		shared().limited.Store(db)
+	}
+}
+
+func (o *options) forOpening() *grocksdb.Options { return cmp.Or(o.limited.Load(), o.db) }
+
 type options struct {
-	db     *grocksdb.Options
-	cache  *grocksdb.Cache
-	read   *grocksdb.ReadOptions
-	write  *grocksdb.WriteOptions
-	flush  *grocksdb.FlushOptions
-	env    *grocksdb.EnvOptions
-	ingest *grocksdb.IngestExternalFileOptions
+	// limited is db with a limit on open files, or nil.
+	limited atomic.Pointer[grocksdb.Options]
+	db      *grocksdb.Options
+	cache   *grocksdb.Cache
+	read    *grocksdb.ReadOptions
+	write   *grocksdb.WriteOptions
+	flush   *grocksdb.FlushOptions
+	env     *grocksdb.EnvOptions
+	ingest  *grocksdb.IngestExternalFileOptions
 }
 
 // shared lives as long as the process: destroying grocksdb options frees

@@ -13,6 +13,7 @@ import (
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/repartition"
 	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/store"
 )
 
@@ -34,6 +35,7 @@ type Session struct {
 
 	budget budget
 	memory *store.Memory
+	files  files
 }
 
 // Connect completes config and describes the input. It changes nothing, and
@@ -49,10 +51,15 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 // complete config. It waits for ever for brokers that have answered it before.
 func ConnectWorker(ctx context.Context, config Config) (*Session, error) {
 	s, err := connect(ctx, config.SecondStage(), config.hasReachedBrokers())
-	if err == nil {
-		config.noteReachedBrokers()
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	config.noteReachedBrokers()
+	if err := s.FileShortage(); err != nil && len(s.Partitions) > 0 {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 // connect waits for the brokers for ever if they are known to be right.
@@ -88,6 +95,9 @@ func (s *Session) start(ctx context.Context, proven bool) error {
 	if err := s.describeInput(ctx, proven); err != nil {
 		return err
 	}
+	if err := s.planFiles(); err != nil {
+		return err
+	}
 	s.divideMemory()
 	return s.Client.Start(s.budget.buffers())
 }
@@ -118,6 +128,7 @@ func (s *Session) describeInput(ctx context.Context, proven bool) error {
 		default:
 			failures++
 			<-brief.Done()
+			stall.Of(ctx).Note(stall.Brokers, s.describeOutage(err))
 			s.Log.Warn("waiting for the brokers; if they are up, check --brokers and the security settings",
 				"brokers", s.Brokers, "error", cmp.Or(s.Client.LastError(), err))
 			err = nil
