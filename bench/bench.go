@@ -85,7 +85,7 @@ func (b *bench) newName(kind string) string {
 }
 
 func (b *bench) createTopic(ctx context.Context, name string, partitions int32) error {
-	settings := map[string]*string{"retention.ms": new("-1"), "segment.ms": new("31536000000")}
+	settings := map[string]*string{"retention.ms": new("-1"), "segment.ms": new("31536000000"), "max.message.bytes": new("33554432")}
 	if _, err := b.admin.CreateTopic(ctx, partitions, 1, settings, name); err != nil {
 		return fmt.Errorf("creating topic %s: %w", name, err)
 	}

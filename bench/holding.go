@@ -15,6 +15,8 @@ type holding struct {
 	Stage string `json:"stage"`
 	// Held is about how many records each partition holds at a time.
 	Held int64 `json:"held"`
+	// Total, if not 0, makes each record the only part that comes of so many.
+	Total int64 `json:"total,omitempty"`
 }
 
 // partOrder is the order in which a message's parts come. A quarter of each
@@ -40,7 +42,9 @@ func permute(number, factor int64) int64 {
 
 func (s *sequence) heldRecord(partition int32, offset int64) *kgo.Record {
 	record, id := &kgo.Record{Partition: partition, Timestamp: time.UnixMilli(s.timestampMs(permute(offset, shuffle)))}, offset
-	if round := s.Holding.round(); s.Holding.Stage == "assemble" {
+	if total := s.Holding.Total; total > 0 {
+		record.Headers = []kgo.RecordHeader{{Key: "part", Value: []byte("1")}, {Key: "total", Value: strconv.AppendInt(nil, total, 10)}}
+	} else if round := s.Holding.round(); s.Holding.Stage == "assemble" {
 		id = offset/(round*parts)*round + offset%round
 		record.Headers = []kgo.RecordHeader{
 			{Key: "part", Value: strconv.AppendInt(nil, partOrder[offset/round%parts], 10)},
@@ -65,6 +69,9 @@ func (c *heldChecker) sources(n int64) (offsets []int64, due bool) {
 	if c.Holding.Stage == "sort" {
 		// The last block may lack its latest timestamp, so it is not counted.
 		return []int64{permute(n, unshuffle)}, n+c.Holding.delayMs() < c.end-c.end%shuffleBlock
+	}
+	if c.Holding.Total > 0 {
+		return []int64{n}, n < c.end
 	}
 	round := c.Holding.round()
 	first := n/round*round*parts + n%round

@@ -47,8 +47,9 @@ func (in *input) records() int64 { return in.end * int64(in.Active) }
 func (in *input) newProducer(linger time.Duration) (*kgo.Client, error) {
 	return kgo.NewClient(
 		kgo.SeedBrokers(in.brokers), kgo.DefaultProduceTopic(in.topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(256<<10),
-		kgo.ProducerLinger(linger), kgo.MaxBufferedRecords(20_000), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.ProducerBatchCompression(codecs[in.Packing.Codec]), kgo.ProducerBatchMaxBytes(max(in.Packing.BatchBytes, int32(in.ValueBytes)*2, 256<<10)),
+		kgo.ProducerLinger(linger), kgo.MaxBufferedRecords(20_000), kgo.MaxBufferedBytes(200<<20), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.UnknownTopicRetries(-1),
 	)
 }
 

@@ -47,6 +47,8 @@ var scenarios = []scenario{
 	{"assemble", "dedup assemble against dedup, holding a hundredth and a tenth of the records", assembleParts, false},
 	{"sort", "dedup sort likewise", sortRecords, false},
 	{"held", "both stages holding ten times --memory 128MiB", holdTenTimes, false},
+	{"packed", "peak memory with --memory 256MiB on input that compresses a thousandfold", packed, false},
+	{"bulky", "peak memory with --memory 256MiB on records and messages of megabytes", bulky, false},
 	{"large", "ten times the records: rate, disk, recovery, cold repeats", large, true},
 }
 

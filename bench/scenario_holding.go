@@ -53,7 +53,7 @@ func holdTenTimes(ctx context.Context, b *bench) ([]*table, error) {
 
 // holdingTrial has a stage hold about that many records in all.
 func (b *bench) holdingTrial(ctx context.Context, w workload, stage string, held int64, flags ...string) (*result, error) {
-	w.RepeatsInTen, w.Holding = 0, holding{stage, held / int64(w.Active)}
+	w.RepeatsInTen, w.Holding = 0, holding{Stage: stage, Held: held / int64(w.Active)}
 	if stage == "sort" {
 		flags = append(flags, "--delay", fmt.Sprint(w.Holding.delayMs(), "ms"))
 	} else {

@@ -19,6 +19,8 @@ type workload struct {
 	RecentOnly bool `json:"recent_only"`
 	// Encoding is the kind of one of encodings, or empty for JSON.
 	Encoding string `json:"encoding,omitempty"`
+	// Packing is zero unless the values compress unusually well.
+	Packing packing `json:"packing,omitzero"`
 	// Holding is zero unless the input is for assemble or sort.
 	Holding holding `json:"holding,omitzero"`
 }
@@ -82,6 +84,9 @@ const valuePrefix = `{"seq":`
 func (s *sequence) appendValue(dst, key []byte, partition int32, offset int64) []byte {
 	if s.Encoding != "" {
 		return s.appendEncoded(dst, key, partition, offset)
+	}
+	if s.Packing.Codec != "" && offset >= s.Packing.From {
+		return s.appendPacked(dst, offset)
 	}
 	const end = `"}`
 	full, chance := len(dst)+s.ValueBytes-len(end), random(partition, offset, 3)
