@@ -78,6 +78,8 @@ func New(rule Rule, options Options) stream.Stage {
 	if definition.Changelog {
 		definition.New = func(known *store.Store) pipeline.Stage { return newChangelog(changes, options, known) }
 		definition.Survey = changes.survey
+	} else if rule.events {
+		judgeEvents(&definition, changes, options)
 	}
 	return pipeline.Seal(definition)
 }

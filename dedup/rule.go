@@ -17,6 +17,8 @@ type Rule struct {
 	schemas Schemas
 	// changelog says that the rule implies Options.Changelog.
 	changelog bool
+	// events says that the records are CloudEvents, some of which may be changes.
+	events bool
 }
 
 // Schemas says where the schemas of Avro and Protobuf records come from.
@@ -46,9 +48,9 @@ func Fields(fields ...string) Rule {
 
 // CloudEvents returns the rule that takes an event's source and id, in binary
 // or structured mode. Debezium's converter gives many rows one id, so its
-// events are known by their position, key and data.
+// events are known by their position, key and data, and judged as a changelog.
 func CloudEvents() Rule {
-	return Rule{build: func(*field.Parser) (field.Identifier, error) { return field.CloudEvents{}, nil }}
+	return Rule{build: func(*field.Parser) (field.Identifier, error) { return field.CloudEvents{}, nil }, events: true}
 }
 
 // Debezium returns the rule for the changes of PostgreSQL, MySQL, MariaDB,

@@ -23,6 +23,16 @@ func nameCloudFields() (attributes, inID map[string]int) {
 	return attributes, inID
 }
 
+// IsConvertedChange reports whether a record is a change from Debezium's CloudEvents
+// converter. It does not parse a record that cannot be one.
+func IsConvertedChange(record *stream.Record) bool {
+	if !bytes.HasPrefix(record.Header("ce_id"), []byte("name:")) && !bytes.Contains(record.Value, []byte(`"name:`)) {
+		return false
+	}
+	event, err := readCloudEvent(record)
+	return err == nil && event.fromDebezium()
+}
+
 // fromDebezium reports whether Debezium's converter made the event's id, which is
 // then a position in the log: "name:shop;lsn:24023128;txId:555". An outbox brings
 // its own ids and types.

@@ -137,7 +137,7 @@ var mongoDB = changeLog{
 	order: func(c *change) int64 {
 		return then(number(c.field[sourceTime], 10)/1000, number(c.field[sourceOrd], 10), 30)
 	},
-	sharesPlaces: func(c *change) bool { return c.has(sourceTxNumber) || c.partial && !c.has(sourceConnector) },
+	sharesPlaces: func(c *change) bool { return c.has(sourceTxNumber) || c.partial },
 	copiesRows:   never,
 }
 

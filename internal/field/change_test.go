@@ -335,9 +335,6 @@ func TestDebeziumsCloudEventsThatCannotBeKeptApart(t *testing.T) {
 	}{
 		{event("", "name:shop;lsn:5"), errNoRowKey},
 		{event("1", "name:shop;vgtid:5"), errEventPosition},
-		{event("", "name:shop;file:b.1;pos:5"), errEventShared},
-		{event("1", "name:shop;scn:5;commit_scn:6;lcr_position:null"), errEventShared},
-		{event("1", "name:shop;ts:1000;ord:1", "iodebeziumconnector", "mongodb", "iodebeziumtxnNumber", "3"), errEventShared},
 		{event("1", "an outbox's own id"), "/debezium/x/shop an outbox's own id"},
 		{replaced(event("1", "name:a;b"), "/debezium/x", ""), "/shop name:a;b"},
 	} {

@@ -11,7 +11,6 @@ const (
 	errNotCloudEvent Unusable = "the record is not a CloudEvent: it has no ce_id header, and is not JSON with a specversion"
 	errEventFormat   Unusable = "the CloudEvent is a batch, or structured in another format than JSON"
 	errEventPosition Unusable = "Debezium's converter gives many events this id, and the event has no position that tells them apart"
-	errEventShared   Unusable = "Debezium's converter gives many events this id, and equal changes can share it; use --preset debezium"
 )
 
 // CloudEvents identifies an event by its source and id, alike in the binary
@@ -40,22 +39,17 @@ func (CloudEvents) Identify(record *stream.Record, id *ID) error {
 	return err
 }
 
-// identifyChange knows an event of Debezium's converter by the change in it. The
-// rules for a changelog may be off, so it gives no id where a position is seen to
-// serve for equal changes. A binlog does not show that.
+// identifyChange knows an event of Debezium's converter by the change in it.
 func (e *cloudEvent) identifyChange(record *stream.Record, id *ID) error {
 	var c change
 	if err := c.readCloudEvent(record, e); err != nil {
 		return err
 	}
-	log, keyed := logOf(&c), len(record.Key) > 0
-	if err := c.check(log, keyed); errors.Is(err, errFlatPosition) {
+	log := logOf(&c)
+	if err := c.check(log, len(record.Key) > 0); errors.Is(err, errFlatPosition) {
 		return errEventPosition
 	} else if err != nil {
 		return err
-	}
-	if !c.is(changeOp, "r") && !c.is(changeOp, "t") && log.sharesPlaces(&c) && (log != &binlog || !keyed) {
-		return errEventShared
 	}
 	id.Bytes = appendParts(id.Bytes, e.source)
 	c.writeID(log, record.Key, id)

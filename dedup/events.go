@@ -1,0 +1,87 @@
+package dedup
+
+import (
+	"slices"
+
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// events is the stage for CloudEvents. Those of Debezium's converter are changes of
+// rows, and no id alone can judge them: equal changes can share a position, and a
+// replayed tombstone has no id at all. So they and their tombstones go to the
+// changelog stage. All other events go to the plain one.
+type events struct {
+	plain   pipeline.Stage
+	changes *changelog
+}
+
+// judgeEvents gives a plain pipeline the stage for CloudEvents.
+func judgeEvents(definition *pipeline.Definition, rule *changeRule, options Options) {
+	newPlain := definition.New
+	definition.New = func(known *store.Store) pipeline.Stage {
+		return &events{newPlain(known), newChangelog(rule, options, known)}
+	}
+	// Only a partition that holds changes has a trail in its mark.
+	definition.Survey = func(mark *resume.Mark, topics pipeline.Topics) error {
+		before := mark.Changes
+		err := rule.survey(mark, topics)
+		if before == "" && !slices.ContainsFunc(parseTrail(mark.Changes).records, func(t trace) bool { return t.Spot != 0 }) {
+			mark.Changes = ""
+		}
+		return err
+	}
+}
+
+// Process hands each stretch of records of one kind to its stage.
+func (s *events) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+	for rest := in.Records; len(rest) > 0; rest = rest[len(in.Records):] {
+		isChange, err := s.isChange(&rest[0], mark)
+		if err != nil {
+			return err
+		}
+		// Whose a tombstone is can depend on the records before it.
+		stage, end := s.plain, 1
+		if isChange {
+			stage = s.changes
+		}
+		for end < len(rest) && (isBareTombstone(&rest[end]) || field.IsConvertedChange(&rest[end])) == isChange {
+			end++
+		}
+		in.Records = rest[:end]
+		if err := stage.Process(in, mark, out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isChange takes a tombstone for a change once the partition has had one. The store
+// knows that of its key even if the mark was lost.
+func (s *events) isChange(record *stream.Record, mark *resume.Mark) (bool, error) {
+	if !isBareTombstone(record) {
+		return field.IsConvertedChange(record), nil
+	}
+	if mark.Changes != "" {
+		return true, nil
+	}
+	known := facts{store: s.changes.facts.store, horizon: mark.Horizon(), fetched: map[store.Digest]store.Entry{}}
+	last := known.of(s.changes.reader.keyOf(record), lastRecord)
+	return last.found, known.err
+}
+
+func (s *events) Remember(record *stream.Record, header *offsets.Provenance) error {
+	if isBareTombstone(record) || field.IsConvertedChange(record) {
+		return s.changes.Remember(record, header)
+	}
+	return s.plain.Remember(record, header)
+}
+
+// isBareTombstone tells a tombstone from an event in binary mode that has no data.
+func isBareTombstone(record *stream.Record) bool {
+	return isTombstone(record) && record.Header("ce_id") == nil
+}
