@@ -1,33 +1,37 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/internal/operator"
 	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/units"
 )
 
-// silentAfter is twice the time between an idle worker's commits.
-const silentAfter = 2 * time.Minute
-
 type statusReport struct {
-	Pipeline   string              `json:"pipeline"`
-	Input      string              `json:"input"`
-	Output     string              `json:"output"`
-	Lag        int64               `json:"lag"`
+	Pipeline string `json:"pipeline"`
+	Input    string `json:"input"`
+	Output   string `json:"output"`
+	// Lag is nil unless that of every partition is known.
+	Lag        *int64              `json:"lag"`
 	Partitions []operator.Standing `json:"partitions"`
+	Stalls     []stall.Report      `json:"stalls,omitempty"`
 }
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "status",
-		Usage:       "show each partition's owner, position, lag and last commit",
-		Description: "It asks only Kafka, so it works from any machine, whether the pipeline runs or not.",
+		Name:  "status",
+		Usage: "show each partition's owner, position and lag, and what has stopped or stalled",
+		Description: "It asks Kafka, so it works from any machine, whether the pipeline runs or not. " +
+			"Given a worker's --state-dir, it also shows what only that worker knows.",
 		UsageText: "dedup status --brokers localhost:9092 --input orders --output orders-unique\n" +
 			"dedup status --config dedup.yaml --json",
 		Flags:  reportFlags(),
@@ -35,44 +39,119 @@ func statusCommand() *cli.Command {
 	}
 }
 
+// showStatus fails if a lag is unknown, after it has shown what is known.
 func showStatus(c *cli.Context) error {
 	d, err := readStatus(c)
 	if err != nil {
 		return err
 	}
-	stages, err := service.ConnectStages(c.Context, d.complete)
-	if err != nil {
+	local := operator.AskLocalProcess(c.Context, &d.complete)
+	result := statusReport{Pipeline: d.complete.Name, Input: d.complete.Input, Output: d.complete.Output, Stalls: local.Stalls}
+	status, err := askKafkaForStatus(c, d.complete, local)
+	if err == nil {
+		err = result.take(status)
+	} else if len(local.Stalls) == 0 {
 		return err
 	}
-	defer stages.Close()
-	result := statusReport{Pipeline: d.complete.Name, Input: d.complete.Input, Output: d.complete.Output}
-	if result.Partitions, err = operator.Standings(c.Context, stages); err != nil {
-		return err
-	}
-	for _, standing := range result.Partitions {
-		result.Lag += standing.Lag
-	}
-	return report(c, result, result.lines())
+	return errors.Join(report(c, result, result.lines()), err)
 }
 
-// readStatus needs no id rule, unless there is a stage that routes by it.
+func askKafkaForStatus(c *cli.Context, config service.Config, local service.Trouble) (operator.Status, error) {
+	stages, err := service.ConnectStages(c.Context, config)
+	if err != nil {
+		return operator.Status{}, err
+	}
+	defer stages.Close()
+	return operator.ReadStatus(c.Context, stages, local)
+}
+
+func (r *statusReport) take(status operator.Status) error {
+	r.Partitions, r.Stalls = status.Partitions, status.Stalls
+	var lag int64
+	for _, standing := range r.Partitions {
+		if standing.Lag == nil {
+			return fmt.Errorf("the lag of partition %d is unknown, since its leader does not answer", standing.Partition)
+		}
+		lag += *standing.Lag
+	}
+	r.Lag = &lag
+	return nil
+}
+
+// readStatus does without the id rule, unless there is a stage that routes by it.
 func readStatus(c *cli.Context) (description, error) {
-	if c.Bool("repartition") {
-		return readRun(c)
+	if d, err := readStage(c); err == nil || c.Bool("repartition") {
+		return d, err
 	}
 	return readPipeline(&values{Context: c}, service.NoStage)
 }
 
-func (r statusReport) lines() []string {
-	lines := []string{
-		fmt.Sprintf("Pipeline %s, from %s to %s: lag %d", r.Pipeline, r.Input, r.Output, r.Lag), "",
-		"PARTITION\tOWNER\tPOSITION\tEND\tLAG\tLAST COMMIT",
+func (r *statusReport) lines() []string {
+	lag := "unknown"
+	if r.Lag != nil {
+		lag = fmt.Sprint(*r.Lag)
+	}
+	lines := []string{fmt.Sprintf("Pipeline %s, from %s to %s: lag %s", r.Pipeline, r.Input, r.Output, lag)}
+	if len(r.Partitions) > 0 {
+		lines = append(lines, "", "PARTITION\tOWNER\tPOSITION\tEND\tLAG\tLAST COMMIT")
 	}
 	for _, s := range r.Partitions {
 		name := strings.TrimSpace(fmt.Sprintf("%s %d", s.Stage, s.Partition))
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%d\t%d\t%s", name, orDash(s.Owner), orDash(s.Position), s.End, s.Lag, describeCommit(s)))
+		lines = append(lines, strings.Join([]string{name, orDash(s.Owner), orDash(s.Position), orDash(s.End), orDash(s.Lag), describeCommit(s)}, "\t"))
+	}
+	return slices.Concat(lines, r.stopLines(), r.stallLines())
+}
+
+// stopLines has a paragraph for each run of partitions that have stopped alike.
+func (r *statusReport) stopLines() (lines []string) {
+	stopped := slices.DeleteFunc(slices.Clone(r.Partitions), func(s operator.Standing) bool { return s.Stop == nil })
+	for len(stopped) > 0 {
+		first, numbers := stopped[0], []int32{}
+		for ; len(stopped) > 0 && stopped[0].Stage == first.Stage && *stopped[0].Stop == *first.Stop; stopped = stopped[1:] {
+			numbers = append(numbers, stopped[0].Partition)
+		}
+		lines = append(lines, troubleLines(subjectOf(first.Stage, numbers)+" "+first.Stop.Verdict(), first.Stop.Detail, first.Stop.WayOut)...)
 	}
 	return lines
+}
+
+func (r *statusReport) stallLines() (lines []string) {
+	staged := slices.ContainsFunc(r.Partitions, func(s operator.Standing) bool { return s.Stage != "" })
+	for _, alike := range stall.Gather(r.Stalls) {
+		if !staged {
+			alike.Stage = ""
+		}
+		title := subjectOf(alike.Stage, alike.Partitions) + " stalled"
+		if !alike.Since.IsZero() {
+			title += " for " + formatAge(alike.Since)
+		}
+		lines = append(lines, troubleLines(title+": "+string(alike.Cause), alike.Detail, alike.Cause.WayOut())...)
+	}
+	return lines
+}
+
+// subjectOf takes none for all of them.
+func subjectOf(stage string, numbers []int32) string {
+	name := "Partitions " + units.FormatPartitions(numbers)
+	switch len(numbers) {
+	case 0:
+		name = "The work"
+	case 1:
+		name = fmt.Sprint("Partition ", numbers[0])
+	}
+	if stage != "" {
+		name += " of stage " + stage
+	}
+	return name
+}
+
+func troubleLines(title, detail, wayOut string) []string {
+	return []string{"", title, "  found:   " + onOneLine(detail), "  way out: " + onOneLine(wayOut)}
+}
+
+// onOneLine keeps an error's text from breaking the table or steering the terminal.
+func onOneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 func orDash[Value string | int64](value *Value) string {
@@ -82,12 +161,15 @@ func orDash[Value string | int64](value *Value) string {
 	return fmt.Sprint(*value)
 }
 
+func formatAge(at time.Time) string {
+	return units.FormatDuration(max(time.Since(at), 0).Round(time.Second))
+}
+
 func describeCommit(s operator.Standing) string {
 	var parts []string
 	if s.LastCommit != nil {
-		age := max(time.Since(*s.LastCommit), 0).Round(time.Second)
-		parts = append(parts, units.FormatDuration(age)+" ago")
-		if age > silentAfter && s.Note == "" {
+		parts = append(parts, formatAge(*s.LastCommit)+" ago")
+		if s.IsSilent() && s.Note == "" {
 			parts = append(parts, "not running, or still recovering")
 		}
 	}
@@ -95,7 +177,7 @@ func describeCommit(s operator.Standing) string {
 		parts = append(parts, fmt.Sprintf("holding %d records", s.Held))
 	}
 	if s.Note != "" {
-		parts = append(parts, s.Note)
+		parts = append(parts, onOneLine(s.Note))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -98,7 +98,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          # It fails during a recovery, and passes with a stopped partition.
+          # It fails during a recovery or an outage, and passes with a stopped partition.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5

@@ -9,6 +9,41 @@ groups:
           summary: "{{ $labels.pipeline }} has stopped partition {{ $labels.partition }}: {{ $labels.cause }}"
           runbook: docs/runbook.md#deduppartitionstopped
 
+      - alert: DedupKafkaUnreachable
+        expr: max by (job, instance, pipeline) (dedup_stalled_seconds{cause="brokers", partition=""})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} gets no answer from Kafka at {{ $labels.instance }}"
+          runbook: docs/runbook.md#dedupkafkaunreachable
+
+      - alert: DedupTopicUnusable
+        expr: max by (pipeline) (dedup_stalled_seconds{cause="topic", partition=""})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A topic of {{ $labels.pipeline }} is deleted or denied"
+          runbook: docs/runbook.md#deduptopicunusable
+
+      # The cause is left out, since it may change while a stall lasts.
+      - alert: DedupStalled
+        expr: |
+          max by (job, instance, pipeline) (dedup_stalled_seconds{cause=~"group|leader|open-transaction|error|no-progress"})
+            unless on (job, instance, pipeline) dedup_stalled_seconds{cause=~"brokers|topic", partition=""}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} has been held up for {{ $value | humanizeDuration }} at {{ $labels.instance }}"
+          runbook: docs/runbook.md#dedupstalled
+
+      - alert: DedupNotTrimming
+        expr: max by (pipeline) (dedup_stalled_seconds{cause="trim"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The intermediate topic of {{ $labels.pipeline }} cannot be trimmed, so it grows"
+          runbook: docs/runbook.md#dedupnottrimming
+
       # Change the job's name here if yours does not hold "dedup".
       - alert: DedupDown
         expr: up{job=~".*dedup.*"} == 0

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/stall"
 )
 
 const (
@@ -44,6 +45,15 @@ func TestEachAlertIsTestedAndInTheRunbook(t *testing.T) {
 func TestEachStopIsInTheRunbook(t *testing.T) {
 	for _, cause := range expect.Matches(t, `Cause = "(.+)"`, expect.File(t, "../../offsets/stop.go")) {
 		expectAll(t, expect.File(t, runbookFile), "\n| `"+cause+"` |")
+	}
+}
+
+func TestEachStallIsInTheRunbook(t *testing.T) {
+	for _, cause := range expect.Matches(t, `Cause = "(.+)"`, expect.File(t, "../stall/stall.go")) {
+		expectAll(t, expect.File(t, runbookFile), "\n| `"+cause+"` |")
+		if stall.Cause(cause).WayOut() == "" {
+			t.Errorf("%s has no way out", cause)
+		}
 	}
 }
 

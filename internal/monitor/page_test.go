@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"example.com/kafka-dedup/internal/stall"
 )
 
 // render returns the page as Chromium has it after a few refreshes.
@@ -39,16 +41,21 @@ func TestPageShowsEachPartitionAndKeepsUp(t *testing.T) {
 	}}
 	for second := range int64(30) {
 		snapshot := troubled()
+		// The lag is known except for one second, which leaves a gap in its line.
+		if second != 10 {
+			snapshot.Partitions[2].Position = 0
+		}
 		snapshot.Total.In, snapshot.Total.Duplicates = 2000*second, 500*second
 		server.history.add(snapshot, time.Unix(second, 0))
 	}
 	page := render(t, server)
-	expectAll(t, page, "orders → orders-unique", "2 stopped · 2 recovering · 44 running",
+	expectAll(t, page, "orders → orders-unique", "2 stopped · 1 stalled · 2 recovering · 43 running",
+		"Partition 6 stalled for 2 min: open-transaction", `held by &lt;img`, "find-hanging", "11 passed in doubt (11 out-of-order)",
 		"Partitions 3-4 stopped: offset-moved", `found &lt;img id="injected"`, "put it back",
 		"Partition 2 recovering after an error", "no leader", `from the output">rebuilding 25%<progress value="0.25"`,
 		"Partition 5 could not be backed up", "no such bucket", "5 h ago",
 		"<strong>2,000</strong>", "<strong>25.0%</strong>", "<strong>329</strong>")
-	for part, want := range map[string]int{`<tr class=`: 48, `class="curve`: 4, `<img id="injected"`: 0, "NaN": 0, "undefined": 0, "://": 0} {
+	for part, want := range map[string]int{`<tr class=`: 48, `class="curve`: 5, `<img id="injected"`: 0, "NaN": 0, "undefined": 0, "://": 0} {
 		if got := strings.Count(page, part); got != want {
 			t.Errorf("the page has %q %d times, want %d", part, got, want)
 		}
@@ -62,4 +69,14 @@ func TestPageSaysWhatAProcessWaitsFor(t *testing.T) {
 	t.Parallel()
 	page := render(t, &Server{pipeline: billing, source: func() Snapshot { return Snapshot{Waiting: "waiting for the brokers"} }})
 	expectAll(t, page, `role="status">waiting for the brokers<`, "Since the start: 0 in")
+}
+
+func TestPageShowsAFaultAndNoLag(t *testing.T) {
+	t.Parallel()
+	server := &Server{pipeline: billing, source: func() Snapshot { return faulty(stall.Brokers, running(0)) }}
+	for second := range int64(3) {
+		server.history.add(server.source(), time.Unix(second, 0))
+	}
+	expectAll(t, render(t, server), `role="status">Kafka does not answer<`, "all is lost", "restore the cluster",
+		"<strong>unknown</strong>", "<td>unknown</td>", `<tr class="stalled"`)
 }

@@ -19,6 +19,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -36,7 +37,7 @@ func running(number int32) Partition {
 }
 
 // troubled has 48 partitions, of which 1 rebuilds, 2 meets errors, 3 and 4 have
-// stopped, and 5 cannot be backed up.
+// stopped, 5 cannot be backed up, and 6 is held back. 0 is of a changelog.
 func troubled() Snapshot {
 	s := Snapshot{BeatLimit: time.Hour}
 	for number := range int32(48) {
@@ -48,7 +49,16 @@ func troubled() Snapshot {
 	stop := &offsets.Stop{Cause: offsets.OffsetMoved, Detail: "found " + markup, WayOut: "put it back"}
 	p[3].State, p[3].Stop, p[4].State, p[4].Stop = partition.Stopped, stop, partition.Stopped, stop
 	p[5].Backup = &Backup{Every: time.Minute, LastGood: time.Now().Add(-330 * time.Minute), Failures: 6, Err: errors.New("no such bucket")}
+	p[6].Stall = &stall.Stall{Cause: stall.OpenTransaction, Detail: "held by " + markup, Since: time.Now().Add(-150 * time.Second)}
+	p[0].Changelog, p[0].Counts.Doubts[pipeline.OutOfOrder], p[0].Counts.Tombstones, p[0].Counts.Stale = true, 11, 12, 13
+	s.Total.Doubts = p[0].Counts.Doubts
 	return s
+}
+
+// faulty returns a process with these partitions whose stage has a fault.
+func faulty(cause stall.Cause, partitions ...Partition) Snapshot {
+	fault := stall.Stall{Cause: cause, Detail: "all is lost", Since: time.Now()}
+	return Snapshot{Partitions: partitions, Stalls: []stall.Report{{Stage: "dedup", Stall: fault}}}
 }
 
 func serve(t *testing.T, source Source) *Server {
@@ -124,6 +134,8 @@ func TestProbes(t *testing.T) {
 		"long recovery":     {in(partition.Recovering, 2*time.Hour), true, false},
 		"stopped partition": {in(partition.Stopped, 2*time.Hour), true, true},
 		"no brokers yet":    {Snapshot{Waiting: "waiting for the brokers"}, true, false},
+		"lost cluster":      {faulty(stall.Brokers, running(0)), true, false},
+		"deleted topic":     {faulty(stall.Topic), true, false},
 		"spare":             {Snapshot{}, true, true},
 	} {
 		server := serve(t, func() Snapshot { return c.snapshot })
@@ -169,9 +181,35 @@ dedup_partition_stopped{cause="offset-moved",partition="3"} 1
 dedup_backup_failures_total{partition="5"} 6
 dedup_backup_interval_seconds{partition="5"} 60
 dedup_ready{pipeline="billing"} 0
-`, "\n")...)
+dedup_lag_known{pipeline="billing"} 0
+dedup_records_doubt_total{partition="0",pipeline="billing",reason="out-of-order",stage="dedup"} 11
+dedup_records_doubt_total{partition="0",pipeline="billing",reason="no-id",stage="dedup"} 0
+dedup_records_tombstone_total{partition="0"} 12
+dedup_records_stale_total{partition="0"} 13
+dedup_stalled_seconds{cause="open-transaction",partition="6"} 15`, "\n")...)
 	if strings.Contains(metrics, `dedup_lag_records{partition="2"}`) {
 		t.Error("a lag that is not known is reported")
+	}
+}
+
+func TestLagIsUnknownAndNotZero(t *testing.T) {
+	blind := running(0)
+	blind.EndIsStale = true
+	for name, snapshot := range map[string]Snapshot{
+		"lost cluster":       faulty(stall.Brokers, running(0)),
+		"partitions revoked": faulty(stall.Topic),
+		"no leader":          {Partitions: []Partition{blind}},
+		"not in the group":   {Waiting: "waiting to be given partitions"},
+	} {
+		server := serve(t, func() Snapshot { return snapshot })
+		server.history.add(snapshot, time.Now().Add(time.Second))
+		server.history.add(snapshot, time.Now().Add(2*time.Second))
+		_, metrics := request(t, server, http.MethodGet, "metrics")
+		_, page := request(t, server, http.MethodGet, "page/data.json")
+		expectAll(t, metrics+page, `dedup_lag_known{pipeline="billing"} 0`, `"lag":null`)
+		if strings.Contains(metrics, "dedup_lag_records") || strings.Count(page, `"lag":`) != strings.Count(page, `"lag":null`) {
+			t.Errorf("%s: a lag is given:\n%s%s", name, page, metrics)
+		}
 	}
 }
 

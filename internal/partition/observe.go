@@ -29,11 +29,15 @@ func (w *Worker) Observe(end int64) (standsStill bool) {
 	if s.State != Running || s.Recoveries != before.recoveries {
 		w.seen.runningSince = time.Now()
 	}
+	moved := s.Position > before.position
 	switch {
-	case s.Position > before.position:
-		w.watch.Clear()
 	case s.State != Running:
+		if moved {
+			w.watch.Restart()
+		}
 		w.watch.Expect("recovery has met no error, but is not getting on")
+	case moved:
+		w.watch.Clear()
 	case s.Position < end:
 		w.watch.Expect(fmt.Sprintf("nothing is committed past input offset %d, although the input goes on", s.Position))
 		return true
@@ -57,7 +61,7 @@ func (w *Worker) LoseSight(cause stall.Cause, detail string) {
 		s.EndIsStale = true
 		if s.Position > w.seen.position {
 			w.seen.position = s.Position
-			w.watch.Clear()
+			w.watch.Restart()
 		}
 		// A recovery's own errors say more.
 		if s.Err == nil {

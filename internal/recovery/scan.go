@@ -52,7 +52,6 @@ func (p *Partition) explainStall(ctx context.Context, topic string, left offsets
 		return fmt.Errorf("topic %s shrank to offsets %v while offsets %v were being read", topic, bounds, left)
 	}
 	p.Log.Warn("waiting to read a topic; another producer's open transaction can hold it back", "topic", topic, "offset", left.Start)
-	stall.Of(ctx).Note(stall.OpenTransaction,
-		fmt.Sprintf("recovery cannot read topic %s past offset %d; another producer's open transaction holds it back", topic, left.Start))
+	stall.Of(ctx).Note(stall.OpenTransaction, stall.HeldBack(topic, left.Start).Detail)
 	return nil
 }

@@ -106,7 +106,7 @@ func (s *sentry) findOpenTransactions(ctx context.Context, workers map[int32]*me
 	stable, _ := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(ends)), kafka.StableEnd) // Without them the stall has no better cause.
 	for number, answer := range stable {
 		if answer.Err == nil && answer.Offset < ends[number] && answer.Offset <= workers[number].Status().Position {
-			workers[number].Explain(stall.OpenTransaction, fmt.Sprintf("an open transaction holds topic %s back at offset %d", p.Input, answer.Offset))
+			workers[number].Explain(stall.OpenTransaction, stall.HeldBack(p.Input, answer.Offset).Detail)
 		}
 	}
 }

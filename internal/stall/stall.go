@@ -5,6 +5,7 @@
 package stall
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -50,6 +51,11 @@ type Stall struct {
 	Detail string `json:"detail"`
 	// Since is zero if that is not known.
 	Since time.Time `json:"since,omitzero"`
+}
+
+// HeldBack is the stall of a reader that stands before an open transaction.
+func HeldBack(topic string, offset int64) Stall {
+	return Stall{Cause: OpenTransaction, Detail: fmt.Sprintf("an open transaction holds topic %s back at offset %d", topic, offset)}
 }
 
 // Report is a stall with its place in a pipeline.

@@ -59,6 +59,14 @@ func (w *Watch) Advance() {
 	}
 }
 
+// Restart says that the job has got on, although it may be waiting again. The
+// cause stays, since whoever noted it may not do so twice.
+func (w *Watch) Restart() {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.wait.Since, w.failures = time.Now(), 0
+}
+
 // Clear says that the job has got on, or has nothing to do.
 func (w *Watch) Clear() {
 	w.mutex.Lock()

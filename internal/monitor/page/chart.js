@@ -13,8 +13,18 @@ function roundUp(value) {
   return unit * [1, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value);
 }
 
-// drawChart draws up to two lines, each a function of a point. The axis goes up
-// to at least floor, so that noise stays small.
+// knownRuns splits the points where a line has no value.
+function knownRuns(points, line) {
+  const runs = [[]];
+  for (const point of points) {
+    if (line(point) === null) runs.push([]);
+    else runs.at(-1).push(point);
+  }
+  return runs.filter((run) => run.length > 0);
+}
+
+// drawChart draws up to two lines, each a function of a point that may give null.
+// The axis goes up to at least floor, so that noise stays small.
 export function drawChart(svg, points, { lines, label, floor }) {
   const { width, height } = svg.getBoundingClientRect();
   const endMs = points.at(-1)?.timeMs ?? 0;
@@ -33,13 +43,15 @@ export function drawChart(svg, points, { lines, label, floor }) {
     shape("text", { x: margin.left, y: height - 3 }, `${minutes} min ago`),
     shape("text", { x: width, y: height - 3, "text-anchor": "end" }, "now"),
   );
-  for (const [index, line] of shown.length > 0 ? lines.entries() : []) {
-    const path = "M" + shown.map((point) => `${x(point).toFixed(1)},${y(line(point)).toFixed(1)}`).join("L");
+  for (const [index, line] of lines.entries()) {
     const tone = ["first", "second"][index];
-    parts.push(
-      shape("path", { class: `area ${tone}`, d: `${path}V${y(0)}H${x(shown[0])}Z` }),
-      shape("path", { class: `curve ${tone}`, d: path }),
-    );
+    for (const run of knownRuns(shown, line)) {
+      const path = "M" + run.map((point) => `${x(point).toFixed(1)},${y(line(point)).toFixed(1)}`).join("L");
+      parts.push(
+        shape("path", { class: `area ${tone}`, d: `${path}V${y(0)}H${x(run[0])}Z` }),
+        shape("path", { class: `curve ${tone}`, d: path }),
+      );
+    }
   }
   svg.replaceChildren(...parts);
 }

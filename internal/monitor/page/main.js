@@ -1,6 +1,6 @@
 import { drawChart } from "./chart.js";
 import { brief, briefPercent, duplicateShare, percent, rate, whole } from "./format.js";
-import { notices } from "./notices.js";
+import { faultTitles, notices } from "./notices.js";
 import { stageSections } from "./partitions.js";
 
 const refreshMs = 1000;
@@ -14,9 +14,11 @@ const charts = {
 };
 
 // verdict returns the tone and the words that sum the process up.
-function verdict({ stuck, waiting, partitions }) {
+function verdict({ stuck, waiting, stalls, partitions }) {
   if (stuck) return ["stopped", "Stuck"];
-  const counts = ["stopped", "recovering", "running", "finished"]
+  const fault = stalls.find((stall) => stall.fault);
+  if (fault) return ["stopped", faultTitles[fault.cause]];
+  const counts = ["stopped", "stalled", "recovering", "running", "finished"]
     .map((state) => ({ state, count: partitions.filter((p) => p.state === state).length }))
     .filter(({ count }) => count > 0);
   if (counts.length > 0) return [counts[0].state, counts.map(({ state, count }) => `${count} ${state}`).join(" · ")];
@@ -32,8 +34,9 @@ function showVerdict(tone, words) {
 
 function showCharts(points) {
   for (const [id, chart] of Object.entries(charts)) {
-    find(`#${id} p strong`).textContent = points.length > 0 ? chart.headline(chart.lines[0](points.at(-1))) : "–";
-    find(`#${id} p span`).textContent = chart.unit;
+    const latest = points.length > 0 ? chart.lines[0](points.at(-1)) : null;
+    find(`#${id} p strong`).textContent = latest === null ? "unknown" : chart.headline(latest);
+    find(`#${id} p span`).textContent = latest === null ? "" : chart.unit;
     drawChart(find(`#${id} svg`), points, chart);
   }
 }
@@ -41,6 +44,20 @@ function showCharts(points) {
 // Notices are left alone while they do not change, so that they can be copied.
 function showNotices(nodes) {
   if (nodes.map((node) => node.textContent).join("") !== find("#notices").textContent) find("#notices").replaceChildren(...nodes);
+}
+
+// withStalls shows a partition that is held up as stalled, whatever its worker is trying.
+function withStalls(view) {
+  const holdsUp = (stall, p) => stall.stage === p.stage && (stall.fault || stall.partition === p.number);
+  const isStalled = (p) => ["running", "recovering"].includes(p.state) && view.stalls.some((stall) => holdsUp(stall, p));
+  return { ...view, partitions: view.partitions.map((p) => (isStalled(p) ? { ...p, state: "stalled", rebuild: null, error: null } : p)) };
+}
+
+function doubts({ doubts = {} }) {
+  const reasons = Object.entries(doubts);
+  if (reasons.length === 0) return "";
+  const sum = reasons.reduce((sum, [, count]) => sum + count, 0);
+  return ` · ${whole(sum)} passed in doubt (${reasons.map(([reason, count]) => `${whole(count)} ${reason}`).join(", ")})`;
 }
 
 function show(view) {
@@ -52,7 +69,7 @@ function show(view) {
   find("#stages").replaceChildren(...stageSections(view.partitions));
   showCharts(view.points);
   find("#totals").textContent = `Since the start: ${whole(total.in)} in · ${whole(total.out)} out · ` +
-    `${whole(total.duplicates)} duplicates · ${whole(total.bad)} with no usable id · ${whole(total.deadLetters)} dead letters`;
+    `${whole(total.duplicates)} duplicates · ${whole(total.bad)} with no usable id · ${whole(total.deadLetters)} dead letters` + doubts(total);
 }
 
 async function refresh() {
@@ -61,7 +78,7 @@ async function refresh() {
     .catch(() => null);
   setTimeout(refresh, refreshMs);
   document.body.classList.toggle("stale", !view);
-  if (view) show({ points: [], partitions: [], ...view });
+  if (view) show(withStalls({ points: [], partitions: [], stalls: [], ...view }));
   else showVerdict("stopped", "no answer from the process");
 }
 

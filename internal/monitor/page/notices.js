@@ -21,8 +21,27 @@ function details([first, ...others], textOf) {
   return [labelled(first), element("details", "", element("summary", "", `${others.length} more`), ...others.map(labelled))];
 }
 
+export const faultTitles = { brokers: "Kafka does not answer", topic: "A topic cannot be used" };
+
+// lasting changes seldom, so that a notice stays put while it is copied.
+function lasting(seconds) {
+  if (seconds < 60) return "";
+  return seconds < 7200 ? ` for ${Math.floor(seconds / 60)} min` : ` for ${Math.floor(seconds / 3600)} h`;
+}
+
+// stallNotices has one for each cause in a stage. A fault explains the stalls of its stage's partitions.
+function stallNotices(stalls, subject) {
+  const explained = (stall) => !stall.fault && stalls.some((other) => other.fault && other.stage === stall.stage);
+  const shown = stalls.filter((stall) => stall.cause !== "backup" && !explained(stall)).map((stall) => ({ ...stall, number: stall.partition }));
+  return groupBy(shown, (stall) => (stall.fault ? stall.detail : `${stall.stage} ${stall.cause} ${stall.number === undefined}`)).map((group) => {
+    const [{ fault, cause, number, seconds, wayOut }] = group;
+    const title = fault ? faultTitles[cause] + lasting(seconds) : `${number === undefined ? "The process" : subject(group)} stalled${lasting(seconds)}: ${cause}`;
+    return notice(fault ? "stopped" : "stalled", title, ...details(group, (stall) => stall.detail), line("Way out: ", wayOut));
+  });
+}
+
 // notices says what needs attention, the worst first.
-export function notices({ stuck, total, partitions }) {
+export function notices({ stuck, stalls, total, partitions }) {
   const staged = partitions.some((p) => p.stage !== partitions[0].stage);
   const subject = (group) => names(group) + (staged ? ` of stage ${group[0].stage}` : "");
   const stops = groupBy(partitions.filter((p) => p.stop), (p) => `${p.stage} ${p.stop.cause}`).map((group) =>
@@ -33,6 +52,7 @@ export function notices({ stuck, total, partitions }) {
   return [
     stuck && notice("stopped", "The process is stuck", element("p", "", `${stuck}. Restarting it is safe.`)),
     ...stops,
+    ...stallNotices(stalls, subject),
     ...warnings("recovering after an error", (p) => p.error),
     ...warnings("could not be backed up", (p) => p.backupError),
     total.bad > 0 && total.bad === total.in &&

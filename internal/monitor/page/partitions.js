@@ -9,7 +9,7 @@ const columns = [
   { title: "State", value: (p) => p, format: state },
   { title: "In/s", value: (p) => p.in, format: rate },
   { title: "Duplicates", value: (p) => (p.in > 0 ? duplicateShare(p) : undefined), format: percent },
-  { title: "Lag", value: (p) => p.lag, format: whole },
+  { title: "Lag", value: (p) => p.lag ?? null, format: (lag) => (lag === null ? "unknown" : whole(lag)) },
   { title: "Position", value: (p) => p.position, format: whole },
   { title: "Held", value: (p) => p.held, format: whole, optional: true },
   { title: "Commit", value: (p) => p.commitAge, format: age },

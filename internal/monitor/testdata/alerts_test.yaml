@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each pipeline has the fault that it is named for,
-# and must raise that alert alone; "sound", "rebuilding" and "young" must raise none.
+# and must raise that alert alone; "sound", "rebuilding", "queued", "blip" and "young" must raise none.
 rule_files: [../../../deploy/prometheus/alerts.yaml]
 tests:
   - interval: 1m
@@ -23,7 +23,16 @@ tests:
       - {series: 'process_start_time_seconds{instance="young"}', values: 0+0x30}
       - {series: 'process_start_time_seconds{instance="kubelet", metrics_path="/metrics"}', values: 0+0x30}
       - {series: 'process_start_time_seconds{instance="kubelet", metrics_path="/metrics/probes"}', values: 0+0x30}
+      - {series: 'dedup_stalled_seconds{pipeline="queued", partition="3", cause="rebuild-queue"}', values: 60+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="blip", cause="brokers"}', values: _x30 5}
 
+      - {series: 'dedup_stalled_seconds{pipeline="cut-off", cause="brokers"}', values: _x29 5 65}
+      - {series: 'dedup_stalled_seconds{pipeline="deleted", cause="topic"}', values: 0+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="deleted", partition="0", cause="error"}', values: 60+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="held", partition="0", cause="no-progress"}', values: _x28 60 120 stale}
+      - {series: 'dedup_stalled_seconds{pipeline="held", partition="0", cause="open-transaction"}', values: _x30 180}
+      - {series: 'dedup_stalled_seconds{pipeline="forgotten", cause="group"}', values: 60+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="growing", cause="trim"}', values: 60+60x30}
       - {series: 'dedup_partition_stopped{pipeline="stopped", cause="offset-moved"}', values: 1+0x30}
       - {series: 'dedup_last_commit_age_seconds{pipeline="stopped"}', values: 0+60x30}
       - {series: 'up{job="dedup", pipeline="down"}', values: 0+0x30}
@@ -49,6 +58,11 @@ tests:
       - expr: count by (alertname, pipeline) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples:
+          - {labels: '{alertname="DedupKafkaUnreachable", pipeline="cut-off"}', value: 1}
+          - {labels: '{alertname="DedupTopicUnusable", pipeline="deleted"}', value: 1}
+          - {labels: '{alertname="DedupStalled", pipeline="held"}', value: 1}
+          - {labels: '{alertname="DedupStalled", pipeline="forgotten"}', value: 1}
+          - {labels: '{alertname="DedupNotTrimming", pipeline="growing"}', value: 1}
           - {labels: '{alertname="DedupPartitionStopped", pipeline="stopped"}', value: 1}
           - {labels: '{alertname="DedupDown", pipeline="down"}', value: 1}
           - {labels: '{alertname="DedupPipelineGone", pipeline="gone"}', value: 1}

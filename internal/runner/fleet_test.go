@@ -1,0 +1,27 @@
+package runner
+
+import (
+	"context"
+	"testing"
+
+	"example.com/kafka-dedup/internal/partition"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/recovery"
+)
+
+// Under --exit-at-end, a process whose workers have all finished exits with status 0.
+func TestARevokedWorkerHasNotFinished(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	options := partition.Options{Confirm: func(ctx context.Context, _ bool) error { return ctx.Err() }}
+	m := &member{Worker: partition.New(&recovery.Partition{Spec: &pipeline.Spec{}}, options)}
+	f := &fleet{members: map[int32]*member{0: m}}
+	m.revoked.Store(true)
+	if statuses, _ := f.statuses(); len(statuses) != 1 {
+		t.Errorf("a worker that has yet to end is shown as %+v", statuses)
+	}
+	m.Run(ctx)
+	if statuses, _ := f.statuses(); len(statuses) != 0 {
+		t.Errorf("a worker that was cut short is shown as %+v", statuses)
+	}
+}
