@@ -55,6 +55,18 @@ func (c *change) readFlatHeaders(record *stream.Record) {
 	}
 }
 
+// followsFlatDelete reports whether a record with no value is the tombstone after a
+// rewritten delete. That inherits the delete's headers, and then gets an op of its own.
+func followsFlatDelete(record *stream.Record) bool {
+	ops := 0
+	for _, header := range record.Headers {
+		if string(header.Name) == "__op" {
+			ops++
+		}
+	}
+	return ops > 1
+}
+
 // headerText reads a header from Connect's default converter, which writes plain
 // text, or from its JSON converter.
 func headerText(value []byte) []byte {

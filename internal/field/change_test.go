@@ -142,6 +142,7 @@ func TestFlattenedRows(t *testing.T) {
 			expect.Equal(t, "the role of "+string(record.Value), identified(t, ids, record).Role, Delete)
 		}
 	}
+	expect.Equal(t, "the role after a delete", identified(t, ids, headed(keyed("1", ""), "__op=d|__lsn=5|__op=d")).Role, Tombstone)
 	expect.Equal(t, "the role with half a position", identified(t, ids, headed(keyed("1", ""), "__op=d|__pos=5")).Role, Tombstone)
 }
 

@@ -58,7 +58,7 @@ func identifyNull(record *stream.Record, id *ID) error {
 	c := change{partial: true}
 	c.readFlatHeaders(record)
 	c.field[changeOp] = opDelete
-	if c.identify(record, id) == nil {
+	if !followsFlatDelete(record) && c.identify(record, id) == nil {
 		id.Widened, id.Former = false, appendTombstone(id.Former, record.Key)
 		return nil
 	}
