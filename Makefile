@@ -11,6 +11,7 @@ GOLANGCI_LINT ?= $$(tools/need golangci-lint)
 FUZZ_TIME ?= 30s
 SOAK_FAULTS ?= 200
 SOAK_RECORDS ?= 5000000
+SOAK_ROUNDS ?= 5
 SOAK_SEED ?= $(shell date +%s)
 PREFIX ?= /usr/local
 DIST_DIR ?= dist
@@ -19,9 +20,9 @@ export ROCKSDB_PREFIX VERSION
 BUILD_ENV = settings=$$(tools/env) && eval "$$settings"
 TEST_ENV = source bin/env.sh
 # Tests ask for these themselves, but in parallel and under a deadline.
-TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze
+TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
 
-.PHONY: build dist install demo env test soak captures lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env test soak soak-fleet soak-connectors captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -43,9 +44,15 @@ test: env ## Run every test, on real Kafka and RocksDB
 	$(TEST_ENV) && go test -count=1 -timeout=18m ./...
 	$(TEST_ENV) && go test -count=1 -race -skip=^TestProgram ./consumer/...
 
-soak: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
+soak: soak-fleet soak-connectors ## Run both long tests
+
+soak-fleet: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
 	$(TEST_ENV) && go test -count=1 -timeout=0 -v -run='^TestSoak$$' ./integration \
 		-soak.faults=$(SOAK_FAULTS) -soak.records=$(SOAK_RECORDS) -soak.seed=$(SOAK_SEED)
+
+soak-connectors: env ## Run behind each real Debezium connector, and through broker restarts, for SOAK_ROUNDS
+	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoak' ./integration/cdc \
+		-soak.rounds=$(SOAK_ROUNDS) -soak.seed=$(SOAK_SEED)
 
 captures: env ## Record again what the real Debezium connectors write, for the tests that need no database
 	$(TEST_ENV) && GOFLAGS+=,captures go test -count=1 -timeout=0 -v -run='^TestRecord$$' ./integration/cdc
@@ -54,7 +61,7 @@ captures: env ## Record again what the real Debezium connectors write, for the t
 # reports that one's files and misses the exceptions marked in this one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint
-	@$(BUILD_ENV) && go vet ./... && go vet -tags=grocksdb_clean_link,faults ./... && $(GOLANGCI_LINT) run ./...
+	@$(BUILD_ENV) && go vet ./... && go vet -tags=grocksdb_clean_link,faults,soak,captures ./... && $(GOLANGCI_LINT) run ./...
 
 reference: ## Write docs/reference.md from the commands and their flags
 	@$(BUILD_ENV) && go test -count=1 ./cmd/dedup -run='^TestReferenceIsCurrent$$' -update

@@ -2,6 +2,7 @@ package cdc
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/internal/testbroker"
@@ -101,6 +103,26 @@ func (c *connect) kill() {
 	c.process = nil
 }
 
+// waitUntil is like harness.Eventually, but allows for the start of a JVM on a
+// busy machine, and fails at once if a task has.
+func (c *connect) waitUntil(check func() error) {
+	c.t.Helper()
+	const patience = 3 * harness.Patience
+	deadline := time.Now().Add(patience)
+	for err := check(); err != nil; err = check() {
+		for _, name := range c.connectors {
+			status, _ := c.call(http.MethodGet, name+"/status") // The worker may not listen yet.
+			if len(status.Tasks) > 0 && status.Tasks[0].State == "FAILED" {
+				c.t.Fatalf("connector %s has failed: %s", name, status.Tasks[0].Trace)
+			}
+		}
+		if time.Now().After(deadline) {
+			c.t.Fatalf("after %v: %v", patience, err)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
 // stopConnectors returns once they have sent all that they read, and stored their offsets.
 func (c *connect) stopConnectors() { c.putAll("stop", "STOPPED", 0) }
 
@@ -108,11 +130,11 @@ func (c *connect) resumeConnectors() { c.putAll("resume", "RUNNING", 1) }
 
 func (c *connect) putAll(action, state string, tasks int) {
 	for _, name := range c.connectors {
-		harness.Eventually(c.t, func() error {
+		c.waitUntil(func() error {
 			_, err := c.call(http.MethodPut, name+"/"+action)
 			return err
 		})
-		harness.Eventually(c.t, func() error {
+		c.waitUntil(func() error {
 			status, err := c.call(http.MethodGet, name+"/status")
 			if err == nil && (status.Connector.State != state || len(status.Tasks) != tasks) {
 				return fmt.Errorf("after %s, connector %s is %+v", action, name, status)
@@ -128,7 +150,9 @@ type connectorStatus struct {
 }
 
 func (c *connect) call(method, path string) (status connectorStatus, err error) {
-	request, err := http.NewRequestWithContext(c.t.Context(), method, "http://"+c.address+"/connectors/"+path, nil)
+	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.address+"/connectors/"+path, nil)
 	if err != nil {
 		return status, err
 	}

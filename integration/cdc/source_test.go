@@ -124,7 +124,7 @@ func (s *source) start() {
 	s.connect.start()
 	s.beacon.writer.insert(s.beacon.newRows(1)...)
 	for i, beacon := range s.beacons {
-		harness.Eventually(s.t, func() error {
+		s.connect.waitUntil(func() error {
 			if beacon.Ends(beacon.Input)[0] == before[i] {
 				return fmt.Errorf("the connector has written nothing to %s", beacon.Input)
 			}
@@ -149,7 +149,7 @@ func (s *source) catchUp() {
 	state := fmt.Sprintf("beacon %d.", s.beacon.next())
 	s.beacon.writer.insert(row{s.beacon.next(), state})
 	for _, beacon := range s.beacons {
-		harness.Eventually(s.t, func() error {
+		s.connect.waitUntil(func() error {
 			if !slices.ContainsFunc(beacon.Read(beacon.Input), func(r *kgo.Record) bool { return strings.Contains(string(r.Value), state) }) {
 				return fmt.Errorf("the connector has not written %q to %s", state, beacon.Input)
 			}

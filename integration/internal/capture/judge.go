@@ -57,12 +57,24 @@ func (c *Capture) Judge(passed []Address) (Tally, error) {
 			repeated = append(repeated, fmt.Errorf("an ordinary replay passed: %v", change))
 		}
 	}
-	sink := apply(output)
-	differences := compare("a sink on the output", sink, "a sink on the input", apply(input))
-	if differences == nil {
-		differences = c.compareWithDatabase("a sink on the output", sink)
+	return tally, errors.Join(firstFew(lost), firstFew(repeated), c.compareSinks(apply(output), apply(input)))
+}
+
+func (c *Capture) compareSinks(output, input Table) error {
+	if c.Unordered {
+		// A replay can bring a truncated row back into the sink on the input, if
+		// its truncate goes to another partition. The output may do better.
+		for id := range input {
+			_, inOutput := output[id]
+			if _, inDatabase := c.Rows[id]; !inOutput && !inDatabase {
+				delete(input, id)
+			}
+		}
 	}
-	return tally, errors.Join(firstFew(lost), firstFew(repeated), differences)
+	if err := compare("a sink on the output", output, "a sink on the input", input); err != nil {
+		return err
+	}
+	return c.compareWithDatabase("a sink on the output", output)
 }
 
 func (c *Capture) checkInput(input []change) error {
