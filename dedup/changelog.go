@@ -47,7 +47,7 @@ func (s *changelog) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.
 	if err := s.lookUp(in.Records); err != nil {
 		return err
 	}
-	s.trail = parseTrail(mark.Changes)
+	s.trail, s.spread = parseTrail(mark.Changes), mark.Partitions > 1
 	defer func() { mark.Changes = s.trail.String() }()
 	step := &step{in, mark, out}
 	for i := range in.Records {
@@ -102,10 +102,11 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 		return s.refused(step, record, reason)
 	}
 	step.mark.Tick(now)
-	s.passed(c, v.doubted, record.Offset, now)
+	s.passed(c, v, record.Offset, now)
 	note := changeNote
 	if v.doubted {
-		note = []byte(pipeline.DoubtNote + v.reason.String())
+		s.note = append(append(s.note[:0], doubtNote...), v.reason.String()...)
+		note = s.note
 		step.out.Counts.Doubts[v.reason]++
 	}
 	step.out.Emit(record, step.mark.Clock, note)
@@ -116,7 +117,7 @@ func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) 
 	sent := step.out.Counts.Out
 	stop := s.withoutID(step, record, c.NoID, pipeline.DoubtNote+pipeline.NoID.String())
 	if step.out.Counts.Out > sent {
-		s.passed(c, true, record.Offset, step.mark.Clock)
+		s.passed(c, inDoubt(pipeline.NoID), record.Offset, step.mark.Clock)
 		step.out.Counts.Doubts[pipeline.NoID]++
 	}
 	return stop
@@ -135,7 +136,7 @@ func (s *changelog) known(c *change, offset, clock int64) {
 }
 
 // passed remembers a record that went to the output under the changelog rules.
-func (s *changelog) passed(c *change, doubted bool, offset, clock int64) {
+func (s *changelog) passed(c *change, v verdict, offset, clock int64) {
 	set := func(about subject, which fact, value int64) { s.facts.set(about.entry(which), value, clock) }
 	if s.known(c, offset, clock); s.reader.events != nil {
 		s.facts.set(c.ID, offset, clock)
@@ -158,8 +159,10 @@ func (s *changelog) passed(c *change, doubted bool, offset, clock int64) {
 		set(wholePartition, lastTruncate, offset)
 		set(wholePartition, truncateOrder, c.Order)
 	}
-	if doubted {
-		set(c.key, lastDoubt, offset)
+	if v.doubted {
+		if set(c.key, lastDoubt, offset); v.reason == pipeline.MissingTruncate {
+			set(wholePartition, lastDoubt, offset)
+		}
 		set(wholePartition, anyDoubt, offset)
 		set(wholePartition, headOrder, 0)
 	} else if c.Order > 0 {
@@ -184,10 +187,26 @@ func (s *changelog) Remember(record *stream.Record, header *offsets.Provenance) 
 			return cannotRemember(record, cmp.Or(err, c.NoID))
 		}
 	}
-	if doubted := bytes.Contains(header.Note, doubtNote); doubted || bytes.HasPrefix(header.Note, changeNote) {
-		s.passed(&c, doubted, header.Offset, header.Clock)
+	if v, judged := verdictOf(header.Note); judged {
+		s.passed(&c, v, header.Offset, header.Clock)
 	} else {
 		s.known(&c, header.Offset, header.Clock)
 	}
 	return nil
+}
+
+// verdictOf reads the note of a record that passed. It reports false for one that
+// was judged by its id alone.
+func verdictOf(note []byte) (v verdict, judged bool) {
+	_, name, doubted := bytes.Cut(note, doubtNote)
+	if !doubted {
+		return v, bytes.HasPrefix(note, changeNote)
+	}
+	for reason := range pipeline.DoubtReasons {
+		if string(name) == reason.String() {
+			return inDoubt(reason), true
+		}
+	}
+	// A reason from a later release is a doubt all the same.
+	return inDoubt(pipeline.AfterDoubt), true
 }

@@ -80,6 +80,8 @@ var changelogScenarios = map[string]struct {
 	"an insert is replayed twice":  {Debezium(), postgres, "c5 b:u6 | +c5 | +c5 +b:u6", "0 1"},
 	"equal rows with no key":       {Debezium(), mysql, ":c5 | :c5 :c6 +:c5", "0 1:shared-position 2"},
 	"a truncate from elsewhere":    {Debezium(), postgres, "c5 | +t4 | +c5", "0 1 2:after-doubt"},
+	"a truncate goes elsewhere":    {Debezium(), postgres, "--spread t4 c5 b:c6 | +c5 | +b:c6", "0 1 2 3:missing-truncate 4:after-doubt"},
+	"a truncate comes back":        {Debezium(), postgres, "--spread t4 c5 b:c6 | +t4 | +c5 +b:c6 b:u7", "0 1 2 6"},
 	"a truncate is replayed":       {Debezium(), postgres, "c1 t4 c5 | +c1 +t4 | +c5", "0 1 2"},
 	"a truncate follows a doubt":   {Debezium(), postgres, "a:c1 t4 c5 | +b:c2 +t4 | +c5", "0 1 2 3:out-of-order 4:after-doubt 5:after-doubt"},
 	"a lone tombstone":             {Debezium(), postgres, "c1 d2 T c3 --gap T", "0 1 2 3 5:lone-tombstone"},
@@ -232,7 +234,9 @@ func (c trial) run(t *testing.T, seed uint64, failing bool) *partition {
 		rule = Fields(fields...)
 	}
 	p, random := newChangelogPartition(t, rule, ""), rand.New(rand.NewPCG(seed, 1))
-	p.options.Window = c.window
+	if p.options.Window = c.window; c.Awkward {
+		p.mark.Partitions = 2
+	}
 	for next := 0; next < len(c.input); {
 		var records []stream.Record
 		for end := min(next+1+random.IntN(12), len(c.input)); next < end; next++ {

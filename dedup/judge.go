@@ -15,6 +15,8 @@ type judge struct {
 	facts     facts
 	trail     trail
 	observing bool
+	// spread says that the input has other partitions.
+	spread bool
 }
 
 // verdict drops a record if it has an original. The zero value passes it as new.
@@ -78,6 +80,8 @@ func (j *judge) repeat(c *change, original sighting) verdict {
 		return inDoubt(pipeline.NoPosition)
 	case j.undone(c.key, original) || j.truncated(c, original) || j.setBack(c, last, original):
 		return inDoubt(pipeline.AfterDoubt)
+	case j.missesTruncate(original):
+		return inDoubt(pipeline.MissingTruncate)
 	case j.mayBeTwin(c, original) || j.placeMovedOn(c, original):
 		return inDoubt(pipeline.SharedPosition)
 	}
@@ -137,6 +141,14 @@ func (j *judge) undone(key subject, original sighting) bool {
 func (j *judge) truncated(c *change, original sighting) bool {
 	return j.facts.of(wholePartition, lastTruncate).after(original) &&
 		(c.Order == 0 || c.Order >= j.facts.of(wholePartition, truncateOrder).offset)
+}
+
+// missesTruncate reports whether a repeat lacks the truncate that came just before
+// its original. That has no key, so its replay may have passed on another partition.
+func (j *judge) missesTruncate(original sighting) bool {
+	truncate := j.facts.of(wholePartition, lastTruncate)
+	return j.spread && truncate.found && original.offset == truncate.offset+1 &&
+		j.facts.get(j.trail.last(func(trace) bool { return true }).ID) != truncate
 }
 
 // setBack reports whether an older change or its tombstone has passed since the

@@ -2,7 +2,13 @@ package dedup
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"testing"
 
+	"example.com/kafka-dedup/internal/expect"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
@@ -17,6 +23,26 @@ type releasedStage struct {
 	ids   field.Identifier
 	store *store.Store
 	id    field.ID
+}
+
+func TestTheModelOfTheReleaseIsTrue(t *testing.T) {
+	var fixture struct {
+		Records map[string][]struct{ Key, Value string }
+	}
+	text, err := os.ReadFile("../integration/formats/testdata/v1/debezium/topics.json")
+	expect.NoError(t, errors.Join(err, json.Unmarshal(text, &fixture)))
+	p := newPartition(t, Debezium())
+	p.released = true
+	for _, record := range fixture.Records["input"] {
+		p.batch(stream.Record{Key: []byte(record.Key), Value: []byte(record.Value)})
+	}
+	var got []struct{ Key, Value string }
+	for _, record := range p.output {
+		got = append(got, struct{ Key, Value string }{string(record.Key), string(record.Value)})
+	}
+	if want := fixture.Records["output"]; !slices.Equal(got, want) || len(want) == 0 {
+		t.Errorf("the model passes %v, and the release passed %v", got, want)
+	}
 }
 
 func (s *releasedStage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {

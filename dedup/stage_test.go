@@ -138,6 +138,8 @@ func (p *partition) play(script string, between func()) {
 			p.options.Changelog = !p.options.Changelog
 		case "--released":
 			p.released = !p.released
+		case "--spread":
+			p.mark.Partitions = 2
 		case "--gap":
 			p.mark.Input++
 		}

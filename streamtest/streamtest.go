@@ -125,6 +125,14 @@ func (d *Driver) Record(key, value string, headers ...string) stream.Record {
 	return record
 }
 
+// Tombstone is Record with a null value, which deletes a key of a changelog.
+func (d *Driver) Tombstone(key string, headers ...string) stream.Record {
+	d.t.Helper()
+	record := d.Record(key, "", headers...)
+	record.Value = nil
+	return record
+}
+
 // Pipe writes records to the input and lets the stage take them. Their
 // transaction stays open, so a failure that follows meets work half done.
 func (d *Driver) Pipe(records ...stream.Record) {

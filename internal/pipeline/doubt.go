@@ -12,11 +12,12 @@ const (
 	NoID
 	TooOld
 	NoPosition
+	MissingTruncate
 	AfterDoubt
 	DoubtReasons
 )
 
-var doubtNames = [DoubtReasons]string{"shared-position", "out-of-order", "lone-tombstone", "no-id", "too-old", "no-position", "after-doubt"}
+var doubtNames = [DoubtReasons]string{"shared-position", "out-of-order", "lone-tombstone", "no-id", "too-old", "no-position", "missing-truncate", "after-doubt"}
 
 // String is the reason as headers and metrics give it.
 func (d Doubt) String() string { return doubtNames[d] }

@@ -8,6 +8,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 func TestAStartThatMovesIsRefused(t *testing.T) {
@@ -22,5 +23,13 @@ func TestANewRuleShowsThatIdsMove(t *testing.T) {
 	concessions := []resume.Concession{{Resolution: resume.Resolution{Cause: offsets.RuleChanged}}, {Resolution: resume.Resolution{Cause: offsets.InputDeleted}}}
 	if Reword(concessions); !strings.Contains(concessions[0].GivesUp, "once more") || concessions[1].GivesUp != "" {
 		t.Errorf("got %+v", concessions)
+	}
+}
+
+func TestAChangelogIsRefused(t *testing.T) {
+	for _, stage := range []stream.Stage{dedup.New(dedup.Fields("key"), dedup.Options{Changelog: true}), dedup.New(dedup.Debezium(), dedup.Options{})} {
+		if err := Check(&pipeline.Spec{Definition: pipeline.Unseal(stage)}); err == nil || !strings.Contains(err.Error(), "drop --repartition") {
+			t.Errorf("got %v", err)
+		}
 	}
 }

@@ -1,6 +1,12 @@
 package main
 
-const stage = "dedup/stage.go"
+const (
+	stage     = "dedup/stage.go"
+	changes   = "dedup/change.go"
+	changelog = "dedup/changelog.go"
+	judge     = "dedup/judge.go"
+	trail     = "dedup/trail.go"
+)
 
 // stageMutants remove the rules by which the dedup stage judges.
 var stageMutants = []mutant{
@@ -14,4 +20,29 @@ var stageMutants = []mutant{
 	never("observed-remembered", stage, "bytes.HasPrefix(header.Note, duplicateNote)"),
 	edit("no-first-clock", "internal/resume/window.go", " || nowMs-m.FirstClock < window.LengthMs", " || nowMs < window.LengthMs"),
 	edit("no-floor", "internal/resume/window.go", "Floor: m.Horizon()}", "Floor: NoHorizon}"),
+
+	// Changelogs
+	never("place-never-shared", judge, "f.get(c.place).found"),
+	never("order-ignored", judge, "c.Order < f.of(c.key, lastOrder).offset"),
+	never("order-of-truncate-ignored", judge, "c.Order < f.of(wholePartition, truncateOrder).offset"),
+	edit("never-too-old", judge, "case stale:", "case false:"),
+	edit("no-id-no-doubt", changelog, "s.passed(c, inDoubt(pipeline.NoID),", "s.passed(c, verdict{},"),
+	never("doubt-of-key-ignored", judge, "f.of(key, lastDoubt).after(original)"),
+	never("doubt-of-partition-ignored", judge, "f.of(wholePartition, lastDoubt).after(original)"),
+	never("truncate-dropped-after-doubt", judge, "f.of(wholePartition, anyDoubt).after(original)"),
+	never("truncate-erases-nothing", judge, "j.truncated(c, original)"),
+	edit("truncate-undoes-all", judge, "c.Order == 0 || c.Order >=", "true || c.Order >="),
+	never("no-equal-rows", judge, "j.mayBeTwin(c, original)"),
+	never("restart-unseen", judge, "previous.Run != c.Run"),
+	never("every-id-a-position", judge, "c.Positionless && last != original"),
+	never("tombstone-never-a-replay", judge, "c.Opaque && last.found"),
+	edit("observed-never-applied", judge, "case j.observing:", "case true:"),
+	edit("any-record-a-delete", judge, "!previous.MayDelete || ", ""),
+	never("tombstone-never-dropped", judge, "!j.undone(c.key, deleted)"),
+	edit("tombstone-dropped-unseen", judge, "case original.after(deleted):", "case original.found:"),
+	edit("content-ignored", changes, "if r.coverage.Value {", "if true {"),
+	edit("key-not-in-id", changes, `r.sum("change", record.Key, `, `r.sum("change", `),
+	edit("doubts-not-remembered", changelog, "return inDoubt(reason), true", "return verdict{}, true"),
+	edit("trail-not-committed", changelog, "mark.Changes = s.trail.String()", "_ = mark"),
+	edit("trail-not-surveyed", trail, "mark.Changes = t.String()", ""),
 }

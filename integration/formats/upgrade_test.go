@@ -1,0 +1,97 @@
+package formats
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/integration/internal/harness"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/rocks"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// A word of these scripts is KEY:OP, then a position; T is a tombstone. The capital
+// keys are MySQL's, and the others PostgreSQL's.
+const (
+	storedChanges = "a:c1 a:d2 a:T a:c3 B:c4 B:u5 B:d6 B:T c:u7"
+	// The fixture's input also has a replay, and a tombstone that has lost its delete.
+	changesBefore = storedChanges + " a:d2 a:T a:c3 d:d8 d:T d:c9 d:T"
+	newChanges    = "a:d10 a:T B:c11"
+)
+
+func changeRecords(script string, timeMs int64) (made []stream.Record) {
+	for word := range strings.FieldsSeq(script) {
+		key, change, _ := strings.Cut(word, ":")
+		record, source := stream.Record{Key: []byte(key), TimestampMs: timeMs}, `"connector":"postgresql","lsn":`
+		if key == strings.ToUpper(key) {
+			source = `"connector":"mysql","server_id":1,"file":"bin.000001","row":0,"pos":`
+		}
+		if change != "T" {
+			record.Value = fmt.Appendf(nil, `{"op":"%c","after":{"at":%s},"source":{%s%[2]s},"ts_ms":%[4]d}`, change[0], change[1:], source, timeMs)
+		}
+		made = append(made, record)
+	}
+	return made
+}
+
+func recordChanges(t *testing.T, dir string) {
+	dir, err := filepath.Abs(dir)
+	harness.Must(t, err, os.Mkdir(dir, 0o755))
+	p := harness.StartBroker(t, testbroker.Options{}).New(t, 1)
+	p.Name, p.Input, p.Output, p.StateDir = pipelineName, "input", "output", filepath.Join(dir, "state")
+	p.Flags = []string{"--preset", "debezium", "--window", "forever"}
+	p.CreateTopic(p.Input)
+	for _, record := range changeRecords(changesBefore, harness.Epoch.UnixMilli()) {
+		p.Produce(&kgo.Record{Key: record.Key, Value: record.Value, Timestamp: harness.Epoch})
+	}
+	p.RunToEnd()
+	p.Command("backup", "--backup-to", filepath.Join(dir, "backups")).WaitExit(0)
+	text, err := json.MarshalIndent(readTopics(t, p), "", "  ")
+	harness.Must(t, err, os.WriteFile(filepath.Join(dir, "topics.json"), append(text, '\n'), 0o600), removeLogs(p.StateDir))
+}
+
+func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
+	if *newSet != "" {
+		recordChanges(t, filepath.Join("testdata", *newSet, "debezium"))
+	}
+	dirs, err := filepath.Glob("testdata/*/debezium")
+	if err != nil || len(dirs) == 0 {
+		t.Fatalf("there are no fixtures (%v)", err)
+	}
+	spec := pipeline.Spec{Name: pipelineName, Definition: pipeline.Unseal(dedup.New(dedup.Debezium(), dedup.Options{Window: dedup.Forever}))}
+	for source, open := range map[string]func(*testing.T, *stored) *store.Store{
+		"state":   func(t *testing.T, s *stored) *store.Store { return openStore(t, s.storeDir()) },
+		"backups": func(t *testing.T, s *stored) *store.Store { return openStore(t, s.restored(t).storeDir()) },
+		"output": func(t *testing.T, s *stored) *store.Store {
+			ids := openStore(t, rocks.Dir(t.TempDir()))
+			for _, record := range s.read("output") {
+				header := offsets.Provenance{Pipeline: spec.Name}
+				harness.Must(t, resume.ParseHeader(&header, record.Header(offsets.HeaderName)), spec.New(ids).Remember(&record, &header))
+			}
+			return ids
+		},
+	} {
+		for _, dir := range dirs {
+			t.Run(dir+"/"+source, func(t *testing.T) {
+				s := load(t, dir)
+				laterMs := s.read("input")[0].TimestampMs + 1000
+				input := changeRecords(storedChanges+" "+newChanges+" "+storedChanges+" "+newChanges, laterMs)
+				got := values(step(t, &spec, spec.New(open(t, s)), s.commit(t, &spec), input))
+				if want := values(changeRecords(newChanges, laterMs)); got != want {
+					t.Errorf("it goes on with %s, want %s", got, want)
+				}
+			})
+		}
+	}
+}
