@@ -36,7 +36,7 @@ type changelog struct {
 func newChangelog(rule *changeRule, options Options, known *store.Store) *changelog {
 	return &changelog{
 		routes: routes{options: options}, reader: changeReader{changeRule: rule},
-		judge: judge{facts: facts{store: known, fetched: map[store.Digest]store.Entry{}}, observing: options.Observe},
+		judge: judge{facts: facts{store: known, fetched: map[store.Digest]store.Entry{}}},
 	}
 }
 
@@ -89,11 +89,14 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 	}
 	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
 	s.facts.horizon = step.mark.HorizonAt(record.Offset, now)
+	// What is learned has reached the sinks from the input, duplicates and all.
+	learned := step.Replay && record.Offset < step.mark.Origin.Input
+	s.observing = s.options.Observe || learned
 	v := s.decide(c, isStale(step.mark, record, now, s.facts.horizon))
 	if v.original.found {
 		sent := step.out.Counts.Out
 		stop := s.duplicate(step, record, v.original.offset)
-		if step.out.Counts.Out > sent {
+		if step.out.Counts.Out > sent || learned {
 			s.observed(c.key, record.Offset, v.original.offset, step.mark.Clock)
 		}
 		return stop

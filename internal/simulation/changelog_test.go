@@ -114,7 +114,7 @@ func (c *changelogWorkload) check(h *history) error {
 	if err := changetest.Check(script, func(i int) bool { return sent[input[i].Offset] || input[i].Offset < origin }); err != nil {
 		return err
 	}
-	if !c.ordinary(h, input) {
+	if origin > 0 || !c.ordinary(h, input) {
 		return nil
 	}
 	c.notes.count("every replay dropped")

@@ -37,6 +37,7 @@ var stageMutants = []mutant{
 	never("every-id-a-position", judge, "c.Positionless && last != original"),
 	never("tombstone-never-a-replay", judge, "c.Opaque && last.found"),
 	edit("observed-never-applied", judge, "case j.observing:", "case true:"),
+	edit("learned-never-applied", changelog, "> sent || learned", "> sent"),
 	edit("any-record-a-delete", judge, "!previous.MayDelete || ", ""),
 	never("tombstone-never-dropped", judge, "!j.undone(c.key, deleted)"),
 	edit("tombstone-dropped-unseen", judge, "case original.after(deleted):", "case original.found:"),
