@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,7 +17,9 @@ import (
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/service"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // findingsOf runs a check that must end with a status.
@@ -230,14 +233,32 @@ func TestACommaSeparatesTheFieldsOfAnID(t *testing.T) {
 
 func TestTimestampsInAnotherUnitAreNamed(t *testing.T) {
 	t.Parallel()
-	// The tests' client cannot send a timestamp as large as one in microseconds.
-	p := harness.New(t, 1, "retention.ms=-1").Pinned()
-	record := harness.Script("A")[0]
-	record.Timestamp = time.UnixMilli(time.Now().Unix())
-	p.Produce(record)
-	example := strconv.FormatInt(record.Timestamp.UnixMilli(), 10)
-	expectFinding(t, findingsOf(t, p, 0), "warning time-unit", "like seconds", example)
-	p.RunToEnd().ExpectLines(1, "level=WARN", "like seconds", example)
+	now := time.Now()
+	for unit, timestamp := range map[string]int64{"seconds": now.Unix(), "microseconds": now.UnixMicro(), "nanoseconds": now.UnixNano()} {
+		t.Run(unit, func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, 1, "retention.ms=-1", "message.timestamp.after.max.ms=9223372036854775807").Pinned()
+			sendTimestamp(t, p, timestamp)
+			example := strconv.FormatInt(timestamp, 10)
+			expectFinding(t, findingsOf(t, p, 0), "warning time-unit", "like "+unit, example)
+			p.RunToEnd().ExpectLines(1, "level=WARN", "like "+unit, example)
+		})
+	}
+}
+
+// sendTimestamp uses dedup's own client, since the other counts in nanoseconds and overflows.
+func sendTimestamp(t *testing.T, p *harness.Pipeline, timestamp int64) {
+	t.Helper()
+	ctx := harness.Context(t)
+	session, err := service.Connect(ctx, service.Options{
+		Brokers: p.Brokers, Input: p.Input, Output: p.Output, Name: p.Name + "-source", Log: slog.New(slog.DiscardHandler),
+	}.With(service.NoStage))
+	harness.Must(t, err)
+	defer session.Close()
+	producer, err := session.Cluster.Fence(ctx, 0)
+	harness.Must(t, err)
+	defer producer.Close()
+	harness.Must(t, producer.Send(ctx, p.Input, []stream.Record{{Key: []byte("A"), TimestampMs: timestamp}}), producer.Flush(ctx), producer.Commit(ctx))
 }
 
 func TestTheWarningOfRecordsWithoutIDsFollowsTheirRecentShare(t *testing.T) {

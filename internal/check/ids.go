@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/offsets"
 )
 
 const (
@@ -22,6 +24,10 @@ const (
 // CheckIDs adds what a sample of the input says about the id rule and the timestamps.
 func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 	s, err := takeSample(ctx, sampling)
+	if stop, stops := errors.AsType[*offsets.Stop](err); stops {
+		r.addStop(stop.Cause, "sample", stop.WayOut, "a partition that reads the sample would stop with %s: %s", stop.Cause, stop.Detail)
+		return
+	}
 	if err != nil {
 		r.add(Fault, "sample", "dedup run would wait here until that is put right", "%v", err)
 		return

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -52,8 +54,8 @@ func (r *Report) CheckStops(ctx context.Context, stages []Stage) {
 	for i := range stages {
 		r.addOutcomes(&stages[i], stages[i].forecast(ctx))
 	}
-	if !r.hasFault("compaction") && !r.hasFault("partitions") && !r.hasFault("permissions") {
-		r.otherwise(stopsSubject, "no partition would stop if it were started from this state directory")
+	if !r.hasFault("permissions") && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause != "" }) {
+		r.otherwise(stopsSubject, "recovery from this state directory would meet no stop")
 	}
 }
 
@@ -97,7 +99,8 @@ func (s *Stage) try(ctx context.Context, number int32) error {
 	state := s.Open(number)
 	defer state.Share.Release()
 	defer state.Close()
-	state.Cluster, state.Log = preview{state.Cluster, s}, slog.New(slog.DiscardHandler)
+	var warnings strings.Builder
+	state.Cluster, state.Log = preview{state.Cluster, s}, warningsTo(&warnings)
 	plan, err := state.Plan(ctx)
 	if err != nil {
 		return err
@@ -106,9 +109,27 @@ func (s *Stage) try(ctx context.Context, number int32) error {
 		return next.TooLarge()
 	}
 	if last, noMark := resume.ParseMark(plan.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
-		return s.retryBlocked(ctx, state, last)
+		err = s.retryBlocked(ctx, state, last)
 	}
-	return nil
+	if first, _, _ := strings.Cut(warnings.String(), "\n"); err == nil && first != "" {
+		return planWarning(first)
+	}
+	return err
+}
+
+// planWarning is the outcome of a partition that would start, but with this in its log.
+type planWarning string
+
+func (w planWarning) Error() string { return string(w) }
+
+// warningsTo returns a log that writes a line for each warning, without time or level.
+func warningsTo(out io.Writer) *slog.Logger {
+	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if attr.Key == slog.TimeKey || attr.Key == slog.LevelKey {
+			return slog.Attr{}
+		}
+		return attr
+	}}))
 }
 
 // addOutcomes adds one finding for all partitions that fare alike, with the
@@ -124,10 +145,7 @@ func (r *Report) addOutcomes(stage *Stage, outcomes []error) {
 		if err == nil {
 			continue
 		}
-		kind := fmt.Sprint(errors.Is(err, errUnanswered), cluster.IsDenied(err))
-		if stop, ok := errors.AsType[*offsets.Stop](err); ok {
-			kind = string(stop.Cause)
-		}
+		kind := kindOf(err)
 		at := slices.IndexFunc(groups, func(g group) bool { return g.kind == kind })
 		if at < 0 {
 			at, groups = len(groups), append(groups, group{kind: kind, first: err})
@@ -139,16 +157,33 @@ func (r *Report) addOutcomes(stage *Stage, outcomes []error) {
 	}
 }
 
+// kindOf is the same for the outcomes that share a finding.
+func kindOf(outcome error) string {
+	if stop, stops := errors.AsType[*offsets.Stop](outcome); stops {
+		return string(stop.Cause)
+	}
+	switch _, warns := errors.AsType[planWarning](outcome); {
+	case warns:
+		return "warning"
+	case errors.Is(outcome, errUnanswered):
+		return "unanswered"
+	}
+	return "error"
+}
+
 func (r *Report) addOutcome(topic string, partitions []int32, err error) {
 	which, example := fmt.Sprintf("partition %d of %s", partitions[0], topic), ""
 	if len(partitions) > 1 {
 		which, example = fmt.Sprintf("partitions %s of %s", units.FormatPartitions(partitions), topic), fmt.Sprintf("in partition %d, ", partitions[0])
 	}
 	stop, stops := errors.AsType[*offsets.Stop](err)
+	_, warns := errors.AsType[planWarning](err)
 	switch {
 	case stops && slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == stop.Cause && f.Subject != stopsSubject }):
 	case stops:
 		r.addStop(stop.Cause, stopsSubject, stop.WayOut, "%s would stop with %s: %s%s", which, stop.Cause, example, stop.Detail)
+	case warns:
+		r.add(Warning, stopsSubject, "make sure that this is expected", "%s would start with a warning: %s", which, strings.TrimPrefix(err.Error(), "msg="))
 	case errors.Is(err, errUnanswered):
 		r.add(Warning, stopsSubject, "check again in a minute; if it lasts, look for a hanging transaction with kafka-transactions.sh find-hanging",
 			"it is not known whether %s would stop: an open transaction or a slow broker held the answer back for %v", which, planPatience)
