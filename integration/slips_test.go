@@ -119,6 +119,14 @@ func TestCheckForetellsTheStopOfADeletedOutput(t *testing.T) {
 	p.Start().WaitExit(3)
 }
 
+func TestCheckForetellsTheStopOfARename(t *testing.T) {
+	t.Parallel()
+	p := withHistory(t)
+	earlier := p.Name
+	p.Name += "-renamed"
+	expectFinding(t, findingsOf(t, p, 1), "fault stops other-pipeline", "--name "+earlier)
+}
+
 func TestCheckForetellsStopsUnderRepartition(t *testing.T) {
 	t.Parallel()
 	p := withHistory(t)
@@ -142,6 +150,15 @@ func TestCheckKnowsWhetherABlockedRecordStillBlocks(t *testing.T) {
 		// The sample does not reach back to the record.
 		expectFinding(t, findingsOf(t, p, 1, "--on-bad-record", "stop", "--sample", "1"), "fault stops bad-record", "offset 1", "--on-bad-record pass")
 		expectFinding(t, findingsOf(t, p, 0), "ok stops")
+	})
+	t.Run("unreadable", func(t *testing.T) {
+		t.Parallel()
+		p := harness.New(t, 1).Pinned()
+		p.Transact("A", kgo.TryCommit)
+		p.Produce(&kgo.Record{Key: []byte("B"), Headers: slices.Repeat([]kgo.RecordHeader{{Key: "h"}}, 100_001)})
+		p.Send("C")
+		waitStop(p.Start(), offsets.InputUnreadable)
+		expectFinding(t, findingsOf(t, p, 1, "--sample", "1"), "fault stops input-unreadable", "100000 headers", "dedup resolve")
 	})
 	t.Run("refused", func(t *testing.T) {
 		t.Parallel()

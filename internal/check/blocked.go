@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -16,15 +17,22 @@ import (
 
 // retryBlocked returns the stop of a partition that last stopped at a record,
 // unless the settings as they are now get it past that record.
-func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, last *resume.Mark) error {
+func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, last *resume.Mark, inputEnd int64) error {
 	spec := state.Spec
 	stop := &offsets.Stop{
 		Cause:  last.Blocked,
 		Detail: fmt.Sprintf("it has stopped at the record at input offset %d", last.Input),
 		WayOut: "the log of the process that stopped has the details and the way out; `dedup resolve --dry-run` shows what going on would give up",
 	}
+	unread := offsets.Range{Start: last.Input, End: inputEnd}
 	var why func(*stream.Record) (string, error)
 	switch last.Blocked {
+	case offsets.BatchTooLarge, offsets.InputUnreadable:
+		// The reader stops again if it must. But a routed record may be read and not understood.
+		err := visitFirst(ctx, state, unread, func(*stream.Record) error { return nil })
+		if err != nil || last.Blocked == offsets.BatchTooLarge || !s.Routed {
+			return err
+		}
 	case offsets.BadRecord:
 		if !s.StopsAtBadRecord {
 			return nil
@@ -46,8 +54,10 @@ func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, las
 		return stop
 	}
 	var reason string
-	err := visitRecord(ctx, state, last.Input, func(record *stream.Record) (err error) {
-		reason, err = why(record)
+	err := visitFirst(ctx, state, unread, func(record *stream.Record) (err error) {
+		if record.Offset == last.Input { // Compaction may have removed it.
+			reason, err = why(record)
+		}
 		return err
 	})
 	if err != nil || reason == "" {
@@ -57,9 +67,9 @@ func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, las
 	return stop
 }
 
-// visitRecord does nothing if compaction has removed the record.
-func visitRecord(ctx context.Context, state *recovery.Partition, offset int64, visit func(*stream.Record) error) error {
-	reader, err := state.Cluster.Scan(state.Spec.Input, state.Number, offset)
+// visitFirst visits the first record in a range of the input, if there is one.
+func visitFirst(ctx context.Context, state *recovery.Partition, within offsets.Range, visit func(*stream.Record) error) error {
+	reader, err := state.Cluster.Scan(state.Spec.Input, state.Number, within.Start)
 	if err != nil {
 		return err
 	}
@@ -69,11 +79,11 @@ func visitRecord(ctx context.Context, state *recovery.Partition, offset int64, v
 			if len(records) == 0 {
 				return nil
 			}
-			return visit(&records[0])
+			return cmp.Or(visit(&records[0]), cluster.ErrEnough)
 		},
 		Stalled:  func(offsets.Range, int64) error { return errUnanswered },
 		Patience: stallAfter,
-	}.Read(ctx, reader, offsets.Range{Start: offset, End: offset + 1})
+	}.Read(ctx, reader, within)
 }
 
 func whyNoID(ids field.Identifier, record *stream.Record) (string, error) {

@@ -25,7 +25,9 @@ const (
 func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 	s, err := takeSample(ctx, sampling)
 	if stop, stops := errors.AsType[*offsets.Stop](err); stops {
-		r.addStop(stop.Cause, "sample", stop.WayOut, "a partition that reads the sample would stop with %s: %s", stop.Cause, stop.Detail)
+		if !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == stop.Cause }) {
+			r.addStop(stop.Cause, "sample", stop.WayOut, "the sample cannot be read, and a partition that has yet to read it would stop with %s: %s", stop.Cause, stop.Detail)
+		}
 		return
 	}
 	if err != nil {

@@ -60,7 +60,7 @@ func (p preview) Committed(ctx context.Context, partition int32) (resume.Committ
 	brief, cancel := context.WithTimeout(ctx, stablePatience)
 	defer cancel()
 	committed, err := p.Cluster.Committed(brief, partition)
-	if err == nil || brief.Err() == nil {
+	if err == nil || brief.Err() == nil && !errors.Is(err, cluster.ErrUnstable) {
 		return committed, err
 	}
 	commits, err := p.stage.LastCommits(ctx)

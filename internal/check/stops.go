@@ -42,6 +42,8 @@ type Stage struct {
 	// LastCommits does not wait for open transactions. It is nil for a stage
 	// whose input has yet to be created.
 	LastCommits func(context.Context) (map[int32]resume.Committed, error)
+	// Routed says that Input is the intermediate topic of --repartition.
+	Routed bool
 	// StopsAtBadRecord is the pipeline's setting.
 	StopsAtBadRecord bool
 	// MaxMarkBytes is the brokers' limit on a commit's metadata, or 0 if it is not known.
@@ -109,7 +111,7 @@ func (s *Stage) try(ctx context.Context, number int32) error {
 		return next.TooLarge()
 	}
 	if last, noMark := resume.ParseMark(plan.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
-		err = s.retryBlocked(ctx, state, last)
+		err = s.retryBlocked(ctx, state, last, plan.InputEnd)
 	}
 	if first, _, _ := strings.Cut(warnings.String(), "\n"); err == nil && first != "" {
 		return planWarning(first)

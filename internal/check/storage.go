@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"example.com/kafka-dedup/internal/dirsize"
@@ -29,6 +30,22 @@ func (r *Report) CheckStorage(ctx context.Context, i *Inspector) {
 		r.add(Fault, "backups", "check --backup-to; its user must be able to write, list, read and delete there", "%v", err)
 	} else {
 		r.add(OK, "backups", "", "%s can be written, listed, read and pruned", i.Backups.Target)
+	}
+}
+
+// CheckFiles adds a shortage of open files, unless that is nil. A process that
+// is not pinned to its partitions may be given few enough.
+func (r *Report) CheckFiles(shortage error, pinned bool) {
+	const subject = "open-files"
+	if shortage == nil {
+		r.add(OK, subject, "", "the limit allows for all the partitions")
+		return
+	}
+	found, fix, _ := strings.Cut(shortage.Error(), "; ")
+	if pinned {
+		r.add(Fault, subject, fix, "%s, so it would refuse to start", found)
+	} else {
+		r.add(Warning, subject, fix, "%s, so it would refuse to run unless other instances take their share", found)
 	}
 }
 

@@ -172,6 +172,10 @@ func (p *Process) watch(ctx context.Context, left <-chan struct{}, reporter *rep
 		case <-tick.C:
 			reporter.tick()
 			sweeper.tick(ctx, time.Now())
+			statuses, _ := p.fleet.statuses()
+			if err := p.CheckFiles(len(statuses)); err != nil {
+				return err
+			}
 		case <-p.fleet.changed:
 		}
 		if err := p.deniedAtStart(began); err != nil {

@@ -29,6 +29,7 @@ func Check(ctx context.Context, config Config, sampleRecords int64, stopsAtBadRe
 	readable := (err == nil || cluster.IsDenied(err)) && report.CheckAccess(ctx, inspector)
 	if err == nil {
 		report.CheckCluster(ctx, inspector)
+		report.CheckFiles(s.FileShortage(), len(s.Partitions) > 0)
 	}
 	if err == nil && readable {
 		s.checkStart(ctx, report, stopsAtBadRecord)
@@ -61,7 +62,7 @@ func (s *Session) checkStart(ctx context.Context, report *check.Report, stopsAtB
 		stages[i] = check.Stage{
 			Input: session.Input, InputPartitions: session.InputPartitions, Partitions: session.Chosen(),
 			Open: session.readOnly, LastCommits: session.Client.LastCommits,
-			StopsAtBadRecord: stopsAtBadRecord, MaxMarkBytes: broker.Int("offset.metadata.max.bytes", 0),
+			Routed: i > 0, StopsAtBadRecord: stopsAtBadRecord, MaxMarkBytes: broker.Int("offset.metadata.max.bytes", 0),
 		}
 	}
 	last := sessions[len(sessions)-1]
