@@ -7,6 +7,7 @@ import (
 
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // ErrHoles says that a rebuild has found fewer records in the output than were
@@ -59,6 +60,15 @@ func (p *Partition) Distrusting(ctx context.Context, cause error) (*resume.Mark,
 		return mark, nil
 	}
 	output, err := p.Cluster.Bounds(ctx, p.Spec.Output, p.Number)
-	mark.Distrust(output.End)
+	if err != nil {
+		return nil, err
+	}
+	// Markers and aborted records at the end are left out, or a store that has all
+	// would seem to lack something.
+	end := mark.Output
+	err = p.scanEnd(ctx, offsets.Range{Start: max(end, output.Start), End: output.End}, func(record *stream.Record, _ *offsets.Provenance) {
+		end = record.Offset + 1
+	})
+	mark.Distrust(end)
 	return mark, err
 }

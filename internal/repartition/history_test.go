@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/semaphore"
@@ -60,7 +61,7 @@ func TestBothStagesUnderFaults(t *testing.T) {
 			h.judge()
 		})
 	}
-	for _, event := range []string{"late commit in the router", "late commit in the receiver", "trim", "routed twice"} {
+	for _, event := range []string{"late commit in the router", "late commit in the receiver", "trim", "routed twice", "skipped marker"} {
 		if reached[event] == 0 {
 			t.Errorf("no history has reached %q", event)
 		}
@@ -74,6 +75,13 @@ func newHistory(t *testing.T, seed uint64, reached map[string]int) *history {
 	h.log.CreateTopic(h.spec.Input, sourceCount, nil)
 	h.log.CreateTopic(Name(h.spec.Name), routeCount, TopicConfig())
 	h.log.CreateTopic(h.spec.Output, routeCount, nil)
+	h.log.SkipMarkers(func(id, topic string) bool {
+		skips := h.faulty && strings.HasPrefix(id, Name(h.spec.Name)) && topic != memlog.OffsetsTopic && seed%2 == 0 && h.IntN(6) == 0
+		if skips {
+			h.reached["skipped marker"]++
+		}
+		return skips
+	})
 	for number := range int32(sourceCount) {
 		h.nodes = append(h.nodes, &node{spec: Router(h.spec, routeCount), number: number, routes: true})
 	}
@@ -156,6 +164,9 @@ func (h *history) trim(n *node) {
 
 func (h *history) finish() {
 	h.faulty = false
+	for _, n := range h.nodes[:sourceCount] {
+		h.start(n, n.disk.Clone()) // So would a router that has waited in vain for a marker.
+	}
 	for _, n := range h.nodes {
 		_ = n.worker.Commit(h.t.Context()) // It may meet the last fault.
 		h.must(n.worker.Commit(h.t.Context()))

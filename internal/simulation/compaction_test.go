@@ -19,7 +19,10 @@ func (w *world) compactOutput() {
 	if h.lastMark().Holding.On || len(h.lastMark().Tallies) == 0 || w.bounds(outputTopic).Start > 0 ||
 		h.lastMark().Tallies[0].From > h.records[outputTopic][0].Offset || w.oneIn(2) {
 		w.setPolicy("compact")
-		w.requireStop(time.Minute, offsets.OutputCompacted)
+		// A commit that was under way may come before the next look at the settings.
+		if h.due = []offsets.Cause{offsets.OutputCompacted}; w.settle(time.Minute) {
+			w.requireStop(time.Minute, h.due...)
+		}
 		w.notes.reach("compaction seen")
 	} else {
 		w.crash(w.processes[0])

@@ -148,6 +148,9 @@ func (h *history) judgeEnd(p *process) {
 
 func (h *history) excuses(p *process) bool {
 	inputDeleted, outputDeleted := h.starts[inputTopic] > 0, h.starts[outputTopic] > 0
+	if slices.Contains(h.due, p.stop.Cause) {
+		return true
+	}
 	switch p.stop.Cause {
 	case offsets.OtherOwner:
 		return h.world.pinned && !strings.HasPrefix(p.stop.Detail, p.name+"/")
@@ -158,5 +161,5 @@ func (h *history) excuses(p *process) bool {
 	case offsets.OffsetMoved:
 		return h.resetTo > 0
 	}
-	return slices.Contains(h.due, p.stop.Cause)
+	return false
 }

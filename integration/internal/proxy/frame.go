@@ -67,7 +67,7 @@ func (f frame) parseResponse(asked kind) (header frame, body kmsg.Response, err 
 	body = asked.key.Response()
 	body.SetVersion(asked.version)
 	reader := kbin.Reader{Src: f[4:]}
-	if body.IsFlexible() {
+	if body.IsFlexible() && asked.key != kmsg.ApiVersions {
 		kmsg.SkipTags(&reader)
 	}
 	return slices.Clip(f[:len(f)-len(reader.Src)]), body, body.ReadFrom(reader.Src)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -13,8 +14,15 @@ type link struct {
 	proxy          *Proxy
 	broker         string
 	client, server net.Conn
-	// asked maps a correlation id to the kind of its request.
+	// asked maps a correlation id to its question.
 	asked sync.Map
+}
+
+// question is a request that has gone to the broker, and the answers to any
+// markers that were taken out of it.
+type question struct {
+	kind
+	skipped []kmsg.WriteTxnMarkersResponseMarker
 }
 
 func (l *link) close() {
@@ -35,7 +43,8 @@ func (l *link) run() {
 		if err != nil || l.proxy.hold(request, l.broker) {
 			return
 		}
-		l.asked.Store(request.requestID(), request.kind())
+		request, skipped := l.proxy.withoutSkipped(request)
+		l.asked.Store(request.requestID(), question{request.kind(), skipped})
 		l.proxy.wait(request.kind().key)
 		if request.writeTo(l.server) != nil {
 			return
@@ -49,25 +58,31 @@ func (l *link) respond() error {
 		return err
 	}
 	if asked, ok := l.asked.LoadAndDelete(response.responseID()); ok {
-		if response, err = l.proxy.redirect(response, asked.(kind)); err != nil {
+		if response, err = l.proxy.rewrite(response, asked.(question)); err != nil {
 			return err
 		}
 	}
 	return response.writeTo(l.client)
 }
 
-// redirect puts the proxy's addresses in place of the brokers'.
-func (p *Proxy) redirect(response frame, asked kind) (frame, error) {
-	switch asked.key {
-	case kmsg.Metadata, kmsg.FindCoordinator, kmsg.Produce, kmsg.Fetch:
+// rewrite puts the proxy's addresses in place of the brokers', and makes the
+// other changes that it was asked for.
+func (p *Proxy) rewrite(response frame, asked question) (frame, error) {
+	hides := p.hidesIDs.Load()
+	switch {
+	case slices.Contains([]kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.Produce, kmsg.Fetch}, asked.key):
+	case asked.key == kmsg.ApiVersions && hides, asked.skipped != nil:
 	default:
 		return response, nil
 	}
-	header, body, err := response.parseResponse(asked)
+	header, body, err := response.parseResponse(asked.kind)
 	if err != nil {
 		return nil, err
 	}
-	changed := false
+	changed := hides && hideIDs(body)
+	if written, ok := body.(*kmsg.WriteTxnMarkersResponse); ok {
+		written.Markers, changed = addAnswers(written.Markers, asked.skipped...), true
+	}
 	eachAddress(body, func(host string, port *int32) {
 		if front := p.fronts[net.JoinHostPort(host, strconv.Itoa(int(*port)))]; front != nil {
 			*port, changed = int32(front.Port), true

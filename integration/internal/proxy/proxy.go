@@ -1,6 +1,7 @@
 // Package proxy stands between a client and a test cluster, on loopback. It
 // speaks enough of Kafka's protocol to keep the client coming through it, and
-// can cut connections, delay or stall requests, and hold an EndTxn back.
+// can cut connections, delay or stall requests, hold an EndTxn back, skip
+// markers and hide topic ids.
 package proxy
 
 import (
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +27,9 @@ type Proxy struct {
 	trouble trouble
 	// holding takes the next EndTxn that commits.
 	holding chan *Held
+	skips   map[marker]bool
+
+	hidesIDs atomic.Bool
 }
 
 // trouble is what the network does for now.
@@ -38,7 +43,7 @@ type trouble struct {
 // separated by commas. It is closed with the test.
 func New(t testing.TB, brokers string) *Proxy {
 	t.Helper()
-	p := &Proxy{fronts: map[string]*net.TCPAddr{}, links: map[*link]bool{}}
+	p := &Proxy{fronts: map[string]*net.TCPAddr{}, links: map[*link]bool{}, skips: map[marker]bool{}}
 	t.Cleanup(p.Cut)
 	for broker := range strings.SplitSeq(brokers, ",") {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})

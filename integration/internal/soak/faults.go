@@ -10,8 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/integration/internal/proxy"
+	"example.com/kafka-dedup/internal/testbroker"
 )
 
 // The timeouts under which the instances run. The first is dedup's default.
@@ -51,6 +54,7 @@ var kinds = []kind{
 	{"delayed connections", 3, anyInstance, (*soak).delay},
 	{"broker killed", 1, brokers, func(s *soak, f fault) { s.killBroker(f, int32(f.random.IntN(len(s.broker.Nodes)))) }},
 	{"coordinator killed", 1, brokers, func(s *soak, f fault) { s.killBroker(f, s.coordinator(f.random)) }},
+	{"cluster restarted", 1, brokers, func(s *soak, f fault) { s.restartBrokers(f, s.broker.Nodes...) }},
 }
 
 // fault is one entry of a plan.
@@ -150,16 +154,23 @@ func (s *soak) coordinator(random *rand.Rand) (node int32) {
 	return node
 }
 
-// killBroker returns once the broker is in sync again: with two out of three
-// gone, Kafka itself would promise nothing.
-func (s *soak) killBroker(f fault, id int32) {
-	node := s.broker.Nodes[id]
-	node.Kill()
+func (s *soak) killBroker(f fault, id int32) { s.restartBrokers(f, s.broker.Nodes[id]) }
+
+// restartBrokers returns once they are in sync again, so that the next fault
+// does not take what only one of them has. The system keeps what they had written.
+func (s *soak) restartBrokers(f fault, nodes ...*testbroker.Node) {
+	for _, node := range nodes {
+		node.Kill()
+	}
 	f.sleep(0, 3*time.Second)
 	// Java is slow to start on a busy machine.
 	ctx, cancel := context.WithTimeout(s.t.Context(), 3*harness.Patience)
 	defer cancel()
-	harness.Must(s.t, node.Start(ctx))
+	var starting errgroup.Group
+	for _, node := range nodes {
+		starting.Go(func() error { return node.Start(ctx) })
+	}
+	harness.Must(s.t, starting.Wait())
 	harness.Eventually(s.t, func() error {
 		topics, err := s.broker.Admin.ListTopicsWithInternal(s.t.Context())
 		for _, topic := range topics {

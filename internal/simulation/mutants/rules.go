@@ -89,7 +89,7 @@ var protocolMutants = []mutant{
 	never("hanging-rival-awaited", owner, "errors.Is(err, cluster.ErrUnstable)"),
 
 	// Compaction
-	edit("compaction-forgotten", "internal/recovery/compaction.go", "mark.Distrust(output.End)", "_ = output; mark.Tallies = nil"),
+	edit("compaction-forgotten", "internal/recovery/compaction.go", "mark.Distrust(end)", "mark.Tallies = nil"),
 	edit("holes-not-counted", "internal/recovery/replay.go", "missing > 0 {", "missing < 0 {"),
 
 	// Reasons to stop
