@@ -6,7 +6,9 @@ import (
 	"hash/maphash"
 
 	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // audit judges one partition, or all of them behind a first stage. One goroutine
@@ -24,6 +26,7 @@ type audit struct {
 
 	copies *sorter[written]
 	events *sorter[event]
+	steps  *sorter[step]
 	faults *sorter[fault]
 	gaps   []Gap
 	// doubts indexes the gaps that are made of single records.
@@ -35,6 +38,12 @@ type audit struct {
 	// hasOthers says that the output has ids which this life did not pass.
 	pipelines map[string]string
 	hasOthers bool
+
+	// followsChanges says that the records are, or once were, a changelog's.
+	followsChanges bool
+	changeReader   func(*stream.Record) (pipeline.Change, error)
+	// changes follows the input then, and is nil otherwise.
+	changes *changelog
 
 	seed   maphash.Seed
 	id     field.ID
@@ -50,7 +59,8 @@ type doubtKey struct {
 func (v *verifier) newAudit(memoryBytes int64) *audit {
 	return &audit{
 		verifier: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input}, sources: map[int32]*source{}, hiddenClock: never,
-		copies: newSorter(memoryBytes/10*4, writtenLess), events: newSorter(memoryBytes/10*5, eventLess), faults: newSorter(memoryBytes/10, faultLess),
+		copies: newSorter(memoryBytes/10*3, writtenLess), events: newSorter(memoryBytes/10*4, eventLess),
+		steps: newSorter(memoryBytes/10*2, stepLess), faults: newSorter(memoryBytes/10, faultLess), followsChanges: v.Spec.Changelog && v.Router == nil,
 		doubts: map[doubtKey]int{}, conceded: map[concessionKey]int{}, pipelines: map[string]string{}, seed: maphash.MakeSeed(),
 	}
 }
@@ -58,11 +68,12 @@ func (v *verifier) newAudit(memoryBytes int64) *audit {
 func (a *audit) close() {
 	a.copies.close()
 	a.events.close()
+	a.steps.close()
 	a.faults.close()
 }
 
 func (a *audit) failure() error {
-	return cmp.Or(a.copies.failure(), a.events.failure(), a.faults.failure())
+	return cmp.Or(a.copies.failure(), a.events.failure(), a.steps.failure(), a.faults.failure())
 }
 
 func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
@@ -75,7 +86,10 @@ func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
 		return err
 	}
 	a.copies.close()
-	return cmp.Or(a.judgeIDs(ctx), a.failure())
+	if err = a.judgeIDs(ctx); err == nil && a.changes != nil {
+		err = a.changes.judgeRows(ctx)
+	}
+	return cmp.Or(err, a.failure())
 }
 
 // stageInput is the topic that the stage which drops duplicates reads.

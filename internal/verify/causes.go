@@ -13,6 +13,11 @@ const (
 	lostWithoutID
 	lostAsDuplicate
 	lostAsBad
+	lostMaybeNew
+	lostHalfReplay
+	lostAfterTruncate
+	lostTombstone
+	passedWithoutCause
 	copiedTwice
 	passedTwice
 	passedElsewhere
@@ -34,26 +39,31 @@ var causes = [...]struct {
 	kind   Kind
 	detail string
 }{
-	lostWithID:        {Lost, "it is missing, and no record with its id passed in its place"},
-	lostAfterWindow:   {Lost, "it is missing, though its id had left the window"},
-	lostWithoutID:     {Lost, "it has no id, and is neither in the output nor a dead letter"},
-	lostAsDuplicate:   {Lost, "it is marked as a duplicate, but is not one"},
-	lostAsBad:         {Lost, "it is a dead letter, but has a usable id and was not refused"},
-	copiedTwice:       {Repeated, "the same input record was written before"},
-	passedTwice:       {Repeated, "its id had passed within the window"},
-	passedElsewhere:   {Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs --repartition"},
-	passedAfterGrowth: {Repeated, "its id had passed on another partition within the window; its key may have moved when the input gained partitions"},
-	passedInTwin:      {Repeated, "its id passed within the window under two names, with the same input and id rule"},
-	copiedByOther:     {Repeated, "the same input record was written before, under another --name"},
-	foreignRepeat:     {Repeated, "another producer wrote it, and its id had passed within the window"},
-	alteredKey:        {Altered, "its key differs"},
-	alteredValue:      {Altered, "its value differs"},
-	alteredHeaders:    {Altered, "its headers differ"},
-	alteredTimestamp:  {Altered, "its timestamp differs"},
-	alteredClock:      {Altered, "the clock in its dedup header is ahead of the input's timestamps"},
-	alteredProvenance: {Altered, "its dedup headers cannot be read"},
-	overtaken:         {Reordered, "it follows a record that it precedes in the input"},
-	noSource:          {Invented, "the input has no record for it"},
+	lostWithID:         {Lost, "it is missing, and no record with its id passed in its place"},
+	lostAfterWindow:    {Lost, "it is missing, though its id had left the window"},
+	lostWithoutID:      {Lost, "it has no id, and is neither in the output nor a dead letter"},
+	lostAsDuplicate:    {Lost, "it is marked as a duplicate, but is not one"},
+	lostAsBad:          {Lost, "it is a dead letter, but has a usable id and was not refused"},
+	lostMaybeNew:       {Lost, "it was dropped as a repeat, but may be a new change that equals an earlier one"},
+	lostHalfReplay:     {Lost, "its replay was dropped only in part, so a sink on the output may be left at an older change of its key"},
+	lostAfterTruncate:  {Lost, "it was dropped as a repeat, but a truncate or a record in doubt may have undone it since it passed"},
+	lostTombstone:      {Lost, "it is a tombstone that was dropped, and no replay of its delete shows it to be a repeat"},
+	passedWithoutCause: {Repeated, "it belongs to an ordinary replay, and nothing had put it in doubt"},
+	copiedTwice:        {Repeated, "the same input record was written before"},
+	passedTwice:        {Repeated, "its id had passed within the window"},
+	passedElsewhere:    {Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs --repartition"},
+	passedAfterGrowth:  {Repeated, "its id had passed on another partition within the window; its key may have moved when the input gained partitions"},
+	passedInTwin:       {Repeated, "its id passed within the window under two names, with the same input and id rule"},
+	copiedByOther:      {Repeated, "the same input record was written before, under another --name"},
+	foreignRepeat:      {Repeated, "another producer wrote it, and its id had passed within the window"},
+	alteredKey:         {Altered, "its key differs"},
+	alteredValue:       {Altered, "its value differs"},
+	alteredHeaders:     {Altered, "its headers differ"},
+	alteredTimestamp:   {Altered, "its timestamp differs"},
+	alteredClock:       {Altered, "the clock in its dedup header is ahead of the input's timestamps"},
+	alteredProvenance:  {Altered, "its dedup headers cannot be read"},
+	overtaken:          {Reordered, "it follows a record that it precedes in the input"},
+	noSource:           {Invented, "the input has no record for it"},
 }
 
 // fault is a Finding as it is sorted.
@@ -93,6 +103,10 @@ const (
 	whyNamedPipeline  = "pipeline %.100q wrote them; they were judged only for repeating this pipeline"
 	whyOtherPipelines = "more pipelines wrote them; they were judged only for repeating this one"
 	whySharedID       = "another pipeline wrote them with ids that this one passed too; that is no fault if its input or id rule is another"
+	whyByIDAlone      = "it may have passed or been dropped without the changelog rules, so it was judged by ids alone, and sinks were not compared"
+	whyEitherRules    = "tombstones that were dropped where the changelog rules began or ended"
+	whyDeleteGone     = "tombstones that were dropped, and whose deletes the input may no longer have"
+	whyReplaying      = "each is the last record of its key, and repeats an earlier change than the output's last; a replay has not run to its end"
 	whyMaybeUnknown   = "dead letters that have an id now; their header does not say whether the registry knew their schema then"
 	whyOverruled      = "reported as duplicates, then judged again and sent elsewhere, as can happen when a commit is lost"
 	whyHeldBack       = "an open transaction holds it back"

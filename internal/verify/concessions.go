@@ -18,14 +18,29 @@ type concessionKind uint8
 const (
 	forgottenByReset concessionKind = iota + 1
 	repeatedAfterReset
+	repeatedWithoutKey
+	repeatedByFormerID
+	droppedByFormerID
+	// inDoubt is followed by a kind for each further pipeline.Doubt.
+	inDoubt
 )
 
 const causeReset = "reset"
 
 func (k concessionKind) describe() (cause, what string) {
+	if k >= inDoubt {
+		reason := "other"
+		if known := pipeline.Doubt(k - inDoubt); known < pipeline.DoubtReasons {
+			reason = known.String()
+		}
+		return pipeline.DoubtNote + reason, "passed in doubt, so each may be a repeat"
+	}
 	words := [...][2]string{
 		forgottenByReset:   {causeReset, "written before a `dedup reset`, which forgot their ids"},
 		repeatedAfterReset: {causeReset, "each repeats an id that passed within the window, but before a `dedup reset`"},
+		repeatedWithoutKey: {"no-key", "each passed on another partition too, as a replayed change with no key can"},
+		repeatedByFormerID: {"earlier-release", "each repeats an id within the window, but an earlier release took no id, or another, from such records"},
+		droppedByFormerID:  {"earlier-release", "missing, though no record with their id passed; an earlier release gave different records of this kind one id"},
 	}[k]
 	return words[0], words[1]
 }

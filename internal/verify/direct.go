@@ -45,6 +45,13 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 	if err := d.readEarlier(ctx, d.plan()); err != nil {
 		return err
 	}
+	if a.followsChanges {
+		a.changes = a.newChangelog(l, s)
+		l.closeEras()
+		for _, part := range l.withoutChangelogRules(s.Judged) {
+			a.gap(inputTopic, partition, part, whyByIDAlone)
+		}
+	}
 	return (&pairing{a, s, d, a.copies.sorted(ctx)}).run(ctx)
 }
 

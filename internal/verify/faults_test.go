@@ -8,6 +8,7 @@ import (
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -132,26 +133,21 @@ func TestARefusedRecordLeavesItsIDFree(t *testing.T) {
 }
 
 func TestATombstoneIsARepeatOnlyWithItsDelete(t *testing.T) {
-	change := func(op string, lsn int) stream.Record {
-		value := fmt.Appendf(nil, `{"op":%q,"source":{"table":"t","lsn":%d}}`, op, lsn)
-		return stream.Record{Key: []byte("row"), Value: value, TimestampMs: epochMs}
-	}
-	tombstone := stream.Record{Key: []byte("row"), TimestampMs: epochMs}
-	for want, plant := range map[string]func(*scene, records) records{
-		"":           func(_ *scene, r records) records { return r },
-		"lost 1":     func(_ *scene, r records) records { return without(1)(r) },
-		"lost 9":     func(_ *scene, r records) records { return without(6)(r) },
-		"repeated 6": func(s *scene, r records) records { return slices.Insert(r, 5, s.forge(6, 0, "")) },
+	for want, plant := range map[string]func(s *scene, r records, note string) records{
+		"":           func(_ *scene, r records, _ string) records { return r },
+		"lost 1":     func(_ *scene, r records, _ string) records { return without(1)(r) },
+		"lost 9":     func(_ *scene, r records, _ string) records { return without(6)(r) },
+		"repeated 6": func(s *scene, r records, note string) records { return slices.Insert(r, 5, s.forge(6, 0, note)) },
 	} {
-		s := newScene(t)
-		s.rule = dedup.Debezium()
-		s.append("in", tombstone, tombstone) // With no delete before them, both pass.
-		for range 2 {
-			s.append("in", change("d", 1), tombstone, change("c", 2))
+		for _, note := range []string{"", pipeline.ChangeNote} {
+			s := newChangelogScene(t)
+			s.sendChanges("T T d1 T u2 +d1 +T +u2 d3 T") // With no delete before them, the first two pass.
+			s.runRelease(note)
+			s.rewrite("out", func(r records) records { return plant(s, r, note) })
+			if note != "" && want == "repeated 6" {
+				want += ", lost 7" // It has erased the row.
+			}
+			s.expect(want)
 		}
-		s.append("in", change("d", 3), tombstone)
-		s.run("")
-		s.rewrite("out", func(r records) records { return plant(s, r) })
-		s.expectGaps(want)
 	}
 }

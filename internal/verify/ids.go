@@ -1,17 +1,6 @@
 package verify
 
-import (
-	"cmp"
-	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
-	"fmt"
-
-	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/field/registry"
-	"example.com/kafka-dedup/stream"
-)
+import "context"
 
 // event is one thing that happened to an id.
 type event struct {
@@ -27,6 +16,15 @@ type event struct {
 	excuse    concessionKind
 	role      role
 	tombstone bool
+	// rules, doubted and key are for a changelog. A doubted record may pass again.
+	rules   rules
+	doubted bool
+	key     uint64
+	// unsure says that a judged record may have passed although it was a repeat.
+	unsure bool
+	// renamed says that the record may have been judged by another id, or by none,
+	// hasFormer that it has such another id, and former that digest is that id.
+	renamed, hasFormer, former bool
 }
 
 type role uint8
@@ -34,7 +32,7 @@ type role uint8
 const (
 	// emitted is in the output as the first of its id.
 	emitted role = iota
-	// inherited was emitted under an earlier rule or input.
+	// inherited was emitted under an earlier rule or input, or by another id.
 	inherited
 	// judged passed unless it was a duplicate: it was learned, or its copy is
 	// deleted or altered. perhapsJudged may also have been left out.
@@ -66,63 +64,6 @@ func eventLess(a, b *event) bool {
 	return a.at.compare(b.at) < 0 || a.at == b.at && a.source.compare(b.source) < 0
 }
 
-// identify sets the event's digest, and reports whether the record has an id.
-// A schema that is unknown now is an error: the record may have had an id then.
-func (a *audit) identify(record *stream.Record, e *event) (usable bool, err error) {
-	if err := a.Spec.IDs.Identify(record, &a.id); err != nil {
-		if field.IsUnusable(err) && !errors.Is(err, field.ErrUnknownSchema) {
-			return false, nil
-		}
-		return false, fmt.Errorf("taking the id of %s: %w", a.locate(cmp.Or(e.at, e.source)), err)
-	}
-	// A key's tombstones are judged together with its deletes.
-	if e.tombstone = a.id.Role == field.Tombstone; e.tombstone {
-		e.digest = digestOf(a.id.Deletion)
-	} else {
-		e.digest = digestOf(a.id.Bytes)
-	}
-	return true, nil
-}
-
-// lacksSchema reports whether an id could not be taken because the registry does
-// not know the record's schema, whether or not that makes it a bad record.
-func lacksSchema(err error) bool {
-	return errors.Is(err, field.ErrUnknownSchema) || errors.Is(err, registry.ErrUnknown)
-}
-
-// digestOf is the half of the SHA-256 that the store does not use, so that a
-// collision there would show as a lost record here.
-func digestOf(id []byte) [2]uint64 {
-	sum := sha256.Sum256(id)
-	return [2]uint64{binary.BigEndian.Uint64(sum[16:]), binary.BigEndian.Uint64(sum[24:])}
-}
-
-// addEvent adds the events of a record that may have passed, if it has an id.
-func (a *audit) addEvent(record *stream.Record, e event) error {
-	usable, err := a.identify(record, &e)
-	if !usable {
-		// The pipeline may have taken no id from those that it did not write.
-		if lacksSchema(err) {
-			return nil
-		}
-		return err
-	}
-	a.addIdentified(e)
-	return nil
-}
-
-// addIdentified adds the events of the record that was identified last.
-func (a *audit) addIdentified(e event) {
-	a.events.add(e)
-	if a.id.Role == field.Delete && e.role != foreign && e.role != elsewhere {
-		if e.role != emitted && e.role != inherited {
-			e.now.low = never
-		}
-		e.digest, e.role = digestOf(a.id.Deletion), deleted
-		a.events.add(e)
-	}
-}
-
 // memory is what the pipeline must have remembered of one id.
 type memory struct {
 	// clock is when it last passed. A bound of never allows that it did not.
@@ -131,6 +72,9 @@ type memory struct {
 	source, at place
 	// lost says that it should have passed then, and has been reported.
 	lost bool
+	// rules and renamed are those of its event.
+	rules   rules
+	renamed bool
 }
 
 // judgeIDs goes through the history of each id.
@@ -152,7 +96,7 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 		case e.tombstone:
 			// A tombstone is remembered only as long as the delete before it.
 			e.now = span{min(e.now.low, lastDelete.low), min(e.now.high, lastDelete.high)}
-		case compared && (e.role == emitted || e.role == elsewhere):
+		case compared && !e.doubted && (e.role == emitted || e.role == elsewhere):
 			a.passes.add(e)
 		}
 		a.judgeEvent(e, &m)
@@ -161,23 +105,33 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 
 func (a *audit) judgeEvent(e *event, m *memory) {
 	remembered, forgotten := m.clock.low > e.horizon.high, m.clock.high <= e.horizon.low
+	if e.rules == changelogRules && (e.role == emitted || e.role == dropped && !forgotten) && m.at.topic != 0 && m.source.topic != 0 {
+		a.steps.add(step{
+			kind: linkStep, key: e.key, offset: e.source.offset,
+			original: m.source.offset, at: m.at.offset, clock: m.clock.low, rules: m.rules, expired: !remembered || m.renamed,
+		})
+	}
 	switch e.role {
 	case emitted:
-		// A second copy of one source has been reported as that.
-		if remembered && m.source != e.source {
+		switch {
+		case !remembered || e.doubted:
+		case m.source == e.source: // A second copy has been reported as that.
+		case e.renamed || m.renamed:
+			a.concedeRecord(e.at, repeatedByFormerID)
+		default:
 			a.faults.add(fault{e.source, e.at, m.winner(), passedTwice})
 		}
 		fallthrough
 	case inherited:
-		*m = memory{clock: e.now, source: e.source, at: e.at}
+		*m = memory{clock: e.now, source: e.source, at: e.at, rules: e.rules, renamed: e.renamed}
 	case foreign:
 		if remembered {
 			a.faults.add(fault{at: e.at, other: m.winner(), cause: foreignRepeat})
 		}
 	case judged, perhapsJudged:
 		if forgotten && e.role == judged {
-			*m = memory{clock: e.now, source: e.source}
-		} else if !remembered {
+			*m = memory{clock: e.now, source: e.source, renamed: e.renamed}
+		} else if !remembered || e.unsure {
 			m.clock.high = max(m.clock.high, e.now.high)
 		}
 	case absent:
@@ -211,6 +165,11 @@ func (m *memory) winner() place {
 // judgeDrop is for a record whose id is not sure to have been remembered.
 func (a *audit) judgeDrop(e *event, m *memory, forgotten bool) {
 	switch {
+	case forgotten && e.rules == eitherRules && e.tombstone:
+		a.doubt(e.source, whyEitherRules)
+	case forgotten && e.hasFormer:
+		a.concedeRecord(e.source, droppedByFormerID)
+	case e.former && !forgotten: // The history of its own id says how sure that is.
 	case forgotten:
 		f := fault{e.source, e.at, m.winner(), lostWithID}
 		if e.at.topic != 0 {

@@ -39,6 +39,8 @@ type life struct {
 	// inheritedClock is where that left the clock.
 	inherited      bool
 	inheritedClock int64
+	// eras are in input order.
+	eras []era
 	// windowClocks has the clock of the first record under each window, or after it.
 	windowClocks []int64
 }

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -47,13 +49,26 @@ func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
 }
 
 func (r *outputReader) addOther(record *stream.Record, e event) error {
-	if !hasPassedID(r.other.Note) {
+	if _, doubted := doubtOf(r.other.Note); doubted || !hasPassedID(r.other.Note) {
 		return nil
 	}
 	r.hasOthers = true
 	e.role, e.now, e.horizon = elsewhere, exactly(r.other.Clock), exactly(never)
 	e.windowMs = r.life.Window(r.other.Offset).LengthMs
-	return r.addEvent(record, e)
+	usable, err := r.identify(record, &e)
+	if usable && rulesOf(r.other.Note) == changelogRules {
+		var change pipeline.Change
+		change, err = r.readChange(record, e.at)
+		e.digest, _ = r.changeDigest(&change)
+		usable = err == nil && change.NoID == nil && change.Role != field.Tombstone
+	}
+	if usable {
+		r.events.add(e)
+	}
+	if lacksSchema(err) {
+		return nil
+	}
+	return err
 }
 
 func (a *audit) whyOtherPipeline(name string) string {

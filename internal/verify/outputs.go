@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -56,6 +58,9 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 func (r *outputReader) visit(record *stream.Record) error {
 	l, header, at := r.life, &r.header, place{record.Offset, r.life.partition, outputTopic}
 	err := l.takeOwn(record, header)
+	if err == nil && r.Router == nil && rulesOf(header.Note) == changelogRules {
+		r.followsChanges = true
+	}
 	switch {
 	case errors.Is(err, resume.ErrOtherPipeline) && takeAnyProvenance(record, &r.other):
 		return r.otherPipeline(record, at)
@@ -98,23 +103,69 @@ func (r *outputReader) own(record *stream.Record, from, at place) error {
 	if l.committed && header.Offset >= l.Input && at.offset >= l.Output {
 		return nil // A later commit, perhaps under another window.
 	}
-	if !hasPassedID(header.Note) {
-		w.withoutID = true
-		r.copies.add(w)
-		return nil
+	var err error
+	if w.verdict == passed {
+		err = r.pass(record, &w)
 	}
+	r.copies.add(w)
+	return err
+}
+
+// pass adds the events of a record that passed, and completes its copy.
+func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
+	l, header := r.life, &r.header
+	reason, doubted := doubtOf(header.Note)
+	if w.rules, w.doubted = rulesOf(header.Note), doubted; doubted {
+		r.concedeRecord(w.at, inDoubt+concessionKind(reason))
+	}
+	l.notePass(header.Offset, w.rules)
 	now := exactly(header.Clock)
 	e := event{
-		role: emitted, order: r.order(header.Offset), source: from, at: at,
+		role: emitted, order: r.order(header.Offset), source: w.source, at: w.at, rules: w.rules, doubted: doubted,
 		now: now, horizon: l.horizon(header.Offset, now), windowMs: l.Window(header.Offset).LengthMs,
 	}
-	usable, err := r.identify(record, &e)
+	usable := hasPassedID(header.Note)
+	if usable {
+		usable, err = r.identify(record, &e)
+	}
+	if w.withoutID = !usable && w.rules == idRules; r.followsChanges && err == nil {
+		return r.passChange(record, e, usable)
+	}
 	if usable {
 		r.addIdentified(e)
 	}
-	w.withoutID = !usable
-	r.copies.add(w)
 	return err
+}
+
+// passChange is pass for a changelog, whose rules tell changes apart by more than
+// their id, and tombstones by none.
+func (r *outputReader) passChange(record *stream.Record, e event, usable bool) (err error) {
+	change := pipeline.Change{NoID: field.ErrUnknownSchema}
+	if hasPassedID(r.header.Note) {
+		if change, err = r.readChange(record, e.at); err != nil {
+			return err
+		}
+	}
+	s := r.stepOf(record, &change, e.source.offset)
+	s.kind, s.at, s.rules, s.doubted, s.clock = passStep, e.at.offset, e.rules, e.doubted, e.horizon.high
+	r.steps.add(s)
+	if e.key == 0 {
+		e.excuse = repeatedWithoutKey
+	}
+	digest, shared := r.changeDigest(&change)
+	if e.rules == changelogRules && (!shared || e.tombstone) {
+		if change.NoID == nil && change.Role != field.Tombstone {
+			own := e
+			own.digest = digest
+			r.events.add(own)
+		}
+		// Its id still counts for whatever is judged by the id alone later.
+		e.role = inherited
+	}
+	if usable {
+		r.addIdentified(e)
+	}
+	return nil
 }
 
 // order says where an event lies among those of its id. Behind a first stage

@@ -115,6 +115,9 @@ func (s *Summary) conclusion() string {
 	if len(s.LeftOut) > 0 {
 		text += " An id that also passed on a partition that was left out goes unseen."
 	}
+	if doubts := s.sum(func(t Tally) int64 { return t.Doubts }); doubts > 0 {
+		text += " " + counted(doubts, "record") + " passed in doubt."
+	}
 	if observed > 0 {
 		text += " The output holds " + counted(observed, "duplicate") + ", marked by --observe."
 	}

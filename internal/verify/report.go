@@ -77,6 +77,8 @@ type Tally struct {
 	Observed int64 `json:"observed"`
 	// WithoutID passed with no id, so nothing shows whether they are repeats.
 	WithoutID int64 `json:"withoutId"`
+	// Doubts are the records of a changelog that passed in doubt.
+	Doubts int64 `json:"doubts"`
 }
 
 // Summary is all of a result but its findings.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -156,6 +157,11 @@ func (p *pairing) passUnpaired(below int64) {
 
 func (p *pairing) visit(record *stream.Record) error {
 	p.passUnpaired(record.Offset)
+	if p.changes != nil {
+		if err := p.changes.reach(record); err != nil {
+			return err
+		}
+	}
 	w, copied := p.take(record.Offset + 1)
 	var change cause
 	var changed bool
@@ -187,6 +193,12 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 		if w.withoutID {
 			p.WithoutID++
 		}
+		if w.doubted {
+			p.Doubts++
+		}
+		if p.changes != nil {
+			p.changes.passed(w)
+		}
 		if !changed {
 			return nil
 		}
@@ -195,27 +207,37 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 		e.role, e.order = perhapsJudged, min(e.order, math.MaxInt64-1)
 		return p.addEvent(record, e)
 	}
-	if w.verdict == duplicate {
-		p.Duplicates++
-		if w.at.topic == outputTopic {
-			p.Observed++
-		}
-	} else if p.DeadLetters++; w.verdict == refused {
-		return nil
+	if w.verdict != duplicate {
+		p.DeadLetters++
+		return p.checkLetter(record, w)
+	}
+	if p.Duplicates++; w.at.topic == outputTopic {
+		p.Observed++
 	}
 	e := p.judge.missing(record)
-	usable, err := p.identify(record, &e)
-	switch e.at = w.at; {
-	case w.verdict != duplicate && lacksSchema(err):
-		return nil
-	case err != nil:
-	case w.verdict == duplicate && usable:
-		p.events.add(e)
-	case w.verdict == duplicate:
+	e.at = w.at
+	usable, err := p.identifyDrop(record, &e)
+	if usable {
+		p.addDrop(e)
+	} else if err == nil {
 		p.faults.add(fault{source: w.source, at: w.at, cause: lostAsDuplicate})
-	case w.verdict == unexplained && usable && p.id.Registry:
+	}
+	return err
+}
+
+// checkLetter wants a dead letter to have a cause.
+func (p *pairing) checkLetter(record *stream.Record, w *written) error {
+	if w.verdict == refused {
+		return nil
+	}
+	usable, err := p.identify(record, &event{source: w.source})
+	switch {
+	case lacksSchema(err):
+		return nil
+	case !usable, w.verdict == unexplained && p.id.Widened:
+	case w.verdict == unexplained && p.id.Registry:
 		p.doubt(w.at, whyMaybeUnknown)
-	case usable:
+	default:
 		p.faults.add(fault{source: w.source, at: w.at, cause: lostAsBad})
 	}
 	return err
@@ -224,20 +246,58 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 // uncopied judges a record that no destination holds.
 func (p *pairing) uncopied(record *stream.Record) error {
 	e := p.judge.missing(record)
-	usable, err := p.identify(record, &e)
+	usable, err := p.identifyDrop(record, &e)
 	switch offset := record.Offset; {
 	case err != nil:
+		return err
 	case offset < p.skipsUnknownBelow:
 		p.doubt(e.source, whyMaybeSkipped)
-	case offset < p.lettersDeletedBelow && (!usable || offset < p.refusalsBelow):
+	case offset < p.lettersDeletedBelow && (!usable || offset < p.refusalsBelow || p.id.Widened && e.rules != changelogRules):
 		p.doubt(e.source, whySideDeleted)
 	case usable:
 		p.Duplicates++
-		p.events.add(e)
+		p.addDrop(e)
+		return nil
 	case p.judge.mayBeDeleted():
 		p.doubt(e.source, whyOutputDeleted)
 	default:
 		p.faults.add(fault{source: e.source, cause: lostWithoutID})
 	}
-	return err
+	if p.changes != nil {
+		p.changes.dropped(eitherRules)
+	}
+	return nil
+}
+
+// identifyDrop is identify for a record that did not pass, by the rules of its time.
+func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, err error) {
+	usable, err = p.identify(record, e)
+	if p.changes == nil || err != nil {
+		return usable, err
+	}
+	change := &p.changes.change
+	isTombstone := change.NoID == nil && change.Role == field.Tombstone
+	switch e.rules = p.changes.life.rulesAt(record.Offset); {
+	case e.rules == changelogRules:
+		e.digest, _ = p.changeDigest(change)
+		e.tombstone = isTombstone
+		return change.NoID == nil, nil
+	case e.rules == eitherRules && isTombstone && !usable:
+		e.tombstone = true // It has a history of its own, in which nothing passes.
+		e.digest = [2]uint64{change.ID.Hi, change.ID.Lo}
+		return true, nil
+	}
+	return usable, nil
+}
+
+func (p *pairing) addDrop(e event) {
+	switch {
+	case e.rules != changelogRules:
+		p.addIdentified(e)
+	case !e.tombstone:
+		p.events.add(e)
+	}
+	if p.changes != nil {
+		p.changes.dropped(e.rules)
+	}
 }

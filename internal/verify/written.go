@@ -21,6 +21,9 @@ type written struct {
 	verdict   verdict
 	// withoutID says that the pipeline remembers no id for a record in the output.
 	withoutID bool
+	// rules and doubted are those of a record that passed.
+	rules   rules
+	doubted bool
 	// omitted says that a side topic took only a note of the record.
 	omitted bool
 	// old says that a side record may be from an earlier life. It can account

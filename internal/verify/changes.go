@@ -1,0 +1,191 @@
+package verify
+
+import (
+	"fmt"
+	"math"
+
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/stream"
+)
+
+// none is the offset of something that has not happened.
+const none = -1
+
+// step is one thing that happened to a key of a changelog. The steps of an input
+// record sort in the order of their kinds.
+type step struct {
+	// key is a hash, or 0 for the records that have none.
+	key    uint64
+	offset int64
+	// at is the output offset of a pass, or of a link's original.
+	at    int64
+	order int64
+	// clock is that of a link's original, and for a pass the most that was forgotten.
+	clock int64
+	// original is the input offset of the record that a link's record repeats.
+	original int64
+	circumstances
+	spot  uint32
+	kind  stepKind
+	rules rules
+	role  field.Role
+	// expired says that a link's original may have left the window.
+	expired                       bool
+	doubted, opaque, positionless bool
+}
+
+type stepKind uint8
+
+const (
+	// linkStep comes from the history of an id: the record had passed before.
+	linkStep stepKind = iota
+	// doubtStep has the circumstances of a record that passed in doubt.
+	doubtStep
+	passStep
+	dropStep
+)
+
+func stepLess(a, b *step) bool {
+	switch {
+	case a.key != b.key:
+		return a.key < b.key
+	case a.offset != b.offset:
+		return a.offset < b.offset
+	case a.kind != b.kind:
+		return a.kind < b.kind
+	}
+	return a.at < b.at
+}
+
+// circumstances are what the other keys of the partition mean for one record.
+type circumstances struct {
+	// undoneAt is the last pass that may have undone this change in every key: a
+	// truncate that does not follow it, or a doubt that no one key contains.
+	undoneAt int64
+	// twinsFrom is where the rows begin that may equal this one without being it. It
+	// is math.MaxInt64 if there can be none.
+	twinsFrom int64
+	// unjudgedAt is the last pass without the changelog rules, and holeAt the last
+	// offset that the input lacks.
+	unjudgedAt, holeAt int64
+}
+
+// changelog follows the input of a partition whose records are updates of their key.
+type changelog struct {
+	*audit
+	life   *life
+	source *source
+
+	// change is the record in hand, and step what is known of it so far.
+	change pipeline.Change
+	step   step
+
+	next, holeAt, unjudgedAt   int64
+	anyDoubtAt, keylessDoubtAt int64
+	truncate                   struct{ offset, order int64 }
+	// rows are the latest records, as far as they have one position and have all passed.
+	rows struct {
+		from      int64
+		spot, run uint32
+	}
+}
+
+func (a *audit) newChangelog(l *life, s *source) *changelog {
+	c := &changelog{audit: a, life: l, source: s, next: s.Judged.Start, holeAt: none, unjudgedAt: none, anyDoubtAt: none, keylessDoubtAt: none}
+	c.truncate.offset = none
+	return c
+}
+
+// readChange takes what the changelog rules go by from a record.
+func (a *audit) readChange(record *stream.Record, at place) (pipeline.Change, error) {
+	if a.changeReader == nil {
+		a.changeReader = a.Spec.Changes()
+	}
+	change, err := a.changeReader(record)
+	if err != nil {
+		err = fmt.Errorf("taking the id of %s: %w", a.locate(at), err)
+	}
+	return change, err
+}
+
+// changeDigest names a change. Where that is the id of the record that was
+// identified last, the two kinds of rules share one history.
+func (a *audit) changeDigest(change *pipeline.Change) (digest [2]uint64, shared bool) {
+	if store.Sum(a.id.Bytes) == change.ID {
+		return digestOf(a.id.Bytes), true
+	}
+	return [2]uint64{change.ID.Hi, change.ID.Lo}, false
+}
+
+func (a *audit) keyOf(record *stream.Record) uint64 {
+	if len(record.Key) == 0 {
+		return 0
+	}
+	return a.hash(record.Key) | 1
+}
+
+func (a *audit) stepOf(record *stream.Record, change *pipeline.Change, offset int64) step {
+	return step{
+		key: a.keyOf(record), offset: offset, order: change.Order, spot: change.Spot,
+		role: change.Role, opaque: change.Opaque, positionless: change.Positionless,
+	}
+}
+
+// reach takes the next input record in hand.
+func (c *changelog) reach(record *stream.Record) (err error) {
+	c.change, err = c.readChange(record, place{record.Offset, c.source.Partition, inputTopic})
+	if lacksSchema(err) {
+		c.change, err = pipeline.Change{NoID: err}, nil // Where its id matters, taking it fails again.
+	}
+	if record.Offset > c.next {
+		c.holeAt = record.Offset - 1
+	}
+	if c.source.compacted {
+		c.rows.from = max(c.rows.from, c.holeAt+1) // Other records may have lain between.
+	}
+	c.next, c.step = record.Offset+1, c.stepOf(record, &c.change, record.Offset)
+	c.step.circumstances = circumstances{undoneAt: c.keylessDoubtAt, twinsFrom: math.MaxInt64, unjudgedAt: c.unjudgedAt, holeAt: c.holeAt}
+	if c.step.key == 0 {
+		c.step.undoneAt = c.anyDoubtAt
+	}
+	if c.change.Order == 0 || c.change.Order >= c.truncate.order {
+		c.step.undoneAt = max(c.step.undoneAt, c.truncate.offset)
+	}
+	sameRows := c.change.Spot == c.rows.spot && c.change.Run == c.rows.run
+	if !sameRows && c.change.Spot != 0 {
+		c.rows.from, c.rows.spot, c.rows.run = record.Offset, c.change.Spot, c.change.Run
+	}
+	if c.change.Twins && (sameRows || c.source.compacted) {
+		c.step.twinsFrom = c.rows.from
+	}
+	return err
+}
+
+// passed notes that the record in hand is in the output.
+func (c *changelog) passed(w *written) {
+	offset := c.step.offset
+	if w.rules != changelogRules {
+		c.unjudgedAt, c.rows.from = offset, c.next
+		return
+	}
+	if c.change.Role == field.Truncate {
+		c.truncate.offset, c.truncate.order = offset, c.change.Order
+	}
+	if w.doubted {
+		c.step.kind = doubtStep
+		c.steps.add(c.step)
+		if c.anyDoubtAt = offset; c.step.key == 0 {
+			c.keylessDoubtAt = offset
+		}
+	}
+}
+
+// dropped notes that the record in hand was taken for a repeat.
+func (c *changelog) dropped(by rules) {
+	c.rows.from, c.step.kind, c.step.rules = c.next, dropStep, by
+	if c.change.NoID == nil {
+		c.steps.add(c.step)
+	}
+}

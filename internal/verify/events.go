@@ -1,0 +1,109 @@
+package verify
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/field/registry"
+	"example.com/kafka-dedup/stream"
+)
+
+// identify sets the event's digest, and reports whether the record has an id.
+// A schema that is unknown now is an error: the record may have had an id then.
+func (a *audit) identify(record *stream.Record, e *event) (usable bool, err error) {
+	if err := a.Spec.IDs.Identify(record, &a.id); err != nil {
+		if a.id.Reset(); field.IsUnusable(err) && !errors.Is(err, field.ErrUnknownSchema) {
+			return false, nil
+		}
+		return false, fmt.Errorf("taking the id of %s: %w", a.locate(cmp.Or(e.at, e.source)), err)
+	}
+	// A key's tombstones are judged together with its deletes.
+	if e.tombstone = a.id.Role == field.Tombstone; e.tombstone {
+		e.digest = digestOf(a.id.Deletion)
+	} else {
+		e.digest = digestOf(a.id.Bytes)
+	}
+	e.key = a.keyOf(record)
+	return true, nil
+}
+
+// lacksSchema reports whether an id could not be taken because the registry does
+// not know the record's schema, whether or not that makes it a bad record.
+func lacksSchema(err error) bool {
+	return errors.Is(err, field.ErrUnknownSchema) || errors.Is(err, registry.ErrUnknown)
+}
+
+// digestOf is the half of the SHA-256 that the store does not use, so that a
+// collision there would show as a lost record here.
+func digestOf(id []byte) [2]uint64 {
+	sum := sha256.Sum256(id)
+	return [2]uint64{binary.BigEndian.Uint64(sum[16:]), binary.BigEndian.Uint64(sum[24:])}
+}
+
+// addEvent adds the events of a record that the pipeline may have taken no id
+// from, if it has one.
+func (a *audit) addEvent(record *stream.Record, e event) error {
+	usable, err := a.identify(record, &e)
+	if usable && e.role != foreign {
+		e.unsure = e.unsure || a.followsChanges
+		a.addIdentified(e)
+		err = a.addUnjudgedChange(record, e)
+	} else if usable {
+		a.events.add(e)
+	}
+	if lacksSchema(err) {
+		return nil
+	}
+	return err
+}
+
+// addUnjudgedChange adds a record that was identified last to the history of its
+// change too, where that is another than the history of its id.
+func (a *audit) addUnjudgedChange(record *stream.Record, e event) error {
+	if !a.followsChanges {
+		return nil
+	}
+	change, err := a.readChange(record, cmp.Or(e.at, e.source))
+	digest, shared := a.changeDigest(&change)
+	if err == nil && change.NoID == nil && change.Role != field.Tombstone && !shared {
+		if e.digest = digest; e.role == judged {
+			e.role = perhapsJudged
+		}
+		a.events.add(e)
+	}
+	return err
+}
+
+// addIdentified adds the events of the record that was identified last.
+func (a *audit) addIdentified(e event) {
+	if e.rules != changelogRules {
+		e.hasFormer = len(a.id.Former) > 0
+		e.renamed = e.hasFormer || a.id.Widened
+	}
+	a.events.add(e)
+	if len(a.id.Former) > 0 {
+		a.addFormer(e)
+	}
+	if a.id.Role == field.Delete && e.role != dropped && e.role != absent {
+		if e.role != emitted && e.role != inherited {
+			e.now.low = never
+		}
+		e.digest, e.role = digestOf(a.id.Deletion), deleted
+		a.events.add(e)
+	}
+}
+
+// addFormer adds a record to the history of the id that the first release took
+// from it. Several of today's ids can share that one, and no header says which of
+// the two was used. So a drop is a fault only if even that id had not passed.
+func (a *audit) addFormer(e event) {
+	if e.role == emitted {
+		e.role = inherited
+	}
+	e.digest, e.hasFormer, e.former, e.unsure = digestOf(a.id.Former), false, true, true
+	a.events.add(e)
+}
