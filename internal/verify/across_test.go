@@ -159,15 +159,15 @@ func TestAPipelineThatWasTakenOverCountsAsThisOne(t *testing.T) {
 	s := newScene(t)
 	s.options.OnBadRecord, s.options.DeadLetterTopic = dedup.DeadLetter, "dead"
 	s.run("A - B A")
-	mark := must(resume.ParseMark(s.Offset("p", "in", 0).Metadata))(t)
-	mark.Resolved = []resume.Resolution{{Cause: offsets.OtherPipeline}}
-	s.spec.Name = "new"
-	s.commit(mark)
+	s.spec.Name, s.disk = "new", new(memdb.Dir)
+	s.resolve()
 	s.run("B C")
-	s.expectGaps("")
 	s.expectGivenUp("", "")
-	s.rewrite("out", without(0))
-	s.expect("lost 0")
+	if tally := s.summary.Partitions[0]; tally.Passed != 3 || tally.DeadLetters != 1 {
+		t.Errorf("got %+v", tally)
+	}
+	s.rewrite("out", without(1))
+	s.expect("lost 2")
 }
 
 func TestPipelinesMayShareAnOutputOrFollowEachOther(t *testing.T) {

@@ -198,9 +198,9 @@ func TestAnOrdinaryRepeatMayNotPassUnderAnyNote(t *testing.T) {
 
 func TestEachPartOfAnUpgradedTopicHasItsOwnRules(t *testing.T) {
 	s := newChangelogScene(t)
-	s.sendChanges("c1 d2 T c3 T b:c4")
+	s.sendChanges("c1 d2 T c3 T b:u4")
 	s.runRelease("")
-	s.sendChanges("+b:c4 c:c5 c:d6 c:T c:c7 c:T c:c8")
+	s.sendChanges("+b:u4 c:c5 c:d6 c:T c:c7 c:T c:c8")
 	s.run("")
 	s.sendChanges("d:c9 d:c9 d:u10")
 	s.runRelease("")

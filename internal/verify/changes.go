@@ -3,6 +3,7 @@ package verify
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -81,6 +82,8 @@ type changelog struct {
 	// change is the record in hand, and step what is known of it so far.
 	change pipeline.Change
 	step   step
+	// ordinary says that it is no change at all.
+	ordinary bool
 
 	next, holeAt, unjudgedAt   int64
 	anyDoubtAt, keylessDoubtAt int64
@@ -119,6 +122,15 @@ func (a *audit) changeDigest(change *pipeline.Change) (digest [2]uint64, shared 
 	return [2]uint64{change.ID.Hi, change.ID.Lo}, false
 }
 
+// isOrdinaryEvent reports whether a record is judged by its id even where changes
+// lie around it. Among CloudEvents, only Debezium's and tombstones are changes.
+func (a *audit) isOrdinaryEvent(record *stream.Record) bool {
+	if a.Spec.Changelog || !strings.HasPrefix(a.Spec.Rule, "preset:cloudevents") {
+		return false
+	}
+	return !field.IsConvertedChange(record) && (record.Value != nil || record.Header("ce_id") != nil)
+}
+
 func (a *audit) keyOf(record *stream.Record) uint64 {
 	if len(record.Key) == 0 {
 		return 0
@@ -135,6 +147,9 @@ func (a *audit) stepOf(record *stream.Record, change *pipeline.Change, offset in
 
 // reach takes the next input record in hand.
 func (c *changelog) reach(record *stream.Record) (err error) {
+	if c.ordinary = c.isOrdinaryEvent(record); c.ordinary {
+		return nil
+	}
 	c.change, err = c.readChange(record, place{record.Offset, c.source.Partition, inputTopic})
 	if lacksSchema(err) {
 		c.change, err = pipeline.Change{NoID: err}, nil // Where its id matters, taking it fails again.
@@ -166,6 +181,9 @@ func (c *changelog) reach(record *stream.Record) (err error) {
 // passed notes that the record in hand is in the output.
 func (c *changelog) passed(w *written) {
 	offset := c.step.offset
+	if c.ordinary {
+		return
+	}
 	if w.rules != changelogRules {
 		c.unjudgedAt, c.rows.from = offset, c.next
 		return
@@ -184,6 +202,9 @@ func (c *changelog) passed(w *written) {
 
 // dropped notes that the record in hand was taken for a repeat.
 func (c *changelog) dropped(by rules) {
+	if c.ordinary {
+		return
+	}
 	c.rows.from, c.step.kind, c.step.rules = c.next, dropStep, by
 	if c.change.NoID == nil {
 		c.steps.add(c.step)

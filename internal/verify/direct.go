@@ -27,7 +27,7 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 		return err
 	}
 	// The input's end is taken after the output's, so that it covers every source.
-	s, err := a.addSource(ctx, partition)
+	s, err := a.addSource(ctx, partition, l)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (d *direct) plan() (earlier offsets.Range) {
 	if !l.windowsComplete() {
 		gap(s.Judged.Start, l.Windows[0].From, whyWindowUnknown)
 	}
-	s.refusalsBelow = l.Faithful.Input
+	s.refusalsBelow, s.holesBelow, s.holesClock = l.Faithful.Input, l.holes.below, l.holes.clock
 	d.planSkips(s, l)
 	return earlier
 }
@@ -126,6 +126,9 @@ func (d *direct) readEarlier(ctx context.Context, earlier offsets.Range) error {
 	d.clock = exactly(offsets.NoClock)
 	if d.hiddenClock != never || l.recalled() || len(l.Resolved) > 0 {
 		d.clock.high = l.firstClock
+	}
+	if gone(offsets.Range{Start: l.Origin.Input, End: l.holes.below}) {
+		d.hiddenClock = max(d.hiddenClock, l.holes.clock)
 	}
 	err := d.readUnseen(ctx, l.Learned.Range, exactly(l.Learned.WallMs), l.recalled())
 	if err == nil {
@@ -171,7 +174,7 @@ func (d *direct) copied(record *stream.Record, w *written) {
 	if w.at.topic != outputTopic {
 		return // Its clock may be that of a batch that was judged again.
 	}
-	if record != nil && w.clock > max(d.ceiling, record.TimestampMs) {
+	if record != nil && record.Offset >= d.source.holesBelow && w.clock > max(d.ceiling, record.TimestampMs) {
 		d.faults.add(fault{source: w.source, at: w.at, cause: alteredClock})
 	}
 	d.clock, d.ceiling = exactly(w.clock), w.clock

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
@@ -39,6 +38,11 @@ type life struct {
 	// inheritedClock is where that left the clock.
 	inherited      bool
 	inheritedClock int64
+	// holes says that compaction may have removed the copies of input below an
+	// offset, which had passed by a clock. It is zero if there can be none.
+	holes struct{ below, clock int64 }
+	// unreadable says that the last commit's records cannot be read yet.
+	unreadable bool
 	// eras are in input order.
 	eras []era
 	// windowClocks has the clock of the first record under each window, or after it.
@@ -54,6 +58,22 @@ func (l *life) resolved(causes ...offsets.Cause) bool {
 
 // resolutionsComplete reports that the mark has dropped none of them.
 func (l *life) resolutionsComplete() bool { return len(l.Resolved) < resume.MaxResolutions }
+
+// unsettled is how many offsets at the end of a topic an open transaction may hold
+// back: those from committed on, and those of a commit that Kafka has not finished.
+func unsettled(topic offsets.Range, committed int64, sent *offsets.Range) int64 {
+	if sent != nil && !sent.Empty() {
+		committed = min(committed, sent.Start)
+	}
+	return topic.End - committed
+}
+
+// isUnreadable reports whether a topic holds the records of a commit, but gave a
+// reader none of the last. The pipeline's next start writes them again.
+func isUnreadable(topic offsets.Range, lastRead int64, sent *offsets.Range) bool {
+	const marker = 1
+	return sent != nil && !sent.Empty() && topic.Start < sent.End && sent.End <= topic.End && (lastRead < sent.Start || lastRead+1+marker < sent.End)
+}
 
 // readMark returns nil if the group has no offset, or something else has set it.
 func readMark(ctx context.Context, from cluster.Cluster, partition int32) (*resume.Mark, error) {
@@ -85,20 +105,24 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	l := &life{partition: partition, hash: now.Hash(), committed: mark != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
+	l := &life{partition: partition, committed: mark != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
 	if l.output, err = a.bounds(ctx, outputTopic, partition); err != nil {
 		return nil, err
 	}
 	if mark == nil {
-		if mark, err = a.recallMark(ctx, l); mark == nil {
+		if mark, err = a.recallMark(ctx, l, now); mark == nil {
 			return nil, err
 		}
 	}
 	l.Mark, l.firstClock, a.traced = *mark, math.MaxInt64, true
+	if l.committed {
+		now = mark.Recognise(now)
+		l.hash = now.Hash()
+	}
 	if l.Hash() != l.hash && l.committed {
 		return nil, a.otherIdentity(partition)
 	}
-	l.inputHasID = strings.Trim(now.InputID, "A") != "" // Zeros, in base64.
+	l.inputHasID = l.hash != now.Hashes()[1]
 	a.concedeMark(a.stageInput(), l)
 	a.findOrigin(l, now)
 	return l, nil
@@ -122,7 +146,7 @@ func (a *audit) findOrigin(l *life, now resume.Identity) {
 	if l.committed && l.OutputID != now.OutputID {
 		// What the mark says of output offsets is about another topic.
 		a.gap(outputTopic, l.partition, l.output, whyOutputNew)
-		l.Output, l.Faithful.Output, l.Forgiven = l.output.Start, 0, 0
+		l.Output, l.Faithful.Output, l.Forgiven, l.Compacted, l.Sent = l.output.Start, 0, 0, 0, nil
 		return
 	}
 	l.earlier = offsets.Range{Start: l.output.Start, End: min(l.Origin.Output, l.output.End)}
@@ -130,11 +154,12 @@ func (a *audit) findOrigin(l *life, now resume.Identity) {
 	a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.Forgiven}, whyForgiven)
 	l.outputDeleted = l.output.Start > l.Origin.Output
 	l.output.Start = max(l.output.Start, l.Origin.Output)
+	a.gap(outputTopic, l.partition, offsets.Range{Start: l.output.Start, End: min(l.Compacted, l.output.End)}, whyWasCompacted)
 }
 
 // recallMark stands in for a commit that is gone, by the output's last header.
 // Reading the output fills in the position. It returns nil if there is none.
-func (a *audit) recallMark(ctx context.Context, l *life) (*resume.Mark, error) {
+func (a *audit) recallMark(ctx context.Context, l *life, now resume.Identity) (*resume.Mark, error) {
 	header, found := offsets.Provenance{Pipeline: a.Spec.Name}, false
 	var last offsets.Provenance
 	for left, length := l.output, int64(4096); !found && !left.Empty(); length *= 8 {
@@ -153,9 +178,10 @@ func (a *audit) recallMark(ctx context.Context, l *life) (*resume.Mark, error) {
 	switch {
 	case !found:
 		return nil, nil
-	case last.Hash != l.hash:
+	case last.Hash != now.Hashes()[0] && last.Hash != now.Hashes()[1]:
 		return nil, a.otherIdentity(l.partition)
 	}
+	l.hash = last.Hash
 	return &resume.Mark{
 		Origin: offsets.Position{Output: last.Origin}, Position: offsets.Position{Output: l.output.End},
 		Clock: last.Clock, FirstClock: offsets.NoClock, Windows: []resume.Window{{LengthMs: a.Spec.WindowMs, Floor: resume.NoHorizon}},
@@ -179,30 +205,26 @@ func (l *life) takeOwn(record *stream.Record, header *offsets.Provenance) error 
 }
 
 func (l *life) mayHaveTakenOver() bool {
-	return l.resolved(offsets.OtherPipeline) || !l.resolutionsComplete() || l.recalled()
+	return l.Former != "" || l.recalled()
 }
 
 // takeAnyProvenance moves the record's last header into header, if any pipeline
 // has written it.
 func takeAnyProvenance(record *stream.Record, header *offsets.Provenance) bool {
-	last := len(record.Headers) - 1
-	if last < 0 || string(record.Headers[last].Name) != offsets.HeaderName || header.Parse(record.Headers[last].Value) != nil {
+	value := resume.HeaderOf(record)
+	if value == nil || header.Parse(value) != nil {
 		return false
 	}
-	record.Headers = record.Headers[:last]
+	record.Headers = record.Headers[:len(record.Headers)-1]
 	return true
 }
 
 // takeProvenance moves the record's last header into header, if it is one of
 // header.Pipeline.
 func takeProvenance(record *stream.Record, header *offsets.Provenance) error {
-	last := len(record.Headers) - 1
-	if last < 0 || string(record.Headers[last].Name) != offsets.HeaderName {
-		return resume.ErrOtherPipeline
-	}
-	err := resume.ParseHeader(header, record.Headers[last].Value)
+	err := resume.ParseHeader(header, resume.HeaderOf(record))
 	if err == nil {
-		record.Headers = record.Headers[:last]
+		record.Headers = record.Headers[:len(record.Headers)-1]
 	}
 	return err
 }

@@ -22,6 +22,8 @@ type outputReader struct {
 	furthest []struct{ source, at int64 }
 	// offset and clock are the highest in the headers so far.
 	offset, clock int64
+	// lastRead is the offset of the latest record, whoever wrote it.
+	lastRead int64
 }
 
 // readOutput reads past the mark, to the topic's end: whatever lies there must
@@ -37,15 +39,21 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 	if a.comparesTimestamps = config["message.timestamp.type"] != "LogAppendTime"; !a.comparesTimestamps {
 		a.gap(outputTopic, l.partition, l.output, whyAppendTime)
 	}
-	r := &outputReader{audit: a, life: l, header: offsets.Provenance{Pipeline: a.Spec.Name}, offset: -1, clock: offsets.NoClock}
+	r := &outputReader{audit: a, life: l, header: offsets.Provenance{Pipeline: a.Spec.Name}, offset: -1, lastRead: none, clock: offsets.NoClock}
 	if err := a.scan(ctx, stretch{topic: outputTopic, partition: l.partition, Range: l.earlier}, r.visitEarlier); err != nil {
 		return err
 	}
-	if err := a.scan(ctx, stretch{outputTopic, l.partition, l.output, l.output.End - l.Output}, r.visit); err != nil {
+	if err := a.scan(ctx, stretch{outputTopic, l.partition, l.output, unsettled(l.output, l.Output, l.Sent)}, r.visit); err != nil {
 		return err
 	}
-	if !l.committed {
-		l.Input = r.offset + 1
+	if l.unreadable = isUnreadable(l.output, r.lastRead, l.Sent); l.unreadable {
+		a.gap(outputTopic, l.partition, *l.Sent, whyUnreadable)
+	}
+	if !l.committed || l.unreadable {
+		l.Input = max(r.offset+1, l.Origin.Input)
+	}
+	if l.Compacted > l.output.Start && l.holes.below == 0 {
+		l.holes.below, l.holes.clock = l.Input, l.Clock
 	}
 	if l.firstClock > r.clock {
 		l.firstClock = l.Clock
@@ -57,6 +65,7 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 
 func (r *outputReader) visit(record *stream.Record) error {
 	l, header, at := r.life, &r.header, place{record.Offset, r.life.partition, outputTopic}
+	r.lastRead = record.Offset
 	err := l.takeOwn(record, header)
 	if err == nil && r.Router == nil && rulesOf(header.Note) == changelogRules {
 		r.followsChanges = true
@@ -97,6 +106,9 @@ func (r *outputReader) own(record *stream.Record, from, at place) error {
 	}
 	w.overtaker, r.offset = r.overtaker(from, at), max(r.offset, header.Offset)
 	r.tick()
+	if l.Compacted > l.output.Start && at.offset >= l.Compacted && l.holes.below == 0 {
+		l.holes.below, l.holes.clock = header.Offset+1, r.clock
+	}
 	for len(l.windowClocks) < len(l.Windows) && l.Windows[len(l.windowClocks)].From <= header.Offset {
 		l.windowClocks = append(l.windowClocks, r.clock)
 	}
@@ -118,7 +130,10 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	if w.rules, w.doubted = rulesOf(header.Note), doubted; doubted {
 		r.concedeRecord(w.at, inDoubt+concessionKind(reason))
 	}
-	l.notePass(header.Offset, w.rules)
+	isChange := w.rules == changelogRules || !r.isOrdinaryEvent(record)
+	if isChange {
+		l.notePass(header.Offset, w.rules)
+	}
 	now := exactly(header.Clock)
 	e := event{
 		role: emitted, order: r.order(header.Offset), source: w.source, at: w.at, rules: w.rules, doubted: doubted,
@@ -128,7 +143,7 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	if usable {
 		usable, err = r.identify(record, &e)
 	}
-	if w.withoutID = !usable && w.rules == idRules; r.followsChanges && err == nil {
+	if w.withoutID = !usable && w.rules == idRules; r.followsChanges && isChange && err == nil {
 		return r.passChange(record, e, usable)
 	}
 	if usable {

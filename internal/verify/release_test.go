@@ -82,17 +82,39 @@ func TestARecordThatHadNoIDOnceMayHavePassedTwice(t *testing.T) {
 	s.expectGivenUp("repeated 3", "earlier-release")
 }
 
+func convertedChange(position, value int) []byte {
+	return fmt.Appendf(nil, `{"specversion":"1.0","source":"/debezium/postgresql/shop","id":"name:shop;lsn:%[1]d",`+
+		`"iodebeziumop":"u","iodebeziumconnector":"postgresql","iodebeziumlsn":"%[1]d","data":{"after":{"v":%[2]d}}}`, position, value)
+}
+
+func TestOrdinaryCloudEventsMayLieAmongChanges(t *testing.T) {
+	s := newScene(t)
+	s.rule = dedup.CloudEvents()
+	for i, id := range []string{"A", "A", "B", "A"} {
+		s.append("in", stream.Record{Key: []byte("row"), Value: convertedChange(i/2+1, 0), TimestampMs: epochMs})
+		s.sendValues(fmt.Sprintf(`{"specversion":"1.0","source":"/mail","id":%q,"data":%d}`, id, i))
+	}
+	s.run("")
+	s.expectGaps("")
+	s.rewrite("out", without(len(s.read("out"))-1))
+	s.expect("lost 5")
+}
+
 func TestRowsThatHadOneIDOnceAreListedIfTheyWereDropped(t *testing.T) {
 	s := newScene(t)
 	s.rule = dedup.CloudEvents()
 	for row, position := range []int{7, 7, 8} {
-		s.append("in", stream.Record{Key: fmt.Append(nil, row), TimestampMs: epochMs, Value: fmt.Appendf(nil,
-			`{"specversion":"1.0","source":"/debezium/postgresql/shop","id":"name:shop;lsn:%[1]d","type":"io.debezium.connector.postgresql.DataChangeEvent",`+
-				`"iodebeziumop":"c","iodebeziumconnector":"postgresql","iodebeziumlsn":"%[1]d","data":{"after":{"id":%[2]d}}}`, position, row)})
+		s.append("in", stream.Record{Key: fmt.Append(nil, row), TimestampMs: epochMs, Value: convertedChange(position, row)})
 	}
 	s.run("")
 	s.expectGivenUp("", "")
 	s.rewrite("out", without(1))
+	s.expect("lost 1")
+	// The first release leaves no note, and nothing in the mark.
+	s.rewrite("out", func(records) records { return records{s.forge(0, 0, ""), s.forge(2, 0, "")} })
+	mark := s.mark()
+	mark.Changes = ""
+	s.commit(mark)
 	s.expectGivenUp("", "earlier-release")
 	s.rewrite("out", without(1))
 	s.expect("lost 2")

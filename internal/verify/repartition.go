@@ -52,7 +52,7 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 		}
 	}
 	for partition, router := range routers {
-		s, err := a.addSource(ctx, int32(partition))
+		s, err := a.addSource(ctx, int32(partition), router)
 		if err != nil {
 			return err
 		}
@@ -91,11 +91,14 @@ func (a *audit) readRouters(ctx context.Context) ([]*life, error) {
 		case err != nil:
 			return nil, err
 		case mark == nil || mark.Reset:
-		case mark.InputID != input.ID || mark.Rule != a.Router.Spec.RuleHash():
+		case mark.Recognise(resume.Identity{InputID: input.ID}).InputID != mark.InputID || mark.Rule != a.Router.Spec.RuleHash():
 			return nil, a.otherIdentity(partition)
 		default:
 			routers[partition], a.traced = &life{Mark: *mark, partition: partition}, true
 			a.concedeMark(inputTopic, routers[partition])
+			if mark.Resend != nil {
+				routers[partition].Input = min(mark.Input, *mark.Resend)
+			}
 		}
 	}
 	return routers, nil
@@ -132,6 +135,12 @@ func (a *audit) readShuffled(ctx context.Context, routers []*life, l *life) erro
 	if l.outputDeleted {
 		a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.output.Start}, whyDeleted)
 		a.hiddenClock = max(a.hiddenClock, l.firstClock)
+	}
+	if l.holes.below > 0 {
+		a.hiddenClock = max(a.hiddenClock, l.holes.clock)
+	}
+	if l.unreadable {
+		a.hiddenClock = max(a.hiddenClock, l.Clock)
 	}
 	for _, resolution := range l.Resolved {
 		a.gap(routedTopic, l.partition, resolution.Skipped, whySkipped)

@@ -41,17 +41,27 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 		return err
 	}
 	header, first := offsets.Provenance{Pipeline: a.Spec.Name}, map[int32]int64{}
-	err = a.scan(ctx, stretch{topic: topic, partition: l.partition, Range: bounds}, func(record *stream.Record) error {
+	var committed resume.Side
+	if i := slices.IndexFunc(l.Sides, func(side resume.Side) bool { return side.Topic == name }); i >= 0 {
+		committed = l.Sides[i]
+	}
+	lastRead := int64(none)
+	err = a.scan(ctx, stretch{topic, l.partition, bounds, unsettled(bounds, bounds.End, committed.Sent)}, func(record *stream.Record) error {
+		lastRead = record.Offset
 		if l.takeOwn(record, &header) == nil && header.Hash == l.hash && header.Origin == l.Origin.Output && header.Offset < l.Input {
 			a.side(l, record, &header, topic, first)
 		}
 		return nil
 	})
-	recreated := slices.ContainsFunc(l.Sides, func(side resume.Side) bool { return side.Topic == name && side.ID != found.ID })
-	if (bounds.Start > 0 || recreated) && (name == a.Spec.DeadLetters || name != a.Spec.Reports) {
+	recreated := committed.Topic != "" && !resume.SameTopic(committed.ID, found.ID)
+	unreadable := !recreated && isUnreadable(bounds, lastRead, committed.Sent)
+	if unreadable {
+		a.gap(topic, l.partition, *committed.Sent, whyUnreadable)
+	}
+	if (bounds.Start > 0 || recreated || unreadable) && (name == a.Spec.DeadLetters || name != a.Spec.Reports) {
 		for partition, s := range a.sources {
 			survivor, survives := first[partition]
-			if !survives {
+			if !survives || unreadable {
 				survivor = s.bounds.End
 			}
 			s.lettersDeletedBelow = max(s.lettersDeletedBelow, survivor)

@@ -24,6 +24,8 @@ type source struct {
 	// Below these offsets a missing record may have been skipped, may be a
 	// deleted dead letter, and may have been refused by the output.
 	skipsUnknownBelow, lettersDeletedBelow, refusalsBelow int64
+	// Below holesBelow it may have passed by holesClock, and been compacted away.
+	holesBelow, holesClock int64
 }
 
 // judge applies the rules that differ behind a first stage. It is called in
@@ -38,7 +40,8 @@ type judge interface {
 	mayBeDeleted() bool
 }
 
-func (a *audit) addSource(ctx context.Context, partition int32) (*source, error) {
+// addSource takes the life that has read the partition, or nil.
+func (a *audit) addSource(ctx context.Context, partition int32, reader *life) (*source, error) {
 	config, err := a.Cluster.Config(ctx, a.topics[inputTopic])
 	if err != nil {
 		return nil, err
@@ -46,6 +49,9 @@ func (a *audit) addSource(ctx context.Context, partition int32) (*source, error)
 	s := &source{Tally: Tally{Partition: partition}, compacted: config.Compacted()}
 	a.sources[partition] = s
 	s.bounds, err = a.bounds(ctx, inputTopic, partition)
+	if reader != nil && reader.InputCompacted > s.bounds.Start {
+		s.compacted = true
+	}
 	return s, err
 }
 
@@ -250,6 +256,9 @@ func (p *pairing) uncopied(record *stream.Record) error {
 	switch offset := record.Offset; {
 	case err != nil:
 		return err
+	case offset < p.holesBelow:
+		p.doubt(e.source, whyMaybeCompacted)
+		err = p.addEvent(record, event{role: perhapsJudged, order: e.order, source: e.source, now: span{e.now.low, p.holesClock}, horizon: e.horizon, unsure: true})
 	case offset < p.skipsUnknownBelow:
 		p.doubt(e.source, whyMaybeSkipped)
 	case offset < p.lettersDeletedBelow && (!usable || offset < p.refusalsBelow || p.id.Widened && e.rules != changelogRules):
@@ -266,13 +275,13 @@ func (p *pairing) uncopied(record *stream.Record) error {
 	if p.changes != nil {
 		p.changes.dropped(eitherRules)
 	}
-	return nil
+	return err
 }
 
 // identifyDrop is identify for a record that did not pass, by the rules of its time.
 func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, err error) {
 	usable, err = p.identify(record, e)
-	if p.changes == nil || err != nil {
+	if p.changes == nil || p.changes.ordinary || err != nil {
 		return usable, err
 	}
 	change := &p.changes.change
