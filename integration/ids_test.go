@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -128,6 +129,51 @@ func TestCloudEventIsTheSameInBothModes(t *testing.T) {
 	expectOffsets(t, p, 0, 2)
 	p.Command("verify").WaitExit(0)
 	if printed := p.Command("lookup", "/mail", "A").WaitExit(0).Stdout(); !strings.Contains(printed, "offset 2") {
+		t.Errorf("lookup prints %s", printed)
+	}
+}
+
+// convertedRow is an event of Debezium's CloudEvents converter. Its id holds the last
+// commit that the connector has seen, which a restart changes.
+func convertedRow(row int, op string, lsn int, lastCommit string) *kgo.Record {
+	return keyedValue(fmt.Sprintf(`{"id":%d}`, row), fmt.Sprintf(`{"specversion":"1.0","source":"/debezium/postgresql/shop",`+
+		`"id":"name:shop;lsn:%d;txId:7;sequence:[%s,%[1]d]","iodebeziumop":%[3]q,"data":{"before":null,"after":{"id":%d}}}`, lsn, lastCommit, op, row))
+}
+
+func TestCloudEventsOfDebeziumLoseNoRow(t *testing.T) {
+	t.Parallel()
+	forEachDisk(t, func(t *testing.T, afterStop func(*harness.Pipeline)) {
+		p := harness.New(t, 1).Pinned()
+		p.Flags = append(p.Flags[2:], "--preset", "cloudevents")
+		p.Produce(convertedRow(1, "r", 100, "null"), convertedRow(2, "r", 100, "null"), convertedRow(3, "r", 100, "null"))
+		for _, lastCommit := range []string{"100", "null"} {
+			p.Produce(convertedRow(4, "c", 110, lastCommit), convertedRow(5, "c", 110, lastCommit), convertedRow(6, "c", 110, lastCommit))
+			p.Produce(convertedRow(4, "d", 120, lastCommit), rowTombstone(4), convertedRow(4, "c", 130, lastCommit))
+			p.RunToEnd()
+			afterStop(p)
+		}
+		expectOffsets(t, p, 0, 1, 2, 3, 4, 5, 6, 7, 8)
+		p.Command("verify").WaitExit(0)
+		last := convertedRow(4, "c", 130, "null")
+		if printed := p.Command("lookup", string(last.Key), string(last.Value)).WaitExit(0).Stdout(); !strings.Contains(printed, "offset 8") {
+			t.Errorf("lookup prints %s", printed)
+		}
+	})
+}
+
+func TestIDAddsToAPreset(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).Pinned()
+	flags := slices.Clip(p.Flags[2:])
+	p.Flags = append(flags, "--preset", "cloudevents", "--id", "json:data.line")
+	event := func(line int) *kgo.Record {
+		return keyedValue("", fmt.Sprintf(`{"specversion":"1.0","source":"/shop","id":"A","data":{"line":%d,"temp":NaN}}`, line))
+	}
+	p.Produce(event(1), event(2), event(1))
+	p.RunToEnd()
+	expectOffsets(t, p, 0, 1)
+	p.Command("verify").WaitExit(0)
+	if printed := p.Command("lookup", "/shop", "A", "2").WaitExit(0).Stdout(); !strings.Contains(printed, "offset 1") {
 		t.Errorf("lookup prints %s", printed)
 	}
 }
