@@ -108,6 +108,7 @@ func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
 	where := fmt.Sprintf("offset %d of topic %s, partition %d,", bad.Offset, *r.at.Topic, r.at.Partition)
 	stop := &offsets.Stop{Cause: offsets.InputUnreadable}
 	if bad.Batch != nil {
+		stop.Cause = offsets.BatchTooLarge
 		// Where a batch does not give its size, librdkafka tries buffers that
 		// triple in size, and gives up at the first that is over the limit.
 		stop.Detail = fmt.Sprintf("the batch at %s cannot be unpacked. With zstd, that means that it needs a buffer of more than %s (%d), "+

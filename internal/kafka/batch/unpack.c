@@ -34,6 +34,8 @@ enum {
   RECORD_BYTES = 500,
   // The budget has room for one batch of the usual size in each partition.
   USUAL_BATCH_BYTES = 1 << 20,
+  // A larger record also outgrows the buffers on its way through the worker.
+  LARGE_COPIES = 4,
   // A client may lend as much as its shares add up to, and at least this.
   MIN_LENDABLE_BYTES = 24 << 20,
 };
@@ -201,7 +203,7 @@ void *__wrap_rd_kafka_op_new_fetch_msg(message **made, void *partition, int32_t 
   if (f) {
     charged += key_size + f->header_bytes;
     charged = charged < INT32_MAX ? charged : INT32_MAX;
-    f->bytes += charged + RECORD_BYTES;
+    f->bytes += RECORD_BYTES + charged * (charged > USUAL_BATCH_BYTES ? LARGE_COPIES : 1);
     f->last = at.offset > f->last ? at.offset : f->last;
   }
   void *record = __real_rd_kafka_op_new_fetch_msg(made, partition, version, buffer, at, key_size, key, charged, value);
