@@ -88,9 +88,9 @@ func (c *change) readCloudData(data []byte) error {
 	}
 	var images [changeOp][]byte
 	_, err := pickMembers(connectPayload(unwrap(data)), envelopeNames[:changeOp], images[:])
-	if err != nil || images[changeBefore] == nil && images[changeAfter] == nil {
-		c.field[changeAfter] = data
-		return nil
+	if err == nil && (images[changeBefore] != nil || images[changeAfter] != nil) {
+		return c.readImages(images[:])
 	}
-	return c.readImages(images[:])
+	c.field[changeAfter] = data
+	return nil
 }
