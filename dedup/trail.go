@@ -94,9 +94,6 @@ func parseTrail(text string) trail {
 // survey brings a mark's trail up to its position, which a recovery can move, and
 // which a release without changelog rules commits with no trail.
 func (r *changeRule) survey(mark *resume.Mark, topics pipeline.Topics) error {
-	if topics.Input == "" {
-		return nil
-	}
 	t, reader := parseTrail(mark.Changes), changeReader{changeRule: r}
 	if start := max(mark.Input-surveyOffsets, 0); t.next < start || t.next > mark.Input {
 		t = trail{next: start}
