@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"bytes"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,6 +119,17 @@ func TestANewNameForTheSameTopics(t *testing.T) {
 	old.Start().WaitExit(3).WaitLog("other-pipeline", renamed.Name)
 }
 
+func TestARepartitionedPipelineKeepsItsName(t *testing.T) {
+	t.Parallel()
+	old := harness.New(t, 1).With("--repartition")
+	old.Send("A - A")
+	old.RunToEnd()
+	renamed := old.Elsewhere()
+	renamed.Name += "-new"
+	renamed.Start().WaitExit(3).WaitLog("other-pipeline", "--name "+old.Name)
+	expectKeys(t, old, "A -")
+}
+
 func TestAnotherInputMayShareTheOutput(t *testing.T) {
 	t.Parallel()
 	first, second := withHistory(t), harness.New(t, 1)
@@ -223,6 +237,31 @@ func TestRefusalsCostFewRecoveries(t *testing.T) {
 			if dead, recoveries := len(p.Read(p.Name+"-dead")), len(process.Lines(retrying)); dead != count || recoveries > c.mostRecoveries {
 				t.Errorf("%d dead letters took %d recoveries", dead, recoveries)
 			}
+		})
+	}
+}
+
+// dedup foresees refusals with other compressors than librdkafka's.
+func TestWhatFitsOnlyWhenPackedPasses(t *testing.T) {
+	t.Parallel()
+	text := func(size int) []byte {
+		value := make([]byte, size/4*3)
+		_, _ = rand.Read(value) // It never fails.
+		return base64.StdEncoding.AppendEncode(nil, value)
+	}
+	for codec, value := range map[string][]byte{
+		"zstd":   bytes.Repeat(text(120_000), 2),
+		"gzip":   text(120_000),
+		"lz4":    bytes.Repeat(text(10_000), 20),
+		"snappy": slices.Concat(text(60_000), bytes.Repeat(text(3000), 30)),
+	} {
+		t.Run(codec, func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, 1)
+			p.CreateTopic(p.Output, "max.message.bytes=100000")
+			p.Produce(&kgo.Record{Key: []byte("A"), Value: value})
+			p.RunToEnd("-X", "compression.type="+codec)
+			expectKeys(t, p, "A")
 		})
 	}
 }

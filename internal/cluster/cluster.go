@@ -133,3 +133,13 @@ func (b Batch) Within(wanted offsets.Range) []stream.Record {
 	}
 	return b.Records[:kept]
 }
+
+// RawBytes is more than the size of an uncompressed batch of this record alone.
+func RawBytes(record *stream.Record) int64 {
+	const framing, headerFraming = 128, 10
+	size := framing + len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		size += headerFraming + len(header.Name) + len(header.Value)
+	}
+	return int64(size)
+}

@@ -5,21 +5,28 @@ import (
 	"encoding/binary"
 	"sync"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/stream"
 )
 
-// compressors has one for each value of compression.type that compresses.
+// compressors has one for each value of compression.type, but for zstd.
 var compressors = sync.OnceValue(func() map[string]kgo.Compressor {
 	all := map[string]kgo.Compressor{}
-	for name, codec := range map[string]kgo.CompressionCodec{
-		"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
-	} {
+	for name, codec := range map[string]kgo.CompressionCodec{"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression()} {
 		all[name], _ = kgo.DefaultCompressor(codec) // It fails only for an unknown codec.
 	}
 	return all
+})
+
+// zstdEncoder looks as far back as librdkafka's, and also packs text that has no
+// repeats. That of franz-go does neither.
+var zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
+	encoder, _ := zstd.NewWriter(nil, // It fails only for a wrong option.
+		zstd.WithWindowSize(4<<20), zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true))
+	return encoder
 })
 
 // PackedBytes implements cluster.Producer. A broker checks a batch as it arrives,
@@ -44,14 +51,11 @@ func appendField(dst, field []byte) []byte {
 }
 
 func packedBytes(body []byte, codec string) int64 {
-	size := int64(len(body))
-	if compressor := compressors()[codec]; compressor != nil {
-		packed, _ := compressor.Compress(new(bytes.Buffer), body)
-		size = min(size, int64(len(packed)))
-	}
+	packed := body
 	if codec == "zstd" {
-		// This encoder leaves text without repeats as it is, and librdkafka's does not.
-		size = min(size, packedBytes(body, "gzip"))
+		packed = zstdEncoder().EncodeAll(body, nil)
+	} else if compressor := compressors()[codec]; compressor != nil {
+		packed, _ = compressor.Compress(new(bytes.Buffer), body)
 	}
-	return size
+	return int64(min(len(packed), len(body)))
 }

@@ -50,15 +50,6 @@ func (l *limits) set(topic string, config cluster.Config) {
 	}
 }
 
-func rawBytes(record *stream.Record) int64 {
-	const framing, headerFraming = 128, 10
-	size := framing + len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += headerFraming + len(header.Name) + len(header.Value)
-	}
-	return int64(size)
-}
-
 func (l *limits) outOfTime(record *stream.Record, wallMs int64) bool {
 	return record.TimestampMs >= 0 && (record.TimestampMs-wallMs > l.aheadMs || wallMs-record.TimestampMs > l.behindMs)
 }
@@ -66,7 +57,7 @@ func (l *limits) outOfTime(record *stream.Record, wallMs int64) bool {
 // suspects reports whether the topic may refuse a record. Compression and the
 // broker's own clock have the last word.
 func (l *limits) suspects(record *stream.Record, wallMs int64) bool {
-	return rawBytes(record) > l.bytes || l.outOfTime(record, wallMs)
+	return cluster.RawBytes(record) > l.bytes || l.outOfTime(record, wallMs)
 }
 
 // foresee returns the refusal that a record is sure to meet once it has its
@@ -77,7 +68,7 @@ func (l *limits) foresee(producer cluster.Producer, record *stream.Record, wallM
 		return cluster.ErrInvalid
 	case l.clocksAgree && l.outOfTime(record, wallMs):
 		return cluster.ErrTimestamp
-	case rawBytes(record)+headerBytes <= l.bytes:
+	case cluster.RawBytes(record)+headerBytes <= l.bytes:
 		return nil
 	}
 	if about, least := producer.PackedBytes(record, l.config); least > l.bytes || l.refusedBytes > 0 && about >= l.refusedBytes {
@@ -92,7 +83,7 @@ func (l *limits) learn(producer cluster.Producer, record stream.Record, refusal 
 	switch {
 	case errors.Is(refusal, cluster.ErrTimestamp):
 		l.clocksAgree = l.clocksAgree || l.outOfTime(&record, wallMs)
-	case errors.Is(refusal, cluster.ErrTooLarge) && rawBytes(&record) > l.bytes:
+	case errors.Is(refusal, cluster.ErrTooLarge) && cluster.RawBytes(&record) > l.bytes:
 		record.Headers = record.Headers[:len(record.Headers)-1]
 		if about, _ := producer.PackedBytes(&record, l.config); about+headerBytes > l.bytes/10*9 {
 			l.refusedBytes = min(about, cmp.Or(l.refusedBytes, about))

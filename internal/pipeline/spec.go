@@ -76,6 +76,13 @@ type Topics struct {
 	// Input is the input's name, and InputStart the start of its log.
 	Input      string
 	InputStart int64
+	// Committed is the group's offset, or negative.
+	Committed int64
+	// Neighbour is the last header of another pipeline in the output, if this
+	// one is new to it; or nil.
+	Neighbour *offsets.Provenance
+	// ID returns a topic's id.
+	ID func(topic string) (string, error)
 	// Scan visits the committed records of a range that retention has left.
 	Scan func(topic string, within offsets.Range, visit func(*stream.Record)) error
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
@@ -30,8 +29,8 @@ func (p *Partition) scanOwn(ctx context.Context, topic, former string, within of
 				if header = &other; value == nil || header.Parse(value) != nil {
 					continue
 				}
-				if header.Pipeline != former && (topic != p.Spec.Output || !slices.Contains(p.hashes[:], header.Hash)) {
-					p.neighbour = header.Pipeline
+				if header.Pipeline != former && (topic != p.Spec.Output || header.Hash != p.hash) {
+					p.neighbour = keep(p.neighbour, header)
 					continue
 				}
 			} else if err != nil {

@@ -13,6 +13,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
 )
 
 // Disk is where a partition's store lives.
@@ -44,10 +45,10 @@ type Partition struct {
 	restored string
 	spoilt   map[string]bool
 	target   targetState
-	// hashes are those that the pipeline's headers may have. neighbour is another
-	// pipeline whose records the last Plan has come across, or "".
-	hashes    [2]string
-	neighbour string
+	// hash marks the headers of any pipeline with this input and rule, or is "".
+	// neighbour is the last header of another that Plan has come across, or nil.
+	hash      string
+	neighbour *offsets.Provenance
 }
 
 // Store returns the open store, or nil. Pass its errors to Recoil.

@@ -58,9 +58,12 @@ func (p *Partition) PlanFrom(ctx context.Context, facts resume.Facts) (_ *Plan, 
 	if err != nil {
 		return nil, err
 	}
-	if p.neighbour != "" && hasNoMark(facts) && plan.Resume.Position == plan.Resume.Origin {
+	if !hasNoMark(facts) || plan.Resume.Position != plan.Resume.Origin {
+		p.neighbour = nil
+	}
+	if p.neighbour != nil {
 		p.Log.Warn("this pipeline is new, and another has written to its output; if that one read the same input, its records will be sent again",
-			"other", p.neighbour)
+			"other", p.neighbour.Pipeline)
 	}
 	if p.Spec.Survey != nil {
 		if err := p.Spec.Survey(&plan.Resume, p.topics(ctx, facts)); err != nil {
@@ -84,7 +87,13 @@ func (p *Partition) topics(ctx context.Context, facts resume.Facts) pipeline.Top
 			return nil
 		})
 	}
-	return pipeline.Topics{Input: p.Spec.Input, InputStart: facts.Input.Start, Scan: scan}
+	id := func(name string) (string, error) {
+		topic, err := p.Cluster.Topic(ctx, name)
+		return topic.ID, err
+	}
+	return pipeline.Topics{
+		Input: p.Spec.Input, InputStart: facts.Input.Start, Committed: facts.Committed.Offset, Neighbour: p.neighbour, ID: id, Scan: scan,
+	}
 }
 
 // Facts opens the store and reads what a decision rests on. The order matters:
@@ -102,7 +111,10 @@ func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
 	if facts.Identity, err = p.Identity(ctx); err != nil {
 		return facts, err
 	}
-	p.hashes, p.neighbour = facts.Identity.Hashes(), ""
+	// Without an id, the hash of one input is that of any other.
+	if p.hash, p.neighbour = facts.Identity.Hash(), nil; resume.NoTopicID(facts.Identity.InputID) {
+		p.hash = ""
+	}
 	start, err := p.startOf(ctx, facts)
 	if err != nil {
 		return facts, err

@@ -199,12 +199,24 @@ func (p *Partition) sendMissing(ctx context.Context, producer cluster.Producer, 
 	if err != nil {
 		return 0, err
 	}
+	config, err := p.Cluster.Config(ctx, w.Topic)
+	if err != nil {
+		return 0, err
+	}
+	queuedBytes := int64(0)
 	err = p.eachWritten(ctx, p.Cluster.ScanAll, w.Topic, owed, func(record *stream.Record, source int64) error {
 		digest := store.Sum(resume.HeaderOf(record))
 		if there[digest] || record.Offset >= w.End && source >= passed {
 			return nil
 		}
 		there[digest], count = true, count+1
+		// A batch must not be refused for the sake of records that would each fit.
+		if queuedBytes += cluster.RawBytes(record); queuedBytes > config.MaxMessageBytes() {
+			queuedBytes = cluster.RawBytes(record)
+			if err := producer.Flush(ctx); err != nil {
+				return err
+			}
+		}
 		return producer.Send(ctx, w.Topic, []stream.Record{*record})
 	})
 	if err != nil || count == 0 {

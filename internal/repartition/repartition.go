@@ -70,7 +70,12 @@ func Receiver(spec pipeline.Spec) pipeline.Spec {
 	spec.New = func(ids *store.Store) pipeline.Stage {
 		return &receiver{Stage: inner.New(ids), source: inner.Input, stamp: stamp{router: Name(inner.Name)}}
 	}
-	spec.Survey = func(mark *resume.Mark, topics pipeline.Topics) error { return survey(&spec, mark, topics) }
+	spec.Survey = func(mark *resume.Mark, topics pipeline.Topics) error {
+		if err := checkName(&inner, mark.Partitions, topics); err != nil {
+			return err
+		}
+		return survey(&spec, mark, topics)
+	}
 	return spec
 }
 

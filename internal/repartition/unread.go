@@ -74,8 +74,11 @@ func (u *unread) Unreadable(ctx context.Context) (first int64, _ error) {
 // resend moves a router's resume point back to the first record that receivers
 // may not have seen. They skip those that they have.
 func resend(mark *resume.Mark, topics pipeline.Topics) error {
-	if mark.Resend != nil {
+	switch {
+	case mark.Resend != nil:
 		mark.Input = min(mark.Input, max(*mark.Resend, topics.InputStart))
+	case topics.Committed >= 0: // A store of the first release may be ahead of an aborted commit.
+		mark.Input = min(mark.Input, max(topics.Committed, topics.InputStart, mark.Origin.Input))
 	}
 	mark.Resend = new(mark.Input)
 	return nil
