@@ -34,7 +34,7 @@ func TestAnOutputThatWasCompacted(t *testing.T) {
 		return p, process
 	}
 	compact := func(t *testing.T, p *harness.Pipeline) {
-		for name, value := range map[string]string{"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"} {
+		for name, value := range map[string]string{"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.0"} {
 			p.SetConfig(p.Output, name, value)
 		}
 		client := broker.Client(t)

@@ -24,7 +24,7 @@ func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, e
 		return false, &offsets.Stop{
 			Cause:  offsets.OutputCompacted,
 			Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", p.Spec.Output),
-			WayOut: "use an output with cleanup.policy=delete; a missing one is created that way",
+			WayOut: "set cleanup.policy=delete on it and start again, or name an output that does not exist yet",
 		}
 	}
 	input, err := p.Cluster.Config(ctx, p.Spec.Input)
