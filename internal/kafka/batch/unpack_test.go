@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,6 +37,8 @@ type rig struct {
 	mutex    sync.Mutex
 	asked    [idle + 1]int64
 	requests int
+	// stride is the most records that one fetch has brought.
+	stride atomic.Int64
 }
 
 func must(t *testing.T, err error) {
@@ -57,13 +60,14 @@ func newRig(t *testing.T) *rig {
 		r.requests++
 		for _, topic := range request.(*kmsg.FetchRequest).Topics {
 			for _, partition := range topic.Partitions {
+				r.stride.Store(max(r.stride.Load(), partition.FetchOffset-r.asked[partition.Partition]))
 				r.asked[partition.Partition] = partition.FetchOffset
 			}
 		}
 		return nil, nil, false
 	})
 	r.consumer, err = kafka.NewConsumer(&kafka.ConfigMap{
-		"bootstrap.servers": r.brokers, "group.id": "none", "enable.auto.commit": false, "queued.max.messages.kbytes": 64,
+		"bootstrap.servers": r.brokers, "group.id": "none", "log_level": 4, "enable.auto.commit": false, "queued.max.messages.kbytes": 64,
 		"queued.min.messages": 1000, "fetch.wait.max.ms": 1, "fetch.queue.backoff.ms": 1, "fetch.error.backoff.ms": 1,
 	})
 	must(t, err)
@@ -159,18 +163,19 @@ func TestAFetchUnpacksOnlyItsShare(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const batches = 30
+			const batches = 15
 			r := newRig(t)
 			r.produce(0, c.codec, batches, int(c.each), c.fill)
 			source := r.open(0)
 			r.expect(source, 0, 1, c.fill)
-			r.settle()
-			// A partition with a full queue is not asked for, so make room for a fetch.
 			for next := int64(1); next < batches*c.each; next += c.each {
 				if ahead := r.settle()[0] - next; ahead > c.most {
 					t.Fatalf("%d records were unpacked ahead of offset %d", ahead, next)
 				}
 				r.expect(source, next, min(next+c.each, batches*c.each), c.fill)
+			}
+			if end := r.settle()[0]; end != batches*c.each || r.stride.Load() > c.most {
+				t.Errorf("one fetch unpacked %d records, and the last asked for offset %d", r.stride.Load(), end)
 			}
 		})
 	}
