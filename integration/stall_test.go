@@ -343,3 +343,36 @@ func TestStatusShowsEachStop(t *testing.T) {
 		})
 	}
 }
+
+// loseLeader gives the input's two partitions one replica each, starts dedup
+// and kills the broker of partition 1.
+func loseLeader(t *testing.T, p *harness.Pipeline) *harness.Process {
+	t.Helper()
+	p.DeleteTopic(p.Input)
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{
+		Topic: p.Input, NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Partition: 0, Replicas: []int32{0}}, {Partition: 1, Replicas: []int32{1}}},
+	}}
+	_, err := request.RequestWith(harness.Context(t), p.Broker.Client(t))
+	harness.Must(t, err)
+	p.Send("A/0 B/1")
+	process := p.Start()
+	p.WaitCaughtUp()
+	p.Broker.Nodes[1].Kill()
+	return process
+}
+
+func TestAnInputPartitionWithNoLeaderIsShown(t *testing.T) {
+	t.Parallel()
+	p := impatient(harness.StartBroker(t, testbroker.Options{Nodes: 3}).New(t, 2).Pinned())
+	process := loseLeader(t, p)
+	detail := "partition 1 of topic " + p.Input + " has no leader"
+	awaitStall(t, process, stall.Leader, detail)
+	s := siteOf(t, process)
+	s.await("metrics", http.StatusOK, `dedup_lag_records{partition="0"`, fmt.Sprintf("dedup_lag_known{pipeline=%q} 0", p.Name))
+	s.awaitWithout("metrics", `dedup_lag_records{partition="1"`)
+	awaitStatus(t, p.Elsewhere(), 1, "lag unknown", "Partition 1 stalled: leader", detail)
+	harness.Must(t, p.Broker.Nodes[1].Start(harness.Context(t)))
+	awaitMended(t, process)
+}
