@@ -59,10 +59,7 @@ func (noDisk) Erase() error            { return nil }
 // findStop returns the stop that a worker would meet, or nil. mark may be nil.
 func (r *stageReader) findStop(ctx context.Context, s *Standing, mark *resume.Mark) (*Stop, error) {
 	if mark != nil && mark.Blocked != "" {
-		return &Stop{
-			Cause: mark.Blocked, Detail: fmt.Sprintf("the partition cannot get past the record at input offset %d", mark.Input), Sure: true,
-			WayOut: "mend what the log line `partition stopped` names and start again; or run `dedup resolve` to skip that record",
-		}, nil
+		return blockedAt(mark), nil
 	}
 	err := r.decide(ctx, s.Partition, mark)
 	stop, stops := errors.AsType[*offsets.Stop](err)
@@ -87,6 +84,15 @@ func (r *stageReader) findStop(ctx context.Context, s *Standing, mark *resume.Ma
 		found.Sure = mark != nil && !mark.Holding.On
 	}
 	return found, nil
+}
+
+// blockedAt is the stop at a record, of which a mark keeps only the cause.
+func blockedAt(mark *resume.Mark) *Stop {
+	wayOut := "mend what the log line `partition stopped` names and start again"
+	if mark.Blocked != offsets.BatchTooLarge {
+		wayOut += "; or run `dedup resolve` to skip that record"
+	}
+	return &Stop{mark.Blocked, fmt.Sprintf("the partition cannot get past the record at input offset %d", mark.Input), wayOut, true}
 }
 
 // decide takes the first steps of a recovery, as if the store were at the mark.
