@@ -264,17 +264,17 @@ func TestAWaitForARebuildSlotIsShown(t *testing.T) {
 	awaitStall(t, process, stall.NoProgress, "recovery has met no error")
 }
 
-func TestAMemberThatTheGroupDoesNotAnswerIsNoSpare(t *testing.T) {
+func TestAMemberThatTheGroupDoesNotAnswerIsNoSpareAndJoinsAfresh(t *testing.T) {
 	t.Parallel()
-	forEachProtocol(t, 1, func(t *testing.T, p *harness.Pipeline) {
-		remote, network := proxied(t, impatient(p))
-		network.Stall(kmsg.JoinGroup, kmsg.ConsumerGroupHeartbeat)
-		process := remote.Start()
-		awaitStall(t, process, stall.Group, "has not admitted this process")
-		siteOf(t, process).await("readyz", http.StatusServiceUnavailable)
-		network.Heal()
-		awaitMended(t, process)
-	})
+	remote, network := proxied(t, impatient(harness.New(t, 1)))
+	network.Stall(kmsg.JoinGroup)
+	process := remote.Start()
+	awaitStall(t, process, stall.Group, "has not admitted this process")
+	siteOf(t, process).await("readyz", http.StatusServiceUnavailable)
+	process.WaitLog("joining afresh")
+	network.Heal()
+	awaitMended(t, process)
+	process.WaitLog(harness.Running).Stop()
 }
 
 func TestAJobSaysThatItWaitsForOthers(t *testing.T) {

@@ -19,7 +19,13 @@ const (
 	membershipMaxAge = time.Second
 	// rejoinEvery paces a static member whose place is still taken.
 	rejoinEvery = 2 * time.Second
+	// absenceLimit is how long a coordinator that answers may not know a member
+	// before its consumer is replaced. A session that times out while the
+	// coordinator is moving can leave librdkafka outside the group for good.
+	absenceLimit = 20 * time.Second
 )
+
+var errAbsent = errors.New("the coordinator does not know this member")
 
 // Member is told which partitions the group gives this process. The calls
 // come one at a time.
@@ -41,10 +47,15 @@ type membership struct {
 // Join keeps the process in the consumer group until ctx ends. The group only
 // decides where workers run: its consumer fetches and commits nothing.
 func (c *Client) Join(ctx context.Context, member Member) error {
-	for {
-		err := c.join(ctx, member)
+	for admitted := c.isClassic(); ; {
+		err := c.join(ctx, member, admitted)
 		if err == nil {
 			return nil
+		}
+		if errors.Is(err, errAbsent) {
+			c.options.Log.Warn("the group's coordinator does not know this process; joining afresh")
+			admitted = true
+			continue
 		}
 		cause, _ := errors.AsType[kafka.Error](err)
 		if cause.Code() != kafka.ErrUnreleasedInstanceID {
@@ -84,8 +95,9 @@ func (c *Client) memberConfig() *kafka.ConfigMap {
 	return c.consumerConfig(defaults)
 }
 
-// join is the life of one consumer, up to a fatal error.
-func (c *Client) join(ctx context.Context, member Member) error {
+// join is the life of one consumer, up to a fatal error. admitted says that the
+// brokers are known to speak the group's protocol.
+func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 	consumer, err := kafka.NewConsumer(c.memberConfig())
 	if err != nil {
 		return err
@@ -94,20 +106,26 @@ func (c *Client) join(ctx context.Context, member Member) error {
 
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
+	owned := 0
+	c.health.seat.reset()
 	err = consumer.Subscribe(c.options.Input, func(_ *kafka.Consumer, event kafka.Event) error {
 		if ctx.Err() == nil {
-			c.rebalance(consumer, event, member)
+			owned += c.rebalance(consumer, event, member)
+			c.health.seat.reset()
 		}
 		if _, assigned := event.(kafka.AssignedPartitions); assigned {
 			return consumer.IncrementalAssign([]kafka.TopicPartition{})
 		}
 		return consumer.IncrementalUnassign([]kafka.TopicPartition{})
 	})
-	admission := admission{client: c, consumer: consumer, admitted: c.isClassic(), checked: time.Now()}
+	admission := admission{client: c, consumer: consumer, admitted: admitted, checked: time.Now()}
 	for noted := time.Now(); err == nil && ctx.Err() == nil; {
 		if time.Since(noted) > membershipMaxAge {
 			noted = time.Now()
-			c.noteMemberID(consumer)
+			id, _ := batch.MemberID(consumer) // Without it, the process does not count as a spare.
+			if absence := c.health.seat.claim(id); absence > absenceLimit && owned == 0 {
+				return errAbsent
+			}
 		}
 		event := consumer.Poll(100)
 		if cause, ok := event.(kafka.Error); ok && cause.IsFatal() {
@@ -125,42 +143,6 @@ func (c *Client) join(ctx context.Context, member Member) error {
 	return err
 }
 
-// noteMemberID is for CheckSpare. Under KIP-848 no event tells a member that it
-// has joined, unless it is given partitions.
-func (c *Client) noteMemberID(consumer *kafka.Consumer) {
-	id, _ := batch.MemberID(consumer) // Without it, the process does not count as a spare.
-	c.health.mutex.Lock()
-	defer c.health.mutex.Unlock()
-	c.health.memberID = id
-}
-
-// CheckSpare returns nil if this process has no partitions for a good reason:
-// it is a member of the group, and the members have all of them.
-func (c *Client) CheckSpare(ctx context.Context) error {
-	input, err := c.Topic(ctx, c.options.Input)
-	if err != nil {
-		return err
-	}
-	group, err := c.inspectGroup(ctx, c.options.Name)
-	if err != nil {
-		return err
-	}
-	c.health.mutex.Lock()
-	id := c.health.memberID
-	c.health.mutex.Unlock()
-	if !hasMember(group.Members, id) {
-		return fmt.Errorf("the coordinator has not admitted this process to group %s, whose state is %s", c.options.Name, group.State)
-	}
-	unowned := int(input.Partitions)
-	for _, member := range group.Members {
-		unowned -= len(member.Assignment.TopicPartitions)
-	}
-	if unowned > 0 {
-		return fmt.Errorf("group %s has given %d of %d partitions to nobody, and its state is %s", c.options.Name, unowned, input.Partitions, group.State)
-	}
-	return nil
-}
-
 // denialOf returns the permissions whose lack the member reports, or nil.
 func (c *Client) denialOf(event kafka.Event) cluster.Denied {
 	cause, _ := event.(kafka.Error)
@@ -168,15 +150,19 @@ func (c *Client) denialOf(event kafka.Event) cluster.Denied {
 	return denied
 }
 
-func (c *Client) rebalance(consumer *kafka.Consumer, event kafka.Event, member Member) {
+// rebalance returns how many partitions the member has gained.
+func (c *Client) rebalance(consumer *kafka.Consumer, event kafka.Event, member Member) (gained int) {
 	switch event := event.(type) {
 	case kafka.AssignedPartitions:
 		id, _ := batch.MemberID(consumer) // Where this fails no worker can start, and each says why.
 		c.membership.Store(&membership{id, time.Now()})
 		member.Assign(numbers(event.Partitions), c.isClassic())
+		gained = len(event.Partitions)
 	case kafka.RevokedPartitions:
 		member.Revoke(numbers(event.Partitions), consumer.AssignmentLost())
+		gained = -len(event.Partitions)
 	}
+	return gained
 }
 
 // ConfirmMembership returns nil if the coordinator still counts this process as

@@ -27,8 +27,8 @@ type health struct {
 	last       error
 	refused    error
 	complained time.Time
-	// memberID is what the group's coordinator last called this process, or "".
-	memberID string
+
+	seat seat
 }
 
 func (h *health) observe(event kafka.Event) {

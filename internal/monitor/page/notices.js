@@ -35,7 +35,7 @@ function stallNotices(stalls, subject) {
   const shown = stalls.filter((stall) => stall.cause !== "backup" && !explained(stall)).map((stall) => ({ ...stall, number: stall.partition }));
   return groupBy(shown, (stall) => (stall.fault ? stall.detail : `${stall.stage} ${stall.cause} ${stall.number === undefined}`)).map((group) => {
     const [{ fault, cause, number, seconds, wayOut }] = group;
-    const title = fault ? faultTitles[cause] + lasting(seconds) : `${number === undefined ? "The process" : subject(group)} stalled${lasting(seconds)}: ${cause}`;
+    const title = fault ? faultTitles[cause] + (seconds < 60 ? "" : `,${lasting(seconds)} now`) : `${number === undefined ? "The process" : subject(group)} stalled${lasting(seconds)}: ${cause}`;
     return notice(fault ? "stopped" : "stalled", title, ...details(group, (stall) => stall.detail), line("Way out: ", wayOut));
   });
 }
