@@ -58,7 +58,8 @@ func (s series) records(p Partition) {
 	s.counter("dedup_messages_incomplete_total", "Messages that went out incomplete or failed.", p.Counts.Incomplete)
 	s.counter("dedup_records_tombstone_total", "Tombstones that were dropped as duplicates, or passed with no id, outside a changelog.", p.Counts.Tombstones)
 	s.counter("dedup_records_stale_total", "Records that passed with a timestamp more than a window behind the clock.", p.Counts.Stale)
-	if p.Changelog {
+	// A rule may judge some records as a changelog's although the pipeline is none.
+	if p.Changelog || p.Counts.Doubts != [pipeline.DoubtReasons]int64{} {
 		for reason := range pipeline.DoubtReasons {
 			s.with("reason", reason.String()).counter("dedup_records_doubt_total", "Records of a changelog that passed although they may be repeats.", p.Counts.Doubts[reason])
 		}
