@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 func (w *world) setPolicy(policy string) {
@@ -34,8 +36,15 @@ func (w *world) compactOutput() {
 	for _, m := range w.machines {
 		m.disk = newDisk()
 	}
-	h.due = []offsets.Cause{offsets.OutputDeleted}
+	h.due, h.compacted = []offsets.Cause{offsets.OutputDeleted}, true
 	if w.feed(20); w.settle(0) {
 		w.notes.reach("went on after compaction")
 	}
+}
+
+// hasEarlyTimestamp reports whether the wall clock may have capped a record's time.
+func (h *history) hasEarlyTimestamp() bool {
+	return slices.ContainsFunc(h.records[inputTopic], func(record stream.Record) bool {
+		return record.TimestampMs > h.writtenMs[record.Offset] && record.TimestampMs <= wallMs()+hourMs
+	})
 }

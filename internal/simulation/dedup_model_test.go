@@ -68,6 +68,11 @@ func (d *dedupWorkload) check(h *history) error {
 	windows := d.ever(func(o dedup.Options) bool { return o.Window != d.used[0].Window })
 	m.loose = h.markLost && windows || d.begin.Learn && (h.markLost || windows || h.starts[inputTopic] > 0)
 	m.guessed = h.markLost && (windows || d.begin.Learn) && h.starts[outputTopic] > 0
+	// The input stands in for all of a compacted output, and shows neither the wall
+	// clock nor the policy of its time.
+	if h.compacted && (h.hasEarlyTimestamp() || d.ever(func(o dedup.Options) bool { return o.OnBadRecord != d.used[0].OnBadRecord })) {
+		m.loose, m.guessed = true, true
+	}
 	d.notes.count(map[bool]string{false: "judged exactly", true: "judged loosely"}[m.loose])
 	end, err := m.gather(h)
 	if err != nil {

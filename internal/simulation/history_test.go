@@ -46,6 +46,8 @@ type history struct {
 	sideTorn bool
 	// skipped says that a marker was left out, and may not have been made good.
 	skipped bool
+	// compacted says that the output has been.
+	compacted bool
 	// due are the causes, one of which must stop the pipeline.
 	due []offsets.Cause
 	// halted says that a process has met a stop which no restart ends.
