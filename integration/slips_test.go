@@ -127,6 +127,17 @@ func TestCheckForetellsTheStopOfARename(t *testing.T) {
 	expectFinding(t, findingsOf(t, p, 1), "fault stops other-pipeline", "--name "+earlier)
 }
 
+func TestCheckForetellsAShortageOfOpenFiles(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 20)
+	for level, variant := range map[string]*harness.Pipeline{"fault    open-files": p.Pinned(), "warning  open-files": p} {
+		status, printed := variant.RunUnder("-n 200", "check")
+		if (status == 1) != strings.HasPrefix(level, "fault") || !strings.Contains(printed, level) || !strings.Contains(printed, "ulimit -n") {
+			t.Errorf("status %d:\n%s", status, printed)
+		}
+	}
+}
+
 func TestCheckForetellsStopsUnderRepartition(t *testing.T) {
 	t.Parallel()
 	p := withHistory(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"example.com/kafka-dedup/internal/check"
@@ -12,6 +13,7 @@ import (
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/rocks"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/store/memdb"
 )
 
 // ConfirmChanges logs how the settings differ from those that the pipeline last
@@ -99,5 +101,8 @@ func storedMark(state *recovery.Partition) *resume.Mark {
 func (s *Session) readOnly(number int32) *recovery.Partition {
 	state := s.Partition(number)
 	state.Disk = &rocks.ReadOnly{Dir: s.StoreDir(number)}
+	if _, err := os.Stat(string(s.StoreDir(number))); err != nil {
+		state.Disk = new(memdb.Dir) // A state directory that cannot be used is no damaged store.
+	}
 	return state
 }
