@@ -45,9 +45,12 @@ type audit struct {
 	// changes follows the input then, and is nil otherwise.
 	changes *changelog
 
-	seed   maphash.Seed
-	id     field.ID
-	traced bool
+	seed maphash.Seed
+	// id is that of the record that was identified last, and formerOnly says that
+	// it is the one that the first release took.
+	id         field.ID
+	formerOnly bool
+	traced     bool
 }
 
 type doubtKey struct {

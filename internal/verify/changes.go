@@ -128,7 +128,7 @@ func (a *audit) isOrdinaryEvent(record *stream.Record) bool {
 	if a.Spec.Changelog || !strings.HasPrefix(a.Spec.Rule, "preset:cloudevents") {
 		return false
 	}
-	return !field.IsConvertedChange(record) && (record.Value != nil || record.Header("ce_id") != nil)
+	return !field.IsConvertedChange(record) && (record.Value != nil || len(record.Key) == 0 || record.Header("ce_id") != nil)
 }
 
 func (a *audit) keyOf(record *stream.Record) uint64 {

@@ -40,7 +40,7 @@ func (k concessionKind) describe() (cause, what string) {
 		repeatedAfterReset: {causeReset, "each repeats an id that passed within the window, but before a `dedup reset`"},
 		repeatedWithoutKey: {"no-key", "each passed on another partition too, as a replayed change with no key can"},
 		repeatedByFormerID: {"earlier-release", "each repeats an id within the window, but an earlier release took no id, or another, from such records"},
-		droppedByFormerID:  {"earlier-release", "missing, though no record with their id passed; an earlier release gave different records of this kind one id"},
+		droppedByFormerID:  {"earlier-release", "missing, and perhaps no repeats: an earlier release gave different records of this kind one id"},
 	}[k]
 	return words[0], words[1]
 }

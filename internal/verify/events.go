@@ -15,7 +15,13 @@ import (
 // identify sets the event's digest, and reports whether the record has an id.
 // A schema that is unknown now is an error: the record may have had an id then.
 func (a *audit) identify(record *stream.Record, e *event) (usable bool, err error) {
-	if err := a.Spec.IDs.Identify(record, &a.id); err != nil {
+	err = a.Spec.IDs.Identify(record, &a.id)
+	// Only the first release can have judged a record by an id that it no longer has.
+	if a.formerOnly = field.IsUnusable(err) && len(a.id.Former) > 0; a.formerOnly {
+		a.id.Bytes, a.id.Former, a.id.Role = append(a.id.Bytes[:0], a.id.Former...), a.id.Former[:0], field.Plain
+		e.excuse, err = repeatedByFormerID, nil
+	}
+	if err != nil {
 		if a.id.Reset(); field.IsUnusable(err) && !errors.Is(err, field.ErrUnknownSchema) {
 			return false, nil
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
@@ -87,6 +88,21 @@ func convertedChange(position, value int) []byte {
 		`"iodebeziumop":"u","iodebeziumconnector":"postgresql","iodebeziumlsn":"%[1]d","data":{"after":{"v":%[2]d}}}`, position, value)
 }
 
+func TestRowsWithNoKeyHadAnIDOnce(t *testing.T) {
+	s := newScene(t)
+	s.rule = dedup.CloudEvents()
+	for row := range 2 {
+		s.sendValues(strings.Replace(string(convertedChange(7, row)), `op":"u"`, `op":"c"`, 1))
+	}
+	s.run("")
+	s.expectGivenUp("", "doubt=no-id")
+	s.rewrite("out", func(records) records { return records{s.forge(0, 0, "")} })
+	mark := s.mark()
+	mark.Changes = ""
+	s.commit(mark)
+	s.expectGivenUp("", "earlier-release")
+}
+
 func TestOrdinaryCloudEventsMayLieAmongChanges(t *testing.T) {
 	s := newScene(t)
 	s.rule = dedup.CloudEvents()
@@ -98,6 +114,19 @@ func TestOrdinaryCloudEventsMayLieAmongChanges(t *testing.T) {
 	s.expectGaps("")
 	s.rewrite("out", without(len(s.read("out"))-1))
 	s.expect("lost 5")
+}
+
+func TestAReplayedTombstoneAmongCloudEventsIsNotLost(t *testing.T) {
+	s := newScene(t)
+	s.rule = dedup.CloudEvents()
+	deleted := bytes.Replace(convertedChange(1, 0), []byte(`op":"u"`), []byte(`op":"d"`), 1)
+	for _, value := range [][]byte{deleted, nil, deleted, nil} {
+		s.append("in", stream.Record{Key: []byte("row"), Value: value, TimestampMs: epochMs})
+	}
+	s.run("")
+	if s.expectGaps(""); s.summary.Partitions[0].Duplicates != 2 {
+		t.Errorf("got %+v", s.summary)
+	}
 }
 
 func TestRowsThatHadOneIDOnceAreListedIfTheyWereDropped(t *testing.T) {

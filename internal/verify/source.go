@@ -240,7 +240,7 @@ func (p *pairing) checkLetter(record *stream.Record, w *written) error {
 	switch {
 	case lacksSchema(err):
 		return nil
-	case !usable, w.verdict == unexplained && p.id.Widened:
+	case !usable, p.formerOnly, w.verdict == unexplained && p.id.Widened:
 	case w.verdict == unexplained && p.id.Registry:
 		p.doubt(w.at, whyMaybeUnknown)
 	default:
@@ -302,7 +302,9 @@ func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, er
 func (p *pairing) addDrop(e event) {
 	switch {
 	case e.rules != changelogRules:
-		p.addIdentified(e)
+		if p.addIdentified(e); p.formerOnly {
+			p.concedeRecord(e.source, droppedByFormerID)
+		}
 	case !e.tombstone:
 		p.events.add(e)
 	}
