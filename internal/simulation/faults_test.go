@@ -169,7 +169,7 @@ func resetOffset(w *world) bool {
 	}
 	w.notes.trace("the group's offset becomes %d", offset)
 	w.log.SetOffset(pipelineName, inputTopic, 0, resume.Committed{Offset: offset})
-	h.markLost, h.resetTo = true, max(h.resetTo, offset)
+	h.markLost, h.markGone, h.resetTo = true, true, max(h.resetTo, offset)
 	return true
 }
 

@@ -39,6 +39,8 @@ type history struct {
 	// at most to resetTo.
 	markLost bool
 	resetTo  int64
+	// markGone says that no commit has put it back yet.
+	markGone bool
 	// unreadDeleted and tailDeleted say that retention passed the last commit,
 	// in the input and in the output.
 	unreadDeleted, tailDeleted bool

@@ -19,7 +19,8 @@ const (
 // skipsMarker is asked for each marker that is due. Skips come in bursts, as
 // they do while a broker starts.
 func (w *world) skipsMarker(id, topic string) bool {
-	if w.healed || id != transactionalID {
+	// Without a mark, nothing says where a side topic's last records lie.
+	if w.healed || id != transactionalID || w.history.markGone && topic != outputTopic && topic != memlog.OffsetsTopic {
 		return false
 	}
 	if w.leaderless == 0 && w.random.IntN(1000) < w.rates[markerSkipped] {
@@ -59,6 +60,7 @@ func (w *world) hangs() bool {
 // noteMended takes a mark that has just become the group's. One that stands for
 // no unread record shows that every skipped marker before it has been made good.
 func (h *history) noteMended(mark *resume.Mark) {
+	h.markGone = false
 	unread := slices.ContainsFunc(mark.Stretches(outputTopic), func(sent resume.Stretch) bool { return !sent.Empty() })
 	h.skipped = h.skipped && (unread || h.world.hangs())
 }
