@@ -257,6 +257,7 @@ func TestACommaSeparatesTheFieldsOfAnID(t *testing.T) {
 	p.Command("resolve", "--yes").WaitExit(0)
 	p.RunToEnd()
 	expectOffsets(t, p, 0, 1, 3)
+	expectPrinted(t, p.Command("lookup", "2", "1").WaitExit(0), "offset 3")
 }
 
 func TestTimestampsInAnotherUnitAreNamed(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/lookup"
 	"example.com/kafka-dedup/internal/units"
 )
@@ -42,7 +43,11 @@ func lookUp(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	ids, err := groupIDs(c.Args().Slice(), len(c.StringSlice("id")))
+	fields := len(field.Split(c.StringSlice("id")))
+	if fields > 0 && (&values{Context: c}).text("preset") != "" {
+		fields += 2 // Each preset takes two words of its own.
+	}
+	ids, err := groupIDs(c.Args().Slice(), fields)
 	if err != nil {
 		return err
 	}
