@@ -26,6 +26,9 @@ type Plan struct {
 	// again, since the records that it repeats may never reach the output.
 	Reported map[int64]bool
 
+	// refused is the input that the output has refused, as far as only the dead
+	// letters know of it. A replay would take its ids as passed.
+	refused map[int64]bool
 	// For a stage that holds records, aside is the input that became dead
 	// letters and reports are where its reports lie, both since From.
 	aside   []offsets.Range

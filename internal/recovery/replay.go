@@ -20,7 +20,7 @@ func (p *Partition) Replay(ctx context.Context, plan *Plan) (pipeline.Stage, err
 	if err := p.prepare(ctx, plan); err != nil {
 		return nil, err
 	}
-	r := &replay{Partition: p, stage: p.Spec.New(p.store), mark: plan.From, resume: plan.Resume}
+	r := &replay{Partition: p, stage: p.Spec.New(p.store), mark: plan.From, resume: plan.Resume, refused: plan.refused}
 	r.mark.Sides = nil // Those of the resume point say nothing about an earlier one.
 	if err := r.readTopics(ctx, plan); err != nil {
 		return nil, err
@@ -63,6 +63,7 @@ type replay struct {
 	*Partition
 	stage        pipeline.Stage
 	mark, resume resume.Mark
+	refused      map[int64]bool
 }
 
 func (r *replay) readTopics(ctx context.Context, plan *Plan) error {
@@ -86,6 +87,7 @@ func (r *replay) judgeInput(ctx context.Context, within offsets.Range, wallMs in
 	discarded := pipeline.NewEffects(r.Spec, r.Number, &r.mark, nil)
 	return r.scan(ctx, r.Spec.Input, within, func(records []stream.Record, next int64) error {
 		discarded.Reset(wallMs)
+		records = slices.DeleteFunc(records, func(record stream.Record) bool { return r.refused[record.Offset] })
 		if err := r.stage.Process(pipeline.Input{Records: records, WallMs: wallMs, Replay: true}, &r.mark, discarded); err != nil {
 			return err
 		}

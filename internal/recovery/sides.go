@@ -25,7 +25,7 @@ func (p *Partition) readSides(ctx context.Context, plan *Plan) error {
 			sides = append(sides, resume.Side{Topic: topic})
 		}
 	}
-	plan.Resume.Sides, plan.Reported = nil, map[int64]bool{}
+	plan.Resume.Sides, plan.Reported, plan.refused = nil, map[int64]bool{}, map[int64]bool{}
 	for _, side := range sides {
 		inUse := slices.Contains(p.Spec.Sides(), side.Topic)
 		named, err := p.readSide(ctx, &side, plan, noMark == nil)
@@ -88,7 +88,7 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 			return nil
 		}
 		if string(header.Note) == pipeline.RefusedNote {
-			goal.Faithful.Input = max(goal.Faithful.Input, header.Offset+1)
+			goal.Faithful.Input, plan.refused[header.Offset] = max(goal.Faithful.Input, header.Offset+1), true
 		}
 		if header.Offset >= goal.Input {
 			// A dead letter is final, whichever topic is read first.

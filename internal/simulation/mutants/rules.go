@@ -68,6 +68,7 @@ var protocolMutants = []mutant{
 	never("damage-ignored", "internal/recovery/partition.go", "errors.Is(cause, store.ErrDamaged)"),
 	edit("input-not-replayed", gaps, "plan.ReplayInput, plan.ReplayClock = gap, clock", ""),
 	edit("refusals-replayed", gaps, "!sameInput || gap.Start < plan.From.Faithful.Input", "!sameInput"),
+	edit("dead-letters-replayed", "internal/recovery/replay.go", "return r.refused[record.Offset]", "return false"),
 	edit("ids-not-relearned", gaps, "plan.Learn = missing", "if resume.Input == resume.Origin.Input { plan.Learn = missing }"),
 	edit("replay-without-expired-ids", gaps, "plan.Learn = expired", ""),
 	edit("stop-not-confirmed", recovery, "plan, err = e.state.Plan(ctx)", ""),
