@@ -30,7 +30,7 @@ type changeCase struct{ source, script, passed string }
 func (c changeCase) records(part int, partition int32) (records []*kgo.Record) {
 	for word := range strings.FieldsSeq(strings.Split(c.script, "|")[part]) {
 		change, replayed := strings.CutPrefix(word, "+")
-		record := &kgo.Record{Key: []byte("row"), Partition: partition, Timestamp: harness.Epoch}
+		record := &kgo.Record{Key: fmt.Append(nil, "row ", partition), Partition: partition, Timestamp: harness.Epoch}
 		change, old := strings.CutSuffix(change, "!")
 		if old {
 			record.Timestamp = harness.Epoch.Add(-30 * 24 * time.Hour)
@@ -119,6 +119,9 @@ func TestReplaysThroughKillsLostDisksAndLostOffsets(t *testing.T) {
 			var records []*kgo.Record
 			for _, sent := range history[part*partRecords:][:partRecords] {
 				record := &kgo.Record{Key: sent.Key, Value: sent.Value, Timestamp: time.UnixMilli(sent.TimestampMs), Partition: int32(partition)}
+				if sent.Key != nil {
+					record.Key = fmt.Appendf(nil, "%s of %d", sent.Key, partition)
+				}
 				for _, header := range sent.Headers {
 					record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(header.Name), Value: header.Value})
 				}

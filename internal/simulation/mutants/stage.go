@@ -21,14 +21,11 @@ var stageMutants = []mutant{
 	edit("no-first-clock", "internal/resume/window.go", " || nowMs-m.FirstClock < window.LengthMs", " || nowMs < window.LengthMs"),
 	edit("no-floor", "internal/resume/window.go", "Floor: m.Horizon()}", "Floor: NoHorizon}"),
 
-	// Changelogs
-	never("place-never-shared", judge, "f.get(c.place).found"),
-	never("order-ignored", judge, "c.Order < f.of(c.key, lastOrder).offset"),
-	never("order-of-truncate-ignored", judge, "c.Order < f.of(wholePartition, truncateOrder).offset"),
+	// Changelogs. Rules that need compaction, several partitions or an earlier release, or
+	// that another rule mostly makes up for, are held by the scenarios of package dedup.
 	edit("never-too-old", judge, "case stale:", "case false:"),
 	edit("no-id-no-doubt", changelog, "s.passed(c, inDoubt(pipeline.NoID),", "s.passed(c, verdict{},"),
 	never("doubt-of-key-ignored", judge, "f.of(key, lastDoubt).after(original)"),
-	never("doubt-of-partition-ignored", judge, "f.of(wholePartition, lastDoubt).after(original)"),
 	never("truncate-dropped-after-doubt", judge, "f.of(wholePartition, anyDoubt).after(original)"),
 	never("truncate-erases-nothing", judge, "j.truncated(c, original)"),
 	edit("truncate-undoes-all", judge, "c.Order == 0 || c.Order >=", "true || c.Order >="),
