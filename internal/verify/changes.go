@@ -192,9 +192,12 @@ func (c *changelog) passed(w *written) {
 		c.truncate.offset, c.truncate.order = offset, c.change.Order
 	}
 	if w.doubted {
+		if w.missesTruncate && c.truncate.offset != none {
+			c.step.undoneAt = offset // The truncate may have been replayed on another partition.
+		}
 		c.step.kind = doubtStep
 		c.steps.add(c.step)
-		if c.anyDoubtAt = offset; c.step.key == 0 {
+		if c.anyDoubtAt = offset; c.step.key == 0 || w.missesTruncate {
 			c.keylessDoubtAt = offset
 		}
 	}

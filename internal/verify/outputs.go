@@ -129,6 +129,7 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	reason, doubted := doubtOf(header.Note)
 	if w.rules, w.doubted = rulesOf(header.Note), doubted; doubted {
 		r.concedeRecord(w.at, inDoubt+concessionKind(reason))
+		w.missesTruncate = reason == pipeline.MissingTruncate
 	}
 	isChange := w.rules == changelogRules || !r.isOrdinaryEvent(record)
 	if isChange {

@@ -24,6 +24,8 @@ type written struct {
 	// rules and doubted are those of a record that passed.
 	rules   rules
 	doubted bool
+	// missesTruncate says that the doubt is about a truncate that went elsewhere.
+	missesTruncate bool
 	// omitted says that a side topic took only a note of the record.
 	omitted bool
 	// old says that a side record may be from an earlier life. It can account
