@@ -67,6 +67,13 @@ func (c *Client) Edges(ctx context.Context, topic string, partitions []int32, ed
 	return answers, nil
 }
 
+// RefreshBrokers asks any broker which are up. librdkafka sends admin requests
+// to one broker, and keeps to a dead one until it next hears such an answer.
+func (c *Client) RefreshBrokers(ctx context.Context) {
+	// If this fails, no broker answers, which the caller knows already.
+	_, _ = await(ctx, &c.pending, func() (*kafka.Metadata, error) { return c.base.GetMetadata(nil, false, 1000) })
+}
+
 func (c *Client) listEdges(ctx context.Context, topic string, partitions []int32, edge Edge) ([]kafka.TopicPartition, error) {
 	ask, which := c.base.OffsetsForTimes, kafka.OffsetEnd
 	switch edge {

@@ -16,6 +16,8 @@ type observation struct {
 	position, recoveries int64
 	// runningSince is when it was first found running after that many recoveries.
 	runningSince time.Time
+	// blind is why the brokers have not given the input's end, while they have not.
+	blind stall.Stall
 }
 
 // Observe takes the input's high watermark, and judges the worker's headway
@@ -63,10 +65,8 @@ func (w *Worker) LoseSight(cause stall.Cause, detail string) {
 			w.seen.position = s.Position
 			w.watch.Restart()
 		}
-		// A recovery's own errors say more.
-		if s.Err == nil {
-			w.watch.Note(cause, detail)
-		}
+		w.seen.blind = stall.Stall{Cause: cause, Detail: detail}
+		w.watch.Expect(detail)
 	})
 }
 

@@ -87,6 +87,10 @@ func (w *Worker) Status() Status {
 		// A batch may stay open for an interval with nothing amiss.
 		status.Stall = w.watch.Lasted(stall.Patience() + w.options.CommitInterval)
 	}
+	if status.Stall != nil && status.EndIsStale {
+		// That explains whatever errors the worker meets meanwhile.
+		status.Stall.Cause, status.Stall.Detail = w.seen.blind.Cause, w.seen.blind.Detail
+	}
 	return status
 }
 

@@ -15,6 +15,9 @@ import (
 func (s *Session) FindFault(ctx context.Context) *stall.Stall {
 	for i, name := range append([]string{s.Input, s.Output}, s.Sides()...) {
 		_, err := s.Client.Topic(ctx, name)
+		if kafka.IsOutage(err) {
+			s.Client.RefreshBrokers(ctx)
+		}
 		switch role := []string{"input", "output", "side"}[min(i, 2)]; {
 		case err == nil:
 		case errors.Is(err, cluster.ErrNoTopic):
