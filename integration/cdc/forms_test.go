@@ -17,11 +17,11 @@ type setup struct {
 var (
 	postgresSetup = setup{"postgres", startPostgres, []form{
 		plain(allTables...), withSchemas, cloudEvents,
-		flattened("fields", "op,table,lsn", accounts, drafts, readings), flattened("headers", "op,table,lsn", accounts),
+		flattened("fields", "op,table,source.ts_ms,lsn", accounts, drafts, readings), flattened("headers", "op,table,source.ts_ms,lsn", accounts),
 	}}
 	setups = []setup{
 		postgresSetup,
-		{"mysql", startMySQL, []form{plain(allTables...), cloudEvents, flattened("fields", "op,table,file,pos,row", accounts, drafts)}},
+		{"mysql", startMySQL, []form{plain(allTables...), cloudEvents, flattened("fields", "op,table,source.ts_ms,file,pos,row", accounts, drafts)}},
 		{"mariadb", startMariaDB, []form{plain(allTables...)}},
 		{"mongodb", startMongoDB, []form{plain(accounts, drafts)}},
 	}
