@@ -145,8 +145,12 @@ func (r *changeReader) readOwn(record *stream.Record, c *change) error {
 			c.ID = r.sum("null", record.Key, r.id.Bytes)
 		}
 		if !c.Positionless {
+			place := r.id.Bytes
+			if r.coverage.Place != nil && r.coverage.Place.Identify(record, &r.event) == nil {
+				place = r.event.Bytes
+			}
 			// Nothing keeps a table with no key from holding equal rows.
-			r.locate(c, record, role, field.Position{Place: r.id.Bytes, Twins: isEnvelope && !c.keyed() && role != field.Truncate})
+			r.locate(c, record, role, field.Position{Place: place, Twins: isEnvelope && !c.keyed() && role != field.Truncate})
 		}
 	}
 	return nil

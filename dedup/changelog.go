@@ -149,7 +149,7 @@ func (s *changelog) passed(c *change, v verdict, offset, clock int64) {
 	}
 	s.facts.set(c.place, offset, clock)
 	set(c.key, lastRecord, offset)
-	if c.Order > 0 && c.keyed() {
+	if c.Order > 0 {
 		set(c.key, lastOrder, c.Order)
 	}
 	switch c.Role {

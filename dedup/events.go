@@ -1,8 +1,6 @@
 package dedup
 
 import (
-	"slices"
-
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/resume"
@@ -28,9 +26,15 @@ func judgeEvents(definition *pipeline.Definition, rule *changeRule, options Opti
 	}
 	// Only a partition that holds changes has a trail in its mark.
 	definition.Survey = func(mark *resume.Mark, topics pipeline.Topics) error {
-		before := mark.Changes
+		hasChanges, scan := mark.Changes != "", topics.Scan
+		topics.Scan = func(topic string, within offsets.Range, visit func(*stream.Record)) error {
+			return scan(topic, within, func(record *stream.Record) {
+				hasChanges = hasChanges || field.IsConvertedChange(record)
+				visit(record)
+			})
+		}
 		err := rule.survey(mark, topics)
-		if before == "" && !slices.ContainsFunc(parseTrail(mark.Changes).records, func(t trace) bool { return t.Spot != 0 }) {
+		if !hasChanges {
 			mark.Changes = ""
 		}
 		return err

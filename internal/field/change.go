@@ -194,13 +194,13 @@ func (c *change) locate(log *changeLog, record *stream.Record, at *Position) {
 	}
 	switch {
 	case c.is(changeOp, "t"):
-	case snapshot || !c.has(changeOp):
+	case !c.has(changeOp):
 		at.Twins = true
-	case log == &postgres:
+	case log == &postgres && !snapshot:
 		at.Twins = c.is(changeOp, "c")
-	case log.sharesPlaces(c):
-		// With a key, equal changes in a row are so rare that only the run may
-		// speak for them. Without it, a replay of the last change would always pass.
+	case snapshot || log.sharesPlaces(c):
+		// With a key, equal changes in a row are so rare that only the run may speak
+		// for them. Without it, a replayed snapshot or last change would always pass.
 		at.Twins = !keyed || len(run) > 0
 	}
 }

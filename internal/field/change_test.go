@@ -255,7 +255,7 @@ func TestWhatAPositionSaysOfTwinsAndRestarts(t *testing.T) {
 		{headed(row1("u", `"lsn":5,"sequence":"[3,5]"`), withRun), "twins false, run A, ordered true"},
 		{keyed("", change1(`"op":"d"`, `"lsn":5`)), "twins false, run , ordered false"},
 		{row1("m", `"lsn":5`), "twins false, run , ordered false"},
-		{row1("r", mysql+`,"snapshot":"incremental","ts_ms":1`), "twins true, run , ordered false"},
+		{row1("r", mysql+`,"snapshot":"incremental","ts_ms":1`), "twins false, run , ordered false"},
 		{row1("c", mysql), "twins false, run , ordered true"},
 		{headed(row1("c", mysql), withRun), "twins true, run A, ordered true"},
 		{keyed("", change1(`"op":"c"`, mysql)), "twins true, run , ordered true"},

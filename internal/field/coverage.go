@@ -9,6 +9,8 @@ type Coverage struct {
 	// Position says that it has a part which is neither that nor from the key, and
 	// so may tell one change of a key from another with the same value.
 	Position bool
+	// Place is the rule of those other parts, if it takes in the value too; or nil.
+	Place Rule
 	// Avro says that it reads the value as Avro.
 	Avro bool
 }
@@ -25,8 +27,11 @@ func CoverageOf(ids Identifier) (c Coverage) {
 		case kind == "value" || kind == "content" || kind == "content-except" || kind == "avro" && !hasPath:
 			c.Value = true
 		case kind != "key" && !strings.HasPrefix(kind, "key-"):
-			c.Position = true
+			c.Position, c.Place = true, append(c.Place, field)
 		}
+	}
+	if !c.Value {
+		c.Place = nil
 	}
 	return c
 }

@@ -107,6 +107,8 @@ func (a *audit) judgePair(earlier, later *pass) bool {
 		a.concedeRecord(later.at, excuse)
 	case a.firstAdded > 0:
 		a.faults.add(fault{later.source, later.at, earlier.at, passedAfterGrowth})
+	case a.Spec.Changelog:
+		a.faults.add(fault{later.source, later.at, earlier.at, changedElsewhere})
 	default:
 		a.faults.add(fault{later.source, later.at, earlier.at, passedElsewhere})
 	}

@@ -21,6 +21,7 @@ const (
 	copiedTwice
 	passedTwice
 	passedElsewhere
+	changedElsewhere
 	passedAfterGrowth
 	passedInTwin
 	copiedByOther
@@ -51,7 +52,8 @@ var causes = [...]struct {
 	passedWithoutCause: {Repeated, "it belongs to an ordinary replay, and nothing had put it in doubt"},
 	copiedTwice:        {Repeated, "the same input record was written before"},
 	passedTwice:        {Repeated, "its id had passed within the window"},
-	passedElsewhere:    {Repeated, "its id had passed on another partition within the window, so the input is not partitioned by the id"},
+	passedElsewhere:    {Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs --repartition"},
+	changedElsewhere:   {Repeated, "it had passed on another partition within the window; a changelog must keep each key on one partition"},
 	passedAfterGrowth:  {Repeated, "its id had passed on another partition within the window; its key may have moved when the input gained partitions"},
 	passedInTwin:       {Repeated, "its id passed within the window under two names, with the same input and id rule"},
 	copiedByOther:      {Repeated, "the same input record was written before, under another --name"},
