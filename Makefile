@@ -41,7 +41,8 @@ env: ## Write bin/env.sh; source it for plain `go test` and editors
 
 test: env ## Run every test, on real Kafka and RocksDB
 	@for tool in $(TEST_TOOLS); do tools/need $$tool >/dev/null; done
-	$(TEST_ENV) && go test -count=1 -timeout=18m ./...
+	$(TEST_ENV) && go test -count=1 -timeout=20m $$(go list ./... | grep -v /integration)
+	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 ./integration/...
 	$(TEST_ENV) && go test -count=1 -race -skip=^TestProgram ./consumer/...
 
 soak: soak-fleet soak-connectors ## Run both long tests

@@ -31,6 +31,9 @@ func (n *Node) java(ctx context.Context, arguments ...string) *exec.Cmd {
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info")
 	command := exec.CommandContext(ctx, os.Getenv("TEST_JAVA"), append(tuning, arguments...)...)
 	DieWithParent(command)
+	if !n.fast { // A benchmark's broker competes as any other program would.
+		giveOwnShare(command)
+	}
 	return command
 }
 

@@ -9,3 +9,8 @@ import (
 func DieWithParent(command *exec.Cmd) {
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }
+
+// giveOwnShare puts a command in a session of its own, after DieWithParent. Linux
+// shares the CPU between sessions first, so a broker, which starts on one thread,
+// does not starve among the many threads of the tests.
+func giveOwnShare(command *exec.Cmd) { command.SysProcAttr.Setsid = true }

@@ -41,8 +41,9 @@ import (
 // also has to do for an overloaded machine.
 const Patience = 90 * time.Second
 
-// testsPerCore is above one because tests mostly wait. -parallel overrides it.
-const testsPerCore, maxParallel = 4, 16
+// testsPerCore is above one because tests mostly wait. More would cost more than
+// it gains, since a waiting worker still polls. -parallel overrides it.
+const testsPerCore, maxParallel = 2, 16
 
 var (
 	binary string
