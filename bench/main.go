@@ -33,6 +33,7 @@ type scenario struct {
 // scenarios run in this order, the longest last.
 var scenarios = []scenario{
 	{"throughput", "dedup, the copy and Kafka Streams on 4 partitions", throughput, false},
+	{"builds", "dedup and the build of -against, on 4 and 48 partitions", builds, false},
 	{"recovery", "restart after kill -9, and after a lost disk", recovery, true},
 	{"backup", "the cost of backups, and a lost disk with one", backup, true},
 	{"handover", "how soon a second member takes over after a clean stop and kill -9", handover, false},
@@ -53,6 +54,7 @@ var scenarios = []scenario{
 }
 
 type options struct {
+	against             string
 	dedup, streams, out string
 	scenarios           []scenario
 	records, large      int64
@@ -84,6 +86,7 @@ const minRecords = 10_000
 
 func parseOptions(arguments []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.StringVar(&o.against, "against", "", "another build of the `program`, for the builds scenario")
 	flags.StringVar(&o.dedup, "dedup", "bin/dedup", "the `program` to measure")
 	flags.StringVar(&o.streams, "streams", "", "the Kafka Streams job's class `path`, from tools/need streams")
 	flags.StringVar(&o.out, "out", "bin/bench-results", "the `folder` for results.json, results.md and the charts")

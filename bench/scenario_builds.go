@@ -1,0 +1,26 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+)
+
+// builds shows what a change has cost or gained. Without -against it compares a
+// build with itself, which shows the noise.
+func builds(ctx context.Context, b *bench) ([]*table, error) {
+	other := contender{"other build", true, func(p *pipeline) []string {
+		command := dedup().command(p)
+		command[0] = cmp.Or(b.against, command[0])
+		return command
+	}}
+	var tables []*table
+	for _, w := range []workload{b.standard(), b.wide()} {
+		results, err := b.trials(ctx, []contender{dedup(), other}, w)
+		if err != nil {
+			return nil, err
+		}
+		tables = append(tables, rateTable(fmt.Sprint("builds-", w.Partitions), titled("Two builds", w), results, results[1]))
+	}
+	return tables, nil
+}
