@@ -153,7 +153,7 @@ func (r *changeReader) readOwn(record *stream.Record, c *change) error {
 			r.locate(c, record, role, field.Position{Place: place, Twins: isEnvelope && !c.keyed() && role != field.Truncate})
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // A value that the preset cannot read is no change event.
 }
 
 // open returns the role of a value, and what a replay leaves unchanged of it.

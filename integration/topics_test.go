@@ -105,6 +105,9 @@ func TestANewNameForTheSameTopics(t *testing.T) {
 	renamed.Command("resolve", "--yes").WaitExit(1).WaitLog("is running")
 	running.Stop()
 	renamed.Command("resolve", "--yes").WaitExit(0)
+	if status := renamed.Command("status").WaitExit(0).Stdout(); !strings.Contains(status, "takes over from "+old.Name) || strings.Contains(status, "stopped") {
+		t.Errorf("the status is:\n%s", status)
+	}
 	renamed.Send("B C")
 	renamed.RunToEnd()
 	renamed.Command("verify").WaitExit(0)

@@ -191,7 +191,11 @@ func (r *stageReader) toldStop(s *Standing) *Stop {
 			return sureOf(&report.Stop)
 		}
 	}
-	if last := r.LastStop(s.Partition); last != nil && (s.LastCommit == nil || !s.LastCommit.After(last.At)) {
+	last := r.LastStop(s.Partition)
+	if last != nil && last.Stop.Cause == offsets.OtherPipeline && r.commits[s.Partition].TakesOver() != "" {
+		return nil // That entry has no time.
+	}
+	if last != nil && (s.LastCommit == nil || !s.LastCommit.After(last.At)) {
 		return sureOf(&last.Stop)
 	}
 	return nil
@@ -204,6 +208,9 @@ func (s *Standing) take(committed resume.Committed) *resume.Mark {
 	s.Position, s.Note = &committed.Offset, ""
 	mark, err := resume.ParseMark(committed.Metadata)
 	switch {
+	case committed.TakesOver() != "":
+		s.Note = "the next run takes over from " + committed.TakesOver()
+		return nil
 	case errors.Is(err, resume.ErrNotMark):
 		s.Note = "something other than dedup set the offset"
 		return nil

@@ -25,8 +25,6 @@ const (
 	readSuspects = 32
 	// idleWait bounds how long an idle worker takes to notice anything but input.
 	idleWait = 200 * time.Millisecond
-	// partingWait is how long a worker that is told to stop waits for its markers.
-	partingWait = 200 * time.Millisecond
 	// checkEvery is how often an idle worker tends its store and looks at the
 	// topics; recommitEvery keeps its offset from expiring.
 	checkEvery    = 2 * time.Second
@@ -82,12 +80,10 @@ func (e *epoch) close() {
 func (e *epoch) run(ctx, working context.Context) error {
 	for {
 		if working.Err() != nil {
-			return e.finish(ctx, partingWait)
+			return e.part(ctx)
 		}
 		if until := e.worker.options.Until; until != NoEnd && e.mark.Oldest() >= until {
-			// That is long enough to find a missing marker. Another producer's
-			// open transaction is not waited for.
-			return e.finish(ctx, 2*cluster.MarkerPatience)
+			return e.finish(ctx)
 		}
 		if e.opened.IsZero() {
 			if err := e.betweenBatches(ctx); err != nil {
@@ -159,7 +155,7 @@ func (e *epoch) step(ctx context.Context, wait time.Duration) error {
 	if err := e.read(wait); err != nil {
 		if stop, stops := errors.AsType[*offsets.Stop](err); stops {
 			e.mark.Blocked, e.opened = stop.Cause, time.Now()
-			return cmp.Or(e.finish(ctx, 2*cluster.MarkerPatience), err)
+			return cmp.Or(e.finish(ctx), err)
 		}
 		return err
 	}
@@ -189,7 +185,7 @@ func (e *epoch) step(ctx context.Context, wait time.Duration) error {
 	}
 	if err != nil {
 		// What precedes the record that stops the partition is sound.
-		return cmp.Or(e.finish(ctx, 2*cluster.MarkerPatience), err)
+		return cmp.Or(e.finish(ctx), err)
 	}
 	return nil
 }

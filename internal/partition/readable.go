@@ -2,10 +2,12 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/store"
 )
 
 // readableEvery is how often a worker asks whether readers see what it has
@@ -52,18 +54,42 @@ func (e *epoch) checkReadable(ctx context.Context) (all bool, _ error) {
 	return all, nil
 }
 
-// finish commits the open batch and waits until readers can see it, for at most
-// patience. It then says so in a commit, which saves the next owner a search.
-func (e *epoch) finish(ctx context.Context, patience time.Duration) error {
+// finish commits the open batch and waits for readers, long enough to find a
+// missing marker. Another producer's open transaction is not waited out.
+func (e *epoch) finish(ctx context.Context) error {
 	if err := e.commitOpen(ctx); err != nil {
 		return err
 	}
+	return e.awaitReaders(ctx, 2*cluster.MarkerPatience)
+}
+
+// part is finish for a worker that is told to stop. It hardly waits, since the
+// next owner mends whatever hangs.
+func (e *epoch) part(ctx context.Context) error {
+	const markerWait, brokerWait = 200 * time.Millisecond, 2 * time.Second
+	if err := e.commitOpen(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, brokerWait)
+	defer cancel()
+	if err := e.awaitReaders(ctx, markerWait); errors.Is(err, store.ErrDamaged) {
+		return err
+	}
+	return nil
+}
+
+// awaitReaders waits until readers can see all that is committed, for at most
+// patience. It then says so in a commit, which saves the next owner a search.
+func (e *epoch) awaitReaders(ctx context.Context, patience time.Duration) error {
 	for began := time.Now(); ; {
 		all, err := e.checkReadable(ctx)
 		switch {
 		case err != nil:
 			return err
 		case all && e.mark.String() != e.state.Store().Mark().String():
+			if err := e.checkTopics(ctx); err != nil {
+				return err
+			}
 			return e.commit(ctx)
 		case all || time.Since(began) >= patience || !sleep.For(ctx, 20*time.Millisecond):
 			return nil

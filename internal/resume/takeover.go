@@ -2,6 +2,7 @@ package resume
 
 import (
 	"fmt"
+	"strings"
 
 	"example.com/kafka-dedup/offsets"
 )
@@ -15,10 +16,18 @@ import (
 // group's offsets are lost.
 const takeoverPrefix = "dedup takes over from "
 
+// TakesOver returns the pipeline that the next run takes over, or "".
+func (c Committed) TakesOver() string {
+	if former, ok := strings.CutPrefix(c.Metadata, takeoverPrefix); ok {
+		return former
+	}
+	return ""
+}
+
 // checkName stops if another pipeline wrote the output's last record, which may
 // be nil, unless an operator has said to take that one over.
 func (f *Facts) checkName(last *offsets.Provenance) error {
-	if last == nil || last.Pipeline == f.Name || f.Committed.Metadata == takeoverPrefix+last.Pipeline {
+	if last == nil || last.Pipeline == f.Name || f.Committed.TakesOver() == last.Pipeline {
 		return nil
 	}
 	return resolvable(offsets.OtherPipeline, fmt.Sprintf("start again with --name %s", last.Pipeline),

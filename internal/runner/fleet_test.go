@@ -20,7 +20,9 @@ func TestARevokedWorkerHasNotFinished(t *testing.T) {
 	if statuses, _ := f.statuses(); len(statuses) != 1 {
 		t.Errorf("a worker that has yet to end is shown as %+v", statuses)
 	}
-	m.Run(ctx)
+	if stop := m.Run(ctx); stop != nil {
+		t.Fatal(stop)
+	}
 	if statuses, _ := f.statuses(); len(statuses) != 0 {
 		t.Errorf("a worker that was cut short is shown as %+v", statuses)
 	}

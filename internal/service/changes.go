@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"example.com/kafka-dedup/internal/check"
+	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/resume"
@@ -45,6 +46,10 @@ func (s *Session) ConfirmChanges(ctx context.Context) error {
 func (s *Session) lastMarks(ctx context.Context) (marks []*resume.Mark, _ error) {
 	commits, err := s.Client.LastCommits(ctx)
 	if err != nil {
+		// A user who may not see the group gets no coordinator, and so a time-out.
+		if denied := s.Client.TryGroup(ctx, s.Name); cluster.IsDenied(denied) {
+			return nil, denied
+		}
 		return nil, err
 	}
 	for _, number := range s.Chosen() {

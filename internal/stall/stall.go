@@ -30,7 +30,7 @@ const (
 
 var waysOut = map[Cause]string{
 	Brokers:         "restore the cluster or the network; work resumes by itself",
-	Topic:           "create the topic again, or restore its ACL; a partition stops then if records are gone",
+	Topic:           "create the topic again, or restore its ACL; a new input or output then stops its partitions",
 	Group:           "look at the group's coordinator, and at its members with kafka-consumer-groups.sh --describe --members",
 	Leader:          "bring back a broker that holds the partition, or the network to it",
 	OpenTransaction: "wait until the transaction times out; if it never does, kafka-transactions.sh find-hanging names its producer",

@@ -33,7 +33,7 @@ func TestABrokerMayBeginToGiveTopicIDs(t *testing.T) {
 	s.run("A C")
 	s.expectGaps("")
 	s.loseOffsets()
-	s.expectGaps("", whyNoMark)
+	s.expectGaps("", whyTakenOver)
 }
 
 func TestAnOutputThatWasCompacted(t *testing.T) {

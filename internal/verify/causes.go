@@ -86,6 +86,7 @@ const (
 	whyAhead          = "the pipeline has not committed this far"
 	whyNoMarkAhead    = "the group has no offset, so nothing shows whether the pipeline got this far"
 	whyNoMark         = "the group's offset was lost, with any earlier window or skipped range; a finding here may be due to those"
+	whyTakenOver      = "another pipeline was taken over, whose earlier windows and skipped ranges are not known; a finding here may be due to those"
 	whyBeforeOrigin   = "the pipeline began after this"
 	whyOriginUnknown  = "the group's offset was lost, and with it where the pipeline began"
 	whyEarlierLife    = "it was written before the pipeline began, or before its last `dedup reset`; only what a pipeline wrote there was judged, and only for repeats"

@@ -103,7 +103,9 @@ func (d *direct) plan() (earlier offsets.Range) {
 	} else {
 		gap(l.Input, s.bounds.End, whyNoMarkAhead)
 	}
-	if l.recalled() {
+	if l.recalled() && l.Former != "" {
+		gap(s.Judged.Start, s.Judged.End, whyTakenOver)
+	} else if l.recalled() {
 		gap(s.Judged.Start, s.Judged.End, whyNoMark)
 	}
 	if !l.windowsComplete() {

@@ -54,7 +54,7 @@ func newRig(t *testing.T) *rig {
 	must(t, err)
 	t.Cleanup(broker.Close)
 	r := &rig{t: t, brokers: broker.ListenAddrs()[0]}
-	broker.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:staticcheck // It is kfake's signature.
+	broker.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		r.requests++
