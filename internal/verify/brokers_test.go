@@ -33,7 +33,7 @@ func TestABrokerMayBeginToGiveTopicIDs(t *testing.T) {
 	s.run("A C")
 	s.expectGaps("")
 	s.loseOffsets()
-	s.expectGaps("", whyTakenOver)
+	s.expectGaps("", whyNoMark)
 }
 
 func TestAnOutputThatWasCompacted(t *testing.T) {
