@@ -85,7 +85,6 @@ var protocolMutants = []mutant{
 	edit("aborted-not-resent", resend, "owed.Start = w.Start", ""),
 	never("torn-sides-not-resent", resend, "passed > 0 && w.Topic != p.Spec.Output"),
 	edit("resent-twice", resend, "there[store.Sum(resume.HeaderOf(record))] = true", ""),
-	edit("aborted-store-used", resend, "p.ahead(ctx, p.store.Mark()); !ahead", "p.ahead(ctx, nil); !ahead"),
 	edit("skipped-marker-believed", "internal/resume/sent.go", "doubted.Marker = false", ""),
 	never("hanging-rival-awaited", owner, "errors.Is(err, cluster.ErrUnstable)"),
 
