@@ -166,6 +166,16 @@ func TestSkippedMarkers(t *testing.T) {
 			m.Command("verify").WaitExit(0)
 		})
 	}
+	run("a new name takes over after an abort by hand", func(t *testing.T) {
+		m := broker.lose(t, "kill after Commit records n=2", "output")
+		m.process.WaitKilled()
+		broker.abortByHand(t, m.producerID)
+		renamed := renamedFrom(m.Pipeline)
+		renamed.Command("resolve", "--yes").WaitExit(0)
+		renamed.Send("B D")
+		renamed.RunToEnd()
+		expectKeys(t, renamed, "A B C D")
+	})
 	run("a job ends only when readers have it all", func(t *testing.T) {
 		p := broker.New(t, 1)
 		p.Send("A - A B")

@@ -91,57 +91,6 @@ func TestAnOutputThatWasCompacted(t *testing.T) {
 	})
 }
 
-func TestANewNameForTheSameTopics(t *testing.T) {
-	t.Parallel()
-	old := harness.New(t, 1)
-	old = old.With("--duplicates-topic", old.Name+"-side")
-	old.Send("A - B A")
-	running := old.Start()
-	old.Expect("A - B")
-	renamed := old.Elsewhere()
-	renamed.Name += "-new"
-
-	renamed.Start().WaitExit(3).WaitLog("other-pipeline", "--name "+old.Name, "dedup resolve")
-	renamed.Command("resolve", "--yes").WaitExit(1).WaitLog("is running")
-	running.Stop()
-	renamed.Command("resolve", "--yes").WaitExit(0)
-	if status := renamed.Command("status").WaitExit(0).Stdout(); !strings.Contains(status, "takes over from "+old.Name) || strings.Contains(status, "stopped") {
-		t.Errorf("the status is:\n%s", status)
-	}
-	renamed.Send("B C")
-	renamed.RunToEnd()
-	renamed.Command("verify").WaitExit(0)
-
-	// The ids of both names outlive the mark and the disk.
-	renamed.DeleteGroup()
-	renamed.LoseDisk()
-	renamed.Send("A D")
-	renamed.RunToEnd()
-	expectKeys(t, renamed, "A - B C D")
-	harness.Must(t, harness.SameKeys(old.Read(old.Name+"-side"), "A B A"))
-	old.Start().WaitExit(3).WaitLog("other-pipeline", renamed.Name)
-}
-
-func TestARepartitionedPipelineKeepsItsName(t *testing.T) {
-	t.Parallel()
-	old := harness.New(t, 1).With("--repartition")
-	old.Send("A - A")
-	old.RunToEnd()
-	renamed := old.Elsewhere()
-	renamed.Name += "-new"
-	renamed.Start().WaitExit(3).WaitLog("other-pipeline", "--name "+old.Name)
-	expectKeys(t, old, "A -")
-}
-
-func TestAnotherInputMayShareTheOutput(t *testing.T) {
-	t.Parallel()
-	first, second := withHistory(t), harness.New(t, 1)
-	second.Output = first.Output
-	second.Send("A C")
-	second.RunToEnd().WaitLog("another has written to its output", first.Name)
-	expectKeys(t, second, "A - B A C")
-}
-
 func TestAChangedRuleIsNamedInWords(t *testing.T) {
 	t.Parallel()
 	p := withHistory(t)

@@ -50,6 +50,20 @@ func (p preview) Bounds(ctx context.Context, name string, partition int32) (offs
 	return p.Cluster.Bounds(ctx, name, partition)
 }
 
+func (p preview) Undecided(ctx context.Context, name string, partitions ...int32) ([]offsets.Range, error) {
+	if topic, err := p.Topic(ctx, name); err != nil || topic.ID == missingID {
+		return make([]offsets.Range, len(partitions)), err
+	}
+	return p.Cluster.Undecided(ctx, name, partitions...)
+}
+
+func (p preview) LastCommits(ctx context.Context) (map[int32]resume.Committed, error) {
+	if p.stage.LastCommits == nil {
+		return nil, nil
+	}
+	return p.stage.LastCommits(ctx)
+}
+
 // Committed does not wait for the transaction of a process that has died. A
 // worker would abort that, which leaves the last commit.
 func (p preview) Committed(ctx context.Context, partition int32) (resume.Committed, error) {

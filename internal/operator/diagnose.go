@@ -50,6 +50,10 @@ func (p peeking) Committed(_ context.Context, partition int32) (resume.Committed
 	return resume.Committed{Offset: -1}, nil
 }
 
+func (p peeking) LastCommits(context.Context) (map[int32]resume.Committed, error) {
+	return p.commits, nil
+}
+
 // noDisk holds an empty store.
 type noDisk struct{}
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
 	"example.com/kafka-dedup/internal/service"
 	"example.com/kafka-dedup/offsets"
@@ -22,18 +23,11 @@ func CheckStopped(ctx context.Context, stages service.Stages) error {
 		if err != nil {
 			return err
 		}
-		if err := errIfRunning(s.Name, hosts); err != nil {
-			return err
+		if len(hosts) > 0 {
+			return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)", s.Name, strings.Join(hosts, ", "))
 		}
 	}
 	return nil
-}
-
-func errIfRunning(name string, hosts []string) error {
-	if len(hosts) == 0 {
-		return nil
-	}
-	return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)", name, strings.Join(hosts, ", "))
 }
 
 // Reset makes the next start of the chosen partitions a new life. Deleting the
@@ -71,7 +65,7 @@ func resetPartition(ctx context.Context, s *service.Session, number int32) error
 	state := s.Partition(number)
 	defer state.Share.Release()
 	producer, err := state.Take(ctx, context.Context.Err)
-	if _, stops := errors.AsType[*offsets.Stop](err); stops {
+	if _, stops := errors.AsType[*offsets.Stop](err); stops || errors.Is(err, cluster.ErrNoTopic) {
 		// A reset gives up what cannot be written again.
 		producer, err = s.Cluster.Fence(ctx, number)
 	}

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/repartition"
 	"example.com/kafka-dedup/internal/resume"
@@ -81,6 +80,13 @@ func propose(ctx context.Context, s *service.Session, number int32) (Proposal, e
 			return Proposal{}, err
 		}
 	}
+	facts.CommittedBy = func(name string) (resume.Committed, error) {
+		former, err := s.Under(ctx, name)
+		if err != nil {
+			return resume.Committed{}, err
+		}
+		return former.Cluster.Committed(ctx, number)
+	}
 	proposal := Proposal{Topic: s.Input, Partition: number, session: s}
 	proposal.entry, proposal.Concessions, err = resume.Resolve(facts)
 	if s.Routes {
@@ -108,8 +114,12 @@ func standIn(ctx context.Context, state *recovery.Partition, committed resume.Co
 // Accept records the proposal. It fences the partition and looks again first, so
 // that nothing is given up that was not shown.
 func (p Proposal) Accept(ctx context.Context) error {
-	if err := p.checkFormerStopped(ctx); err != nil {
-		return err
+	for _, c := range p.Concessions {
+		if c.Former != "" {
+			if err := p.retire(ctx, c.Former); err != nil {
+				return err
+			}
+		}
 	}
 	s := p.session
 	state := s.Partition(p.Partition)
@@ -129,19 +139,21 @@ func (p Proposal) Accept(ctx context.Context) error {
 	return state.Commit(ctx, producer, now.entry)
 }
 
-// checkFormerStopped fails if a pipeline that is to be taken over is seen to run.
-func (p Proposal) checkFormerStopped(ctx context.Context) error {
-	for _, c := range p.Concessions {
-		if c.Former == "" {
-			continue
-		}
-		hosts, err := p.session.Client.MembersOf(ctx, c.Former)
-		if err != nil && !cluster.IsDenied(err) {
-			return err
-		}
-		if err := errIfRunning(c.Former, hosts); err != nil {
-			return err
-		}
+// retire fences a pipeline that is to be taken over and mends its last transaction,
+// so that readers see all that its mark stands for. It fails if that one is seen to run.
+func (p Proposal) retire(ctx context.Context, name string) error {
+	former, err := p.session.Under(ctx, name)
+	if err != nil {
+		return err
 	}
-	return nil
+	if err := CheckStopped(ctx, service.Stages{former}); err != nil {
+		return err
+	}
+	state := former.Partition(p.Partition)
+	defer state.Share.Release()
+	producer, err := state.Take(ctx, context.Context.Err)
+	if err == nil {
+		producer.Close()
+	}
+	return err
 }

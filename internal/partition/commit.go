@@ -46,9 +46,7 @@ func (e *epoch) publish(ctx context.Context) error {
 	if err := e.checkEntry(ctx); err != nil {
 		return err
 	}
-	if e.topics.inputCompacted && e.mark.Input > e.mark.Origin.Input {
-		e.mark.InputCompacted = e.mark.Input
-	}
+	e.noteInputCompaction()
 	e.mark.CommittedMs = e.state.WallMs()
 	if e.holder != nil {
 		e.mark.NoteRead(e.mark.CommittedMs)

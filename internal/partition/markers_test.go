@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -52,6 +53,33 @@ func TestWhatHungUnderTheFirstReleaseIsMended(t *testing.T) {
 				expectOutput(t, log, count+1)
 			})
 		}
+	}
+}
+
+// denying says once, at a chosen question, that the output does not exist.
+type denying struct {
+	cluster.Cluster
+	questionsLeft int
+}
+
+func (d *denying) Topic(ctx context.Context, name string) (cluster.Topic, error) {
+	if name == "out" {
+		if d.questionsLeft--; d.questionsLeft == 0 {
+			return cluster.Topic{}, cluster.ErrNoTopic
+		}
+	}
+	return d.Cluster.Topic(ctx, name)
+}
+
+func TestATopicThatIsDeniedForAMomentIsMended(t *testing.T) {
+	for question := 1; question <= 8; question++ {
+		synctest.Test(t, func(t *testing.T) {
+			log, disk := newLog(t, 3), &memdb.Dir{}
+			hang(t, log, disk, map[string]bool{"out": true})
+			log.AbortHanging("p-0", "out")
+			expect.NoError(t, runUntil(t, newState(&denying{log.Client("p", "in"), question}, byKey, disk), 3, time.Minute))
+			expectOutput(t, log, 3)
+		})
 	}
 }
 

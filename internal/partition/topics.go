@@ -72,7 +72,21 @@ func (e *epoch) checkSettings(ctx context.Context) (err error) {
 			e.worker.limits[destination].set(topic, config)
 		}
 	}
+	if e.noteInputCompaction() {
+		// The policy may be set back before the next batch comes.
+		return e.commit(ctx)
+	}
 	return nil
+}
+
+// noteInputCompaction puts in the mark that the input read so far may get holes,
+// and reports whether that is news.
+func (e *epoch) noteInputCompaction() bool {
+	news := e.topics.inputCompacted && e.mark.Input > e.mark.Origin.Input && e.mark.InputCompacted != e.mark.Input
+	if news {
+		e.mark.InputCompacted = e.mark.Input
+	}
+	return news
 }
 
 // noteCompaction commits that a topic is compacted, if that is what cause says.

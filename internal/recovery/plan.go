@@ -106,7 +106,8 @@ func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
 		return facts, err
 	}
 	facts = resume.Facts{
-		Name: p.Spec.Name, RuleName: p.Spec.Rule, Stored: p.store.Mark(), WindowMs: p.Spec.WindowMs, WallMs: p.WallMs(), Learns: p.Spec.Start.Learn,
+		Name: p.Spec.Name, RuleName: p.Spec.Rule, Stored: p.store.Mark(), WindowMs: p.Spec.WindowMs, WallMs: p.WallMs(),
+		Learns: p.Spec.Start.Learn, Changelog: p.Spec.Changelog,
 	}
 	if facts.Committed, err = p.Cluster.Committed(ctx, p.Number); err != nil {
 		return facts, err
@@ -136,6 +137,7 @@ func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
 	facts.SideStart = func(side resume.Side) (int64, error) { return p.sideStart(ctx, side) }
 	facts.First = func(within offsets.Range) (*offsets.Provenance, error) { return p.first(ctx, within) }
 	facts.Last = func(within offsets.Range) (*offsets.Provenance, error) { return p.last(ctx, within) }
+	facts.SiblingsWriter = func() (string, error) { return p.siblingsWriter(ctx, facts.Identity) }
 	facts.Replaced = func(mark *resume.Mark) (int64, error) { return p.replaced(ctx, &facts, mark) }
 	return facts, nil
 }

@@ -105,9 +105,7 @@ func (r *replay) indexOutput(ctx context.Context, within offsets.Range) error {
 	hash, horizon := r.resume.Hash(), r.resume.Horizon()
 	tallies := slices.Clone(r.mark.Tallies)
 	return r.scanOwn(ctx, r.Spec.Output, r.resume.Former, within, func(record *stream.Record, header *offsets.Provenance) error {
-		if header.Pipeline == r.Spec.Name {
-			resume.Count(tallies, record.Offset, 1)
-		}
+		resume.Count(tallies, record.Offset, 1)
 		// Before Faithful, offsets may be those of an input that is gone.
 		if header.Hash == hash && record.Offset >= r.resume.Faithful.Output {
 			r.mark.Input = max(r.mark.Input, header.Offset+1)

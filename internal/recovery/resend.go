@@ -30,6 +30,10 @@ func (p *Partition) locate(ctx context.Context, stretches []resume.Stretch) (fou
 		if err != nil {
 			return nil, err
 		}
+		// A broker that has just started may deny a topic for a moment.
+		if !exists && !stretch.Empty() && slices.Contains(p.destinations(nil), stretch.Topic) {
+			return nil, fmt.Errorf("partition %d of topic %s: %w", p.Number, stretch.Topic, cluster.ErrNoTopic)
+		}
 		if !exists || !resume.SameTopic(id, stretch.ID) {
 			continue
 		}

@@ -27,9 +27,10 @@ func newScene() *scene {
 	s := &scene{headers: map[int64]offsets.Provenance{}}
 	s.Facts = Facts{
 		Identity: testIdentity, WindowMs: testWindowMs, WallMs: testWallMs, Input: offsets.Range{Start: 0, End: 200}, Output: offsets.Range{Start: 0, End: 11},
-		Begin: func() (offsets.Range, error) { return offsets.Range{Start: s.Input.Start, End: s.Input.Start}, nil },
-		First: func(r offsets.Range) (*offsets.Provenance, error) { return s.find(r.Start, r.End, 1), nil },
-		Last:  func(r offsets.Range) (*offsets.Provenance, error) { return s.find(r.End-1, r.Start-1, -1), nil },
+		Begin:          func() (offsets.Range, error) { return offsets.Range{Start: s.Input.Start, End: s.Input.Start}, nil },
+		SiblingsWriter: func() (string, error) { return s.Name, nil },
+		First:          func(r offsets.Range) (*offsets.Provenance, error) { return s.find(r.Start, r.End, 1), nil },
+		Last:           func(r offsets.Range) (*offsets.Provenance, error) { return s.find(r.End-1, r.Start-1, -1), nil },
 	}
 	s.mark = s.newMark(offsets.Position{})
 	for offset := range int64(10) {

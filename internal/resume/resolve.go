@@ -72,7 +72,7 @@ func (f *Facts) concede(stop *offsets.Stop, c *Concession) (Committed, error) {
 	}
 	next.note(c.Resolution)
 	next.ClearSent()
-	next.Blocked, next.Tallies, next.CommittedMs = "", nil, f.WallMs
+	next.Blocked, next.CommittedMs = "", f.WallMs
 	return next.Entry(), nil
 }
 
@@ -227,7 +227,7 @@ func (f *Facts) acceptNewOutput(known *Mark, c *Concession) (*Mark, error) {
 	learned := offsets.Range{Start: max(known.Origin.Input, known.Faithful.Input, f.Input.Start), End: min(known.Input, f.Input.End)}
 	known.OutputID, known.Output, known.Marker, known.Forgiven = f.Identity.OutputID, f.Output.End, false, 0
 	known.Origin, known.Faithful, known.Learned = known.Position, offsets.Position{}, Learned{}
-	known.Life, known.Compacted = max(f.WallMs, known.Life+1), 0
+	known.Life, known.Compacted, known.Tallies = max(f.WallMs, known.Life+1), 0, nil
 	c.GivesUp = fmt.Sprintf("input below offset %d is not sent again", known.Input)
 	if learned.Empty() {
 		c.GivesUp += ", and its ids are forgotten"
@@ -253,7 +253,7 @@ func (f *Facts) acceptShortOutput(known *Mark, c *Concession) (*Mark, error) {
 	}
 	known.Output, known.Marker, known.Life = f.Output.End, false, max(f.WallMs, known.Life+1)
 	known.Origin.Output, known.Faithful.Output = min(known.Origin.Output, known.Output), min(known.Faithful.Output, known.Output)
-	known.Windows, known.Compacted = []Window{known.Window(known.Input)}, min(known.Compacted, known.Output)
+	known.Windows, known.Compacted, known.Tallies = []Window{known.Window(known.Input)}, min(known.Compacted, known.Output), nil
 	known.Sides = slices.Clone(known.Sides)
 	for i := range known.Sides {
 		known.Sides[i].End = 0

@@ -131,3 +131,40 @@ func TestHeadersOfAnEarlierInputSkipNothingOfTheNewOne(t *testing.T) {
 		t.Errorf("resumes at %s", &resume)
 	}
 }
+
+func TestAResolveKeepsTheTalliesOfAnUnchangedOutput(t *testing.T) {
+	for cause, test := range map[offsets.Cause]struct {
+		change  func(*scene)
+		tallies int
+	}{
+		offsets.InputDeleted:    {func(s *scene) { s.Input.Start = 120 }, 1},
+		offsets.OutputTruncated: {func(s *scene) { s.Output.End = 5 }, 0},
+		offsets.OutputRecreated: {func(s *scene) { s.Identity.OutputID, s.Output = "new", offsets.Range{} }, 0},
+	} {
+		s := newScene()
+		s.mark.Tallies = []Tally{{Records: 10}}
+		s.commit()
+		test.change(s)
+		s.resolve(t)
+		if tallies := s.plan(t).Resume.Tallies; len(tallies) != test.tallies {
+			t.Errorf("after %s, the tallies are %v", cause, tallies)
+		}
+	}
+}
+
+func TestATakeoverInheritsTheMark(t *testing.T) {
+	s := newScene()
+	s.mark.Compacted = 10
+	s.commit()
+	former := s.Committed
+	for at, header := range s.headers {
+		header.Pipeline = "old"
+		s.headers[at] = header
+	}
+	s.Name, s.Committed = "new", Committed{Offset: -1}
+	s.CommittedBy = func(name string) (Committed, error) { return map[string]Committed{"old": former}[name], nil }
+	s.resolve(t)
+	if plan := s.plan(t); plan.Resume.Input != 100 || plan.Resume.Former != "old" || plan.ReplayInput.Len() != 100 {
+		t.Errorf("input offsets %v stand in for the compacted output, on the way to %s", plan.ReplayInput, &plan.Resume)
+	}
+}

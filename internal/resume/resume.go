@@ -27,6 +27,8 @@ type Facts struct {
 	Begin func() (offsets.Range, error)
 	// Learns says that Begin is meant to return more than an empty range.
 	Learns bool
+	// Changelog says that the store holds more of a record than its id.
+	Changelog bool
 	// Holds says that the stage holds records back. Only then are Reports, its
 	// topic for them, and SideStart, which gives a side topic's log start, used.
 	Holds     bool
@@ -45,6 +47,12 @@ type Facts struct {
 	// the output, or nil. Beside the pipeline's own, they take those of any other
 	// with the same input and rule. They are called only if needed.
 	First, Last func(offsets.Range) (*offsets.Provenance, error)
+	// SiblingsWriter returns the name under which the input's other partitions were
+	// copied to this output with this rule, or else Name. It is called only for a
+	// partition of which nothing is known.
+	SiblingsWriter func() (string, error)
+	// CommittedBy returns another pipeline's entry for the partition. Only Resolve needs it.
+	CommittedBy func(name string) (Committed, error)
 	// Replaced returns the offset at which the input holds another record than it
 	// did before a mark, or a negative number. It is called only if the input has no id.
 	Replaced func(*Mark) (int64, error)
@@ -121,6 +129,11 @@ func (f *Facts) planFrom(stored, resume *Mark) (Plan, error) {
 	expired, err := f.relearn(&plan)
 	if err != nil {
 		return Plan{}, err
+	}
+	if start := max(resume.Origin.Output, f.Output.Start); f.Changelog && stored != nil && stored.Sent == nil && plan.From.Output > start {
+		// The first release indexes only the ids of what a later one has passed in
+		// doubt. The output is indexed again, on top of the ids that the store has.
+		plan.From.Output, plan.From.Marker = start, false
 	}
 	plan.ReplayOutput = offsets.Range{Start: max(plan.From.Settled(), f.Output.Start), End: f.Output.End}
 	plan.From.Tallies = f.talliesFrom(&plan.From, stored, resume)
@@ -200,7 +213,11 @@ func (f *Facts) resumePoint(known *Mark) (*Mark, error) {
 			fmt.Sprintf("the output's last record (input offset %d) came from another input topic, or from another id rule than %s (hash %s, now %s)",
 				last.Offset, cmp.Or(f.RuleName, "this one"), last.Hash, identity.Hash()))
 	}
-	if err := f.checkName(last); err != nil {
+	writer, err := f.lastWriter(known, last)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkName(writer); err != nil {
 		return nil, err
 	}
 
@@ -232,8 +249,8 @@ func (f *Facts) resumePoint(known *Mark) (*Mark, error) {
 		// The first clock may lie among those records; the replay will find it.
 		resume.Clock = max(resume.Clock, last.Clock)
 		resume.recallHeld(last)
-		f.noteTakeover(&resume, last)
 	}
+	f.noteTakeover(&resume, writer)
 	resume.Reach(f.Output.End)
 	return &resume, nil
 }

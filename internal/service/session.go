@@ -36,6 +36,8 @@ type Session struct {
 	budget budget
 	memory *store.Memory
 	files  files
+	// renamed holds the sessions that Under has opened, by name.
+	renamed map[string]*Session
 }
 
 // Connect completes config and describes the input. It changes nothing, and
@@ -191,5 +193,29 @@ func (s *Session) HeapBytes() int64 { return s.budget.heapBytes() }
 // RebuildsAtOnce is how many stores the memory budget lets be rebuilt together.
 func (*Session) RebuildsAtOnce() int { return concurrentRebuilds }
 
+// Under returns the session that the pipeline has under another name. It ends
+// with this one. One goroutine calls it at a time.
+func (s *Session) Under(ctx context.Context, name string) (*Session, error) {
+	if other := s.renamed[name]; other != nil {
+		return other, nil
+	}
+	config := s.Config
+	config.Name = name
+	other, err := connect(ctx, config, false)
+	if err != nil {
+		return nil, err
+	}
+	if s.renamed == nil {
+		s.renamed = map[string]*Session{}
+	}
+	s.renamed[name] = other
+	return other, nil
+}
+
 // Close ends the session.
-func (s *Session) Close() { s.Client.Close() }
+func (s *Session) Close() {
+	for _, other := range s.renamed {
+		other.Close()
+	}
+	s.Client.Close()
+}

@@ -127,7 +127,9 @@ func (s *scene) resolve() {
 		s.t.Fatal("the partition did not stop")
 	}
 	state := s.state()
-	entry, _, err := resume.Resolve(must(state.Facts(s.t.Context()))(s.t))
+	facts := must(state.Facts(s.t.Context()))(s.t)
+	facts.CommittedBy = func(name string) (resume.Committed, error) { return s.Offset(name, "in", 0), nil }
+	entry, _, err := resume.Resolve(facts)
 	expect.NoError(s.t, err)
 	expect.NoError(s.t, state.Close())
 	s.SetOffset(s.spec.Name, "in", 0, entry)
