@@ -117,3 +117,36 @@ func TestANewNameTakesOverWithoutTheFormerGroup(t *testing.T) {
 	expectKeys(t, renamed, "A B C/1")
 	renamed.Command("verify").WaitExit(0)
 }
+
+func TestATakeoverStopsAPinnedProcessOfTheFormerName(t *testing.T) {
+	t.Parallel()
+	old := harness.New(t, 1).Pinned()
+	old.Send("A")
+	running := old.Start()
+	old.Expect("A")
+
+	renamed := renamedFrom(old)
+	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed.Send("B A")
+	running.WaitExit(3).WaitLog("other-owner", renamed.Name)
+	renamed.RunToEnd()
+	expectKeys(t, renamed, "A B")
+}
+
+func TestOnlyThePartitionsThatTheFormerHadAreTakenOver(t *testing.T) {
+	t.Parallel()
+	old := harness.New(t, 1)
+	old.Send("A")
+	old.RunToEnd()
+	old.Grow(2, old.Input, old.Output)
+	old.Command("resolve", "--yes").WaitExit(0)
+	old.RunToEnd()
+
+	renamed := renamedFrom(old)
+	renamed.Command("resolve", "--yes", "--partitions", "0").WaitExit(0)
+	renamed.Start("--partitions", "1").WaitExit(3).WaitLog("other-pipeline", "--name "+old.Name)
+	renamed.Command("resolve", "--yes", "--partitions", "1").WaitExit(0)
+	renamed.Grow(3, old.Input, old.Output)
+	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed.RunToEnd()
+}

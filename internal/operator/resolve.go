@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
+	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/repartition"
 	"example.com/kafka-dedup/internal/resume"
@@ -62,7 +62,7 @@ func Propose(ctx context.Context, stages service.Stages) (proposals []Proposal, 
 
 func propose(ctx context.Context, s *service.Session, number int32) (Proposal, error) {
 	state := s.Partition(number)
-	state.Disk, state.Log = &rocks.ReadOnly{Dir: s.StoreDir(number)}, slog.New(slog.DiscardHandler)
+	state.Disk = &rocks.ReadOnly{Dir: s.StoreDir(number)}
 	defer state.Share.Release()
 	defer state.Close()
 	facts, err := state.Facts(ctx)
@@ -85,7 +85,11 @@ func propose(ctx context.Context, s *service.Session, number int32) (Proposal, e
 		if err != nil {
 			return resume.Committed{}, err
 		}
-		return former.Cluster.Committed(ctx, number)
+		entry, err := former.Cluster.Committed(ctx, number)
+		if errors.Is(err, cluster.ErrUnstable) {
+			err = fmt.Errorf("%w; start pipeline %s and stop it cleanly, which ends its last transaction", err, name)
+		}
+		return entry, err
 	}
 	proposal := Proposal{Topic: s.Input, Partition: number, session: s}
 	proposal.entry, proposal.Concessions, err = resume.Resolve(facts)
@@ -141,6 +145,7 @@ func (p Proposal) Accept(ctx context.Context) error {
 
 // retire fences a pipeline that is to be taken over and mends its last transaction,
 // so that readers see all that its mark stands for. It fails if that one is seen to run.
+// A pinned process cannot be seen, so its mark gets another owner, at which it stops.
 func (p Proposal) retire(ctx context.Context, name string) error {
 	former, err := p.session.Under(ctx, name)
 	if err != nil {
@@ -152,8 +157,16 @@ func (p Proposal) retire(ctx context.Context, name string) error {
 	state := former.Partition(p.Partition)
 	defer state.Share.Release()
 	producer, err := state.Take(ctx, context.Context.Err)
-	if err == nil {
-		producer.Close()
+	if err != nil {
+		return err
 	}
-	return err
+	defer producer.Close()
+	entry, err := former.Cluster.Committed(ctx, p.Partition)
+	mark, noMark := resume.ParseMark(entry.Metadata)
+	if err != nil || noMark != nil {
+		return err
+	}
+	mark.Owner = fmt.Sprintf("%s/resolve/%d", p.session.Name, state.WallMs())
+	entry.Metadata = mark.String()
+	return state.Commit(ctx, producer, entry)
 }

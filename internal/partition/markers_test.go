@@ -73,13 +73,17 @@ func (d *denying) Topic(ctx context.Context, name string) (cluster.Topic, error)
 
 func TestATopicThatIsDeniedForAMomentIsMended(t *testing.T) {
 	for question := 1; question <= 8; question++ {
-		synctest.Test(t, func(t *testing.T) {
-			log, disk := newLog(t, 3), &memdb.Dir{}
-			hang(t, log, disk, map[string]bool{"out": true})
-			log.AbortHanging("p-0", "out")
-			expect.NoError(t, runUntil(t, newState(&denying{log.Client("p", "in"), question}, byKey, disk), 3, time.Minute))
-			expectOutput(t, log, 3)
-		})
+		for _, byHand := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				log, disk := newLog(t, 3), &memdb.Dir{}
+				hang(t, log, disk, map[string]bool{"out": true})
+				if byHand {
+					log.AbortHanging("p-0", "out")
+				}
+				expect.NoError(t, runUntil(t, newState(&denying{log.Client("p", "in"), question}, byKey, disk), 3, time.Minute))
+				expectOutput(t, log, 3)
+			})
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ func (p *Partition) locate(ctx context.Context, stretches []resume.Stretch) (fou
 		if err != nil {
 			return nil, err
 		}
-		// A broker that has just started may deny a topic for a moment.
+		// A broker that has just started may not know the partition yet.
 		if !exists && !stretch.Empty() && slices.Contains(p.destinations(nil), stretch.Topic) {
 			return nil, fmt.Errorf("partition %d of topic %s: %w", p.Number, stretch.Topic, cluster.ErrNoTopic)
 		}

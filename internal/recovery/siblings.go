@@ -29,7 +29,7 @@ func (p *Partition) siblingsWriter(ctx context.Context, identity resume.Identity
 	}
 	for _, number := range slices.Sorted(maps.Keys(commits)) {
 		if mark, err := resume.ParseMark(commits[number].Metadata); err == nil {
-			if mark.Former == "" || mark.Added > 0 && p.Number >= mark.Added {
+			if mark.Former == "" || p.Number >= mark.FormerPartitions {
 				return p.Spec.Name, nil
 			}
 			return mark.Former, nil

@@ -124,10 +124,11 @@ func (p *Partition) destinations(mark *resume.Mark) []string {
 	return topics
 }
 
-// exists reports whether a topic has this partition, and gives its id.
+// exists reports whether a topic has this partition, and gives its id. That a topic
+// in use is missing is an error, since a broker that has just started may deny it.
 func (p *Partition) exists(ctx context.Context, name string) (id string, exists bool, _ error) {
 	topic, err := p.Cluster.Topic(ctx, name)
-	if errors.Is(err, cluster.ErrNoTopic) {
+	if errors.Is(err, cluster.ErrNoTopic) && !slices.Contains(p.destinations(nil), name) {
 		return "", false, nil
 	}
 	return topic.ID, err == nil && p.Number < topic.Partitions, err

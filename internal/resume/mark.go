@@ -124,8 +124,10 @@ type Mark struct {
 	Reset bool `json:"reset,omitempty"`
 	// ResetMs is the wall time of the reset with which this life began, or 0.
 	ResetMs int64 `json:"resetAt,omitempty"`
-	// Former is the name of the pipeline that this one has taken over, if any.
-	Former string `json:"former,omitempty"`
+	// Former is the name of the pipeline that this one has taken over, if any, and
+	// FormerPartitions the number of input partitions that it had.
+	Former           string `json:"former,omitempty"`
+	FormerPartitions int32  `json:"formerPartitions,omitempty"`
 	// Owner names the recovery that led to this commit; no two share a name.
 	Owner string `json:"owner,omitempty"`
 	// CommittedMs is the wall time of the commit.

@@ -56,7 +56,7 @@ func (f *Facts) checkName(writer string) error {
 // noteTakeover records in the resume point whose work it goes on with.
 func (f *Facts) noteTakeover(resume *Mark, writer string) {
 	if writer != f.Name && writer != resume.Former {
-		resume.Former = writer
+		resume.Former, resume.FormerPartitions = writer, resume.Partitions
 		resume.note(Resolution{Cause: offsets.OtherPipeline, WallMs: f.WallMs})
 	}
 }
@@ -79,7 +79,8 @@ func (f *Facts) acceptTakeover(c *Concession) (Committed, error) {
 	if mark, err := ParseMark(entry.Metadata); err == nil && f.canInherit(mark) {
 		mark = f.certain(mark)
 		mark.ClearSent()
-		mark.Former, mark.Owner, mark.Blocked, mark.CommittedMs = c.Former, "", "", f.WallMs
+		mark.Former, mark.FormerPartitions = c.Former, mark.Partitions
+		mark.Owner, mark.Blocked, mark.CommittedMs = "", "", f.WallMs
 		mark.note(c.Resolution)
 		c.GivesUp = fmt.Sprintf("nothing: the pipeline goes on from input offset %d with the ids in the output. %s", mark.Input, never)
 		return mark.Entry(), nil
