@@ -129,8 +129,36 @@ func TestATakeoverStopsAPinnedProcessOfTheFormerName(t *testing.T) {
 	renamed.Command("resolve", "--yes").WaitExit(0)
 	renamed.Send("B A")
 	running.WaitExit(3).WaitLog("other-owner", renamed.Name)
+	old.Start().WaitExit(3).WaitLog("other-pipeline", "--name "+renamed.Name)
 	renamed.RunToEnd()
 	expectKeys(t, renamed, "A B")
+
+	// The old name can take the work back, here with a side topic that is new.
+	back := old.With("--duplicates-topic", old.Name+"-side")
+	back.Command("resolve", "--yes").WaitExit(0)
+	back.Send("B C")
+	back.RunToEnd()
+	expectKeys(t, back, "A B C")
+}
+
+func TestANewNameReadsAllOfAPartitionThatTheFormerHadOnlyGained(t *testing.T) {
+	t.Parallel()
+	old := harness.New(t, 1).With("--start-from", "latest")
+	old.RunToEnd()
+	old.Send("A")
+	old.RunToEnd()
+	old.Grow(2, old.Input, old.Output)
+	old.Command("resolve", "--yes").WaitExit(0)
+	gained := keyOn(1, "B")
+	gained.Topic = old.Input
+	harness.Must(t, old.Broker.Client(t).ProduceSync(harness.Context(t), gained).FirstErr())
+
+	renamed := renamedFrom(old)
+	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed.RunToEnd()
+	if ends := renamed.Ends(old.Output); ends[1] == 0 {
+		t.Errorf("the output ends at %v", ends)
+	}
 }
 
 func TestOnlyThePartitionsThatTheFormerHadAreTakenOver(t *testing.T) {

@@ -48,6 +48,9 @@ func Reset(ctx context.Context, stages service.Stages) (err error) {
 }
 
 func resetStage(ctx context.Context, s *service.Session) error {
+	if err := s.CreateSides(ctx); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for _, number := range s.Chosen() {

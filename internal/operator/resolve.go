@@ -118,6 +118,10 @@ func standIn(ctx context.Context, state *recovery.Partition, committed resume.Co
 // Accept records the proposal. It fences the partition and looks again first, so
 // that nothing is given up that was not shown.
 func (p Proposal) Accept(ctx context.Context) error {
+	s := p.session
+	if err := s.CreateSides(ctx); err != nil {
+		return err
+	}
 	for _, c := range p.Concessions {
 		if c.Former != "" {
 			if err := p.retire(ctx, c.Former); err != nil {
@@ -125,7 +129,6 @@ func (p Proposal) Accept(ctx context.Context) error {
 			}
 		}
 	}
-	s := p.session
 	state := s.Partition(p.Partition)
 	defer state.Share.Release()
 	producer, err := state.Take(ctx, context.Context.Err)
@@ -145,7 +148,7 @@ func (p Proposal) Accept(ctx context.Context) error {
 
 // retire fences a pipeline that is to be taken over and mends its last transaction,
 // so that readers see all that its mark stands for. It fails if that one is seen to run.
-// A pinned process cannot be seen, so its mark gets another owner, at which it stops.
+// A pinned process cannot be seen, and any could be started again: the mark stops both.
 func (p Proposal) retire(ctx context.Context, name string) error {
 	former, err := p.session.Under(ctx, name)
 	if err != nil {
@@ -166,7 +169,8 @@ func (p Proposal) retire(ctx context.Context, name string) error {
 	if err != nil || noMark != nil {
 		return err
 	}
-	mark.Owner = fmt.Sprintf("%s/resolve/%d", p.session.Name, state.WallMs())
+	// The first release knows only the owner.
+	mark.Successor, mark.Owner = p.session.Name, fmt.Sprintf("%s/resolve/%d", p.session.Name, state.WallMs())
 	entry.Metadata = mark.String()
 	return state.Commit(ctx, producer, entry)
 }

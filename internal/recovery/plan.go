@@ -156,7 +156,7 @@ func (p *Partition) Identity(ctx context.Context) (resume.Identity, error) {
 // commit was there at the start; if not, none of its records came before that.
 // It comes before the offsets, since the output may lack the partition.
 func (p *Partition) startOf(ctx context.Context, facts resume.Facts) (pipeline.Start, error) {
-	if p.Number == 0 || facts.Committed.Metadata != "" || facts.Stored != nil {
+	if p.Number == 0 || !facts.Committed.Unbegun() || facts.Stored != nil {
 		return p.Spec.Start, nil
 	}
 	committed, err := p.Cluster.Committed(ctx, 0)

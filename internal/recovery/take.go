@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/sleep"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -124,10 +126,17 @@ func (p *Partition) destinations(mark *resume.Mark) []string {
 	return topics
 }
 
-// exists reports whether a topic has this partition, and gives its id. That a topic
-// in use is missing is an error, since a broker that has just started may deny it.
+// exists reports whether a topic has this partition, and gives its id. A broker that
+// has just started may deny a topic. So one that is in use must be there, and any
+// other counts as deleted only if that lasts.
 func (p *Partition) exists(ctx context.Context, name string) (id string, exists bool, _ error) {
 	topic, err := p.Cluster.Topic(ctx, name)
+	for began := time.Now(); errors.Is(err, cluster.ErrNoTopic) && time.Since(began) < cluster.MarkerPatience; {
+		if !sleep.For(ctx, time.Second/4) {
+			return "", false, ctx.Err()
+		}
+		topic, err = p.Cluster.Topic(ctx, name)
+	}
 	if errors.Is(err, cluster.ErrNoTopic) && !slices.Contains(p.destinations(nil), name) {
 		return "", false, nil
 	}

@@ -128,6 +128,8 @@ type Mark struct {
 	// FormerPartitions the number of input partitions that it had.
 	Former           string `json:"former,omitempty"`
 	FormerPartitions int32  `json:"formerPartitions,omitempty"`
+	// Successor is the name of the pipeline that has taken this one over, if any.
+	Successor string `json:"successor,omitempty"`
 	// Owner names the recovery that led to this commit; no two share a name.
 	Owner string `json:"owner,omitempty"`
 	// CommittedMs is the wall time of the commit.

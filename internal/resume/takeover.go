@@ -28,10 +28,24 @@ func (c Committed) TakesOver() string {
 	return ""
 }
 
+// Unbegun reports whether the entry says nothing of the partition's position.
+func (c Committed) Unbegun() bool {
+	return c.Metadata == "" || strings.HasPrefix(c.Metadata, takeoverPrefix)
+}
+
+func (c Committed) successor() string {
+	if mark, err := ParseMark(c.Metadata); err == nil {
+		return mark.Successor
+	}
+	return ""
+}
+
 // lastWriter returns the name under which the partition was last copied, going by
 // the output's last header after a mark. Either may be nil.
 func (f *Facts) lastWriter(known *Mark, last *offsets.Provenance) (name string, _ error) {
 	switch {
+	case f.Committed.successor() != "":
+		return f.Committed.successor(), nil
 	case last != nil:
 		return last.Pipeline, nil
 	case known != nil:
@@ -80,7 +94,7 @@ func (f *Facts) acceptTakeover(c *Concession) (Committed, error) {
 		mark = f.certain(mark)
 		mark.ClearSent()
 		mark.Former, mark.FormerPartitions = c.Former, mark.Partitions
-		mark.Owner, mark.Blocked, mark.CommittedMs = "", "", f.WallMs
+		mark.Successor, mark.Owner, mark.Blocked, mark.CommittedMs = "", "", "", f.WallMs
 		mark.note(c.Resolution)
 		c.GivesUp = fmt.Sprintf("nothing: the pipeline goes on from input offset %d with the ids in the output. %s", mark.Input, never)
 		return mark.Entry(), nil

@@ -41,6 +41,24 @@ func (s *Session) PrepareTopics(ctx context.Context) error {
 	return s.Inspector().RequireTopicPermissions(ctx)
 }
 
+// CreateSides creates the side topics that are missing, as a start would. No
+// partition can be taken without them.
+func (s *Session) CreateSides(ctx context.Context) error {
+	for _, topic := range s.Sides() {
+		_, err := s.Client.Topic(ctx, topic)
+		if errors.Is(err, cluster.ErrNoTopic) {
+			var input cluster.Config
+			if input, err = s.inputConfig(ctx); err == nil {
+				_, err = s.createTopic(ctx, topic, sideConfig(input))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // inputConfig returns the settings that the destinations must match.
 func (s *Session) inputConfig(ctx context.Context) (cluster.Config, error) {
 	if s.Whole == nil {
