@@ -233,6 +233,7 @@ func TestAWindowOfOneMonthOrMinute(t *testing.T) {
 	p.RunToEnd("--window", "1M").ExpectLines(1, "level=WARN", "minutes, not months")
 
 	harness.New(t, 1).Pinned().RunToEnd("--window", "1M").ExpectLines(1, "level=WARN", "minutes, not months")
+	expectFinding(t, findingsOf(t, p, 0, "--window", "1m"), "ok window", "in minutes and not months")
 }
 
 func TestACommaSeparatesTheFieldsOfAnID(t *testing.T) {

@@ -44,7 +44,7 @@ func resolve(c *cli.Context, stages service.Stages) error {
 	if err := printProposals(c, proposals); err != nil || len(proposals) == 0 || c.Bool("dry-run") {
 		return cmp.Or(err, unresolvable)
 	}
-	if err := confirm(c, "Give that up?"); err != nil {
+	if err := confirm(c, "Accept that?"); err != nil {
 		return err
 	}
 	for _, proposal := range proposals {

@@ -44,6 +44,8 @@ func (r *Report) checkWindow(windowMs, lastMs int64, ambiguous string) {
 		r.add(Warning, subject, spell, "%s is read as minutes, not months, so the window is %s", ambiguous, window)
 	case windowMs > lastMs && lastMs > 0:
 		r.add(OK, subject, "", "the window grows from %s to %s; ids that are forgotten already stay so", last, window)
+	case strings.Trim(window, "0123456789") == "m":
+		r.add(OK, subject, "", "the window is %s, in minutes and not months", window)
 	case windowMs > 0:
 		r.add(OK, subject, "", "the window is %s", window)
 	}
