@@ -84,7 +84,7 @@ func (c *Client) peeker() (*kafka.Consumer, error) {
 	c.peeking.Lock()
 	defer c.peeking.Unlock()
 	if c.peeking.consumer == nil {
-		config := c.consumerConfig(nil)
+		config := c.nonMemberConfig(nil)
 		(*config)["isolation.level"] = "read_uncommitted"
 		consumer, err := kafka.NewConsumer(config)
 		if err != nil {

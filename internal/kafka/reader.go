@@ -52,14 +52,8 @@ func (c *Client) scan(isolation, topic string, partition int32, from int64) (clu
 	return c.newReader(consumer, c.buffers.ScanBytes, topic, partition, from, release)
 }
 
-// readerConfig is for a consumer that never joins the group. With the settings
-// of a member, the broker would check its commits against the group.
 func (c *Client) readerConfig(bytes int64, wait time.Duration) *kafka.ConfigMap {
-	config := c.consumerConfig(fetchDefaults(bytes, wait))
-	for _, name := range []string{"group.instance.id", "group.protocol", "group.remote.assignor", "session.timeout.ms", "max.poll.interval.ms"} {
-		delete(*config, name)
-	}
-	return config
+	return c.nonMemberConfig(fetchDefaults(bytes, wait))
 }
 
 // newReader calls release when the consumer is no longer needed.

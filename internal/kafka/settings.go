@@ -123,6 +123,16 @@ func (c *Client) consumerConfig(defaults kafka.ConfigMap) *kafka.ConfigMap {
 	})
 }
 
+// nonMemberConfig is for a consumer that never joins the group. With the settings
+// of a member, the broker would check its commits against the group.
+func (c *Client) nonMemberConfig(defaults kafka.ConfigMap) *kafka.ConfigMap {
+	config := c.consumerConfig(defaults)
+	for _, name := range []string{"group.instance.id", "group.protocol", "group.remote.assignor", "session.timeout.ms", "max.poll.interval.ms"} {
+		delete(*config, name)
+	}
+	return config
+}
+
 // fetchDefaults keeps what is fetched ahead for one partition near bytes.
 func fetchDefaults(bytes int64, wait time.Duration) kafka.ConfigMap {
 	bytes = min(bytes, 48<<20)
