@@ -41,7 +41,7 @@ func (e *epoch) checkReadable(ctx context.Context) (all bool, _ error) {
 		if err != nil {
 			return false, err
 		}
-		if e.mark.NoteReadable(sent.Topic, now[0].Start); now[0].Start >= sent.End {
+		if e.mark.NoteReadable(sent.Topic, now[0]); now[0].Start >= sent.End {
 			continue
 		}
 		if all = false; e.readers.watches[sent.Topic] == nil {

@@ -60,10 +60,16 @@ func (m *Mark) NoteSent(topic string, end int64) {
 	*sent = &offsets.Range{Start: (*sent).Start, End: end}
 }
 
-// NoteReadable says that readers have got to a destination's last stable offset.
-func (m *Mark) NoteReadable(topic string, stable int64) {
+// NoteReadable takes what is undecided in a destination while no batch is open.
+// Readers have got to its start.
+func (m *Mark) NoteReadable(topic string, undecided offsets.Range) {
 	sent := m.sent(topic)
-	*sent = &offsets.Range{Start: min(max((*sent).Start, stable), (*sent).End), End: (*sent).End}
+	*sent = &offsets.Range{Start: min(max((*sent).Start, undecided.Start), (*sent).End), End: (*sent).End}
+	// Marker comes from counting offsets, where a skipped marker and that of a late
+	// commit cancel out. From now on it is believed, so it must be there.
+	if sent == &m.Sent && m.Sent.Empty() && undecided.End <= m.Output {
+		m.Marker = false
+	}
 }
 
 // ClearSent says that all that the mark stands for can be read, and that it

@@ -31,7 +31,7 @@ var protocolMutants = []mutant{
 	// One batch
 	edit("sides-not-awaited", send, "if destination != pipeline.Output {", "if false {"),
 	{"offset-before-records", []patch{{commit, "	if e.sender.sentAny() {\n", `
-		if err := producer.SendOffset(ctx, resume.Committed{Offset: e.mark.Input, Metadata: e.mark.String()}); err != nil {
+		if err := producer.SendOffset(ctx, e.mark.Entry()); err != nil {
 			return err
 		}
 		if e.sender.sentAny() {
@@ -81,7 +81,8 @@ var protocolMutants = []mutant{
 	never("hanging-offset-left", take, "errors.Is(err, cluster.ErrUnstable)"),
 	edit("hanging-records-left", take, "} else if hangs {", "} else if hangs && false {"),
 	never("readers-not-watched", epoch, "time.Since(e.readers.asked) >= readableEvery"),
-	edit("readable-assumed", "internal/partition/readable.go", "NoteReadable(sent.Topic, now[0].Start)", "NoteReadable(sent.Topic, now[0].End)"),
+	edit("readable-assumed", "internal/partition/readable.go", "NoteReadable(sent.Topic, now[0])",
+		"NoteReadable(sent.Topic, struct{ Start, End int64 }{now[0].End, now[0].End})"),
 	edit("aborted-not-resent", resend, "owed.Start = w.Start", ""),
 	never("torn-sides-not-resent", resend, "passed > 0 && w.Topic != p.Spec.Output"),
 	edit("resent-twice", resend, "there[store.Sum(resume.HeaderOf(record))] = true", ""),
