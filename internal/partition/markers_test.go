@@ -124,3 +124,26 @@ func TestAnotherProducersOpenTransactionDisturbsNothing(t *testing.T) {
 		}
 	})
 }
+
+// overtaken has a rival come and go when the output's offsets are first asked for.
+type overtaken struct {
+	cluster.Cluster
+	rival func()
+}
+
+func (o *overtaken) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
+	if rival := o.rival; rival != nil && topic == "out" {
+		o.rival = nil
+		rival()
+	}
+	return o.Cluster.Bounds(ctx, topic, partition)
+}
+
+func TestWhatARivalLeavesHangingDuringARecoveryIsMended(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := newLog(t, 3)
+		client := &overtaken{log.Client("p", "in"), func() { hang(t, log, &memdb.Dir{}, map[string]bool{"out": true}) }}
+		expect.NoError(t, runUntil(t, newState(client, byKey, &memdb.Dir{}), 3, time.Minute))
+		expectOutput(t, log, 3)
+	})
+}

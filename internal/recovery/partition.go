@@ -49,6 +49,8 @@ type Partition struct {
 	// neighbour is the last header of another that Plan has come across, or nil.
 	hash      string
 	neighbour *offsets.Provenance
+	// taken says that Take was called, so no other process should have a transaction here.
+	taken bool
 }
 
 // Store returns the open store, or nil. Pass its errors to Recoil.

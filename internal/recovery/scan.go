@@ -51,7 +51,28 @@ func (p *Partition) explainStall(ctx context.Context, topic string, left offsets
 	if bounds.End < left.End || bounds.Start > left.Start {
 		return fmt.Errorf("topic %s shrank to offsets %v while offsets %v were being read", topic, bounds, left)
 	}
+	if err := p.checkOwnBlock(ctx, topic, left.Start); err != nil {
+		return err
+	}
 	p.Log.Warn("waiting to read a topic; another producer's open transaction can hold it back", "topic", topic, "offset", left.Start)
 	stall.Of(ctx).Note(stall.OpenTransaction, stall.HeldBack(topic, left.Start).Detail)
 	return nil
+}
+
+// checkOwnBlock fails if a scan waits at an offset for a transaction of a partition
+// that this process has taken. A rival that came and went, or a late request, can
+// leave one hanging after Take has looked, and only another Take ends it.
+func (p *Partition) checkOwnBlock(ctx context.Context, topic string, offset int64) error {
+	if !p.taken {
+		return nil
+	}
+	now, err := p.Cluster.Undecided(ctx, topic, p.Number)
+	if err != nil || now[0].Empty() || now[0].Start > offset {
+		return err
+	}
+	blocks, err := p.Writer().Blocks(ctx, p.Cluster, topic, p.Number, now[0])
+	if blocks {
+		return fmt.Errorf("%w, so topic %s cannot be read beyond offset %d", cluster.ErrHanging, topic, now[0].Start)
+	}
+	return err
 }

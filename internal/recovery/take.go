@@ -33,6 +33,7 @@ const takeRounds = 6
 //
 // confirm is asked before each fence but the first, since a rival may have won.
 func (p *Partition) Take(ctx context.Context, confirm func(context.Context) error) (cluster.Producer, error) {
+	p.taken = true
 	for round := 1; ; round++ {
 		producer, err := p.Cluster.Fence(ctx, p.Number)
 		if err != nil {

@@ -24,8 +24,9 @@ const (
 	outputTopic  = "out"
 
 	transactionTimeoutMs = 10_000
-	// settleSteps is how long a pipeline may take to catch up without faults.
-	settleSteps = 5000
+	// settleSteps is how long a pipeline may take to catch up without faults. It outlasts
+	// the five seconds after which a scan asks what holds it back.
+	settleSteps = 20_000
 )
 
 // world is one history. Each process waits before every call to Kafka, its disk
