@@ -93,7 +93,9 @@ func (j *judge) repeat(c *change, original sighting) verdict {
 // position has come twice in that stretch.
 func (j *judge) mayBeTwin(c *change, original sighting) bool {
 	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 })
-	if !c.Twins || previous.Spot != c.Spot || previous.Run != c.Run {
+	// A trail that was made again lacks what the input's retention has taken.
+	unknown := previous.Spot == 0 && len(j.trail.records) < trailRecords
+	if !c.Twins || !unknown && (previous.Spot != c.Spot || previous.Run != c.Run) {
 		return false
 	}
 	// Every row at this position had come before the log went on.

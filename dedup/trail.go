@@ -95,7 +95,7 @@ func parseTrail(text string) trail {
 // which a release without changelog rules commits with no trail.
 func (r *changeRule) survey(mark *resume.Mark, topics pipeline.Topics) error {
 	t, reader := parseTrail(mark.Changes), changeReader{changeRule: r}
-	if start := max(mark.Input-surveyOffsets, 0); t.next < start || t.next > mark.Input {
+	if start := max(mark.Input-surveyOffsets, 0); t.next < max(start, min(topics.InputStart, mark.Input)) || t.next > mark.Input {
 		t = trail{next: start}
 	}
 	var failure error

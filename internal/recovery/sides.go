@@ -74,6 +74,9 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 	case !resume.SameTopic(side.ID, topic.ID) || side.End > bounds.End:
 		restartSide(side, goal, bounds.Start)
 	}
+	if err := p.readRefusals(ctx, source{side.Topic, offsets.Range{Start: bounds.Start, End: side.End}}, plan); err != nil {
+		return nil, err
+	}
 	side.ID, bounds.Start = topic.ID, max(bounds.Start, side.End)
 	side.Sent = &offsets.Range{Start: bounds.End, End: bounds.End}
 	ahead := false
@@ -102,6 +105,21 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 		side.End = bounds.End
 	}
 	return named, err
+}
+
+// readRefusals notes the refused records in a part of a side topic that the mark has
+// passed. A life known only from its headers may learn input that it once judged,
+// and the id of a refused record must not count as seen.
+func (p *Partition) readRefusals(ctx context.Context, from source, plan *Plan) error {
+	if plan.Learn.Empty() || plan.Resume.Life != 0 {
+		return nil
+	}
+	return p.scanResults(ctx, from, &plan.Resume, func(_ *stream.Record, header *offsets.Provenance) error {
+		if string(header.Note) == pipeline.RefusedNote {
+			plan.refused[header.Offset] = true
+		}
+		return nil
+	})
 }
 
 // restartSide says that nothing before an offset of a side topic counts.

@@ -44,6 +44,13 @@ var workloads = []struct {
 	{"sort", newSortWorkload, sortReaches, 1000},
 }
 
+// rareSeeds give histories that few others are like. Each is there for a mutant,
+// which survives once a change has made the seed give another history.
+var rareSeeds = map[string][]uint64{
+	"changelog": {3220, 20325, 20688},
+	"dedup":     {27218},
+}
+
 func number(t *testing.T, variable string, fallback uint64) uint64 {
 	text := os.Getenv(variable)
 	if text == "" {
@@ -76,7 +83,11 @@ func TestHistories(t *testing.T) {
 				return
 			}
 			notes, seeds := newNotebook(false), number(t, "SIMULATION_SEEDS", w.seeds)
-			for seed := uint64(1); seed <= seeds; seed++ {
+			chosen := slices.Clone(rareSeeds[w.name])
+			for seed := range seeds {
+				chosen = append(chosen, seed+1)
+			}
+			for _, seed := range chosen {
 				if err := simulate(t, w.new, seed, notes); err != nil {
 					t.Fatalf("history failed; replay it with SIMULATION_SEED=%d: %v", seed, err)
 				}
