@@ -177,6 +177,7 @@ func (s *changelog) passed(c *change, v verdict, offset, clock int64) {
 func (s *changelog) observed(key subject, offset, original, clock int64) {
 	s.facts.set(key.entry(lastObserved), offset, clock)
 	s.facts.set(key.entry(observedOriginal), original, clock)
+	s.facts.set(wholePartition.entry(anyObserved), offset, clock)
 }
 
 func (s *changelog) Remember(record *stream.Record, header *offsets.Provenance) (err error) {

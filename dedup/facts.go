@@ -40,6 +40,8 @@ const (
 
 	// judged is the last record with a rule's id that passed under these rules.
 	judged
+	// anyObserved is the last duplicate of any key that was forwarded.
+	anyObserved
 )
 
 // entry returns the digest under which the store holds a fact. The factors are

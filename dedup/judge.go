@@ -133,6 +133,8 @@ func (j *judge) undone(key subject, original sighting) bool {
 		return false
 	case f.of(wholePartition, lastObserved).after(original):
 		return true
+	case key == wholePartition && f.of(wholePartition, anyObserved).after(original):
+		return true
 	}
 	last := f.of(key, lastRecord)
 	return f.of(key, lastObserved).after(last) && (!last.found || f.of(key, observedOriginal).offset != last.offset)

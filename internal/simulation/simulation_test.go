@@ -47,8 +47,9 @@ var workloads = []struct {
 // rareSeeds give histories that few others are like. Each is there for a mutant,
 // which survives once a change has made the seed give another history.
 var rareSeeds = map[string][]uint64{
-	"changelog": {3220, 20325, 20688},
-	"dedup":     {27218},
+	"changelog": {3220, 20325, 20688, 33751},
+	"dedup":     {4631, 18616, 27218},
+	"assemble":  {2614},
 }
 
 func number(t *testing.T, variable string, fallback uint64) uint64 {

@@ -87,6 +87,7 @@ var protocolMutants = []mutant{
 	edit("counted-marker-believed", "internal/resume/sent.go", "undecided.End <= m.Output", "false"),
 	edit("refusals-learned", "internal/recovery/sides.go", "plan.Learn.Empty() || plan.Resume.Life != 0", "true"),
 	edit("lost-trail-believed", "dedup/judge.go", "previous.Spot == 0 && len(j.trail.records) < trailRecords", "false"),
+	edit("observed-rows-outlive-truncate", "dedup/judge.go", "f.of(wholePartition, anyObserved).after(original)", "false"),
 	edit("aborted-not-resent", resend, "owed.Start = w.Start", ""),
 	never("torn-sides-not-resent", resend, "passed > 0 && w.Topic != p.Spec.Output"),
 	edit("resent-twice", resend, "there[store.Sum(resume.HeaderOf(record))] = true", ""),
