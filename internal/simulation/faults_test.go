@@ -211,6 +211,10 @@ func (w *world) trim(topic string, start int64) bool {
 
 // recreateInput refills the input beyond the running worker's position.
 func recreateInput(w *world) {
+	// Else the worker is about to read its last commit back, and would notice that first.
+	for range w.random.IntN(8) {
+		w.step()
+	}
 	if w.history.lastOutputOffset() < w.bounds(outputTopic).Start {
 		return
 	}
