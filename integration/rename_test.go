@@ -178,3 +178,34 @@ func TestOnlyThePartitionsThatTheFormerHadAreTakenOver(t *testing.T) {
 	renamed.Command("resolve", "--yes").WaitExit(0)
 	renamed.RunToEnd()
 }
+
+func TestATakeoverThatLeftNoTraceIsUndone(t *testing.T) {
+	t.Parallel()
+	old := harness.New(t, 1).Pinned()
+	old.Send("A A")
+	old.RunToEnd()
+	renamed := renamedFrom(old)
+	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed.DeleteGroup()
+	expectPrinted(t, old.Command("resolve", "--yes").WaitExit(0), "its own input offset 2")
+	old.Send("A B")
+	old.RunToEnd()
+	expectKeys(t, old, "A B")
+}
+
+func TestANameThatWasTakenOverMayServeAnotherOutput(t *testing.T) {
+	t.Parallel()
+	old := harness.New(t, 1).Pinned()
+	old.Send("A")
+	old.RunToEnd()
+	renamed := renamedFrom(old)
+	renamed.Command("resolve", "--yes").WaitExit(0)
+
+	reused := old.With()
+	reused.Output += "-other"
+	reused.Start().WaitExit(3).WaitLog("output-recreated")
+	reused.Command("resolve", "--yes").WaitExit(0)
+	renamed.Send("B")
+	renamed.RunToEnd()
+	expectKeys(t, renamed, "A B")
+}

@@ -70,6 +70,10 @@ func (f *Facts) concede(stop *offsets.Stop, c *Concession) (Committed, error) {
 	if next == nil {
 		return Committed{}, cmp.Or(err, error(stop))
 	}
+	// A successor has taken over the work on other topics, or by another rule.
+	if stop.Cause == offsets.InputRecreated || stop.Cause == offsets.SourceChanged || stop.Cause == offsets.OutputRecreated {
+		next.Successor = ""
+	}
 	next.note(c.Resolution)
 	next.ClearSent()
 	next.Blocked, next.CommittedMs = "", f.WallMs

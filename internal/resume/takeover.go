@@ -99,6 +99,12 @@ func (f *Facts) acceptTakeover(c *Concession) (Committed, error) {
 		c.GivesUp = fmt.Sprintf("nothing: the pipeline goes on from input offset %d with the ids in the output. %s", mark.Input, never)
 		return mark.Entry(), nil
 	}
+	if own, err := ParseMark(f.Committed.Metadata); err == nil && own.Successor != "" && (last == nil || last.Pipeline == f.Name) {
+		// The successor has left no trace, so the takeover is undone.
+		own.Successor = ""
+		c.GivesUp = fmt.Sprintf("nothing: the pipeline goes on from its own input offset %d. %s", own.Input, never)
+		return own.Entry(), nil
+	}
 	entry = Committed{Metadata: takeoverPrefix + c.Former}
 	c.GivesUp = fmt.Sprintf("the position of %s, which is not recorded, so this partition begins where --start-from says. %s", c.Former, never)
 	if last != nil {
