@@ -99,6 +99,7 @@ var changelogScenarios = map[string]struct {
 	"observed": {Debezium(), postgres, "--observe d1 T c2 | +d1 +T | +c2 --observe +d1 +T +c2",
 		"0 1 2 3:duplicate-of=0 4:duplicate-of=1 5:duplicate-of=2"},
 	"observed in part":             {Debezium(), postgres, "--observe u1 u2 +u1 --observe +u2", "0 1 2:duplicate-of=0 3:after-doubt"},
+	"observed before a truncate":   {Debezium(), postgres, "--observe u1 t2 +u1 --observe +t2", "0 1 2:duplicate-of=0 3:after-doubt"},
 	"an observed truncate":         {Debezium(), postgres, "--observe t1 u2 +t1 --observe +u2", "0 1 2:duplicate-of=0 3:after-doubt"},
 	"upgraded":                     {Debezium(), postgres, "--released c1 d2 T c3 d4 --released T c5 +c1 +d2 | +T +c3 +d4 +T +c5", "0 1 2 3 4 5 6"},
 	"upgraded at a delete":         {Debezium(), postgres, "--released d2 T c3 +d2 --released +T +c3", "0 1 2"},
