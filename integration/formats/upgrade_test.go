@@ -61,6 +61,22 @@ func recordChanges(t *testing.T, dir string) {
 	harness.Must(t, err, os.WriteFile(filepath.Join(dir, "topics.json"), append(text, '\n'), 0o600), removeLogs(p.StateDir))
 }
 
+// surveyed returns the last commit's mark once the stage has looked at the input
+// before it, as in every recovery.
+func (s *stored) surveyed(t *testing.T, spec *pipeline.Spec) *resume.Mark {
+	scan := func(topic string, within offsets.Range, visit func(*stream.Record)) error {
+		for _, record := range s.read(topic) {
+			if within.Start <= record.Offset && record.Offset < within.End {
+				visit(&record)
+			}
+		}
+		return nil
+	}
+	mark := s.commit(t, spec)
+	harness.Must(t, spec.Survey(mark, pipeline.Topics{Input: "input", Scan: scan}))
+	return mark
+}
+
 func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 	if *newSet != "" {
 		recordChanges(t, filepath.Join("testdata", *newSet, "debezium"))
@@ -87,7 +103,7 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 				s := load(t, dir)
 				laterMs := s.read("input")[0].TimestampMs + 1000
 				input := changeRecords(storedChanges+" "+newChanges+" "+storedChanges+" "+newChanges, laterMs)
-				got := values(step(t, &spec, spec.New(open(t, s)), s.commit(t, &spec), input))
+				got := values(step(t, &spec, spec.New(open(t, s)), s.surveyed(t, &spec), input))
 				if want := values(changeRecords(newChanges, laterMs)); got != want {
 					t.Errorf("it goes on with %s, want %s", got, want)
 				}
