@@ -14,6 +14,13 @@ func renamedFrom(old *harness.Pipeline) *harness.Pipeline {
 	return renamed
 }
 
+// takeOver is renamedFrom once `dedup resolve` has let the new name take over.
+func takeOver(old *harness.Pipeline) *harness.Pipeline {
+	renamed := renamedFrom(old)
+	renamed.Command("resolve", "--yes").WaitExit(0)
+	return renamed
+}
+
 func TestANewNameForTheSameTopics(t *testing.T) {
 	t.Parallel()
 	old := harness.New(t, 1)
@@ -96,8 +103,7 @@ func TestANewNameKeepsWhatTheFormerHadResolved(t *testing.T) {
 	old.Start().WaitExit(3).WaitLog("offset-moved")
 	old.Command("resolve", "--yes").WaitExit(0)
 
-	renamed := renamedFrom(old)
-	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed := takeOver(old)
 	renamed.Send("A B")
 	renamed.RunToEnd()
 	expectKeys(t, renamed, "A B")
@@ -125,8 +131,7 @@ func TestATakeoverStopsAPinnedProcessOfTheFormerName(t *testing.T) {
 	running := old.Start()
 	old.Expect("A")
 
-	renamed := renamedFrom(old)
-	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed := takeOver(old)
 	renamed.Send("B A")
 	running.WaitExit(3).WaitLog("other-owner", renamed.Name)
 	old.Start().WaitExit(3).WaitLog("other-pipeline", "--name "+renamed.Name)
@@ -153,8 +158,7 @@ func TestANewNameReadsAllOfAPartitionThatTheFormerHadOnlyGained(t *testing.T) {
 	gained.Topic = old.Input
 	harness.Must(t, old.Broker.Client(t).ProduceSync(harness.Context(t), gained).FirstErr())
 
-	renamed := renamedFrom(old)
-	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed := takeOver(old)
 	renamed.RunToEnd()
 	if ends := renamed.Ends(old.Output); ends[1] == 0 {
 		t.Errorf("the output ends at %v", ends)
@@ -184,8 +188,7 @@ func TestATakeoverThatLeftNoTraceIsUndone(t *testing.T) {
 	old := harness.New(t, 1).Pinned()
 	old.Send("A A")
 	old.RunToEnd()
-	renamed := renamedFrom(old)
-	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed := takeOver(old)
 	renamed.DeleteGroup()
 	expectPrinted(t, old.Command("resolve", "--yes").WaitExit(0), "its own input offset 2")
 	old.Send("A B")
@@ -198,8 +201,7 @@ func TestANameThatWasTakenOverMayServeAnotherOutput(t *testing.T) {
 	old := harness.New(t, 1).Pinned()
 	old.Send("A")
 	old.RunToEnd()
-	renamed := renamedFrom(old)
-	renamed.Command("resolve", "--yes").WaitExit(0)
+	renamed := takeOver(old)
 
 	reused := old.With()
 	reused.Output += "-other"
