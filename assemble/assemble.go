@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
-	"example.com/kafka-dedup/internal/units"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -69,12 +69,12 @@ type Options struct {
 func New(options Options) stream.Stage {
 	options = options.withDefaults()
 	labels, err := newLabelRule(options)
-	return pipeline.Seal(pipeline.Definition{
+	return stage.Seal(stage.Definition{
 		Kind: "assemble", Rule: "assemble " + labels.String(),
-		WindowMs: pipeline.WindowMs(options.Window), HoldMs: options.Timeout.Milliseconds(), RecordBytes: options.MaxBytes + listBytes,
+		WindowMs: stage.WindowMs(options.Window), HoldMs: options.Timeout.Milliseconds(), RecordBytes: options.MaxBytes + listBytes,
 		DeadLetters: options.DeadLetterTopic, Reports: options.IncompleteTopic,
-		New: func(held *store.Store) pipeline.Stage {
-			return &stage{options: options, labels: labels, pending: newPending(held)}
+		New: func(held *store.Store) stage.Stage {
+			return &assembler{options: options, labels: labels, pending: newPending(held)}
 		},
 		Err: errors.Join(err, options.check()),
 	})
@@ -103,5 +103,5 @@ func (o Options) check() error {
 	case o.MaxBytes < 1 || o.MaxBytes > largestMaxBytes:
 		return fmt.Errorf("the limit of a message is %d bytes; it must lie between 1 and %s", o.MaxBytes, units.FormatSize(largestMaxBytes))
 	}
-	return pipeline.Policy(o.OnBadRecord).Check("bad", o.DeadLetterTopic)
+	return stage.Policy(o.OnBadRecord).Check("bad", o.DeadLetterTopic)
 }

@@ -9,7 +9,7 @@ import (
 
 	"example.com/kafka-dedup/assemble"
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/streamtest"
@@ -233,14 +233,14 @@ func TestManyTimesTheMemoryIsJoined(t *testing.T) {
 }
 
 func TestFaultyOptions(t *testing.T) {
-	for want, stage := range map[string]stream.Stage{
+	for want, st := range map[string]stream.Stage{
 		"--part header:part":  assemble.New(assemble.Options{ID: []string{"key"}}),
 		"is not a field":      assemble.New(assemble.Options{ID: []string{"key"}, Part: "n", Total: "header:of"}),
 		"between 1 and 64":    byHeaders(assemble.Options{MaxBytes: 1 << 30}),
 		"the window is":       byHeaders(assemble.Options{Window: -time.Second}),
 		"--dead-letter-topic": byHeaders(assemble.Options{OnBadRecord: dedup.DeadLetter}),
 	} {
-		if err := pipeline.Unseal(stage).Err; err == nil || !strings.Contains(err.Error(), want) {
+		if err := stage.Unseal(st).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v, without %q", err, want)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"math/bits"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 )
 
@@ -53,7 +53,7 @@ func (f *finished) partEntry(index int64) store.Entry {
 
 // covers reports whether a part at an input offset still belongs to the message.
 // The wall clock has no say, since a replay must give the same answer.
-func (f *finished) covers(offset, timestampMs int64, mark *resume.Mark) bool {
+func (f *finished) covers(offset, timestampMs int64, mark *mark.Mark) bool {
 	for i, window := range mark.Windows {
 		if window.LengthMs == 0 && window.From <= offset && (i == len(mark.Windows)-1 || mark.Windows[i+1].From > f.decided) {
 			return false

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -22,10 +22,10 @@ const (
 
 const missingHeader = "dedup-missing"
 
-var completeHeaders = []stream.Header{pipeline.TextHeader(pipeline.StatusHeader, statusComplete)}
+var completeHeaders = []stream.Header{stage.TextHeader(stage.StatusHeader, statusComplete)}
 
 // finish sends a message, whole or not, and frees it.
-func (s *stage) finish(step *step, m *message) error {
+func (s *assembler) finish(step *step, m *message) error {
 	record, failure, err := s.merge(step, m)
 	if err != nil {
 		return err
@@ -50,8 +50,8 @@ func (s *stage) finish(step *step, m *message) error {
 
 // tick moves the partition clock, never past the wall clock, and returns the
 // time at which the message counts as finished.
-func (s *stage) tick(step *step, m *message) (atMs int64) {
-	newestMs, believedMs := m.newestMs, step.WallMs+pipeline.MaxFutureMs
+func (s *assembler) tick(step *step, m *message) (atMs int64) {
+	newestMs, believedMs := m.newestMs, step.WallMs+stage.MaxFutureMs
 	if newestMs < 0 {
 		newestMs = step.WallMs
 	}
@@ -65,7 +65,7 @@ func (s *stage) tick(step *step, m *message) (atMs int64) {
 }
 
 // merge returns the message's record, and why it lacks its proper value if so.
-func (s *stage) merge(step *step, m *message) (record stream.Record, failure string, err error) {
+func (s *assembler) merge(step *step, m *message) (record stream.Record, failure string, err error) {
 	count := len(m.parts)
 	if m.bytes > s.options.MaxBytes {
 		failure = fmt.Sprintf("its parts have %d bytes, and the limit of a message is %d", m.bytes, s.options.MaxBytes)
@@ -100,7 +100,7 @@ func (s *stage) merge(step *step, m *message) (record stream.Record, failure str
 
 // loadParts brings a message's first parts into s.parts. MaxBytes bounds only
 // their values, so it gives up if the rest of them is too large.
-func (s *stage) loadParts(m *message, count int) (fit bool, err error) {
+func (s *assembler) loadParts(m *message, count int) (fit bool, err error) {
 	s.parts = slices.Grow(s.parts[:0], count)[:count]
 	besides := 0
 	for i := range s.parts {
@@ -109,7 +109,7 @@ func (s *stage) loadParts(m *message, count int) (fit bool, err error) {
 		if loaded.Record, err = s.pending.record(m.parts[i], loaded.Headers); err != nil {
 			return false, err
 		}
-		if besides += len(loaded.Key) + pipeline.HeaderBytes(loaded.Headers); besides > largestMaxBytes {
+		if besides += len(loaded.Key) + stage.HeaderBytes(loaded.Headers); besides > largestMaxBytes {
 			return false, nil
 		}
 	}
@@ -117,7 +117,7 @@ func (s *stage) loadParts(m *message, count int) (fit bool, err error) {
 }
 
 // mergeValues concatenates the values that Merge fails on, and says why.
-func (s *stage) mergeValues(step *step, message Message, offset int64) (value []byte, failure string) {
+func (s *assembler) mergeValues(step *step, message Message, offset int64) (value []byte, failure string) {
 	value, err := s.options.Merge.call(message, offset)
 	if err == nil {
 		return value, ""
@@ -131,20 +131,20 @@ func (s *stage) mergeValues(step *step, message Message, offset int64) (value []
 }
 
 // dropParts lets the last message's records be freed, and keeps the slices.
-func (s *stage) dropParts() {
+func (s *assembler) dropParts() {
 	for i := range s.parts {
 		clear(s.parts[i].Headers)
 		s.parts[i].Key, s.parts[i].Value = nil, nil
 	}
 }
 
-func (s *stage) errorHeaders(step *step, m *message, failure string) []stream.Header {
-	headers := []stream.Header{pipeline.TextHeader(pipeline.StatusHeader, statusFailed)}
+func (s *assembler) errorHeaders(step *step, m *message, failure string) []stream.Header {
+	headers := []stream.Header{stage.TextHeader(stage.StatusHeader, statusFailed)}
 	if !m.complete() {
-		headers = []stream.Header{pipeline.TextHeader(pipeline.StatusHeader, statusIncomplete), {Name: []byte(missingHeader), Value: s.missing(m)}}
+		headers = []stream.Header{stage.TextHeader(stage.StatusHeader, statusIncomplete), {Name: []byte(missingHeader), Value: s.missing(m)}}
 	}
 	if failure != "" {
-		headers = append(headers, pipeline.TextHeader(pipeline.ErrorHeader, failure))
+		headers = append(headers, stage.TextHeader(stage.ErrorHeader, failure))
 	}
 	if m.complete() || s.options.IncompleteTopic == "" { // A side record has its source anyway.
 		headers = append(headers, step.out.Source(m.first))
@@ -153,7 +153,7 @@ func (s *stage) errorHeaders(step *step, m *message, failure string) []stream.He
 }
 
 // missing lists the numbers of the parts that have not come, as in "2,4".
-func (s *stage) missing(m *message) (list []byte) {
+func (s *assembler) missing(m *message) (list []byte) {
 	for index := range m.total {
 		if _, came := m.position(index); !came {
 			list = append(strconv.AppendInt(list, index+s.labels.firstNumber, 10), ',')

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/assemble"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/stream"
@@ -16,9 +16,9 @@ import (
 // bare is one partition's stage with no worker around it, so that steps can be seen.
 type bare struct {
 	t     *testing.T
-	stage pipeline.Stage
-	mark  resume.Mark
-	out   *pipeline.Effects
+	stage stage.Stage
+	mark  mark.Mark
+	out   *stage.Effects
 }
 
 func newBare(t *testing.T, memory *store.Memory) *bare {
@@ -31,26 +31,26 @@ func newBare(t *testing.T, memory *store.Memory) *bare {
 		t.Fatal(err)
 	}
 	t.Cleanup(held.Close)
-	spec := &pipeline.Spec{Definition: pipeline.Unseal(byHeaders(assemble.Options{}))}
+	spec := &stage.Spec{Definition: stage.Unseal(byHeaders(assemble.Options{}))}
 	b := &bare{t: t, stage: spec.New(held)}
 	b.mark.Holding.On = true
-	b.mark.Windows = []resume.Window{{LengthMs: spec.WindowMs}}
-	b.out = pipeline.NewEffects(spec, 0, &b.mark, nil)
+	b.mark.Windows = []mark.Window{{LengthMs: spec.WindowMs}}
+	b.out = stage.NewEffects(spec, 0, &b.mark, nil)
 	return b
 }
 
 // step returns how many records went out.
-func (b *bare) step(in pipeline.Input) int {
+func (b *bare) step(in stage.Input) int {
 	b.out.Reset(0)
 	if err := b.stage.Process(in, &b.mark, b.out); err != nil {
 		b.t.Fatal(err)
 	}
-	return len(b.out.Records[pipeline.Output])
+	return len(b.out.Records[stage.Output])
 }
 
 func firstPart(offset int64, total, bytes int) stream.Record {
 	return stream.Record{Offset: offset, Key: fmt.Append(nil, offset), Value: make([]byte, bytes), Headers: []stream.Header{
-		pipeline.TextHeader("part", "1"), pipeline.TextHeader("total", fmt.Sprint(total)),
+		stage.TextHeader("part", "1"), stage.TextHeader("total", fmt.Sprint(total)),
 	}}
 }
 
@@ -58,14 +58,14 @@ func TestPartitionsTakeTurnsWithLargeMessages(t *testing.T) {
 	memory := store.NewMemory(0, 0).WithRoom(12 << 20)
 	one, other := newBare(t, memory), newBare(t, memory)
 	smallThenLarge := []stream.Record{firstPart(0, 1, 10), firstPart(1, 1, 2<<20)}
-	if sent := one.step(pipeline.Input{Records: smallThenLarge}); sent != 2 {
+	if sent := one.step(stage.Input{Records: smallThenLarge}); sent != 2 {
 		t.Fatalf("the first partition sent %d", sent)
 	}
-	if sent := other.step(pipeline.Input{Records: smallThenLarge}); sent != 1 || !other.out.Unfinished || other.mark.Input != 1 || other.out.Counts.In != 1 {
+	if sent := other.step(stage.Input{Records: smallThenLarge}); sent != 1 || !other.out.Unfinished || other.mark.Input != 1 || other.out.Counts.In != 1 {
 		t.Fatalf("the other sent %d and stands at %d; it should wait at the large one", sent, other.mark.Input)
 	}
-	one.step(pipeline.Input{})
-	if sent := other.step(pipeline.Input{Records: smallThenLarge[1:]}); sent != 1 || other.out.Unfinished || other.mark.Input != 2 {
+	one.step(stage.Input{})
+	if sent := other.step(stage.Input{Records: smallThenLarge[1:]}); sent != 1 || other.out.Unfinished || other.mark.Input != 2 {
 		t.Fatalf("with the room free, the other sent %d and stands at %d", sent, other.mark.Input)
 	}
 }
@@ -74,11 +74,11 @@ func TestListsOfMissingPartsFillAStep(t *testing.T) {
 	const messages = 100
 	b := newBare(t, store.NewMemory(0, 0))
 	for offset := range int64(messages) {
-		b.step(pipeline.Input{Records: []stream.Record{firstPart(offset, assemble.MaxParts, 1)}})
+		b.step(stage.Input{Records: []stream.Record{firstPart(offset, assemble.MaxParts, 1)}})
 	}
 	b.mark.NoteRead(0)
 	for left := messages; left > 0; {
-		sent := b.step(pipeline.Input{CaughtUpMs: 10 * timeout.Milliseconds()})
+		sent := b.step(stage.Input{CaughtUpMs: 10 * timeout.Milliseconds()})
 		if left -= sent; sent == 0 || sent > 25 {
 			t.Fatalf("a step sent %d lists of 49 KB, with %d to go", sent, left)
 		}
@@ -88,7 +88,7 @@ func TestListsOfMissingPartsFillAStep(t *testing.T) {
 func TestAMessageWithHugeHeadersIsNotLoadedWhole(t *testing.T) {
 	const total = 90
 	j := newJoiner(t, assemble.Options{})
-	ballast := pipeline.TextHeader("ballast", strings.Repeat("x", 800_000))
+	ballast := stage.TextHeader("ballast", strings.Repeat("x", 800_000))
 	for number := 1; number <= total; number++ {
 		record := j.part("A", number, total, "a")
 		record.Headers = append(record.Headers, ballast)

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -16,9 +16,9 @@ import (
 // the oldest that waits.
 const settleLimit = 4096
 
-// stage assembles one partition. A result names every part of its id that had
+// assembler assembles one partition. A result names every part of its id that had
 // been read, and only results move the partition clock.
-type stage struct {
+type assembler struct {
 	options Options
 	labels  labelRule
 	pending *pending
@@ -28,18 +28,18 @@ type stage struct {
 	parts     []Part
 }
 
-var _ pipeline.Holder = (*stage)(nil)
+var _ stage.Holder = (*assembler)(nil)
 
 // step is the arguments of one Process.
 type step struct {
-	pipeline.Input
-	mark *resume.Mark
-	out  *pipeline.Effects
+	stage.Input
+	mark *mark.Mark
+	out  *stage.Effects
 }
 
 // Load and Remember leave no finished message in front: the mark that a replay
 // ends with lets the store forget what became of those.
-func (s *stage) Load() error {
+func (s *assembler) Load() error {
 	if err := s.pending.load(); err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (s *stage) Load() error {
 	return err
 }
 
-func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *assembler) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
 	s.pending.copies.Reset()
 	s.pending.store.Unreserve()
 	step := &step{in, mark, out}
@@ -75,7 +75,7 @@ func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effe
 }
 
 // expire sends the messages whose time is up, the oldest first.
-func (s *stage) expire(step *step) error {
+func (s *assembler) expire(step *step) error {
 	for {
 		settled, err := s.pending.settle(settleLimit)
 		if step.out.Unfinished = !settled || step.out.Full(); err != nil || step.out.Unfinished || s.DueMs(step.mark) > step.CaughtUpMs {
@@ -97,18 +97,18 @@ func (s *stage) expire(step *step) error {
 	}
 }
 
-func (s *stage) takeOrReject(step *step, record *stream.Record) error {
+func (s *assembler) takeOrReject(step *step, record *stream.Record) error {
 	switch err := s.take(step, record); {
 	case err == nil || !field.IsUnusable(err):
 		return err
 	case step.Replay:
 		return nil
 	default:
-		return step.out.Reject(record, pipeline.Policy(s.options.OnBadRecord), err)
+		return step.out.Reject(record, stage.Policy(s.options.OnBadRecord), err)
 	}
 }
 
-func (s *stage) take(step *step, record *stream.Record) error {
+func (s *assembler) take(step *step, record *stream.Record) error {
 	l, err := s.labels.read(record, &s.id)
 	if err != nil {
 		return err
@@ -142,13 +142,13 @@ func (s *stage) take(step *step, record *stream.Record) error {
 
 // makeRoom reports whether a message of this size can go out in this step, and
 // otherwise asks for another.
-func (s *stage) makeRoom(step *step, bytes int64) bool {
+func (s *assembler) makeRoom(step *step, bytes int64) bool {
 	step.out.Unfinished = bytes <= s.options.MaxBytes && !s.pending.store.Reserve(bytes)
 	return !step.out.Unfinished
 }
 
 // afterwards deals with a part of a message that has gone out.
-func (s *stage) afterwards(step *step, record *stream.Record, l label, last *finished) error {
+func (s *assembler) afterwards(step *step, record *stream.Record, l label, last *finished) error {
 	if err := l.agrees(last.total); err != nil || step.Replay {
 		return err
 	}
@@ -164,7 +164,7 @@ func (s *stage) afterwards(step *step, record *stream.Record, l label, last *fin
 	return nil
 }
 
-func (s *stage) passLate(step *step, record *stream.Record, entry store.Entry) error {
+func (s *assembler) passLate(step *step, record *stream.Record, entry store.Entry) error {
 	passed, err := step.out.Pass(record, statusLate)
 	if passed {
 		s.pending.store.Add(entry)
@@ -173,14 +173,14 @@ func (s *stage) passLate(step *step, record *stream.Record, entry store.Entry) e
 	return err
 }
 
-func (s *stage) Remember(record *stream.Record, header *offsets.Provenance) error {
-	words, released := resume.Released(header)
+func (s *assembler) Remember(record *stream.Record, header *offsets.Provenance) error {
+	words, released := mark.Released(header)
 	if !released {
 		return s.rememberLate(record)
 	}
 	result, came, err := parseWords(words, header.Offset)
 	if err != nil {
-		return resume.Unreadable(fmt.Sprintf("the result of input offset %d", header.Offset), err)
+		return mark.Unreadable(fmt.Sprintf("the result of input offset %d", header.Offset), err)
 	}
 	m, last, err := s.pending.find(result.id)
 	if err != nil || m != nil && m.first > result.decided || last.total > 0 && last.decided >= result.decided {
@@ -194,7 +194,7 @@ func (s *stage) Remember(record *stream.Record, header *offsets.Provenance) erro
 	return err
 }
 
-func (s *stage) remember(result *finished, came []int64) {
+func (s *assembler) remember(result *finished, came []int64) {
 	s.pending.store.Add(result.entry())
 	s.pending.Latest = max(s.pending.Latest, result.atMs)
 	for _, index := range came {
@@ -202,8 +202,8 @@ func (s *stage) remember(result *finished, came []int64) {
 	}
 }
 
-func (s *stage) rememberLate(record *stream.Record) error {
-	if string(record.Header(pipeline.StatusHeader)) != statusLate {
+func (s *assembler) rememberLate(record *stream.Record) error {
+	if string(record.Header(stage.StatusHeader)) != statusLate {
 		return nil
 	}
 	l, err := s.labels.read(record, &s.id)
@@ -220,17 +220,17 @@ func (s *stage) rememberLate(record *stream.Record) error {
 	return err
 }
 
-func (s *stage) Held(mark *resume.Mark) resume.Held {
-	held := resume.Held{From: mark.Input, Clock: mark.Clock, Latest: s.pending.Latest, Records: s.pending.Records}
+func (s *assembler) Held(m *mark.Mark) mark.Held {
+	held := mark.Held{From: m.Input, Clock: m.Clock, Latest: s.pending.Latest, Records: s.pending.Records}
 	if oldest := s.pending.oldest(); oldest != nil {
 		held.From, held.Clock = oldest.first, oldest.clock
 	}
 	return held
 }
 
-func (s *stage) DueMs(mark *resume.Mark) int64 {
+func (s *assembler) DueMs(m *mark.Mark) int64 {
 	if oldest := s.pending.oldest(); oldest != nil {
-		return mark.ReadBy(oldest.first) + s.options.Timeout.Milliseconds()
+		return m.ReadBy(oldest.first) + s.options.Timeout.Milliseconds()
 	}
-	return resume.Never
+	return mark.Never
 }

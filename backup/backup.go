@@ -11,8 +11,8 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kafka-dedup/internal/bucket"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/store/bucket"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/worker"
@@ -47,15 +47,15 @@ type Receipt struct {
 //
 // If some fail, it returns the receipts beside an error that joins theirs.
 func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receipts []Receipt, err error) {
-	c := service.Options(config).With(stage)
+	c := pipeline.Options(config).With(stage)
 	if err := c.Complete(); err != nil {
 		return nil, err
 	}
 	c = c.SecondStage()
-	request := service.BackupRequest{URL: c.Backup.URL, Keep: c.Backup.Keep, Partitions: c.Partitions}
-	replies, err := service.AskOrLock(ctx, &c,
-		func() ([]service.BackupReply, error) { return service.BackupRoute.Call(ctx, c.ControlDir(), request) },
-		func() ([]service.BackupReply, error) { return takeStopped(ctx, &c) })
+	request := pipeline.BackupRequest{URL: c.Backup.URL, Keep: c.Backup.Keep, Partitions: c.Partitions}
+	replies, err := pipeline.AskOrLock(ctx, &c,
+		func() ([]pipeline.BackupReply, error) { return pipeline.BackupRoute.Call(ctx, c.ControlDir(), request) },
+		func() ([]pipeline.BackupReply, error) { return takeStopped(ctx, &c) })
 	if err != nil {
 		return nil, err
 	}
@@ -73,13 +73,13 @@ func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receip
 	return receipts, err
 }
 
-func takeStopped(ctx context.Context, c *service.Config) (replies []service.BackupReply, _ error) {
+func takeStopped(ctx context.Context, c *pipeline.Config) (replies []pipeline.BackupReply, _ error) {
 	if c.Backup.Target == nil {
-		return nil, service.ErrNoTarget
+		return nil, pipeline.ErrNoTarget
 	}
-	for _, number := range service.ChosenOr(c.Partitions, c.LocalStores()) {
+	for _, number := range pipeline.ChosenOr(c.Partitions, c.LocalStores()) {
 		receipt, err := c.BackUpStore(ctx, number, c.VisitClosed(number), c.Backup)
-		replies = append(replies, service.NewBackupReply(number, receipt, err))
+		replies = append(replies, pipeline.NewBackupReply(number, receipt, err))
 	}
 	return replies, ctx.Err()
 }
@@ -89,12 +89,12 @@ func takeStopped(ctx context.Context, c *service.Config) (replies []service.Back
 // sizes of their files; only a restore reads those.
 func List(ctx context.Context, config worker.Config) (backups []Backup, err error) {
 	config.Repartition = false // It would ask for an id rule, and the backups lie in the same place.
-	c := service.Options(config).With(service.NoStage)
+	c := pipeline.Options(config).With(pipeline.NoStage)
 	if err := c.Complete(); err != nil {
 		return nil, err
 	}
 	if c.Backup.Target == nil {
-		return nil, service.ErrNoTarget
+		return nil, pipeline.ErrNoTarget
 	}
 	numbers, err := c.Backup.Target.Partitions(ctx, c.Name)
 	if err != nil {

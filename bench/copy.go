@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -33,16 +33,16 @@ func runCopy(ctx context.Context, arguments []string) error {
 	if err != nil || partitions < 1 {
 		return errors.New("PARTITIONS must be a positive number")
 	}
-	options := kafka.Options{
+	options := confluent.Options{
 		Brokers: arguments[0], Name: arguments[1], Input: arguments[2], Output: arguments[3],
 		TransactionTimeout: time.Minute, Log: slog.Default(),
 	}
-	client, err := kafka.Connect(options)
+	client, err := confluent.Connect(options)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if err := client.Start(kafka.Buffers{FetchBytes: 256 << 20 / partitions, SendBytes: 128 << 20 / partitions}); err != nil {
+	if err := client.Start(confluent.Buffers{FetchBytes: 256 << 20 / partitions, SendBytes: 128 << 20 / partitions}); err != nil {
 		return err
 	}
 	group, running := errgroup.WithContext(ctx)
@@ -60,12 +60,12 @@ func runCopy(ctx context.Context, arguments []string) error {
 type copier struct {
 	output     string
 	provenance offsets.Provenance
-	reader     cluster.Reader
-	producer   cluster.Producer
+	reader     kafka.Reader
+	producer   kafka.Producer
 	headers    [copyBatch]stream.Header
 }
 
-func (c *copier) run(ctx context.Context, client cluster.Cluster) (err error) {
+func (c *copier) run(ctx context.Context, client kafka.Cluster) (err error) {
 	if c.producer, err = client.Fence(ctx, c.provenance.Partition); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (c *copier) transact(ctx context.Context) error {
 	if next == 0 {
 		return nil
 	}
-	if err := c.producer.SendOffset(ctx, resume.Committed{Offset: next}); err != nil {
+	if err := c.producer.SendOffset(ctx, mark.Commit{Offset: next}); err != nil {
 		return err
 	}
 	return c.producer.Commit(ctx)
@@ -112,7 +112,7 @@ func (c *copier) stamp(records []stream.Record) {
 		record, header := &records[i], &c.headers[i]
 		c.provenance.Offset, c.provenance.Clock = record.Offset, record.TimestampMs
 		header.Name = append(header.Name[:0], offsets.HeaderName...)
-		header.Value = resume.AppendHeader(header.Value[:0], &c.provenance)
+		header.Value = mark.AppendHeader(header.Value[:0], &c.provenance)
 		record.Headers = c.headers[i : i+1]
 	}
 }

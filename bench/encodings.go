@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"example.com/kafka-dedup/internal/field/registry"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 )
 
 // encodings are the JSON value's fields in other formats, each with the kind of

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // process is one life of a contender.

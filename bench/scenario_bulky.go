@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // bulky has a fixed size, since it is about the size of single records.
@@ -51,7 +51,7 @@ func bulky(ctx context.Context, b *bench) ([]*table, error) {
 // awaitNothingHeld measures again once the group's offset, which is that of the
 // oldest held record, has reached the end of the first partition.
 func awaitNothingHeld(ctx context.Context, p *pipeline) error {
-	for sleep.For(ctx, pollInterval) {
+	for wait.Sleep(ctx, pollInterval) {
 		entries, err := p.bench.admin.FetchOffsets(ctx, p.name)
 		if err != nil {
 			return err

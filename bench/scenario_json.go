@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http/httptest"
 
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 )
 
 func jsonID(ctx context.Context, b *bench) ([]*table, error) {

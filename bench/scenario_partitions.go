@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -32,8 +32,8 @@ func manyPartitions(ctx context.Context, b *bench) ([]*table, error) {
 
 func watchIdle(ctx context.Context, p *pipeline) (err error) {
 	var readings [2]usage
-	for i, wait := range []time.Duration{settleTime, p.bench.watch} {
-		if !sleep.For(ctx, wait) {
+	for i, pause := range []time.Duration{settleTime, p.bench.watch} {
+		if !wait.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 		if readings[i], err = p.process.usage(); err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"example.com/kafka-dedup/internal/dirsize"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 const (
@@ -150,7 +150,7 @@ func (p *pipeline) committed(ctx context.Context) (lowest, sum int64, err error)
 	for partition := range p.input.Active {
 		entry := entries[p.input.topic][partition]
 		offset := max(entry.At, 0)
-		if mark, err := resume.ParseMark(entry.Metadata); err == nil {
+		if mark, err := mark.Parse(entry.Metadata); err == nil {
 			offset = mark.Input // A stage that holds records commits the oldest of them.
 		}
 		lowest, sum = min(lowest, offset), sum+offset

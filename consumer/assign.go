@@ -8,7 +8,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // rebalance runs inside Poll and Close. It must always assign or unassign, or
@@ -93,7 +93,7 @@ func (s *subscription) awaitCommitted(ids []TopicPartition) (Offsets, error) {
 			s.receive(event)
 		}
 		s.report(fmt.Errorf("fetching the group's offsets from %s: %w", s.Brokers, err))
-		if !sleep.For(s.running, 200*time.Millisecond) {
+		if !wait.Sleep(s.running, 200*time.Millisecond) {
 			return nil, s.running.Err()
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/consumer"
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 // passOn starts a consumer whose batches the test confirms.

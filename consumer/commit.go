@@ -7,7 +7,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // refreshEvery is how often idle partitions are committed again, since Kafka
@@ -53,7 +53,7 @@ func (s *subscription) keepCommitting(ctx context.Context) {
 			all = true
 		}
 		for failures := 1; !s.commitOnce(all); failures++ {
-			if !sleep.For(ctx, backOff(50*time.Millisecond, time.Second, failures)) {
+			if !wait.Sleep(ctx, backOff(50*time.Millisecond, time.Second, failures)) {
 				return
 			}
 		}

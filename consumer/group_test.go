@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/consumer"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 func TestRebalancesRepeatAndSkipNothing(t *testing.T) {

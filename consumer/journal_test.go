@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 // journal is a list for many goroutines.

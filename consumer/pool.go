@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // Order says which records must not be handled at the same time.
@@ -123,7 +123,7 @@ func (w *worker) handle(p *partition, record Record) bool {
 			return w.giveUp(p, record, fmt.Errorf("offset %d of %s failed on attempt %d: %w", record.Offset, p.name(), attempt, err))
 		}
 		w.Log.Warn("a record has failed and will be retried", "partition", p.name(), "offset", record.Offset, "attempt", attempt, "error", err)
-		if !sleep.For(p.active, backOff(w.Backoff, w.MaxBackoff, attempt)) {
+		if !wait.Sleep(p.active, backOff(w.Backoff, w.MaxBackoff, attempt)) {
 			return false
 		}
 	}

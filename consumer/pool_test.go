@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/consumer"
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 const often = 20 * time.Millisecond

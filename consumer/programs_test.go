@@ -19,8 +19,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 // programs is the directory that the examples are built into.

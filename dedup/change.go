@@ -7,14 +7,14 @@ import (
 	"hash/crc32"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
 )
 
 // change is what the changelog rules need to know of a record.
 type change struct {
-	pipeline.Change
+	stage.Change
 	// key is wholePartition for a record that has none.
 	key subject
 	// Each of these may be zero. ruleID is the id under a rule of the user's own, which
@@ -61,9 +61,9 @@ func newChangeRule(rule Rule, ids field.Identifier) (r *changeRule, err error) {
 }
 
 // reader implements pipeline.Definition.Changes.
-func (r *changeRule) reader() func(*stream.Record) (pipeline.Change, error) {
+func (r *changeRule) reader() func(*stream.Record) (stage.Change, error) {
 	reader := changeReader{changeRule: r}
-	return func(record *stream.Record) (pipeline.Change, error) {
+	return func(record *stream.Record) (stage.Change, error) {
 		c, err := reader.read(record)
 		return c.Change, err
 	}

@@ -7,16 +7,16 @@ import (
 	"fmt"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 var (
-	changeNote = []byte(pipeline.ChangeNote)
-	doubtNote  = []byte(pipeline.DoubtNote)
+	changeNote = []byte(stage.ChangeNote)
+	doubtNote  = []byte(stage.DoubtNote)
 )
 
 // changelog is the stage for records that are updates of their key. It carries out
@@ -40,7 +40,7 @@ func newChangelog(rule *changeRule, options Options, known *store.Store) *change
 	}
 }
 
-func (s *changelog) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *changelog) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
 	if len(in.Records) == 0 {
 		return nil
 	}
@@ -118,10 +118,10 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 
 func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) *offsets.Stop {
 	sent := step.out.Counts.Out
-	stop := s.withoutID(step, record, c.NoID, pipeline.DoubtNote+pipeline.NoID.String())
+	stop := s.withoutID(step, record, c.NoID, stage.DoubtNote+stage.NoID.String())
 	if step.out.Counts.Out > sent {
-		s.passed(c, inDoubt(pipeline.NoID), record.Offset, step.mark.Clock)
-		step.out.Counts.Doubts[pipeline.NoID]++
+		s.passed(c, inDoubt(stage.NoID), record.Offset, step.mark.Clock)
+		step.out.Counts.Doubts[stage.NoID]++
 	}
 	return stop
 }
@@ -163,7 +163,7 @@ func (s *changelog) passed(c *change, v verdict, offset, clock int64) {
 		set(wholePartition, truncateOrder, c.Order)
 	}
 	if v.doubted {
-		if set(c.key, lastDoubt, offset); v.reason == pipeline.MissingTruncate {
+		if set(c.key, lastDoubt, offset); v.reason == stage.MissingTruncate {
 			set(wholePartition, lastDoubt, offset)
 		}
 		set(wholePartition, anyDoubt, offset)
@@ -206,11 +206,11 @@ func verdictOf(note []byte) (v verdict, judged bool) {
 	if !doubted {
 		return v, bytes.HasPrefix(note, changeNote)
 	}
-	for reason := range pipeline.DoubtReasons {
+	for reason := range stage.DoubtReasons {
 		if string(name) == reason.String() {
 			return inDoubt(reason), true
 		}
 	}
 	// A reason from a later release is a doubt all the same.
-	return inDoubt(pipeline.AfterDoubt), true
+	return inDoubt(stage.AfterDoubt), true
 }

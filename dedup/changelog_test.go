@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/changetest"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/changetest"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -43,7 +43,7 @@ func changes(dialect string) func(string) stream.Record {
 		}
 		record := scripted(key + parts[6])
 		if len(restarts) > 1 {
-			record.Headers = []stream.Header{pipeline.TextHeader("__debezium.context.runId", restarts)}
+			record.Headers = []stream.Header{stage.TextHeader("__debezium.context.runId", restarts)}
 		}
 		switch {
 		case op == "T":
@@ -146,8 +146,8 @@ func (p *partition) survey() {
 		}
 		return nil
 	}
-	if survey := pipeline.Unseal(New(p.rule, p.options)).Survey; survey != nil {
-		expect.NoError(p.t, survey(&p.mark, pipeline.Topics{Input: "input", Scan: scan}))
+	if survey := stage.Unseal(New(p.rule, p.options)).Restore; survey != nil {
+		expect.NoError(p.t, survey(&p.mark, stage.Topics{Input: "input", Scan: scan}))
 	}
 }
 
@@ -175,8 +175,8 @@ func TestChangelogScenarios(t *testing.T) {
 					t.Errorf("%s passes %q, want %q", test.script, got, test.passed)
 				}
 				for reason, count := range p.counts.Doubts {
-					if noted := strings.Count(p.passed(), pipeline.Doubt(reason).String()); int(count) != noted {
-						t.Errorf("%d records are counted as %v, and %d noted", count, pipeline.Doubt(reason), noted)
+					if noted := strings.Count(p.passed(), stage.Doubt(reason).String()); int(count) != noted {
+						t.Errorf("%d records are counted as %v, and %d noted", count, stage.Doubt(reason), noted)
 					}
 				}
 			})
@@ -189,14 +189,14 @@ func TestATombstoneIsNoBadRecord(t *testing.T) {
 	p.options.OnBadRecord, p.options.DeadLetterTopic = DeadLetter, "dead"
 	p.play("u1 T u2 ? +u2", func() {})
 	// The dead letter never reached the sink, so it is no doubt.
-	if got := p.passed(); got != "0 1 2" || p.counts.Bad != 1 || len(p.letters) != 1 || string(p.provenance(p.letters[0]).Note) != pipeline.NoIDNote {
+	if got := p.passed(); got != "0 1 2" || p.counts.Bad != 1 || len(p.letters) != 1 || string(p.provenance(p.letters[0]).Note) != stage.NoIDNote {
 		t.Errorf("passed %q with %+v and the letters %v", got, p.counts, p.letters)
 	}
 }
 
 func TestTheTombstoneOfARefusedDeletePasses(t *testing.T) {
 	p := newChangelogPartition(t, Debezium(), postgres)
-	p.options.DeadLetterTopic, p.refusals = "dead", pipeline.Refusals{{Destination: pipeline.Output, Offset: 3}: "too large"}
+	p.options.DeadLetterTopic, p.refusals = "dead", stage.Refusals{{Destination: stage.Output, Offset: 3}: "too large"}
 	if p.play("d1 T c2 d3 T", func() {}); p.passed() != "0 1 2 4:lone-tombstone" || len(p.letters) != 1 {
 		t.Errorf("passed %q with the letters %v", p.passed(), p.letters)
 	}
@@ -272,7 +272,7 @@ func TestASinkOnTheOutputEndsAsOneOnTheInput(t *testing.T) {
 	if err != nil {
 		seeds = 600
 	}
-	var counts pipeline.Counts
+	var counts stage.Counts
 	for seed := uint64(1); seed <= seeds && !t.Failed(); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c := newTrial(seed)

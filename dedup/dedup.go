@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
-	"example.com/kafka-dedup/internal/units"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -55,11 +55,11 @@ type Options struct {
 func New(rule Rule, options Options) stream.Stage {
 	options.Window, options.OnBadRecord = cmp.Or(options.Window, DefaultWindow), cmp.Or(options.OnBadRecord, Pass)
 	ids, err := rule.identifier()
-	definition := pipeline.Definition{
-		Kind: "run", WindowMs: pipeline.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
+	definition := stage.Definition{
+		Kind: "run", WindowMs: stage.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
 		IDs: ids, Changelog: options.Changelog || rule.changelog,
-		New: func(known *store.Store) pipeline.Stage {
-			return &stage{routes: routes{options: options}, ids: ids, store: known}
+		New: func(known *store.Store) stage.Stage {
+			return &byID{routes: routes{options: options}, ids: ids, store: known}
 		},
 		Digest: func(parts []string) (store.Digest, error) {
 			id, err := ids.Typed(parts)
@@ -71,22 +71,22 @@ func New(rule Rule, options Options) stream.Stage {
 		definition.Rule = ids.String()
 	}
 	if definition.Err != nil {
-		return pipeline.Seal(definition)
+		return stage.Seal(definition)
 	}
 	changes, err := newChangeRule(rule, ids)
 	definition.Changes, definition.Err = changes.reader, err
 	if definition.Changelog {
-		definition.New = func(known *store.Store) pipeline.Stage { return newChangelog(changes, options, known) }
-		definition.Survey = changes.survey
+		definition.New = func(known *store.Store) stage.Stage { return newChangelog(changes, options, known) }
+		definition.Restore = changes.survey
 	} else if rule.events {
 		judgeEvents(&definition, changes, options)
 	}
-	return pipeline.Seal(definition)
+	return stage.Seal(definition)
 }
 
 func (o Options) check() error {
 	if o.Window < time.Millisecond {
 		return fmt.Errorf("the window is %v; it must be at least 1ms", o.Window)
 	}
-	return pipeline.Policy(o.OnBadRecord).Check("bad", o.DeadLetterTopic)
+	return stage.Policy(o.OnBadRecord).Check("bad", o.DeadLetterTopic)
 }

@@ -2,8 +2,8 @@ package dedup
 
 import (
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -14,18 +14,18 @@ import (
 // replayed tombstone has no id at all. So they and their tombstones go to the
 // changelog stage. All other events go to the plain one.
 type events struct {
-	plain   pipeline.Stage
+	plain   stage.Stage
 	changes *changelog
 }
 
 // judgeEvents gives a plain pipeline the stage for CloudEvents.
-func judgeEvents(definition *pipeline.Definition, rule *changeRule, options Options) {
+func judgeEvents(definition *stage.Definition, rule *changeRule, options Options) {
 	newPlain := definition.New
-	definition.New = func(known *store.Store) pipeline.Stage {
+	definition.New = func(known *store.Store) stage.Stage {
 		return &events{newPlain(known), newChangelog(rule, options, known)}
 	}
 	// Only a partition that holds changes has a trail in its mark.
-	definition.Survey = func(mark *resume.Mark, topics pipeline.Topics) error {
+	definition.Restore = func(mark *mark.Mark, topics stage.Topics) error {
 		hasChanges, scan := mark.Changes != "", topics.Scan
 		topics.Scan = func(topic string, within offsets.Range, visit func(*stream.Record)) error {
 			return scan(topic, within, func(record *stream.Record) {
@@ -42,7 +42,7 @@ func judgeEvents(definition *pipeline.Definition, rule *changeRule, options Opti
 }
 
 // Process hands each stretch of records of one kind to its stage.
-func (s *events) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *events) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
 	for rest := in.Records; len(rest) > 0; rest = rest[len(in.Records):] {
 		isChange, err := s.isChange(&rest[0], mark)
 		if err != nil {
@@ -66,7 +66,7 @@ func (s *events) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Eff
 
 // isChange takes a tombstone for a change once the partition has had one. The store
 // knows that of its key even if the mark was lost.
-func (s *events) isChange(record *stream.Record, mark *resume.Mark) (bool, error) {
+func (s *events) isChange(record *stream.Record, mark *mark.Mark) (bool, error) {
 	if !isBareTombstone(record) {
 		return field.IsConvertedChange(record), nil
 	}

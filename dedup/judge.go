@@ -2,7 +2,7 @@ package dedup
 
 import (
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 )
 
@@ -23,10 +23,10 @@ type judge struct {
 type verdict struct {
 	original sighting
 	doubted  bool
-	reason   pipeline.Doubt
+	reason   stage.Doubt
 }
 
-func inDoubt(reason pipeline.Doubt) verdict { return verdict{doubted: true, reason: reason} }
+func inDoubt(reason stage.Doubt) verdict { return verdict{doubted: true, reason: reason} }
 
 // appendNeeded adds the digests that decide reads for a new change.
 func appendNeeded(digests []store.Digest, c *change) []store.Digest {
@@ -52,13 +52,13 @@ func (j *judge) decide(c *change, stale bool) verdict {
 	}
 	switch f := &j.facts; {
 	case f.get(c.place).found || j.passedUnjudged(c):
-		return inDoubt(pipeline.SharedPosition)
+		return inDoubt(stage.SharedPosition)
 	case c.Order > 0 && c.Order < f.of(c.key, lastOrder).offset:
-		return inDoubt(pipeline.OutOfOrder)
+		return inDoubt(stage.OutOfOrder)
 	case c.Order > 0 && c.Order < f.of(wholePartition, truncateOrder).offset:
-		return inDoubt(pipeline.OutOfOrder)
+		return inDoubt(stage.OutOfOrder)
 	case stale:
-		return inDoubt(pipeline.TooOld)
+		return inDoubt(stage.TooOld)
 	}
 	return verdict{}
 }
@@ -74,16 +74,16 @@ func (j *judge) repeat(c *change, original sighting) verdict {
 	last := j.facts.of(c.key, lastRecord)
 	switch {
 	case c.Positionless && last != original:
-		return inDoubt(pipeline.NoPosition)
+		return inDoubt(stage.NoPosition)
 	case c.Opaque && last.found && last == j.facts.of(c.key, lastTombstone):
 		// The row may be inserted again, or the tombstone may have been a replay.
-		return inDoubt(pipeline.NoPosition)
+		return inDoubt(stage.NoPosition)
 	case j.undone(c.key, original) || j.truncated(c, original) || j.setBack(c, last, original):
-		return inDoubt(pipeline.AfterDoubt)
+		return inDoubt(stage.AfterDoubt)
 	case j.missesTruncate(original):
-		return inDoubt(pipeline.MissingTruncate)
+		return inDoubt(stage.MissingTruncate)
 	case j.mayBeTwin(c, original) || j.placeMovedOn(c, original):
-		return inDoubt(pipeline.SharedPosition)
+		return inDoubt(stage.SharedPosition)
 	}
 	return verdict{original: original}
 }
@@ -187,9 +187,9 @@ func (j *judge) tombstone(c *change) verdict {
 	case f.of(c.key, lastRecord).after(deleted) || f.get(c.deletion).after(deleted):
 		// The key has moved on, so this is the replay of a tombstone that was never seen.
 	case deleted == f.of(c.key, lastDoubt):
-		return inDoubt(pipeline.AfterDoubt)
+		return inDoubt(stage.AfterDoubt)
 	default:
 		return verdict{}
 	}
-	return inDoubt(pipeline.LoneTombstone)
+	return inDoubt(stage.LoneTombstone)
 }

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -45,7 +45,7 @@ func TestTheModelOfTheReleaseIsTrue(t *testing.T) {
 	}
 }
 
-func (s *releasedStage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *releasedStage) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
 	mark.Changes = ""
 	for i := range in.Records {
 		record := &in.Records[i]

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/streamtest"
@@ -41,13 +41,13 @@ func TestAPanicIsABadRecord(t *testing.T) {
 	d.Pipe(d.Record("A", "v"), d.Record("", "v"), d.Record("deep", "v"))
 	letters := d.ReadTopic("dead")
 	expect.Equal(t, "the dead letters", sources(t, letters), "1 2")
-	reason := string(letters[0].Header(pipeline.ErrorHeader))
+	reason := string(letters[0].Header(stage.ErrorHeader))
 	for _, part := range []string{"panicked on the record at offset 1", "index out of range", "dedup_test.firstLetter (rule_test.go:"} {
 		if !strings.Contains(reason, part) {
 			t.Errorf("the reason lacks %q: %s", part, reason)
 		}
 	}
-	if long := letters[1].Header(pipeline.ErrorHeader); len(long) > 2100 || !utf8.Valid(long) || !strings.Contains(string(long), "descend") {
+	if long := letters[1].Header(stage.ErrorHeader); len(long) > 2100 || !utf8.Valid(long) || !strings.Contains(string(long), "descend") {
 		t.Errorf("a reason of %d bytes: %.3000s", len(long), long)
 	}
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -18,13 +18,13 @@ import (
 
 var (
 	// duplicateNote, with the winner's offset, marks a duplicate's provenance.
-	duplicateNote     = []byte(pipeline.DuplicateNote)
+	duplicateNote     = []byte(stage.DuplicateNote)
 	winnerHeader      = []byte("dedup-duplicate-of")
-	unknownSchemaNote = []byte(pipeline.UnknownSchemaNote)
+	unknownSchemaNote = []byte(stage.UnknownSchemaNote)
 )
 
-// stage judges the records of one partition by their ids alone.
-type stage struct {
+// byID judges the records of one partition by their ids alone.
+type byID struct {
 	routes
 	ids   field.Identifier
 	store *store.Store
@@ -51,12 +51,12 @@ type taken struct {
 
 // step is the arguments of one Process.
 type step struct {
-	pipeline.Input
-	mark *resume.Mark
-	out  *pipeline.Effects
+	stage.Input
+	mark *mark.Mark
+	out  *stage.Effects
 }
 
-func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *byID) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
 	if err := s.lookUp(in.Records); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effe
 	return nil
 }
 
-func (s *stage) lookUp(records []stream.Record) error {
+func (s *byID) lookUp(records []stream.Record) error {
 	s.digests, s.taken = s.digests[:0], s.taken[:0]
 	for i := range records {
 		err := s.ids.Identify(&records[i], &s.id)
@@ -98,7 +98,7 @@ func (s *stage) lookUp(records []stream.Record) error {
 }
 
 // remembered returns the offset that let a digest through, or store.NotFound.
-func (s *stage) remembered(at int, horizon int64) int64 {
+func (s *byID) remembered(at int, horizon int64) int64 {
 	entry, ok := s.store.Recent(s.digests[at])
 	if !ok {
 		entry = s.found[at]
@@ -109,7 +109,7 @@ func (s *stage) remembered(at int, horizon int64) int64 {
 	return entry.Offset
 }
 
-func (s *stage) withID(step *step, record *stream.Record, id taken) *offsets.Stop {
+func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop {
 	step.out.Saw(s.digests[id.at], record.Offset)
 	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
 	horizon := step.mark.HorizonAt(record.Offset, now)
@@ -153,9 +153,9 @@ func (s *routes) duplicate(step *step, record *stream.Record, winner int64) *off
 
 // withoutID applies the policy for bad records. One that passes gets the note.
 func (s *routes) withoutID(step *step, record *stream.Record, why error, note string) *offsets.Stop {
-	letterNote := pipeline.NoIDNote
+	letterNote := stage.NoIDNote
 	if errors.Is(why, field.ErrUnknownSchema) {
-		letterNote, note = pipeline.UnknownSchemaNote, strings.TrimSuffix(pipeline.UnknownSchemaNote+";"+note, ";")
+		letterNote, note = stage.UnknownSchemaNote, strings.TrimSuffix(stage.UnknownSchemaNote+";"+note, ";")
 	}
 	switch reason := step.out.Refuses(record); {
 	case step.Replay && s.options.OnBadRecord != Pass:
@@ -188,12 +188,12 @@ func (s *routes) refused(step *step, record *stream.Record, reason string) *offs
 			WayOut: "change that setting, or give a --dead-letter-topic, and start again; or run `dedup resolve` to skip that record",
 		}
 	}
-	step.mark.Faithful.Input = record.Offset + 1
-	step.out.DeadLetter(record, step.mark.Clock, []byte(pipeline.RefusedNote), reason)
+	step.mark.Replayable.Input = record.Offset + 1
+	step.out.DeadLetter(record, step.mark.Clock, []byte(stage.RefusedNote), reason)
 	return nil
 }
 
-func (s *stage) Remember(record *stream.Record, header *offsets.Provenance) error {
+func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error {
 	if bytes.HasPrefix(header.Note, duplicateNote) || bytes.HasPrefix(header.Note, unknownSchemaNote) {
 		return nil
 	}
@@ -219,7 +219,7 @@ func cannotRemember(record *stream.Record, why error) error {
 func isTombstone(record *stream.Record) bool { return record.Value == nil && len(record.Key) > 0 }
 
 // isStale reports whether a record is so old that its id may have been forgotten.
-func isStale(mark *resume.Mark, record *stream.Record, nowMs, horizon int64) bool {
+func isStale(mark *mark.Mark, record *stream.Record, nowMs, horizon int64) bool {
 	sentMs := record.TimestampMs
 	return sentMs >= 0 && sentMs < nowMs && (sentMs <= horizon || nowMs-sentMs >= mark.Window(record.Offset).LengthMs)
 }
@@ -227,7 +227,7 @@ func isStale(mark *resume.Mark, record *stream.Record, nowMs, horizon int64) boo
 // judgedAt never runs backwards, so a retry with an old timestamp is still
 // caught, and never ahead of the wall, so a wrong clock expires nothing early.
 func judgedAt(timestampMs, clock, wallMs int64) int64 {
-	if timestampMs < 0 || timestampMs > wallMs+pipeline.MaxFutureMs {
+	if timestampMs < 0 || timestampMs > wallMs+stage.MaxFutureMs {
 		return clock
 	}
 	return max(clock, min(timestampMs, wallMs))

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -28,20 +28,20 @@ type partition struct {
 	rule    Rule
 	options Options
 	store   *store.Store
-	mark    resume.Mark
+	mark    mark.Mark
 	// input has what was processed; output and letters, what was sent.
 	input, output, letters []stream.Record
-	counts                 pipeline.Counts
+	counts                 stage.Counts
 	// released has the partition run by the release that had no changelog rules.
 	released bool
 	// parse makes a record of a word of a script.
 	parse    func(string) stream.Record
-	refusals pipeline.Refusals
+	refusals stage.Refusals
 }
 
 func newPartition(t *testing.T, rule Rule) *partition {
-	p := &partition{t: t, rule: rule, parse: scripted, options: Options{Window: 10 * time.Second}, mark: resume.Mark{
-		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []resume.Window{{LengthMs: 10_000, Floor: resume.NoHorizon}},
+	p := &partition{t: t, rule: rule, parse: scripted, options: Options{Window: 10 * time.Second}, mark: mark.Mark{
+		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []mark.Window{{LengthMs: 10_000, Floor: mark.NoHorizon}},
 	}}
 	expect.NoError(t, p.rebuild())
 	return p
@@ -56,7 +56,7 @@ func (p *partition) rebuild() error {
 	expect.NoError(p.t, err)
 	p.t.Cleanup(p.store.Close)
 	p.mark.Clock, p.mark.FirstClock = offsets.NoClock, offsets.NoClock
-	stage := p.stage(pipeline.Unseal(New(p.rule, p.options)))
+	stage := p.stage(stage.Unseal(New(p.rule, p.options)))
 	for _, record := range p.output {
 		header := p.provenance(record)
 		record.Headers = record.Headers[:len(record.Headers)-1]
@@ -72,11 +72,11 @@ func (p *partition) rebuild() error {
 
 func (p *partition) provenance(record stream.Record) offsets.Provenance {
 	header := offsets.Provenance{Pipeline: "test"}
-	expect.NoError(p.t, resume.ParseHeader(&header, record.Header(offsets.HeaderName)))
+	expect.NoError(p.t, mark.ParseHeader(&header, record.Header(offsets.HeaderName)))
 	return header
 }
 
-func (p *partition) stage(definition pipeline.Definition) pipeline.Stage {
+func (p *partition) stage(definition stage.Definition) stage.Stage {
 	if p.released {
 		return &releasedStage{ids: definition.IDs, store: p.store}
 	}
@@ -92,15 +92,15 @@ func (p *partition) batch(records ...stream.Record) {
 }
 
 func (p *partition) process(records []stream.Record, next int64) {
-	spec := &pipeline.Spec{Name: "test", Definition: pipeline.Unseal(New(p.rule, p.options))}
+	spec := &stage.Spec{Name: "test", Definition: stage.Unseal(New(p.rule, p.options))}
 	expect.NoError(p.t, spec.Err)
 	p.mark.SetWindow(spec.WindowMs)
-	effects := pipeline.NewEffects(spec, 0, &p.mark, p.refusals)
-	expect.NoError(p.t, p.stage(spec.Definition).Process(pipeline.Input{Records: records, WallMs: wallMs}, &p.mark, effects))
+	effects := stage.NewEffects(spec, 0, &p.mark, p.refusals)
+	expect.NoError(p.t, p.stage(spec.Definition).Process(stage.Input{Records: records, WallMs: wallMs}, &p.mark, effects))
 	p.mark.Input, p.input = next, append(p.input, records...)
 	p.counts.Add(effects.Counts)
-	p.letters = append(p.letters, effects.Records[pipeline.DeadLetters]...)
-	p.output = append(p.output, effects.Records[pipeline.Output]...)
+	p.letters = append(p.letters, effects.Records[stage.DeadLetters]...)
+	p.output = append(p.output, effects.Records[stage.Output]...)
 	expect.NoError(p.t, p.store.Apply(p.mark))
 }
 
@@ -109,7 +109,7 @@ func (p *partition) process(records []stream.Record, next int64) {
 func (p *partition) passed() string {
 	var words []string
 	for _, record := range p.output {
-		note := strings.NewReplacer(pipeline.ChangeNote, "", pipeline.DoubtNote, "").Replace(string(p.provenance(record).Note))
+		note := strings.NewReplacer(stage.ChangeNote, "", stage.DoubtNote, "").Replace(string(p.provenance(record).Note))
 		words = append(words, strings.TrimSuffix(fmt.Sprintf("%d:%s", record.Offset, note), ":"))
 	}
 	return strings.Join(words, " ")
@@ -239,7 +239,7 @@ func TestRebuildNeverGuessesAboutAnUnknownSchema(t *testing.T) {
 }
 
 func TestFaultySettingsAreReported(t *testing.T) {
-	for want, stage := range map[string]stream.Stage{
+	for want, st := range map[string]stream.Stage{
 		"no id rule":          New(Rule{}, Options{}),
 		"needs a name":        New(Func("", nil), Options{}),
 		"--schema-registry":   New(Fields("avro:id"), Options{}),
@@ -248,7 +248,7 @@ func TestFaultySettingsAreReported(t *testing.T) {
 		"not a policy":        New(CloudEvents(), Options{OnBadRecord: "drop"}),
 		"--dead-letter-topic": New(CloudEvents(), Options{OnBadRecord: DeadLetter}),
 	} {
-		if err := pipeline.Unseal(stage).Err; err == nil || !strings.Contains(err.Error(), want) {
+		if err := stage.Unseal(st).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -93,7 +93,7 @@ func parseTrail(text string) trail {
 
 // survey brings a mark's trail up to its position, which a recovery can move, and
 // which a release without changelog rules commits with no trail.
-func (r *changeRule) survey(mark *resume.Mark, topics pipeline.Topics) error {
+func (r *changeRule) survey(mark *mark.Mark, topics stage.Topics) error {
 	t, reader := parseTrail(mark.Changes), changeReader{changeRule: r}
 	if start := max(mark.Input-surveyOffsets, 0); t.next < max(start, min(topics.InputStart, mark.Input)) || t.next > mark.Input {
 		t = trail{next: start}

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 	"example.com/kafka-dedup/offsets"
 )
 

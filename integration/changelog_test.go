@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/changetest"
+	"example.com/kafka-dedup/internal/testkit/changetest"
 	"example.com/kafka-dedup/offsets"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 func TestKillUnderLoad(t *testing.T) {

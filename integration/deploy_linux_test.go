@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 const deployedProgram = "/usr/local/bin/dedup"

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 // withoutBuildSettings is the environment of someone who has not run tools/env.

@@ -15,7 +15,7 @@ import (
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/internal/field/registry"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 )
 
 func keyedValue(key, value string) *kgo.Record {

@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // apiServer is a real kube-apiserver on loopback, with no nodes or controllers.

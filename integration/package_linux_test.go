@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 const packagedVersion = "1.2.3-test"

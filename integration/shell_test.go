@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 // inCheckout returns the absolute path of one of the project's files.

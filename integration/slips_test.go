@@ -16,8 +16,8 @@ import (
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/internal/check"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -243,11 +243,11 @@ func TestACommaSeparatesTheFieldsOfAnID(t *testing.T) {
 	sendValues(p, `{"a":1,"b":1}`, `{"a":1,"b":2}`)
 	// This is the rule that release 9443e2e made of json:a,json:b.
 	p.RunToEnd("--id", `json:["a,json:b"]`)
-	editCommit(t, p, func(mark *resume.Mark) string {
-		if mark.Rule != resume.RuleHash("json:a,json:b") {
-			t.Errorf("the quoted name gives another rule: %v", mark)
+	editCommit(t, p, func(m *mark.Mark) string {
+		if m.Rule != mark.RuleHash("json:a,json:b") {
+			t.Errorf("the quoted name gives another rule: %v", m)
 		}
-		return mark.String()
+		return m.String()
 	})
 
 	p = p.With("--id", "json:a,json:b")
@@ -280,9 +280,9 @@ func TestTimestampsInAnotherUnitAreNamed(t *testing.T) {
 func sendTimestamp(t *testing.T, p *harness.Pipeline, timestamp int64) {
 	t.Helper()
 	ctx := harness.Context(t)
-	session, err := service.Connect(ctx, service.Options{
+	session, err := pipeline.Connect(ctx, pipeline.Options{
 		Brokers: p.Brokers, Input: p.Input, Output: p.Output, Name: p.Name + "-source", Log: slog.New(slog.DiscardHandler),
-	}.With(service.NoStage))
+	}.With(pipeline.NoStage))
 	harness.Must(t, err)
 	defer session.Close()
 	producer, err := session.Cluster.Fence(ctx, 0)

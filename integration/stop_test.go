@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -34,11 +34,11 @@ func deleteFirstRecords(p *harness.Pipeline) {
 }
 
 // editCommit rewrites the group's metadata for partition 0.
-func editCommit(t *testing.T, p *harness.Pipeline, edit func(*resume.Mark) string) {
+func editCommit(t *testing.T, p *harness.Pipeline, edit func(*mark.Mark) string) {
 	fetched, err := p.Broker.Admin.FetchOffsets(harness.Context(t), p.Name)
 	harness.Must(t, err)
 	entry := fetched[p.Input][0]
-	mark, err := resume.ParseMark(entry.Metadata)
+	mark, err := mark.Parse(entry.Metadata)
 	harness.Must(t, err)
 	entry.Metadata = edit(mark)
 	fetched[p.Input][0] = entry
@@ -74,10 +74,10 @@ var stops = []struct {
 	}},
 	// A log that has lost its tail looks the same as a mark that lies further on.
 	{offsets.InputTruncated, []string{"ends at offset 5", "offset 50", "dedup resolve"}, func(t *testing.T, p *harness.Pipeline) {
-		editCommit(t, p, func(mark *resume.Mark) string { mark.Input = 50; return mark.String() })
+		editCommit(t, p, func(mark *mark.Mark) string { mark.Input = 50; return mark.String() })
 	}},
 	{offsets.OutputTruncated, []string{"offset 50", "dedup resolve"}, func(t *testing.T, p *harness.Pipeline) {
-		editCommit(t, p, func(mark *resume.Mark) string { mark.Output = 50; return mark.String() })
+		editCommit(t, p, func(mark *mark.Mark) string { mark.Output = 50; return mark.String() })
 	}},
 	{offsets.InputDeleted, []string{"offsets 3 to 4", "dedup resolve"}, func(_ *testing.T, p *harness.Pipeline) {
 		p.Send("C D")
@@ -94,7 +94,7 @@ var stops = []struct {
 		p.SetConfig(p.Output, "cleanup.policy", "compact,delete")
 	}},
 	{offsets.UnknownFormat, []string{"input offset 3", "release"}, func(t *testing.T, p *harness.Pipeline) {
-		editCommit(t, p, func(*resume.Mark) string { return "dedup/99 {}" })
+		editCommit(t, p, func(*mark.Mark) string { return "dedup/99 {}" })
 	}},
 }
 
@@ -216,12 +216,12 @@ func TestAMarkThatTheBrokersRefuseIsAStop(t *testing.T) {
 	p, ctx := withHistory(t), harness.Context(t)
 	fetched, err := p.Broker.Admin.FetchOffsets(ctx, p.Name)
 	commit := fetched[p.Input][0].Offset
-	mark, noMark := resume.ParseMark(commit.Metadata)
+	m, noMark := mark.Parse(commit.Metadata)
 	harness.Must(t, err, noMark)
 	// This stands for a long history, which leaves no room for a side topic.
-	mark.Resolved = []resume.Resolution{{}}
-	mark.Resolved[0].Cause = offsets.Cause(strings.Repeat("x", limit-room-len(mark.String())))
-	commit.Metadata = mark.String()
+	m.Resolved = []mark.Resolution{{}}
+	m.Resolved[0].Cause = offsets.Cause(strings.Repeat("x", limit-room-len(m.String())))
+	commit.Metadata = m.String()
 	harness.Eventually(t, func() error { return p.Broker.Admin.CommitAllOffsets(ctx, p.Name, kadm.Offsets{p.Input: {0: commit}}) })
 
 	p.Send("A C")

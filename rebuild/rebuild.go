@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/service"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/worker"
 )
@@ -36,16 +36,16 @@ type Options struct {
 //
 // If some fail, it returns the results beside an error that joins theirs.
 func Run(ctx context.Context, config worker.Config, stage stream.Stage, options Options) ([]Result, error) {
-	return job{Config: service.Options(config).With(stage), Options: options}.run(ctx)
+	return job{Config: pipeline.Options(config).With(stage), Options: options}.run(ctx)
 }
 
 // Plan says what Run would do, and changes no store.
 func Plan(ctx context.Context, config worker.Config, stage stream.Stage, options Options) ([]Result, error) {
-	return job{Config: service.Options(config).With(stage), Options: options, dryRun: true}.run(ctx)
+	return job{Config: pipeline.Options(config).With(stage), Options: options, dryRun: true}.run(ctx)
 }
 
 type job struct {
-	service.Config
+	pipeline.Config
 	Options
 	dryRun bool
 }
@@ -58,7 +58,7 @@ func (j job) run(ctx context.Context) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	results, err := service.AskOrLock(ctx, &j.Config,
+	results, err := pipeline.AskOrLock(ctx, &j.Config,
 		func() ([]Result, error) { return j.leaveToWorkers(ctx) },
 		func() ([]Result, error) { return j.rebuildAll(ctx) })
 	if err != nil {
@@ -73,7 +73,7 @@ func (j job) run(ctx context.Context) ([]Result, error) {
 }
 
 func (j job) rebuildAll(ctx context.Context) ([]Result, error) {
-	session, err := service.Connect(ctx, j.Config)
+	session, err := pipeline.Connect(ctx, j.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +92,9 @@ func (j job) rebuildAll(ctx context.Context) ([]Result, error) {
 	return results, group.Wait()
 }
 
-func (j job) rebuildOne(ctx context.Context, session *service.Session, number int32, onProgress func(float64)) Result {
+func (j job) rebuildOne(ctx context.Context, session *pipeline.Session, number int32, onProgress func(float64)) Result {
 	result := Result{Partition: number, Steps: []Step{}}
-	result.Err = session.WithDraft(number, !j.FromScratch, func(draft *service.Draft) error {
+	result.Err = session.WithDraft(number, !j.FromScratch, func(draft *pipeline.Draft) error {
 		err := draft.CatchUp(ctx, func(plan *recovery.Plan) bool {
 			result.describe(draft, plan)
 			draft.OnProgress = follow(result.Steps, onProgress)
@@ -106,7 +106,7 @@ func (j job) rebuildOne(ctx context.Context, session *service.Session, number in
 		result.Outcome = Rebuilt
 		return draft.Install()
 	})
-	if errors.Is(result.Err, cluster.ErrNoTopic) {
+	if errors.Is(result.Err, kafka.ErrNoTopic) {
 		result.Err = fmt.Errorf("%w; check its name, or run the pipeline first, which creates it", result.Err)
 	}
 	if result.Err != nil {
@@ -117,12 +117,12 @@ func (j job) rebuildOne(ctx context.Context, session *service.Session, number in
 
 // leaveToWorkers changes nothing: a running process rebuilds its own stores.
 func (j job) leaveToWorkers(ctx context.Context) (results []Result, _ error) {
-	workers, err := service.WorkersRoute.Call(ctx, j.ControlDir(), struct{}{})
+	workers, err := pipeline.WorkersRoute.Call(ctx, j.ControlDir(), struct{}{})
 	if err != nil {
 		return nil, err
 	}
 	inUse := fmt.Errorf("a running worker is using the state directory %s; stop it first, or rebuild into another --state-dir", j.StateDir)
-	numbers := service.ChosenOr(j.Partitions, slices.Sorted(maps.Keys(workers)))
+	numbers := pipeline.ChosenOr(j.Partitions, slices.Sorted(maps.Keys(workers)))
 	if j.FromScratch || len(numbers) == 0 {
 		return nil, inUse
 	}

@@ -3,8 +3,8 @@ package rebuild
 import (
 	"slices"
 
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/service"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -59,7 +59,7 @@ const (
 )
 
 // describe takes in a plan, which may follow one that has failed.
-func (r *Result) describe(draft *service.Draft, plan *recovery.Plan) {
+func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
 	if r.Position = plan.Resume.Input; !draft.HasStarted(plan) {
 		r.Outcome = Unstarted
 		return

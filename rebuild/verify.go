@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"example.com/kafka-dedup/internal/operator"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/admin"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/verify"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/worker"
@@ -37,7 +37,7 @@ func Verify(ctx context.Context, config worker.Config, stage stream.Stage, repor
 	if report == nil {
 		report = io.Discard
 	}
-	summary, err := operator.Verify(ctx, service.Options(config).With(stage), verify.NewTextPrinter(report), nil)
+	summary, err := admin.Verify(ctx, pipeline.Options(config).With(stage), verify.NewTextPrinter(report), nil)
 	if summary == nil {
 		return Verdict{}, errors.Join(err, ctx.Err())
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
 )
@@ -46,10 +46,10 @@ func New(options Options) stream.Stage {
 	options.Delay = cmp.Or(options.Delay, DefaultDelay)
 	options.OnLate, options.OnBadRecord = cmp.Or(options.OnLate, dedup.Pass), cmp.Or(options.OnBadRecord, dedup.Pass)
 	times, err := newTimeRule(options)
-	return pipeline.Seal(pipeline.Definition{
+	return stage.Seal(stage.Definition{
 		Kind: "sort", Rule: "sort by " + times.name, HoldMs: options.Delay.Milliseconds(), DeadLetters: options.DeadLetterTopic,
-		New: func(held *store.Store) pipeline.Stage {
-			return &stage{options: options, times: times, queue: queue{store: held}}
+		New: func(held *store.Store) stage.Stage {
+			return &sorter{options: options, times: times, queue: queue{store: held}}
 		},
 		Err: errors.Join(err, options.check()),
 	})
@@ -62,5 +62,5 @@ func (o Options) check() error {
 	case o.OnLate != dedup.Pass && o.OnLate != dedup.DeadLetter:
 		return fmt.Errorf("%q is not a policy for late records: use pass or dead-letter", o.OnLate)
 	}
-	return cmp.Or(pipeline.Policy(o.OnLate).Check("late", o.DeadLetterTopic), pipeline.Policy(o.OnBadRecord).Check("bad", o.DeadLetterTopic))
+	return cmp.Or(stage.Policy(o.OnLate).Check("late", o.DeadLetterTopic), stage.Policy(o.OnBadRecord).Check("bad", o.DeadLetterTopic))
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/reorder"
 	"example.com/kafka-dedup/stream"
@@ -206,7 +206,7 @@ func TestFaultyOptions(t *testing.T) {
 		"pass or dead-letter":     {OnLate: dedup.Stop},
 		"--dead-letter-topic":     {OnLate: dedup.DeadLetter},
 	} {
-		if err := pipeline.Unseal(reorder.New(options)).Err; err == nil || !strings.Contains(err.Error(), want) {
+		if err := stage.Unseal(reorder.New(options)).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, not %q", options, err, want)
 		}
 	}

@@ -3,8 +3,8 @@ package reorder_test
 import (
 	"testing"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/reorder"
@@ -28,23 +28,23 @@ func TestLargeRecordsWaitForRoomAndKeepTheirOrder(t *testing.T) {
 		return opened
 	}
 	held, rival := open(), open()
-	spec := &pipeline.Spec{Definition: pipeline.Unseal(reorder.New(reorder.Options{}))}
-	mark := resume.Mark{Windows: []resume.Window{{}}}
+	spec := &stage.Spec{Definition: stage.Unseal(reorder.New(reorder.Options{}))}
+	mark := mark.Mark{Windows: []mark.Window{{}}}
 	mark.Holding.On = true
-	stage, out := spec.New(held).(pipeline.Holder), pipeline.NewEffects(spec, 0, &mark, nil)
-	must(stage.Load())
-	step := func(in pipeline.Input) []stream.Record {
+	st, out := spec.New(held).(stage.Holder), stage.NewEffects(spec, 0, &mark, nil)
+	must(st.Load())
+	step := func(in stage.Input) []stream.Record {
 		out.Reset(0)
-		must(stage.Process(in, &mark, out))
-		return out.Records[pipeline.Output]
+		must(st.Process(in, &mark, out))
+		return out.Records[stage.Output]
 	}
 	// Each pair becomes a run on disk, and the runs interleave.
 	for offset, timeMs := range []int64{1, 4, 2, 5, 3, 6} {
-		step(pipeline.Input{Records: []stream.Record{{Offset: int64(offset), TimestampMs: timeMs, Value: make([]byte, 3<<19)}}, WallMs: 10})
+		step(stage.Input{Records: []stream.Record{{Offset: int64(offset), TimestampMs: timeMs, Value: make([]byte, 3<<19)}}, WallMs: 10})
 		must(held.Apply(mark))
 	}
 	mark.NoteRead(10)
-	due := pipeline.Input{CaughtUpMs: 2 * delay.Milliseconds()}
+	due := stage.Input{CaughtUpMs: 2 * delay.Milliseconds()}
 	if !rival.Reserve(12 << 20) {
 		t.Fatal("holding records should take no room")
 	}

@@ -7,16 +7,16 @@ import (
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
-// stage sorts one partition. The partition clock is the time of the last record
+// sorter sorts one partition. The partition clock is the time of the last record
 // that was let go, and the words of a release are its input offset; together
 // they name every held record up to that one.
-type stage struct {
+type sorter struct {
 	options Options
 	times   timeRule
 	queue   queue
@@ -25,11 +25,11 @@ type stage struct {
 	words   []byte
 }
 
-var _ pipeline.Holder = (*stage)(nil)
+var _ stage.Holder = (*sorter)(nil)
 
-func (s *stage) Load() error { return s.queue.load() }
+func (s *sorter) Load() error { return s.queue.load() }
 
-func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *sorter) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
 	s.queue.copies.Reset()
 	s.queue.store.Unreserve()
 	clear(s.headers) // They would keep the last record alive.
@@ -57,7 +57,7 @@ func (s *stage) Process(in pipeline.Input, mark *resume.Mark, out *pipeline.Effe
 	}
 }
 
-func (s *stage) take(in *pipeline.Input, record *stream.Record, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *sorter) take(in *stage.Input, record *stream.Record, mark *mark.Mark, out *stage.Effects) error {
 	timeMs, err := s.times.take(record)
 	unusable := err != nil && field.IsUnusable(err)
 	switch {
@@ -65,10 +65,10 @@ func (s *stage) take(in *pipeline.Input, record *stream.Record, mark *resume.Mar
 		return err
 	case in.Replay && (unusable || timeMs < mark.Clock):
 	case unusable:
-		return out.Reject(record, pipeline.Policy(s.options.OnBadRecord), err)
+		return out.Reject(record, stage.Policy(s.options.OnBadRecord), err)
 	case timeMs < mark.Clock:
 		return s.outOfOrder(record, "late", timeMs, mark, out)
-	case !in.Replay && timeMs > in.WallMs+pipeline.MaxFutureMs:
+	case !in.Replay && timeMs > in.WallMs+stage.MaxFutureMs:
 		return s.outOfOrder(record, "future", timeMs, mark, out)
 	default:
 		s.queue.add(timeMs, record)
@@ -78,7 +78,7 @@ func (s *stage) take(in *pipeline.Input, record *stream.Record, mark *resume.Mar
 }
 
 // outOfOrder sends a record on at once. It moves no clock.
-func (s *stage) outOfOrder(record *stream.Record, status string, timeMs int64, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *sorter) outOfOrder(record *stream.Record, status string, timeMs int64, mark *mark.Mark, out *stage.Effects) error {
 	if s.options.OnLate == dedup.DeadLetter {
 		why := "is over an hour ahead"
 		if timeMs < mark.Clock {
@@ -94,7 +94,7 @@ func (s *stage) outOfOrder(record *stream.Record, status string, timeMs int64, m
 
 func formatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339Nano) }
 
-func (s *stage) release(upToMs int64, mark *resume.Mark, out *pipeline.Effects) error {
+func (s *sorter) release(upToMs int64, mark *mark.Mark, out *stage.Effects) error {
 	for s.queue.Records > 0 {
 		first := s.queue.first()
 		if first.TimeMs > upToMs {
@@ -128,14 +128,14 @@ func (s *stage) release(upToMs int64, mark *resume.Mark, out *pipeline.Effects) 
 	return nil
 }
 
-func (s *stage) Remember(record *stream.Record, header *offsets.Provenance) error {
-	words, released := resume.Released(header)
+func (s *sorter) Remember(record *stream.Record, header *offsets.Provenance) error {
+	words, released := mark.Released(header)
 	if !released {
 		return nil
 	}
 	offset, err := strconv.ParseInt(string(words), 10, 64)
 	if err != nil {
-		return resume.Unreadable(fmt.Sprintf("output offset %d", record.Offset), err)
+		return mark.Unreadable(fmt.Sprintf("output offset %d", record.Offset), err)
 	}
 	for last := (key{header.Clock, offset}); err == nil && s.queue.Records > 0 && !last.before(s.queue.first()); {
 		err = s.queue.dropFirst()
@@ -143,17 +143,17 @@ func (s *stage) Remember(record *stream.Record, header *offsets.Provenance) erro
 	return err
 }
 
-func (s *stage) Held(mark *resume.Mark) resume.Held {
-	held := resume.Held{From: mark.Input, Clock: mark.Clock, Records: s.queue.Records}
+func (s *sorter) Held(m *mark.Mark) mark.Held {
+	held := mark.Held{From: m.Input, Clock: m.Clock, Records: s.queue.Records}
 	if held.Records > 0 {
 		held.From = s.queue.oldest()
 	}
 	return held
 }
 
-func (s *stage) DueMs(mark *resume.Mark) int64 {
+func (s *sorter) DueMs(m *mark.Mark) int64 {
 	if s.queue.Records == 0 {
-		return resume.Never
+		return mark.Never
 	}
-	return max(mark.ReadBy(mark.Input-1)+s.options.Delay.Milliseconds(), s.queue.first().TimeMs)
+	return max(m.ReadBy(m.Input-1)+s.options.Delay.Milliseconds(), s.queue.first().TimeMs)
 }

@@ -1,6 +1,6 @@
 package stream
 
-import "example.com/kafka-dedup/internal/sealed"
+import "example.com/kafka-dedup/internal/stage/sealed"
 
 // Stage is what a pipeline does with its records. dedup.New, assemble.New and
 // reorder.New each return one, and whatever runs it reports any fault in its

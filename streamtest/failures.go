@@ -1,7 +1,7 @@
 package streamtest
 
 import (
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/stream"
 )
@@ -35,9 +35,9 @@ func (d *Driver) startOn(disk *memdb.Dir) {
 
 // Restart commits, stops the process cleanly and starts it with a stage, which
 // may be the same one or have other options.
-func (d *Driver) Restart(stage stream.Stage) {
+func (d *Driver) Restart(st stream.Stage) {
 	d.t.Helper()
 	d.Commit()
 	d.halt()
-	d.start(pipeline.Unseal(stage))
+	d.start(stage.Unseal(st))
 }

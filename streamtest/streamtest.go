@@ -22,13 +22,13 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -46,13 +46,13 @@ const (
 // Driver is a pipeline with one partition.
 type Driver struct {
 	t    testing.TB
-	spec pipeline.Spec
+	spec stage.Spec
 	log  *memlog.Log
 	disk *memdb.Dir
 
 	wallMs, eventMs int64
 	state           *recovery.Partition
-	worker          *partition.Manual
+	worker          *task.Manual
 	stop            *offsets.Stop
 	// read counts the records of each topic that the test has had.
 	read map[string]int
@@ -60,7 +60,7 @@ type Driver struct {
 
 // New starts a stage, such as that of dedup.New, assemble.New or reorder.New.
 // Event time starts at noon UTC on 1 January 2030, and so does the wall clock.
-func New(t testing.TB, stage stream.Stage) *Driver {
+func New(t testing.TB, st stream.Stage) *Driver {
 	t.Helper()
 	d := &Driver{t: t, disk: &memdb.Dir{}, wallMs: startMs, eventMs: startMs, read: map[string]int{}}
 	d.log = memlog.New(func() int64 { return d.wallMs })
@@ -69,15 +69,15 @@ func New(t testing.TB, stage stream.Stage) *Driver {
 			d.halt()
 		}
 	})
-	d.start(pipeline.Unseal(stage))
+	d.start(stage.Unseal(st))
 	return d
 }
 
-func (d *Driver) start(stage pipeline.Definition) {
+func (d *Driver) start(st stage.Definition) {
 	d.t.Helper()
-	d.must(stage.Err)
-	d.spec, d.stop = pipeline.Spec{Name: name, Input: input, Output: Output, Definition: stage}, nil
-	roomy := cluster.Config{"max.message.bytes": strconv.Itoa(math.MaxInt32), "message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10)}
+	d.must(st.Err)
+	d.spec, d.stop = stage.Spec{Name: name, Input: input, Output: Output, Definition: st}, nil
+	roomy := kafka.Config{"max.message.bytes": strconv.Itoa(math.MaxInt32), "message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10)}
 	for _, topic := range append(d.spec.Sides(), input, Output) {
 		d.log.CreateTopic(topic, 1, roomy)
 	}
@@ -87,7 +87,7 @@ func (d *Driver) start(stage pipeline.Definition) {
 		Cluster: d.log.Client(name, input), Spec: &d.spec, Disk: d.disk, Share: memory.Share(),
 		WallMs: func() int64 { return d.wallMs }, Log: slog.New(slog.NewTextHandler(d.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-	d.worker = &partition.Manual{Worker: partition.New(d.state, partition.Options{Owner: name, Until: partition.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
+	d.worker = &task.Manual{Task: task.New(d.state, task.Options{Owner: name, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
 	d.settle(d.worker.Advance(d.t.Context()))
 }
 
@@ -120,7 +120,7 @@ func (d *Driver) Record(key, value string, headers ...string) stream.Record {
 	}
 	record := stream.Record{Key: []byte(key), Value: []byte(value), TimestampMs: d.eventMs}
 	for pair := range slices.Chunk(headers, 2) {
-		record.Headers = append(record.Headers, pipeline.TextHeader(pair[0], pair[1]))
+		record.Headers = append(record.Headers, stage.TextHeader(pair[0], pair[1]))
 	}
 	return record
 }
@@ -187,7 +187,7 @@ func (d *Driver) Stopped() *offsets.Stop {
 // LimitSize makes a topic refuse larger records, as max.message.bytes does.
 func (d *Driver) LimitSize(topic string, bytes int) {
 	d.t.Helper()
-	d.must(d.log.Configure(topic, cluster.Config{"max.message.bytes": strconv.Itoa(bytes)}))
+	d.must(d.log.Configure(topic, kafka.Config{"max.message.bytes": strconv.Itoa(bytes)}))
 }
 
 // Now returns the event time.

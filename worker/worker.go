@@ -8,9 +8,9 @@ import (
 	"log/slog"
 	"time"
 
-	"example.com/kafka-dedup/internal/operator"
+	"example.com/kafka-dedup/internal/admin"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/runner"
-	"example.com/kafka-dedup/internal/service"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -73,7 +73,7 @@ type Config struct {
 // If partitions had to stop to keep the promise and none is left, the error
 // holds an *offsets.Stop for each, which errors.As finds.
 func Run(ctx context.Context, config Config, stage stream.Stage) error {
-	process, err := runner.Open(ctx, service.Options(config).With(stage))
+	process, err := runner.Open(ctx, pipeline.Options(config).With(stage))
 	if err != nil {
 		if errors.Is(err, ctx.Err()) {
 			return nil
@@ -88,12 +88,12 @@ func Run(ctx context.Context, config Config, stage stream.Stage) error {
 // partition it tells approve what would be given up, and records that if the
 // answer is true. Ask a person: a standing yes would wave every fault through.
 func Resolve(ctx context.Context, config Config, stage stream.Stage, approve func(givesUp string) bool) error {
-	stages, err := service.ConnectStages(ctx, service.Options(config).With(stage))
+	stages, err := pipeline.ConnectStages(ctx, pipeline.Options(config).With(stage))
 	if err != nil {
 		return err
 	}
 	defer stages.Close()
-	proposals, err := operator.Propose(ctx, stages)
+	proposals, err := admin.Propose(ctx, stages)
 	for _, proposal := range proposals {
 		if approve(proposal.String()) {
 			err = errors.Join(err, proposal.Accept(ctx))

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/worker"
 )

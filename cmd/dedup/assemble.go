@@ -9,7 +9,7 @@ import (
 
 	"example.com/kafka-dedup/assemble"
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/stream"
 )
 

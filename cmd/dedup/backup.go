@@ -9,8 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/backup"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -45,7 +45,7 @@ func readAnyStage(c *cli.Context) (description, error) {
 	if c.IsSet("id") || c.IsSet("preset") {
 		return readStage(c)
 	}
-	return readPipeline(&values{Context: c}, service.NoStage)
+	return readPipeline(&values{Context: c}, pipeline.NoStage)
 }
 
 // takenBackup is one partition of `dedup backup --json`.

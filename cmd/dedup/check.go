@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 const (
@@ -36,7 +36,7 @@ func runCheck(c *cli.Context) error {
 	if err = cmp.Or(v.err, err); err != nil {
 		return err
 	}
-	report, err := service.Check(c.Context, d.complete, records, readPolicy(v, "on-bad-record") == dedup.Stop)
+	report, err := pipeline.Check(c.Context, d.complete, records, readPolicy(v, "on-bad-record") == dedup.Stop)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/kafka-dedup/internal/config"
-	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent"
 )
 
 const (
@@ -25,11 +25,11 @@ func readConnection(v *values) (brokers string, settings map[string]string) {
 	settings = map[string]string{}
 	var ignored []string
 	for _, property := range parsed(v, propertiesOption, readProperties) {
-		switch name := kafka.SettingName(property.Name); {
+		switch name := confluent.SettingName(property.Name); {
 		case name == "bootstrap.servers":
 			// Java escapes the colons when it saves a file.
 			brokers = expanded(v, propertiesOption, name, strings.ReplaceAll(property.Value, `\:`, ":"))
-		case kafka.ForOtherClients(name):
+		case confluent.ForOtherClients(name):
 			ignored = append(ignored, name)
 		default:
 			settings[name] = expanded(v, propertiesOption, name, property.Value)
@@ -77,7 +77,7 @@ func parseSetting(text string) (config.Property, error) {
 	if !ok {
 		return property, errNotASetting
 	}
-	property.Name = kafka.SettingName(property.Name)
+	property.Name = confluent.SettingName(property.Name)
 	return property, nil
 }
 

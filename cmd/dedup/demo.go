@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/demo"
+	"example.com/kafka-dedup/cmd/dedup/internal/demo"
 )
 
 const maxDemoPartitions = 64

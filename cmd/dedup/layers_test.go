@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 // invocation is a `dedup run` that only reads its configuration.
@@ -23,7 +23,7 @@ type invocation struct {
 }
 
 type reading struct {
-	service.Config
+	pipeline.Config
 	ids    []string
 	output string
 	err    error

@@ -10,9 +10,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/lookup"
-	"example.com/kafka-dedup/internal/units"
 )
 
 func lookupCommand() *cli.Command {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -39,7 +39,7 @@ func main() {
 }
 
 func exitStatus(err error) int {
-	if _, ok := errors.AsType[service.UsageError](err); ok {
+	if _, ok := errors.AsType[pipeline.UsageError](err); ok {
 		return exitUsage
 	}
 	if _, ok := errors.AsType[*offsets.Stop](err); ok {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/worker"
 )
@@ -21,18 +21,18 @@ func pipelineFlags() []cli.Flag {
 		textFlag("input", "", "the `TOPIC` to read"),
 		textFlag("output", "", "the `TOPIC` to write; a missing one is created"),
 		textFlag("name", "", "the `NAME` of the pipeline and its consumer group (default: dedup-INPUT-to-OUTPUT)"),
-		textFlag("state-dir", service.DefaultStateDir, "the `DIR` for this process's stores; losing it costs a rebuild"),
+		textFlag("state-dir", pipeline.DefaultStateDir, "the `DIR` for this process's stores; losing it costs a rebuild"),
 		listFlag(settingsOption, "a librdkafka setting, as `KEY=VALUE`; for a secret, write ${env:NAME} or ${file:PATH} as the value"),
 		textFlag(propertiesOption, "", "a client.properties `FILE` of librdkafka settings; its bootstrap.servers serves as --brokers"),
 		textFlag("partitions", "", "work on this `LIST` alone, as in 0,3-5, outside any group"),
 		textFlag("start-from", "earliest", "the `POINT` where a new pipeline begins: earliest, latest, a time, a date, or how long ago"),
 		switchFlag("learn", "take the ids of the window before --start-from as seen, without emitting them"),
 		switchFlag("exit-at-end", "exit once the input, as it stood at the start, is done"),
-		textFlag("commit-interval", units.FormatDuration(service.DefaultCommitInterval), "the longest `TIME` that a record waits for its transaction to start committing"),
-		textFlag("memory", fmt.Sprint(service.DefaultMemoryBytes>>30, "GiB"), "the `SIZE` of the whole process: stores, Kafka buffers and heap"),
+		textFlag("commit-interval", units.FormatDuration(pipeline.DefaultCommitInterval), "the longest `TIME` that a record waits for its transaction to start committing"),
+		textFlag("memory", fmt.Sprint(pipeline.DefaultMemoryBytes>>30, "GiB"), "the `SIZE` of the whole process: stores, Kafka buffers and heap"),
 		textFlag("backup-to", "", "the `URL` for backups, file:///path or s3://bucket/prefix; recovery looks there too"),
-		textFlag("backup-every", units.FormatDuration(service.DefaultBackupEvery), "the `TIME` between two backups of a partition"),
-		textFlag("backup-keep", "", fmt.Sprintf("the `NUMBER` of backups that are kept of each partition (default: %d)", service.DefaultBackupKeep)),
+		textFlag("backup-every", units.FormatDuration(pipeline.DefaultBackupEvery), "the `TIME` between two backups of a partition"),
+		textFlag("backup-keep", "", fmt.Sprintf("the `NUMBER` of backups that are kept of each partition (default: %d)", pipeline.DefaultBackupKeep)),
 		textFlag("listen", "", "serve the status page, /metrics, /healthz and /readyz on this `ADDRESS`, as in :9464"),
 		textFlag("log-format", "text", "the `FORMAT` of the log: text or json"),
 		textFlag("log-level", "info", "the lowest `LEVEL` that is logged: debug, info, warn or error"),
@@ -44,17 +44,17 @@ func pipelineFlags() []cli.Flag {
 type description struct {
 	config   worker.Config
 	stage    stream.Stage
-	complete service.Config
+	complete pipeline.Config
 }
 
 // readPipeline logs its remarks on the flags, unless the command is about to run
 // the pipeline, whose log begins with what it runs.
-func readPipeline(v *values, stage stream.Stage) (description, error) {
+func readPipeline(v *values, st stream.Stage) (description, error) {
 	log := readLog(v)
 	v.remarkOnSlips()
 	brokers, settings := readConnection(v)
-	start := parsed(v, "start-from", func(text string) (pipeline.Start, error) { return parseStart(text, time.Now()) })
-	d := description{stage: stage, config: worker.Config{
+	start := parsed(v, "start-from", func(text string) (stage.Start, error) { return parseStart(text, time.Now()) })
+	d := description{stage: st, config: worker.Config{
 		Brokers:        brokers,
 		Input:          v.text("input"),
 		Output:         v.text("output"),
@@ -75,7 +75,7 @@ func readPipeline(v *values, stage stream.Stage) (description, error) {
 		Listen:         v.text("listen"),
 		Log:            log,
 	}}
-	d.complete = service.Options(d.config).With(stage)
+	d.complete = pipeline.Options(d.config).With(st)
 	d.complete.Start.Relative = start.Relative
 	d.complete.Remarks, d.complete.AmbiguousWindow = v.remarks, v.ambiguousWindow(&d.complete)
 	err := v.err

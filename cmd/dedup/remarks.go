@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 // remark notes something odd about how the settings were given, for the log.
@@ -69,7 +69,7 @@ func (v *values) ambiguous(name string) string {
 }
 
 // ambiguousWindow is ambiguous for the flag that has set the window.
-func (v *values) ambiguousWindow(config *service.Config) string {
+func (v *values) ambiguousWindow(config *pipeline.Config) string {
 	if config.Holds() && !v.IsSet("window") {
 		return v.ambiguous("timeout")
 	}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/operator"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/admin"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 func resetCommand() *cli.Command {
@@ -23,13 +23,13 @@ func resetCommand() *cli.Command {
 				return err
 			}
 			unlock, err := d.complete.Lock()
-			if errors.Is(err, service.ErrLocked) {
+			if errors.Is(err, pipeline.ErrLocked) {
 				return fmt.Errorf("a process is running on the state directory %s; stop it first", d.complete.StateDir)
 			} else if err != nil {
 				return err
 			}
 			defer unlock()
-			stages, err := service.ConnectStages(c.Context, d.complete)
+			stages, err := pipeline.ConnectStages(c.Context, d.complete)
 			if err != nil {
 				return err
 			}
@@ -39,8 +39,8 @@ func resetCommand() *cli.Command {
 	}
 }
 
-func reset(c *cli.Context, stages service.Stages) error {
-	if err := operator.CheckStopped(c.Context, stages); err != nil {
+func reset(c *cli.Context, stages pipeline.Stages) error {
+	if err := admin.CheckStopped(c.Context, stages); err != nil {
 		return err
 	}
 	first, last := stages[0], stages[len(stages)-1]
@@ -50,7 +50,7 @@ func reset(c *cli.Context, stages service.Stages) error {
 	if err := confirm(c, "Reset it?"); err != nil {
 		return err
 	}
-	if err := operator.Reset(c.Context, stages); err != nil {
+	if err := admin.Reset(c.Context, stages); err != nil {
 		return err
 	}
 	fmt.Fprintln(c.App.Writer, "Done.")

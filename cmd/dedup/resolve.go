@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/operator"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/admin"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 func resolveCommand() *cli.Command {
@@ -26,7 +26,7 @@ func resolveCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			stages, err := service.ConnectStages(c.Context, d.complete)
+			stages, err := pipeline.ConnectStages(c.Context, d.complete)
 			if err != nil {
 				return err
 			}
@@ -36,8 +36,8 @@ func resolveCommand() *cli.Command {
 	}
 }
 
-func resolve(c *cli.Context, stages service.Stages) error {
-	proposals, unresolvable := operator.Propose(c.Context, stages)
+func resolve(c *cli.Context, stages pipeline.Stages) error {
+	proposals, unresolvable := admin.Propose(c.Context, stages)
 	if len(proposals) == 0 && unresolvable != nil {
 		return unresolvable
 	}
@@ -56,9 +56,9 @@ func resolve(c *cli.Context, stages service.Stages) error {
 	return unresolvable
 }
 
-func printProposals(c *cli.Context, proposals []operator.Proposal) error {
+func printProposals(c *cli.Context, proposals []admin.Proposal) error {
 	if c.Bool("json") {
-		return json.NewEncoder(c.App.Writer).Encode(map[string][]operator.Proposal{"partitions": append([]operator.Proposal{}, proposals...)})
+		return json.NewEncoder(c.App.Writer).Encode(map[string][]admin.Proposal{"partitions": append([]admin.Proposal{}, proposals...)})
 	}
 	if len(proposals) == 0 {
 		fmt.Fprintln(c.App.Writer, "No partition is stopped; there is nothing to resolve.")

@@ -8,11 +8,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/cmd/dedup/internal/footprint"
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/footprint"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/runner"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/units"
 )
 
 func runCommand() *cli.Command {
@@ -83,7 +83,7 @@ func readOptions(v *values) dedup.Options {
 }
 
 // serve runs the pipeline of any stage as this process's one job.
-func serve(ctx context.Context, config service.Config) error {
+func serve(ctx context.Context, config pipeline.Config) error {
 	process, err := runner.Open(ctx, config)
 	if err != nil {
 		return err

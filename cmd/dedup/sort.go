@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/reorder"
 	"example.com/kafka-dedup/stream"
 )

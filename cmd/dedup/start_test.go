@@ -4,14 +4,14 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 func TestStartIsReadAsPeopleWriteIt(t *testing.T) {
 	now := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
-	yesterday := pipeline.Start{TimeMs: now.AddDate(0, 0, -1).UnixMilli()}
-	aDayAgo := pipeline.Start{TimeMs: yesterday.TimeMs, Relative: true}
-	for want, spellings := range map[pipeline.Start][]string{
+	yesterday := stage.Start{TimeMs: now.AddDate(0, 0, -1).UnixMilli()}
+	aDayAgo := stage.Start{TimeMs: yesterday.TimeMs, Relative: true}
+	for want, spellings := range map[stage.Start][]string{
 		{}:             {"earliest", "Earliest"},
 		{Latest: true}: {"latest", "LATEST"},
 		{TimeMs: 1}:    {"1960-01-01"},

@@ -10,10 +10,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/operator"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/admin"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stall"
-	"example.com/kafka-dedup/internal/units"
 )
 
 type statusReport struct {
@@ -21,9 +21,9 @@ type statusReport struct {
 	Input    string `json:"input"`
 	Output   string `json:"output"`
 	// Lag is nil unless that of every partition is known.
-	Lag        *int64              `json:"lag"`
-	Partitions []operator.Standing `json:"partitions"`
-	Stalls     []stall.Report      `json:"stalls,omitempty"`
+	Lag        *int64           `json:"lag"`
+	Partitions []admin.Standing `json:"partitions"`
+	Stalls     []stall.Report   `json:"stalls,omitempty"`
 }
 
 func statusCommand() *cli.Command {
@@ -45,7 +45,7 @@ func showStatus(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	local := operator.AskLocalProcess(c.Context, &d.complete)
+	local := admin.AskLocalProcess(c.Context, &d.complete)
 	result := statusReport{Pipeline: d.complete.Name, Input: d.complete.Input, Output: d.complete.Output, Stalls: local.Stalls}
 	status, err := askKafkaForStatus(c, d.complete, local)
 	if err == nil {
@@ -56,16 +56,16 @@ func showStatus(c *cli.Context) error {
 	return errors.Join(report(c, result, result.lines()), err)
 }
 
-func askKafkaForStatus(c *cli.Context, config service.Config, local service.Trouble) (operator.Status, error) {
-	stages, err := service.ConnectStages(c.Context, config)
+func askKafkaForStatus(c *cli.Context, config pipeline.Config, local pipeline.Trouble) (admin.Status, error) {
+	stages, err := pipeline.ConnectStages(c.Context, config)
 	if err != nil {
-		return operator.Status{}, err
+		return admin.Status{}, err
 	}
 	defer stages.Close()
-	return operator.ReadStatus(c.Context, stages, local)
+	return admin.ReadStatus(c.Context, stages, local)
 }
 
-func (r *statusReport) take(status operator.Status) error {
+func (r *statusReport) take(status admin.Status) error {
 	r.Partitions, r.Stalls = status.Partitions, status.Stalls
 	var lag int64
 	for _, standing := range r.Partitions {
@@ -83,7 +83,7 @@ func readStatus(c *cli.Context) (description, error) {
 	if d, err := readStage(c); err == nil || c.Bool("repartition") {
 		return d, err
 	}
-	return readPipeline(&values{Context: c}, service.NoStage)
+	return readPipeline(&values{Context: c}, pipeline.NoStage)
 }
 
 func (r *statusReport) lines() []string {
@@ -104,7 +104,7 @@ func (r *statusReport) lines() []string {
 
 // stopLines has a paragraph for each run of partitions that have stopped alike.
 func (r *statusReport) stopLines() (lines []string) {
-	stopped := slices.DeleteFunc(slices.Clone(r.Partitions), func(s operator.Standing) bool { return s.Stop == nil })
+	stopped := slices.DeleteFunc(slices.Clone(r.Partitions), func(s admin.Standing) bool { return s.Stop == nil })
 	for len(stopped) > 0 {
 		first, numbers := stopped[0], []int32{}
 		for ; len(stopped) > 0 && stopped[0].Stage == first.Stage && *stopped[0].Stop == *first.Stop; stopped = stopped[1:] {
@@ -116,7 +116,7 @@ func (r *statusReport) stopLines() (lines []string) {
 }
 
 func (r *statusReport) stallLines() (lines []string) {
-	staged := slices.ContainsFunc(r.Partitions, func(s operator.Standing) bool { return s.Stage != "" })
+	staged := slices.ContainsFunc(r.Partitions, func(s admin.Standing) bool { return s.Stage != "" })
 	for _, alike := range stall.Gather(r.Stalls) {
 		if !staged {
 			alike.Stage = ""
@@ -165,7 +165,7 @@ func formatAge(at time.Time) string {
 	return units.FormatDuration(max(time.Since(at), 0).Round(time.Second))
 }
 
-func describeCommit(s operator.Standing) string {
+func describeCommit(s admin.Standing) string {
 	var parts []string
 	if s.LastCommit != nil {
 		parts = append(parts, formatAge(*s.LastCommit)+" ago")

@@ -7,12 +7,12 @@ import (
 	"github.com/urfave/cli/v2"
 	"github.com/xrash/smetrics"
 
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 // usagef returns an error that ends the program with the status for wrong usage.
 func usagef(format string, arguments ...any) error {
-	return service.UsageError{Err: fmt.Errorf(format, arguments...)}
+	return pipeline.UsageError{Err: fmt.Errorf(format, arguments...)}
 }
 
 // everyCommand returns the commands and, after each, those below it.

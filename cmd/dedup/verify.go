@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/operator"
+	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/verify"
 )
 
@@ -32,7 +32,7 @@ func verifyOutput(c *cli.Context) error {
 	if c.Bool("json") {
 		printer = verify.NewJSONPrinter(out)
 	}
-	_, err = operator.Verify(c.Context, d.complete, printer, func(heapBytes int64) {
+	_, err = admin.Verify(c.Context, d.complete, printer, func(heapBytes int64) {
 		if os.Getenv("GOMEMLIMIT") == "" {
 			debug.SetMemoryLimit(heapBytes)
 		}

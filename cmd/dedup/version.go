@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/rocks"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/store/rocks"
 )
 
 // version names a release; set it with -ldflags=-X=main.version=NAME. Without
@@ -27,7 +27,7 @@ func versionCommand() *cli.Command {
 
 func printVersion(c *cli.Context) error {
 	_, err := fmt.Fprintf(c.App.Writer, "dedup %s (%s, %s/%s)\nlibrdkafka %s\nRocksDB %s\n",
-		buildName(), runtime.Version(), runtime.GOOS, runtime.GOARCH, kafka.LibraryVersion(), rocks.Version())
+		buildName(), runtime.Version(), runtime.GOOS, runtime.GOARCH, confluent.LibraryVersion(), rocks.Version())
 	return err
 }
 

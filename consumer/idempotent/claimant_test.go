@@ -16,8 +16,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"example.com/kafka-dedup/consumer"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 const (

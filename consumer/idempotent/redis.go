@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/kafka-dedup/consumer"
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // A marker's key holds done, or the token of the call that has claimed it.
@@ -101,12 +101,12 @@ func (c *redisCall) claim(ctx context.Context) (holder string, err error) {
 
 // awaitClaim returns done or the call's own token.
 func (c *redisCall) awaitClaim(ctx context.Context) (string, error) {
-	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 250*time.Millisecond) {
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		holder, err := c.claim(ctx)
 		if err != nil || holder == done || holder == c.token {
 			return holder, err
 		}
-		if !sleep.For(ctx, wait) {
+		if !wait.Sleep(ctx, pause) {
 			return "", ctx.Err()
 		}
 	}
@@ -119,7 +119,7 @@ func (c *redisCall) keepClaim(ctx context.Context) (stop func()) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for sleep.For(ctx, c.ClaimTTL/3) {
+		for wait.Sleep(ctx, c.ClaimTTL/3) {
 			holder, err := c.claim(ctx)
 			if err == nil && holder != c.token {
 				c.OnError(c.record, errors.New("the claim was lost, and another consumer has taken the record"))
@@ -157,7 +157,7 @@ func (c *redisCall) settle(ctx context.Context, succeeded bool) {
 func (c *redisCall) mark(ctx context.Context) error {
 	for {
 		err := c.client.Set(ctx, c.key, done, c.TTL).Err()
-		if err == nil || !c.claimed || !sleep.For(ctx, 100*time.Millisecond) {
+		if err == nil || !c.claimed || !wait.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}

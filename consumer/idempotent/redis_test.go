@@ -10,9 +10,9 @@ import (
 
 	"example.com/kafka-dedup/consumer"
 	"example.com/kafka-dedup/consumer/idempotent"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 func redisStore(client redis.UniversalClient) store {

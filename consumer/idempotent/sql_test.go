@@ -11,8 +11,8 @@ import (
 
 	"example.com/kafka-dedup/consumer"
 	"example.com/kafka-dedup/consumer/idempotent"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 const addEffect = "INSERT INTO effects VALUES ($1)"

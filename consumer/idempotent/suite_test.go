@@ -11,7 +11,7 @@ import (
 
 	"example.com/kafka-dedup/consumer"
 	"example.com/kafka-dedup/consumer/idempotent"
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
 )
 

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testbroker"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 // settings are those of a Connect worker or of a connector.

@@ -13,8 +13,8 @@ import (
 
 	"example.com/kafka-dedup/integration/internal/capture"
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testbroker"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 type mongoDB struct {

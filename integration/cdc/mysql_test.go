@@ -15,8 +15,8 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testbroker"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 // mysql is a MySQL or a MariaDB server.

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testservers"
+	"example.com/kafka-dedup/internal/testkit/testservers"
 )
 
 type postgres struct {

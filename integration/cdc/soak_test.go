@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 var (

@@ -14,7 +14,7 @@ import (
 	"example.com/kafka-dedup/assemble"
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/reorder"
 	"example.com/kafka-dedup/stream"
 )
@@ -83,7 +83,7 @@ func records(script string, start time.Time) (made []stream.Record) {
 		record := stream.Record{Key: []byte(key), Value: []byte(value)}
 		for _, header := range parts[1:] {
 			name, value, _ := strings.Cut(header, ":")
-			record.Headers = append(record.Headers, pipeline.TextHeader(name, value))
+			record.Headers = append(record.Headers, stage.TextHeader(name, value))
 		}
 		later, _ := time.ParseDuration(string(record.Header("minute")) + "m") // Without the header it is 0.
 		record.TimestampMs = start.Add(later).UnixMilli()
@@ -119,7 +119,7 @@ func (t *topics) read(topic string) (read []stream.Record) {
 		record := stream.Record{Key: []byte(text.Key), Value: []byte(text.Value), TimestampMs: text.TimestampMs, Offset: text.Offset}
 		for _, header := range text.Headers {
 			name, value, _ := strings.Cut(header, ": ")
-			record.Headers = append(record.Headers, pipeline.TextHeader(name, value))
+			record.Headers = append(record.Headers, stage.TextHeader(name, value))
 		}
 		read = append(read, record)
 	}

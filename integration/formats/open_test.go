@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/bucket"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/repartition"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/rocks"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/store/bucket"
+	"example.com/kafka-dedup/internal/store/rocks"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -56,7 +56,7 @@ func load(t *testing.T, dir string) *stored {
 }
 
 func (s *stored) storeDir() rocks.Dir {
-	config := service.Config{Spec: pipeline.Spec{Name: pipelineName}, StateDir: filepath.Join(s.dir, "state")}
+	config := pipeline.Config{Spec: stage.Spec{Name: pipelineName}, StateDir: filepath.Join(s.dir, "state")}
 	return config.StoreDir(0)
 }
 
@@ -75,7 +75,7 @@ func (s *stored) restored(t *testing.T) *stored {
 }
 
 func (f fixture) resume(t *testing.T, s *stored) {
-	spec := pipeline.Spec{Name: pipelineName, Input: "input", Output: "output", Definition: pipeline.Unseal(f.stage)}
+	spec := stage.Spec{Name: pipelineName, Input: "input", Output: "output", Definition: stage.Unseal(f.stage)}
 	input := records(f.after, time.UnixMilli(s.read(spec.Input)[0].TimestampMs))
 	if strings.Contains(f.command, "--repartition") {
 		// The router has no state. Here it first repeats all that it had sent.
@@ -88,19 +88,19 @@ func (f fixture) resume(t *testing.T, s *stored) {
 	if mark == nil || mark.Identity != committed.Identity || mark.Input != committed.Input {
 		t.Fatalf("the store's mark is %v and the commit's %v", mark, committed)
 	}
-	stage := spec.New(ids)
-	if holder, holds := stage.(pipeline.Holder); holds {
+	st := spec.New(ids)
+	if holder, holds := st.(stage.Holder); holds {
 		harness.Must(t, holder.Load())
 	}
-	if got := values(step(t, &spec, stage, new(*mark), input)); got != f.resumed {
+	if got := values(step(t, &spec, st, new(*mark), input)); got != f.resumed {
 		t.Errorf("it goes on with %q, want %q", got, f.resumed)
 	}
-	s.readHeaders(t, &spec, stage, mark)
+	s.readHeaders(t, &spec, st, mark)
 }
 
 // commit returns the last commit's mark, whose rule must still be that of spec.
-func (s *stored) commit(t *testing.T, spec *pipeline.Spec) *resume.Mark {
-	mark, err := resume.ParseMark(s.Commits[spec.Name])
+func (s *stored) commit(t *testing.T, spec *stage.Spec) *mark.Mark {
+	mark, err := mark.Parse(s.Commits[spec.Name])
 	harness.Must(t, err, spec.Err)
 	if mark.Rule != spec.RuleHash() {
 		t.Fatalf("the rule %q no longer has the hash %s, so such pipelines would stop", spec.Rule, mark.Rule)
@@ -118,28 +118,28 @@ func openStore(t *testing.T, dir rocks.Dir) *store.Store {
 }
 
 // step gives a stage the records that follow its mark, and returns its output.
-func step(t *testing.T, spec *pipeline.Spec, stage pipeline.Stage, mark *resume.Mark, input []stream.Record) []stream.Record {
+func step(t *testing.T, spec *stage.Spec, st stage.Stage, mark *mark.Mark, input []stream.Record) []stream.Record {
 	for i := range input {
 		input[i].Offset = mark.Input + int64(i)
 	}
-	effects, wallMs := pipeline.NewEffects(spec, 0, mark, nil), input[len(input)-1].TimestampMs
+	effects, wallMs := stage.NewEffects(spec, 0, mark, nil), input[len(input)-1].TimestampMs
 	effects.Reset(wallMs)
-	harness.Must(t, stage.Process(pipeline.Input{Records: input, WallMs: wallMs}, mark, effects))
-	return effects.Records[pipeline.Output]
+	harness.Must(t, st.Process(stage.Input{Records: input, WallMs: wallMs}, mark, effects))
+	return effects.Records[stage.Output]
 }
 
 // readHeaders reads the destinations as a rebuild does.
-func (s *stored) readHeaders(t *testing.T, spec *pipeline.Spec, stage pipeline.Stage, mark *resume.Mark) {
+func (s *stored) readHeaders(t *testing.T, spec *stage.Spec, st stage.Stage, m *mark.Mark) {
 	for _, topic := range []string{spec.Output, deadLetters, duplicates} {
 		for _, record := range s.read(topic) {
 			header := offsets.Provenance{Pipeline: spec.Name}
-			harness.Must(t, resume.ParseHeader(&header, record.Header(offsets.HeaderName)))
-			if header.Hash != mark.Hash() || header.Origin != mark.Origin.Output || header.Offset >= mark.Input {
-				t.Errorf("%s has the header %+v, which does not go with %v", topic, header, mark)
+			harness.Must(t, mark.ParseHeader(&header, record.Header(offsets.HeaderName)))
+			if header.Hash != m.Hash() || header.Origin != m.Origin.Output || header.Offset >= m.Input {
+				t.Errorf("%s has the header %+v, which does not go with %v", topic, header, m)
 			}
 			if record.Headers = record.Headers[:len(record.Headers)-1]; topic == spec.Output {
-				harness.Must(t, stage.Remember(&record, &header))
-			} else if record.Header(pipeline.SourceHeader) == nil || record.Header(pipeline.TimestampHeader) == nil {
+				harness.Must(t, st.Remember(&record, &header))
+			} else if record.Header(stage.SourceHeader) == nil || record.Header(stage.TimestampHeader) == nil {
 				t.Errorf("a record of %s lacks today's headers: %s", topic, record.Headers)
 			}
 		}

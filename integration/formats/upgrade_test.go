@@ -12,11 +12,11 @@ import (
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/rocks"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/store/rocks"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -63,7 +63,7 @@ func recordChanges(t *testing.T, dir string) {
 
 // surveyed returns the last commit's mark once the stage has looked at the input
 // before it, as in every recovery.
-func (s *stored) surveyed(t *testing.T, spec *pipeline.Spec) *resume.Mark {
+func (s *stored) surveyed(t *testing.T, spec *stage.Spec) *mark.Mark {
 	scan := func(topic string, within offsets.Range, visit func(*stream.Record)) error {
 		for _, record := range s.read(topic) {
 			if within.Start <= record.Offset && record.Offset < within.End {
@@ -73,7 +73,7 @@ func (s *stored) surveyed(t *testing.T, spec *pipeline.Spec) *resume.Mark {
 		return nil
 	}
 	mark := s.commit(t, spec)
-	harness.Must(t, spec.Survey(mark, pipeline.Topics{Input: "input", Scan: scan}))
+	harness.Must(t, spec.Restore(mark, stage.Topics{Input: "input", Scan: scan}))
 	return mark
 }
 
@@ -85,7 +85,7 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 	if err != nil || len(dirs) == 0 {
 		t.Fatalf("there are no fixtures (%v)", err)
 	}
-	spec := pipeline.Spec{Name: pipelineName, Definition: pipeline.Unseal(dedup.New(dedup.Debezium(), dedup.Options{Window: dedup.Forever}))}
+	spec := stage.Spec{Name: pipelineName, Definition: stage.Unseal(dedup.New(dedup.Debezium(), dedup.Options{Window: dedup.Forever}))}
 	for source, open := range map[string]func(*testing.T, *stored) *store.Store{
 		"state":   func(t *testing.T, s *stored) *store.Store { return openStore(t, s.storeDir()) },
 		"backups": func(t *testing.T, s *stored) *store.Store { return openStore(t, s.restored(t).storeDir()) },
@@ -93,7 +93,7 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 			ids := openStore(t, rocks.Dir(t.TempDir()))
 			for _, record := range s.read("output") {
 				header := offsets.Provenance{Pipeline: spec.Name}
-				harness.Must(t, resume.ParseHeader(&header, record.Header(offsets.HeaderName)), spec.New(ids).Remember(&record, &header))
+				harness.Must(t, mark.ParseHeader(&header, record.Header(offsets.HeaderName)), spec.New(ids).Remember(&record, &header))
 			}
 			return ids
 		},

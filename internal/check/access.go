@@ -7,25 +7,25 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/repartition"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
 )
 
 // CheckConnection adds how the attempt to describe the input has ended, and
 // how well the connection is protected.
 func (r *Report) CheckConnection(i *Inspector, connecting error) {
-	if _, denied := errors.AsType[cluster.Denied](connecting); connecting == nil || denied {
+	if _, denied := errors.AsType[kafka.Denied](connecting); connecting == nil || denied {
 		r.add(OK, "connection", "", "%s answers", i.Brokers)
 	} else {
 		r.add(Fault, "connection", "put that right and check again; the cluster's other checks need it", "%v", connecting)
 	}
-	r.checkProtection(kafka.ProtectionOf(i.Settings))
+	r.checkProtection(confluent.ProtectionOf(i.Settings))
 }
 
-func (r *Report) checkProtection(p kafka.Protection) {
+func (r *Report) checkProtection(p confluent.Protection) {
 	const subject = "security"
 	switch {
 	case p.Unused:
@@ -66,7 +66,7 @@ func (r *Report) CheckAccess(ctx context.Context, i *Inspector) (readable bool) 
 		r.otherwise("permissions", "none is missing, but Kafka tells of Read and Write only once a topic exists: %s", strings.Join(missing, ", "))
 	}
 	r.otherwise("permissions", "the user may do all that the pipeline needs")
-	readable = all[0].Partitions > 0 && !slices.Contains(all[0].Lacks, cluster.OnTopic(cluster.Read, all[0].name))
+	readable = all[0].Partitions > 0 && !slices.Contains(all[0].Lacks, kafka.OnTopic(kafka.Read, all[0].name))
 	if readable && groupErr == nil && !i.Repartitions {
 		r.checkGrowth(ctx, i, all[0].Partitions)
 	}
@@ -77,19 +77,19 @@ const askAgain = "check again; if it lasts, look at the brokers' health"
 
 // tried adds the fault, if any, that a question has met. fix is for any but a denial.
 func (r *Report) tried(subject, fix string, err error) {
-	if denied, ok := errors.AsType[cluster.Denied](err); ok {
+	if denied, ok := errors.AsType[kafka.Denied](err); ok {
 		r.lacks(denied)
 	} else if err != nil {
 		r.add(Fault, subject, fix, "%v", err)
 	}
 }
 
-var aclFlags = map[cluster.Resource]string{
-	cluster.TopicResource: "--topic", cluster.GroupResource: "--group",
-	cluster.TransactionResource: "--resource-pattern-type prefixed --transactional-id",
+var aclFlags = map[kafka.Resource]string{
+	kafka.TopicResource: "--topic", kafka.GroupResource: "--group",
+	kafka.TransactionResource: "--resource-pattern-type prefixed --transactional-id",
 }
 
-func (r *Report) lacks(denied cluster.Denied) {
+func (r *Report) lacks(denied kafka.Denied) {
 	for _, p := range denied {
 		fix := fmt.Sprintf("kafka-acls.sh --add --allow-principal User:USER --operation %s %s %s", p.Operation, aclFlags[p.Resource], p.Name)
 		r.add(Fault, "permissions", fix, "the user lacks %v", p)
@@ -101,7 +101,7 @@ func (r *Report) checkGrowth(ctx context.Context, i *Inspector, partitions int32
 	commits, err := i.Client.LastCommits(ctx)
 	r.tried("partitions", askAgain, err)
 	for _, committed := range commits {
-		if mark, err := resume.ParseMark(committed.Metadata); err == nil && !mark.Reset && mark.Partitions < partitions {
+		if mark, err := mark.Parse(committed.Metadata); err == nil && !mark.Reset && mark.Partitions < partitions {
 			r.addStop(offsets.PartitionsChanged, "partitions", "dedup resolve shows what going on would give up",
 				"topic %s has grown from %d to %d partitions, so ids have moved and the pipeline would stop with %s",
 				i.Spec.Input, mark.Partitions, partitions, offsets.PartitionsChanged)

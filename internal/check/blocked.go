@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"math"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 // retryBlocked returns the stop of a partition that last stopped at a record,
 // unless the settings as they are now get it past that record.
-func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, last *resume.Mark, inputEnd int64) error {
+func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, last *mark.Mark, inputEnd int64) error {
 	spec := state.Spec
 	stop := &offsets.Stop{
 		Cause:  last.Blocked,
@@ -74,12 +74,12 @@ func visitFirst(ctx context.Context, state *recovery.Partition, within offsets.R
 		return err
 	}
 	defer reader.Close()
-	return cluster.RangeReader{
+	return kafka.RangeReader{
 		Visit: func(records []stream.Record, _ int64) error {
 			if len(records) == 0 {
 				return nil
 			}
-			return cmp.Or(visit(&records[0]), cluster.ErrEnough)
+			return cmp.Or(visit(&records[0]), kafka.ErrEnough)
 		},
 		Stalled:  func(offsets.Range, int64) error { return errUnanswered },
 		Patience: stallAfter,
@@ -96,7 +96,7 @@ func whyNoID(ids field.Identifier, record *stream.Record) (string, error) {
 
 // whyRefused goes by the output's settings, since only writing would tell for
 // certain. It takes the record as it is before compression.
-func whyRefused(spec *pipeline.Spec, output cluster.Config, record *stream.Record, wallMs int64) string {
+func whyRefused(spec *stage.Spec, output kafka.Config, record *stream.Record, wallMs int64) string {
 	// framing allows for the batch and for the provenance header less its name.
 	const framing, headerFraming = 128, 10
 	size := framing + len(spec.Name) + len(record.Key) + len(record.Value)

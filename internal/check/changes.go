@@ -5,14 +5,14 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 // CheckChanges compares the settings with marks, the last that each partition
 // has committed. ambiguous is the window as it was written, if that may have
 // meant months; a window like that is a fault if it is shorter than the last.
-func (r *Report) CheckChanges(spec *pipeline.Spec, ambiguous string, marks []*resume.Mark) {
+func (r *Report) CheckChanges(spec *stage.Spec, ambiguous string, marks []*mark.Mark) {
 	var lastMs int64
 	var joined string
 	for _, mark := range marks {
@@ -58,7 +58,7 @@ func joinedFields(rule, hash string) string {
 	for from := range words {
 		for to := from + 2; to <= len(words); to++ {
 			for _, joined := range []string{strings.Join(words[from:to], ","), strconv.QuoteToASCII(strings.Join(words[from:to], ", "))} {
-				if resume.RuleHash(strings.Replace(rule, strings.Join(words[from:to], " "), joined, 1)) == hash {
+				if mark.RuleHash(strings.Replace(rule, strings.Join(words[from:to], " "), joined, 1)) == hash {
 					return joined
 				}
 			}

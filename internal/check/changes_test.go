@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -22,15 +22,15 @@ func TestAWindowIsComparedWithTheLongestOfTheLast(t *testing.T) {
 	}{
 		{"", nil, ""},
 		{"", []int64{minute, 1}, ""},
-		{"", []int64{minute, resume.Forever}, "warning:window"},
+		{"", []int64{minute, mark.Forever}, "warning:window"},
 		{"1M", nil, "warning:window"},
 		{"1M", []int64{minute}, "warning:window"},
 		{"1M", []int64{1, minute + 1}, "fault:window"},
 	} {
-		spec := &pipeline.Spec{Definition: pipeline.Definition{WindowMs: minute}}
-		var marks []*resume.Mark
+		spec := &stage.Spec{Definition: stage.Definition{WindowMs: minute}}
+		var marks []*mark.Mark
 		for _, lengthMs := range test.last {
-			marks = append(marks, &resume.Mark{Windows: []resume.Window{{LengthMs: lengthMs}}})
+			marks = append(marks, &mark.Mark{Windows: []mark.Window{{LengthMs: lengthMs}}})
 		}
 		var report Report
 		if report.CheckChanges(spec, test.ambiguous, marks); concerns(&report) != test.want {
@@ -45,7 +45,7 @@ func TestARuleThatWasOneFieldIsKnownByItsHash(t *testing.T) {
 		`key "json:a, json:b"`: `"json:a, json:b"`,
 		"key json:a":           "",
 	} {
-		if got := joinedFields("key json:a json:b", resume.RuleHash(was)); got != want {
+		if got := joinedFields("key json:a json:b", mark.RuleHash(was)); got != want {
 			t.Errorf("%s gives %q", was, got)
 		}
 	}
@@ -59,9 +59,9 @@ func TestTheSampleNamesTheUnitOfWrongTimestamps(t *testing.T) {
 		_, err := log.Append("in", 0, stream.Record{Key: []byte("A"), TimestampMs: timestamp}, stream.Record{Key: []byte("B"), TimestampMs: seconds * 1e3})
 		expect.NoError(t, err)
 		// The second stage takes no ids.
-		for _, stage := range []pipeline.Definition{pipeline.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{})), {HoldMs: 1}} {
+		for _, st := range []stage.Definition{stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{})), {HoldMs: 1}} {
 			var report Report
-			report.CheckIDs(t.Context(), Sampling{Cluster: log.Client("p", "in"), Spec: &pipeline.Spec{Input: "in", Definition: stage}, Partitions: []int32{0}, Records: 10})
+			report.CheckIDs(t.Context(), Sampling{Cluster: log.Client("p", "in"), Spec: &stage.Spec{Input: "in", Definition: st}, Partitions: []int32{0}, Records: 10})
 			want := fmt.Sprintf("1 of 2 records (50%%) have timestamps that look like %s, not milliseconds (%d at 0/0 would be 2023-11-14T22:13:20Z)", unit, timestamp)
 			if concerns(&report) != "warning:time-unit" || !strings.Contains(fmt.Sprint(report.Findings), want) {
 				t.Errorf("the findings are %+v", report.Findings)

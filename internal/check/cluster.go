@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/kafka"
 )
 
 // facts is what the findings on a cluster rest on.
@@ -14,7 +14,7 @@ type facts struct {
 	topics  topics
 	brokers int64
 	// broker is one broker's settings, or nil if the user may not read them.
-	broker cluster.Config
+	broker kafka.Config
 	// noTopicIDs says that the brokers give every topic the id zero.
 	noTopicIDs bool
 }
@@ -28,7 +28,7 @@ func (r *Report) CheckCluster(ctx context.Context, i *Inspector) (answered bool)
 	if f.topics, err = i.inspectWithSettings(ctx); err == nil {
 		f.brokers, f.broker, err = i.Client.Brokers(ctx)
 	}
-	var described cluster.Topic
+	var described kafka.Topic
 	if err == nil && f.topics.first(input).Partitions > 0 {
 		described, err = i.Client.Topic(ctx, i.Spec.Input)
 		f.noTopicIDs = strings.Trim(described.ID, "A") == "" // That is zero, in base64.
@@ -61,7 +61,7 @@ func (r *Report) judge(f facts) {
 
 // checkVersion goes by the settings that a topic has, since brokers do not
 // tell clients their release.
-func (r *Report) checkVersion(topic cluster.Config) {
+func (r *Report) checkVersion(topic kafka.Config) {
 	_, since36 := topic["message.timestamp.after.max.ms"]
 	_, before40 := topic["message.format.version"]
 	switch {
@@ -97,7 +97,7 @@ func (r *Report) checkTransactions(f facts) {
 }
 
 // durability returns what a topic has, or would be created with.
-func (f facts) durability(t topic) (replicas int64, config cluster.Config) {
+func (f facts) durability(t topic) (replicas int64, config kafka.Config) {
 	if t.Missing {
 		return f.broker.Int("default.replication.factor", 0), f.broker
 	}

@@ -5,20 +5,20 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 // soundFacts has an input that keeps one day, and a window of one day.
 func soundFacts() facts {
 	const dayMs = 24 * 60 * 60 * 1000
 	f := facts{
-		Inspector: &Inspector{Spec: &pipeline.Spec{Definition: pipeline.Definition{WindowMs: dayMs}}, TransactionTimeout: 30 * time.Second},
-		brokers:   3, broker: cluster.Config{"default.replication.factor": "3", "min.insync.replicas": "2"},
+		Inspector: &Inspector{Spec: &stage.Spec{Definition: stage.Definition{WindowMs: dayMs}}, TransactionTimeout: 30 * time.Second},
+		brokers:   3, broker: kafka.Config{"default.replication.factor": "3", "min.insync.replicas": "2"},
 	}
 	for i, retentionMs := range []string{"86400000", "172800000"} {
-		f.topics = append(f.topics, topic{role: []role{input, output}[i], Inspection: kafka.Inspection{Partitions: 4, Replicas: 3, InSync: 3}, config: cluster.Config{
+		f.topics = append(f.topics, topic{role: []role{input, output}[i], Inspection: confluent.Inspection{Partitions: 4, Replicas: 3, InSync: 3}, config: kafka.Config{
 			"retention.ms": retentionMs, "min.insync.replicas": "2", "message.timestamp.after.max.ms": "3600000",
 		}})
 	}
@@ -41,7 +41,7 @@ func TestClusterIsJudged(t *testing.T) {
 	withBackups := func(retentionMs string) func(*facts) {
 		return func(f *facts) { f.Backups, f.topics[1].config["retention.ms"] = &Backups{Span: time.Hour}, retentionMs }
 	}
-	routed := func(config cluster.Config) func(*facts) {
+	routed := func(config kafka.Config) func(*facts) {
 		return func(f *facts) {
 			config["min.insync.replicas"] = "2"
 			f.topics = append(f.topics, topic{role: intermediate, Inspection: f.topics[1].Inspection, config: config})
@@ -61,7 +61,7 @@ func TestClusterIsJudged(t *testing.T) {
 		"one replica":            {func(f *facts) { f.topics[1].Replicas, f.topics[1].InSync = 1, 1 }, "warning:replication"},
 		"out of sync":            {func(f *facts) { f.topics[1].InSync = 1 }, "fault:replication"},
 		"weak default": {func(f *facts) {
-			f.topics[1], f.broker["default.replication.factor"] = topic{role: output, Inspection: kafka.Inspection{Missing: true}}, "1"
+			f.topics[1], f.broker["default.replication.factor"] = topic{role: output, Inspection: confluent.Inspection{Missing: true}}, "1"
 		}, "warning:replication"},
 		"under two windows":     {onOutput("retention.ms", "172799999"), "warning:retention"},
 		"enough with backups":   {withBackups("86400000"), ""},
@@ -71,8 +71,8 @@ func TestClusterIsJudged(t *testing.T) {
 		"refuses a backlog":     {onOutput("message.timestamp.before.max.ms", "3600000"), "warning:timestamps"},
 		"refuses the future":    {onOutput("message.timestamp.after.max.ms", "0"), "warning:timestamps"},
 		"larger results":        {func(f *facts) { f.Spec.RecordBytes = 16 << 20 }, "warning:message-size"},
-		"sound intermediate":    {routed(cluster.Config{"message.timestamp.type": "LogAppendTime"}), ""},
-		"ordinary intermediate": {routed(cluster.Config{"retention.ms": "604800000"}), "warning:retention fault:timestamps"},
+		"sound intermediate":    {routed(kafka.Config{"message.timestamp.type": "LogAppendTime"}), ""},
+		"ordinary intermediate": {routed(kafka.Config{"retention.ms": "604800000"}), "warning:retention fault:timestamps"},
 	} {
 		f, r := soundFacts(), &Report{}
 		test.change(&f)

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -125,11 +125,11 @@ func (r *Report) checkDisk(s *Sample, windowMs int64) {
 	switch {
 	case s.IDsPerSecond == 0:
 		r.add(OK, "disk", "", "the timestamps give no rate; the stores take about %d bytes for each id in the window", bytesPerID)
-	case windowMs == resume.Forever:
+	case windowMs == mark.Forever:
 		r.add(OK, "disk", "", "at %.1f new ids a second the stores grow by about %s a day, for ever", s.IDsPerSecond, units.FormatSize(size(secondsPerDay)))
 	default:
 		r.storeBytes = size(float64(windowMs) / 1000)
 		r.add(OK, "disk", "", "at %.1f new ids a second a window of %s takes about %s over all stores",
-			s.IDsPerSecond, units.FormatDuration(pipeline.Window(windowMs)), units.FormatSize(r.storeBytes))
+			s.IDsPerSecond, units.FormatDuration(stage.Window(windowMs)), units.FormatSize(r.storeBytes))
 	}
 }

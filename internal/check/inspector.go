@@ -6,17 +6,17 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/repartition"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
 )
 
 // Inspector is a pipeline with the means to ask about it.
 type Inspector struct {
-	Client *kafka.Client
+	Client *confluent.Client
 	// Spec is that of the whole pipeline, not of a stage of --repartition.
-	Spec         *pipeline.Spec
+	Spec         *stage.Spec
 	Repartitions bool
 
 	Brokers            string
@@ -48,20 +48,20 @@ const (
 
 // operations are those that each role needs, apart from creating a missing
 // topic. Recovery reads what the pipeline has written.
-var operations = map[role][]cluster.Operation{
-	input:        {cluster.Read, cluster.DescribeConfigs},
-	intermediate: {cluster.Read, cluster.Write, cluster.DescribeConfigs, cluster.Delete},
-	output:       {cluster.Read, cluster.Write, cluster.DescribeConfigs},
-	side:         {cluster.Read, cluster.Write, cluster.DescribeConfigs},
+var operations = map[role][]kafka.Operation{
+	input:        {kafka.Read, kafka.DescribeConfigs},
+	intermediate: {kafka.Read, kafka.Write, kafka.DescribeConfigs, kafka.Delete},
+	output:       {kafka.Read, kafka.Write, kafka.DescribeConfigs},
+	side:         {kafka.Read, kafka.Write, kafka.DescribeConfigs},
 }
 
 // topic is one of the pipeline's topics, as far as it is known.
 type topic struct {
 	name string
 	role role
-	kafka.Inspection
+	confluent.Inspection
 	// config is nil if the topic is missing, or the user may not read it.
-	config cluster.Config
+	config kafka.Config
 }
 
 // topics has the input first.
@@ -101,10 +101,10 @@ func (i *Inspector) inspectWithSettings(ctx context.Context) (topics, error) {
 	for n := range all {
 		t := &all[n]
 		t.config, err = i.Client.Config(ctx, t.name)
-		switch denied, isDenied := errors.AsType[cluster.Denied](err); {
+		switch denied, isDenied := errors.AsType[kafka.Denied](err); {
 		case isDenied && !slices.Contains(t.Lacks, denied[0]):
 			t.Lacks = append(t.Lacks, denied...)
-		case !isDenied && err != nil && !errors.Is(err, cluster.ErrNoTopic):
+		case !isDenied && err != nil && !errors.Is(err, kafka.ErrNoTopic):
 			return nil, err
 		}
 	}
@@ -116,7 +116,7 @@ func (i *Inspector) inspectWithSettings(ctx context.Context) (topics, error) {
 // at the first dead letter or the first rebuild.
 func (i *Inspector) RequireTopicPermissions(ctx context.Context) error {
 	all, err := i.inspect(ctx)
-	var denied cluster.Denied
+	var denied kafka.Denied
 	for _, t := range all {
 		denied = append(denied, t.Lacks...)
 	}

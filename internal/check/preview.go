@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -20,23 +20,23 @@ const (
 // preview is the cluster as a worker would find it once it has started, shown
 // without creating a topic or fencing a producer.
 type preview struct {
-	cluster.Cluster
+	kafka.Cluster
 	stage *Stage
 }
 
 // Topic shows a missing topic as the new one that a start would create.
-func (p preview) Topic(ctx context.Context, name string) (cluster.Topic, error) {
+func (p preview) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	topic, err := p.Cluster.Topic(ctx, name)
-	if errors.Is(err, cluster.ErrNoTopic) {
-		return cluster.Topic{ID: missingID, Partitions: p.stage.InputPartitions}, nil
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return kafka.Topic{ID: missingID, Partitions: p.stage.InputPartitions}, nil
 	}
 	return topic, err
 }
 
-func (p preview) Config(ctx context.Context, topic string) (cluster.Config, error) {
+func (p preview) Config(ctx context.Context, topic string) (kafka.Config, error) {
 	config, err := p.Cluster.Config(ctx, topic)
-	if errors.Is(err, cluster.ErrNoTopic) {
-		return cluster.Config{"cleanup.policy": "delete"}, nil
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return kafka.Config{"cleanup.policy": "delete"}, nil
 	}
 	return config, err
 }
@@ -57,7 +57,7 @@ func (p preview) Undecided(ctx context.Context, name string, partitions ...int32
 	return p.Cluster.Undecided(ctx, name, partitions...)
 }
 
-func (p preview) LastCommits(ctx context.Context) (map[int32]resume.Committed, error) {
+func (p preview) LastCommits(ctx context.Context) (map[int32]mark.Commit, error) {
 	if p.stage.LastCommits == nil {
 		return nil, nil
 	}
@@ -66,15 +66,15 @@ func (p preview) LastCommits(ctx context.Context) (map[int32]resume.Committed, e
 
 // Committed does not wait for the transaction of a process that has died. A
 // worker would abort that, which leaves the last commit.
-func (p preview) Committed(ctx context.Context, partition int32) (resume.Committed, error) {
-	none := resume.Committed{Offset: -1}
+func (p preview) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
+	none := mark.Commit{Offset: -1}
 	if p.stage.LastCommits == nil {
 		return none, nil
 	}
 	brief, cancel := context.WithTimeout(ctx, stablePatience)
 	defer cancel()
 	committed, err := p.Cluster.Committed(brief, partition)
-	if err == nil || brief.Err() == nil && !errors.Is(err, cluster.ErrUnstable) {
+	if err == nil || brief.Err() == nil && !errors.Is(err, kafka.ErrUnstable) {
 		return committed, err
 	}
 	commits, err := p.stage.LastCommits(ctx)
@@ -85,6 +85,6 @@ func (p preview) Committed(ctx context.Context, partition int32) (resume.Committ
 }
 
 // Fence keeps a check from disturbing a worker, whatever recovery comes to ask for.
-func (preview) Fence(context.Context, int32) (cluster.Producer, error) {
+func (preview) Fence(context.Context, int32) (kafka.Producer, error) {
 	return nil, errors.New("a check only reads")
 }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/offsets"
@@ -27,8 +27,8 @@ const (
 
 // Sampling says what to read, and what else the findings depend on.
 type Sampling struct {
-	Cluster    cluster.Cluster
-	Spec       *pipeline.Spec
+	Cluster    kafka.Cluster
+	Spec       *stage.Spec
 	Partitions []int32
 	// Records is shared evenly among the partitions.
 	Records int64
@@ -51,7 +51,7 @@ type Sample struct {
 	Reasons map[string]int64 `json:"reasons"`
 
 	// counts is what the stage has counted.
-	counts pipeline.Counts
+	counts stage.Counts
 	// withID and WithoutID leave out the tombstones of a changelog.
 	withID int64
 	// keyless counts the changes of a changelog that have neither a key nor an id.
@@ -142,13 +142,13 @@ func (s *sampler) judge(ctx context.Context, partition int32) error {
 		return err
 	}
 	defer known.Close()
-	mark := &resume.Mark{Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []resume.Window{{LengthMs: s.Spec.WindowMs, Floor: resume.NoHorizon}}}
-	stage, effects, wallMs := s.Spec.New(known), pipeline.NewEffects(s.Spec, partition, mark, nil), time.Now().UnixMilli()
-	var counts pipeline.Counts
+	mark := &mark.Mark{Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []mark.Window{{LengthMs: s.Spec.WindowMs, Floor: mark.NoHorizon}}}
+	st, effects, wallMs := s.Spec.New(known), stage.NewEffects(s.Spec, partition, mark, nil), time.Now().UnixMilli()
+	var counts stage.Counts
 	var times []int64
 	err = s.read(ctx, partition, func(records []stream.Record) error {
 		effects.Reset(wallMs)
-		if err := stage.Process(pipeline.Input{Records: records, WallMs: wallMs, Replay: true}, mark, effects); err != nil {
+		if err := st.Process(stage.Input{Records: records, WallMs: wallMs, Replay: true}, mark, effects); err != nil {
 			return err
 		}
 		counts.Add(effects.Counts)
@@ -192,11 +192,11 @@ func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream
 		return err
 	}
 	defer reader.Close()
-	return cluster.RangeReader{
+	return kafka.RangeReader{
 		Visit: func(records []stream.Record, _ int64) error { return visit(records) },
 		Stalled: func(offsets.Range, int64) error {
 			s.stalled = append(s.stalled, partition)
-			return cluster.ErrEnough
+			return kafka.ErrEnough
 		},
 		Patience: stallAfter,
 	}.Read(ctx, reader, left)

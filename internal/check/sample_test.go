@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -20,7 +20,7 @@ func TestSampleEndsAtAnOpenTransactionWithAWarning(t *testing.T) {
 		if err := errors.Join(appendErr, fenceErr, producer.Send(ctx, "in", records), producer.Flush(ctx)); err != nil {
 			t.Fatal(err)
 		}
-		spec := pipeline.Spec{Name: "p", Input: "in", Output: "out", Definition: pipeline.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}
+		spec := stage.Spec{Name: "p", Input: "in", Output: "out", Definition: stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}
 		var report Report
 		report.CheckIDs(ctx, Sampling{Cluster: log.Client("p", "in"), Spec: &spec, Partitions: []int32{0}, Records: 10})
 		if concerns(&report) != "warning:sample" || report.Sample.Records != 2 {

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/sleep"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/wait"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -41,7 +41,7 @@ type Stage struct {
 	Open func(number int32) *recovery.Partition
 	// LastCommits does not wait for open transactions. It is nil for a stage
 	// whose input has yet to be created.
-	LastCommits func(context.Context) (map[int32]resume.Committed, error)
+	LastCommits func(context.Context) (map[int32]mark.Commit, error)
 	// Routed says that Input is the intermediate topic of --repartition.
 	Routed bool
 	// StopsAtBadRecord is the pipeline's setting.
@@ -87,7 +87,7 @@ func (s *Stage) forecast(ctx context.Context) []error {
 // confirmed returns nil if any try does, and else the last error that was not cut short.
 func (s *Stage) confirmed(ctx context.Context, number int32) error {
 	outcome := errUnanswered
-	for try := 0; try < planTries && sleep.For(ctx, time.Duration(try)*20*time.Millisecond); try++ {
+	for try := 0; try < planTries && wait.Sleep(ctx, time.Duration(try)*20*time.Millisecond); try++ {
 		if err := s.try(ctx, number); err == nil {
 			return nil
 		} else if ctx.Err() == nil {
@@ -107,10 +107,10 @@ func (s *Stage) try(ctx context.Context, number int32) error {
 	if err != nil {
 		return err
 	}
-	if next := (resume.Committed{Offset: plan.Resume.Oldest(), Metadata: plan.Resume.String()}); s.MaxMarkBytes > 0 && int64(len(next.Metadata)) > s.MaxMarkBytes {
+	if next := (mark.Commit{Offset: plan.Resume.Oldest(), Metadata: plan.Resume.String()}); s.MaxMarkBytes > 0 && int64(len(next.Metadata)) > s.MaxMarkBytes {
 		return next.TooLarge()
 	}
-	if last, noMark := resume.ParseMark(plan.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
+	if last, noMark := mark.Parse(plan.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
 		err = s.retryBlocked(ctx, state, last, plan.InputEnd)
 	}
 	if first, _, _ := strings.Cut(warnings.String(), "\n"); err == nil && first != "" {
@@ -189,7 +189,7 @@ func (r *Report) addOutcome(topic string, partitions []int32, err error) {
 	case errors.Is(err, errUnanswered):
 		r.add(Warning, stopsSubject, "check again in a minute; if it lasts, look for a hanging transaction with kafka-transactions.sh find-hanging",
 			"it is not known whether %s would stop: an open transaction or a slow broker held the answer back for %v", which, planPatience)
-	case cluster.IsDenied(err) && r.hasFault("permissions"):
+	case kafka.IsDenied(err) && r.hasFault("permissions"):
 	default:
 		r.add(Fault, stopsSubject, "dedup run would wait here until that is put right", "%s cannot be recovered: %s%v", which, example, err)
 	}

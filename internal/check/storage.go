@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/dirsize"
-	"example.com/kafka-dedup/internal/units"
 )
 
 const (

@@ -3,12 +3,12 @@ package check
 import (
 	"fmt"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 // CheckChangeStream adds the signs, among counts, that a pipeline without
 // --changelog is reading one.
-func (r *Report) CheckChangeStream(spec *pipeline.Spec, counts pipeline.Counts) {
+func (r *Report) CheckChangeStream(spec *stage.Spec, counts stage.Counts) {
 	if spec.Changelog {
 		return
 	}
@@ -24,18 +24,18 @@ func (r *Report) CheckChangeStream(spec *pipeline.Spec, counts pipeline.Counts) 
 }
 
 // Doubts returns how many records of a changelog passed in doubt.
-func Doubts(counts pipeline.Counts) (total int64) {
+func Doubts(counts stage.Counts) (total int64) {
 	for _, count := range counts.Doubts {
 		total += count
 	}
 	return total
 }
 
-func (r *Report) checkDoubts(counts pipeline.Counts) {
+func (r *Report) checkDoubts(counts stage.Counts) {
 	var reasons string
 	for reason, count := range counts.Doubts {
 		if count > 0 {
-			reasons += fmt.Sprintf("; %v (%d)", pipeline.Doubt(reason), count)
+			reasons += fmt.Sprintf("; %v (%d)", stage.Doubt(reason), count)
 		}
 	}
 	r.add(OK, "doubts", "", "%s pass in doubt%s", share(Doubts(counts), counts.In), reasons)

@@ -6,9 +6,9 @@ import (
 	"math"
 	"strings"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/repartition"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -58,7 +58,7 @@ func (r *Report) checkCompaction(f facts) {
 	r.otherwise(subject, "no topic that must be whole is compacted")
 }
 
-func formatMs(ms int64) string { return units.FormatDuration(pipeline.Window(ms)) }
+func formatMs(ms int64) string { return units.FormatDuration(stage.Window(ms)) }
 
 func setRetention(topic string, ms int64) string {
 	if ms == math.MaxInt64 {

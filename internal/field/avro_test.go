@@ -12,8 +12,8 @@ import (
 
 	avro "github.com/confluentinc/confluent-avro-go/v2"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/stream"
 )
 

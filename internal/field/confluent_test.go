@@ -11,8 +11,8 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/serde/avrov3"
 	"github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/serde/protobuf"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/stream"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 func nested(depth int) string {

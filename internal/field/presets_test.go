@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/stream"
 )
 

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/kafka-dedup/internal/field/registry"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/stream"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/control"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/pipeline/control"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
@@ -63,20 +63,20 @@ type Request struct {
 const Route control.Route[Request, Result] = "lookup"
 
 // Find searches the local stores, through their worker if it is running.
-func Find(ctx context.Context, c *service.Config, ids [][]string) (Result, error) {
+func Find(ctx context.Context, c *pipeline.Config, ids [][]string) (Result, error) {
 	if c.Digest == nil {
-		return Result{}, service.UsageError{Err: errors.New("this kind of pipeline remembers no ids")}
+		return Result{}, pipeline.UsageError{Err: errors.New("this kind of pipeline remembers no ids")}
 	}
 	c = new(c.SecondStage())
 	request := Request{Rule: c.RuleHash(), Partitions: c.Partitions}
 	for _, id := range ids {
 		digest, err := c.Digest(id)
 		if err != nil {
-			return Result{}, service.UsageError{Err: fmt.Errorf("%q cannot be an id: %w", id, err)}
+			return Result{}, pipeline.UsageError{Err: fmt.Errorf("%q cannot be an id: %w", id, err)}
 		}
 		request.Digests = append(request.Digests, digest)
 	}
-	result, err := service.AskOrLock(ctx, c,
+	result, err := pipeline.AskOrLock(ctx, c,
 		func() (Result, error) { return Route.Call(ctx, c.ControlDir(), request) },
 		func() (Result, error) { return searchStopped(ctx, c, request) })
 	result.Topic = c.Input
@@ -87,7 +87,7 @@ func Find(ctx context.Context, c *service.Config, ids [][]string) (Result, error
 }
 
 // Search answers the request from the stores that visit gives a turn with.
-func (r Request) Search(ctx context.Context, numbers []int32, visit func(number int32) service.Visitor) Result {
+func (r Request) Search(ctx context.Context, numbers []int32, visit func(number int32) pipeline.Visitor) Result {
 	result := r.newResult()
 	for _, number := range numbers {
 		result.search(ctx, r, number, visit(number))
@@ -101,13 +101,13 @@ func (r Request) newResult() Result {
 
 // searchStopped catches each store up in a draft, since a killed worker leaves
 // it behind. Where Kafka does not allow that, the store answers as it is.
-func searchStopped(ctx context.Context, c *service.Config, request Request) (Result, error) {
+func searchStopped(ctx context.Context, c *pipeline.Config, request Request) (Result, error) {
 	result, local := request.newResult(), c.LocalStores()
 	if len(local) == 0 {
 		return result, fmt.Errorf("%s holds no store of pipeline %s to search; check --state-dir and --name, or make one with `dedup rebuild`", c.StateDir, c.Name)
 	}
-	numbers := service.ChosenOr(c.Partitions, local)
-	session, offline := service.Connect(ctx, *c)
+	numbers := pipeline.ChosenOr(c.Partitions, local)
+	session, offline := pipeline.Connect(ctx, *c)
 	if offline == nil {
 		defer session.Close()
 		numbers = session.Chosen()
@@ -127,9 +127,9 @@ func searchStopped(ctx context.Context, c *service.Config, request Request) (Res
 }
 
 // searchDraft fails only if it has not searched.
-func (r *Result) searchDraft(ctx context.Context, s *service.Session, request Request, number int32) error {
+func (r *Result) searchDraft(ctx context.Context, s *pipeline.Session, request Request, number int32) error {
 	searched := false
-	err := s.WithDraft(number, true, func(d *service.Draft) error {
+	err := s.WithDraft(number, true, func(d *pipeline.Draft) error {
 		if err := d.CatchUp(ctx, d.HasStarted); err != nil {
 			return err
 		}
@@ -144,8 +144,8 @@ func (r *Result) searchDraft(ctx context.Context, s *service.Session, request Re
 }
 
 // search adds what one partition's store knows.
-func (r *Result) search(ctx context.Context, request Request, number int32, visit service.Visitor) *Coverage {
-	var mark *resume.Mark
+func (r *Result) search(ctx context.Context, request Request, number int32, visit pipeline.Visitor) *Coverage {
+	var mark *mark.Mark
 	found := make([]store.Entry, len(request.Digests))
 	err := visit(ctx, func(ids *store.Store) error {
 		mark = ids.Mark()
@@ -156,7 +156,7 @@ func (r *Result) search(ctx context.Context, request Request, number int32, visi
 	case err != nil:
 		coverage.Note = err.Error()
 	case mark == nil:
-		coverage.Note = service.ErrEmptyStore.Error()
+		coverage.Note = pipeline.ErrEmptyStore.Error()
 	case mark.Rule != request.Rule:
 		coverage.Note = "the store was made with another id rule; give the pipeline's own --id"
 	default:
@@ -175,11 +175,11 @@ func (a *Answer) add(sighting Sighting) {
 	a.Sightings, a.Remembered = append(a.Sightings, sighting), a.Remembered || !sighting.Expired
 }
 
-func sight(number int32, entry store.Entry, mark *resume.Mark) Sighting {
-	sighting := Sighting{Partition: number, Offset: entry.Offset, Expired: entry.Clock <= mark.Horizon()}
-	if sinceMs := max(entry.Clock, mark.FirstClock); sinceMs != offsets.NoClock {
+func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {
+	sighting := Sighting{Partition: number, Offset: entry.Offset, Expired: entry.Clock <= m.Horizon()}
+	if sinceMs := max(entry.Clock, m.FirstClock); sinceMs != offsets.NoClock {
 		sighting.Since = time.UnixMilli(sinceMs).UTC()
-		if windowMs := mark.Window(mark.Input).LengthMs; windowMs != resume.Forever && !sighting.Expired {
+		if windowMs := m.Window(m.Input).LengthMs; windowMs != mark.Forever && !sighting.Expired {
 			sighting.Until = time.UnixMilli(sinceMs + windowMs).UTC()
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 const (

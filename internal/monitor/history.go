@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 const (
@@ -39,8 +39,8 @@ type workerID struct {
 
 type sample struct {
 	at      time.Time
-	total   pipeline.Counts
-	workers map[workerID]pipeline.Counts
+	total   stage.Counts
+	workers map[workerID]stage.Counts
 }
 
 // history is kept by the server, so that the charts are full when the page opens.
@@ -65,7 +65,7 @@ func (h *history) follow(ctx context.Context, source Source) {
 }
 
 func (h *history) add(snapshot Snapshot, at time.Time) {
-	now := sample{at, snapshot.Total, map[workerID]pipeline.Counts{}}
+	now := sample{at, snapshot.Total, map[workerID]stage.Counts{}}
 	for _, p := range snapshot.Partitions {
 		now.workers[workerID{p.Stage, p.Partition}] = p.Counts
 	}
@@ -90,10 +90,10 @@ func (h *history) read() ([]point, map[workerID]rates) {
 	return slices.Clone(h.points), h.latest
 }
 
-func ratesBetween(then, now pipeline.Counts, seconds float64) rates {
+func ratesBetween(then, now stage.Counts, seconds float64) rates {
 	// A partition that left and came back counts from zero again.
 	if now.In < then.In {
-		then = pipeline.Counts{}
+		then = stage.Counts{}
 	}
 	rate := func(from, to int64) float64 { return float64(max(to-from, 0)) / seconds }
 	return rates{rate(then.In, now.In), rate(then.Out, now.Out), rate(then.Duplicates, now.Duplicates)}

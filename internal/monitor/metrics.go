@@ -7,13 +7,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/task"
 )
 
-var states = []partition.State{partition.Recovering, partition.Running, partition.Stopped, partition.Finished}
+var states = []task.State{task.Recovering, task.Running, task.Stopped, task.Finished}
 
 // collector makes the metrics from a snapshot at each scrape, so those of a
 // partition leave the process together with it.
@@ -59,8 +59,8 @@ func (s series) records(p Partition) {
 	s.counter("dedup_records_tombstone_total", "Tombstones that were dropped as duplicates, or passed with no id, outside a changelog.", p.Counts.Tombstones)
 	s.counter("dedup_records_stale_total", "Records that passed with a timestamp more than a window behind the clock.", p.Counts.Stale)
 	// A rule may judge some records as a changelog's although the pipeline is none.
-	if p.Changelog || p.Counts.Doubts != [pipeline.DoubtReasons]int64{} {
-		for reason := range pipeline.DoubtReasons {
+	if p.Changelog || p.Counts.Doubts != [stage.DoubtReasons]int64{} {
+		for reason := range stage.DoubtReasons {
 			s.with("reason", reason.String()).counter("dedup_records_doubt_total", "Records of a changelog that passed although they may be repeats.", p.Counts.Doubts[reason])
 		}
 	}
@@ -84,7 +84,7 @@ func (s series) commits(p Partition) {
 		s.gauge("dedup_last_commit_age_seconds", "Time since the last commit. An idle partition commits once a minute.", time.Since(p.LastCommit).Seconds())
 	}
 	buckets := map[float64]uint64{}
-	for i, bound := range partition.CommitBounds {
+	for i, bound := range task.CommitBounds {
 		buckets[bound] = uint64(p.CommitsWithin[i])
 	}
 	description := s.describe("dedup_commit_duration_seconds", "Time from the end of a batch until Kafka has committed it.")
@@ -101,13 +101,13 @@ func (s series) life(p Partition) {
 	s.counter("dedup_recoveries_total", "Recoveries begun, the first one included.", p.Recoveries)
 	share, _ := p.rebuilt()
 	s.gauge("dedup_recovery_progress_ratio", "How far a recovery is through its present source; 1 outside one.",
-		max(share, oneIf(p.State != partition.Recovering)))
+		max(share, oneIf(p.State != task.Recovering)))
 }
 
 func (s series) store(p Partition, bytes int64) {
 	s.gauge("dedup_store_size_bytes", "The size of the store on disk.", float64(bytes))
 	window := float64(p.WindowMs) / 1000
-	if p.WindowMs == resume.Forever {
+	if p.WindowMs == mark.Forever {
 		window = math.Inf(1)
 	}
 	s.gauge("dedup_window_seconds", "The window in force; +Inf for ever.", window)

@@ -14,12 +14,12 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/task"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -29,9 +29,9 @@ const markup = `<img id="injected" src="x">`
 var billing = Pipeline{"billing", "orders", "orders-unique"}
 
 func running(number int32) Partition {
-	return Partition{Stage: "dedup", Status: partition.Status{
-		Partition: number, State: partition.Running, Position: 100, End: 107, WindowMs: 60_000, Recoveries: 1, Held: 5,
-		Counts:  pipeline.Counts{In: 100, Out: 88, Duplicates: 9, Bad: 4, DeadLetters: 3},
+	return Partition{Stage: "dedup", Status: task.Status{
+		Partition: number, State: task.Running, Position: 100, End: 107, WindowMs: 60_000, Recoveries: 1, Held: 5,
+		Counts:  stage.Counts{In: 100, Out: 88, Duplicates: 9, Bad: 4, DeadLetters: 3},
 		Commits: 2, CommitTime: time.Second, LastCommit: time.Now(), Beat: time.Now(),
 	}}
 }
@@ -44,13 +44,13 @@ func troubled() Snapshot {
 		s.Partitions = append(s.Partitions, running(number))
 	}
 	p := s.Partitions
-	p[1].State, p[1].Progress = partition.Recovering, recovery.Progress{Source: recovery.FromOutput, Done: 1, Total: 4}
-	p[2].Status = partition.Status{Partition: 2, State: partition.Recovering, Position: -1, End: -1, WindowMs: resume.Forever, Err: errors.New("no leader")}
+	p[1].State, p[1].Progress = task.Recovering, recovery.Progress{Source: recovery.FromOutput, Done: 1, Total: 4}
+	p[2].Status = task.Status{Partition: 2, State: task.Recovering, Position: -1, End: -1, WindowMs: mark.Forever, Err: errors.New("no leader")}
 	stop := &offsets.Stop{Cause: offsets.OffsetMoved, Detail: "found " + markup, WayOut: "put it back"}
-	p[3].State, p[3].Stop, p[4].State, p[4].Stop = partition.Stopped, stop, partition.Stopped, stop
+	p[3].State, p[3].Stop, p[4].State, p[4].Stop = task.Stopped, stop, task.Stopped, stop
 	p[5].Backup = &Backup{Every: time.Minute, LastGood: time.Now().Add(-330 * time.Minute), Failures: 6, Err: errors.New("no such bucket")}
 	p[6].Stall = &stall.Stall{Cause: stall.OpenTransaction, Detail: "held by " + markup, Since: time.Now().Add(-150 * time.Second)}
-	p[0].Changelog, p[0].Counts.Doubts[pipeline.OutOfOrder], p[0].Counts.Tombstones, p[0].Counts.Stale = true, 11, 12, 13
+	p[0].Changelog, p[0].Counts.Doubts[stage.OutOfOrder], p[0].Counts.Tombstones, p[0].Counts.Stale = true, 11, 12, 13
 	s.Total.Doubts = p[0].Counts.Doubts
 	return s
 }
@@ -120,7 +120,7 @@ func expectAll(t *testing.T, text string, parts ...string) {
 }
 
 func TestProbes(t *testing.T) {
-	in := func(state partition.State, still time.Duration) Snapshot {
+	in := func(state task.State, still time.Duration) Snapshot {
 		p := running(1)
 		p.State, p.Beat = state, time.Now().Add(-still)
 		return Snapshot{Partitions: []Partition{running(0), p}, BeatLimit: time.Hour}
@@ -129,10 +129,10 @@ func TestProbes(t *testing.T) {
 		snapshot       Snapshot
 		healthy, ready bool
 	}{
-		"running":           {in(partition.Running, time.Minute), true, true},
-		"wedged":            {in(partition.Running, 2*time.Hour), false, true},
-		"long recovery":     {in(partition.Recovering, 2*time.Hour), true, false},
-		"stopped partition": {in(partition.Stopped, 2*time.Hour), true, true},
+		"running":           {in(task.Running, time.Minute), true, true},
+		"wedged":            {in(task.Running, 2*time.Hour), false, true},
+		"long recovery":     {in(task.Recovering, 2*time.Hour), true, false},
+		"stopped partition": {in(task.Stopped, 2*time.Hour), true, true},
 		"no brokers yet":    {Snapshot{Waiting: "waiting for the brokers"}, true, false},
 		"lost cluster":      {faulty(stall.Brokers, running(0)), true, false},
 		"deleted topic":     {faulty(stall.Topic), true, false},
@@ -217,7 +217,7 @@ func TestHistoryGivesRatesAndIsBounded(t *testing.T) {
 	var h history
 	for second := range int64(2 * keptPoints) {
 		p := running(0)
-		p.Counts = pipeline.Counts{In: 10 * second, Out: 8 * second, Duplicates: 2 * second}
+		p.Counts = stage.Counts{In: 10 * second, Out: 8 * second, Duplicates: 2 * second}
 		h.add(Snapshot{Total: p.Counts, Partitions: []Partition{p}}, time.Unix(second, 0))
 	}
 	points, latest := h.read()

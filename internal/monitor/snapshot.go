@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/task"
 )
 
 // Pipeline is what does not change while a process runs.
@@ -22,7 +22,7 @@ type Pipeline struct {
 
 // Partition is one worker. Its stage and number tell it from all others.
 type Partition struct {
-	partition.Status
+	task.Status
 	Stage    string
 	StoreDir string
 	// Changelog says that the stage counts doubts.
@@ -48,7 +48,7 @@ type Snapshot struct {
 	Stalls     []stall.Report
 	Partitions []Partition
 	// Total includes the partitions that have been given up.
-	Total pipeline.Counts
+	Total stage.Counts
 	// BeatLimit is the longest that a sound worker takes to go round its loop.
 	BeatLimit time.Duration
 }
@@ -97,7 +97,7 @@ func (s Snapshot) healthy() error {
 		return nil
 	}
 	for _, p := range s.Partitions {
-		if still := time.Since(p.Beat); p.State == partition.Running && still > s.BeatLimit {
+		if still := time.Since(p.Beat); p.State == task.Running && still > s.BeatLimit {
 			return fmt.Errorf("partition %d of stage %s has been stuck for %v", p.Partition, p.Stage, still.Round(time.Second))
 		}
 	}
@@ -114,7 +114,7 @@ func (s Snapshot) ready() error {
 		return errors.New(s.Waiting)
 	}
 	for _, p := range s.Partitions {
-		if p.State == partition.Recovering {
+		if p.State == task.Recovering {
 			return fmt.Errorf("partition %d of stage %s is recovering", p.Partition, p.Stage)
 		}
 	}
@@ -124,7 +124,7 @@ func (s Snapshot) ready() error {
 // rebuilt returns how far the store is through its present source, from 0 to
 // 1, if it is being rebuilt.
 func (p Partition) rebuilt() (share float64, rebuilding bool) {
-	if p.State != partition.Recovering || p.Progress.Total <= 0 {
+	if p.State != task.Recovering || p.Progress.Total <= 0 {
 		return 0, false
 	}
 	return float64(p.Progress.Done) / float64(p.Progress.Total), true

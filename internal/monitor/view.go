@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/task"
 )
 
 // view is what the page shows. Only the page of the same build reads it.
@@ -42,9 +42,9 @@ type stallView struct {
 
 // partitionView leaves out what is not known.
 type partitionView struct {
-	Stage  string          `json:"stage"`
-	Number int32           `json:"number"`
-	State  partition.State `json:"state"`
+	Stage  string     `json:"stage"`
+	Number int32      `json:"number"`
+	State  task.State `json:"state"`
 	rates
 	Position         *int64       `json:"position,omitempty"`
 	Lag              *int64       `json:"lag,omitempty"`
@@ -99,7 +99,7 @@ func viewOf(p Partition, latest rates, storeBytes int64) partitionView {
 		v.Position = &p.Position
 	}
 	if p.WindowMs > 0 {
-		v.Window = units.FormatDuration(pipeline.Window(p.WindowMs))
+		v.Window = units.FormatDuration(stage.Window(p.WindowMs))
 	}
 	if p.Backup != nil {
 		v.BackupAgeSeconds, v.BackupError = ageSeconds(p.Backup.LastGood), textOf(p.Backup.Err)
@@ -113,9 +113,9 @@ func viewOf(p Partition, latest rates, storeBytes int64) partitionView {
 	return v
 }
 
-func doubtsOf(counts pipeline.Counts) map[string]int64 {
+func doubtsOf(counts stage.Counts) map[string]int64 {
 	doubts := map[string]int64{}
-	for reason := range pipeline.DoubtReasons {
+	for reason := range stage.DoubtReasons {
 		if counts.Doubts[reason] > 0 {
 			doubts[reason.String()] = counts.Doubts[reason]
 		}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
@@ -21,7 +21,7 @@ const (
 // Backup is a copy of a partition's store.
 type Backup struct {
 	Name  string
-	Mark  *resume.Mark
+	Mark  *mark.Mark
 	Bytes int64
 }
 
@@ -43,16 +43,16 @@ type targetState struct {
 	// their backup, and failure is the last one's error.
 	failures int
 	failure  error
-	witness  *resume.Mark
+	witness  *mark.Mark
 }
 
-// Witness returns the mark of the backup that made the last Plan stop, being
+// OrphanBackup returns the mark of the backup that made the last Plan stop, being
 // the only trace left of the partition's earlier work; or nil.
-func (p *Partition) Witness() *resume.Mark { return p.target.witness }
+func (p *Partition) OrphanBackup() *mark.Mark { return p.target.witness }
 
 // preferBackup changes the plan to start from a backup, if one does better
 // than the local store. local is the error that the local store leads to.
-func (p *Partition) preferBackup(ctx context.Context, facts resume.Facts, plan *Plan, local error) error {
+func (p *Partition) preferBackup(ctx context.Context, facts mark.Facts, plan *Plan, local error) error {
 	p.target.witness = nil
 	if !wantsBackup(facts, plan, local) {
 		return local
@@ -85,9 +85,9 @@ func (p *Partition) preferBackup(ctx context.Context, facts resume.Facts, plan *
 	return local
 }
 
-func decideFrom(facts resume.Facts, stored *resume.Mark) (resume.Plan, error) {
+func decideFrom(facts mark.Facts, stored *mark.Mark) (mark.Plan, error) {
 	facts.Stored = stored
-	return resume.Decide(facts)
+	return mark.Decide(facts)
 }
 
 // reachBackups counts a target that lists but does not deliver as unreachable,
@@ -102,7 +102,7 @@ func (p *Partition) reachBackups(ctx context.Context) ([]Backup, error) {
 
 // withoutBackups goes on only if the topics are whole, since a backup may hold
 // what they have lost.
-func (p *Partition) withoutBackups(facts resume.Facts, local, cause error) error {
+func (p *Partition) withoutBackups(facts mark.Facts, local, cause error) error {
 	switch {
 	case local != nil:
 		// The stop is not wrapped: once the target is back, it may not be one.
@@ -117,14 +117,14 @@ func (p *Partition) withoutBackups(facts resume.Facts, local, cause error) error
 	return nil
 }
 
-func hasNoMark(facts resume.Facts) bool {
-	_, noMark := resume.ParseMark(facts.Committed.Metadata)
+func hasNoMark(facts mark.Facts) bool {
+	_, noMark := mark.Parse(facts.Committed.Metadata)
 	return noMark != nil && facts.Stored == nil
 }
 
 // checkNewLife stops a partition that looks new, if a backup that it cannot go
 // on from shows otherwise. Starting afresh would repeat its records.
-func (p *Partition) checkNewLife(facts resume.Facts, backups []Backup) error {
+func (p *Partition) checkNewLife(facts mark.Facts, backups []Backup) error {
 	for _, backup := range backups {
 		if backup.Mark.Check(facts.Identity) != nil {
 			continue
@@ -147,7 +147,7 @@ func (p *Partition) checkNewLife(facts resume.Facts, backups []Backup) error {
 
 // gains reports whether a backup is far enough ahead of the store to be worth
 // fetching. Any distance is, if the output alone cannot make it up.
-func gains(backup, stored *resume.Mark, plan *Plan, local error) bool {
+func gains(backup, stored *mark.Mark, plan *Plan, local error) bool {
 	switch {
 	case stored == nil || plan.Discard:
 		return true
@@ -157,7 +157,7 @@ func gains(backup, stored *resume.Mark, plan *Plan, local error) bool {
 	return backup.Output-stored.Output > worthRestoring/2
 }
 
-func wantsBackup(facts resume.Facts, plan *Plan, local error) bool {
+func wantsBackup(facts mark.Facts, plan *Plan, local error) bool {
 	if local != nil {
 		stop := asStop(local)
 		return stop != nil && (hasNoMark(facts) || stop.Cause == offsets.OutputDeleted || stop.Cause == offsets.LearnedLost ||

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -38,21 +38,21 @@ func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, e
 	return input.Compacted(), err
 }
 
-// Distrusting returns the group's mark with a note of the compaction that has
+// CompactionNote returns the group's mark with a note of the compaction that has
 // stopped the partition, so that the topic is not trusted once its policy is set
 // back. It returns nil after any other error, or if there is nothing to note.
-func (p *Partition) Distrusting(ctx context.Context, cause error) (*resume.Mark, error) {
+func (p *Partition) CompactionNote(ctx context.Context, cause error) (*mark.Mark, error) {
 	stop := asStop(cause)
 	if stop == nil || stop.Cause != offsets.OutputCompacted && stop.Cause != offsets.InputCompacted {
 		return nil, nil
 	}
 	committed, err := p.Cluster.Committed(ctx, p.Number)
-	mark, noMark := resume.ParseMark(committed.Metadata)
+	mark, noMark := mark.Parse(committed.Metadata)
 	if err != nil || noMark != nil || mark.Reset {
 		return nil, err
 	}
 	identity, err := p.Identity(ctx)
-	if identity = mark.Recognise(identity); err != nil || identity.InputID != mark.InputID || identity.OutputID != mark.OutputID {
+	if identity = mark.MatchIDs(identity); err != nil || identity.InputID != mark.InputID || identity.OutputID != mark.OutputID {
 		return nil, err // The operator may have named the wrong topic.
 	}
 	if stop.Cause == offsets.InputCompacted {
@@ -69,6 +69,6 @@ func (p *Partition) Distrusting(ctx context.Context, cause error) (*resume.Mark,
 	err = p.scanEnd(ctx, offsets.Range{Start: max(end, output.Start), End: output.End}, func(record *stream.Record, _ *offsets.Provenance) {
 		end = record.Offset + 1
 	})
-	mark.Distrust(end)
+	mark.NoteOutputCompacted(end)
 	return mark, err
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -24,8 +24,8 @@ func (p *Partition) scanOwn(ctx context.Context, topic, former string, within of
 	return p.scan(ctx, topic, within, func(records []stream.Record, next int64) error {
 		for i := range records {
 			record, header := &records[i], &own
-			value := resume.HeaderOf(record)
-			if err := resume.ParseHeader(header, value); errors.Is(err, resume.ErrOtherPipeline) {
+			value := mark.HeaderOf(record)
+			if err := mark.ParseHeader(header, value); errors.Is(err, mark.ErrOtherPipeline) {
 				if header = &other; value == nil || header.Parse(value) != nil {
 					continue
 				}
@@ -34,7 +34,7 @@ func (p *Partition) scanOwn(ctx context.Context, topic, former string, within of
 					continue
 				}
 			} else if err != nil {
-				return resume.Unreadable(fmt.Sprintf("offset %d of topic %s", record.Offset, topic), err)
+				return mark.Unreadable(fmt.Sprintf("offset %d of topic %s", record.Offset, topic), err)
 			}
 			if header.Partition != p.Number {
 				continue
@@ -54,7 +54,7 @@ func (p *Partition) scanOwn(ctx context.Context, topic, former string, within of
 func (p *Partition) first(ctx context.Context, within offsets.Range) (found *offsets.Provenance, err error) {
 	err = p.scanOwn(ctx, p.Spec.Output, "", within, func(_ *stream.Record, header *offsets.Provenance) error {
 		found = keep(found, header)
-		return cluster.ErrEnough
+		return kafka.ErrEnough
 	}, nil)
 	return found, err
 }
@@ -81,12 +81,12 @@ func (p *Partition) scanEnd(ctx context.Context, within offsets.Range, visit fun
 
 // replaced implements resume.Facts.Replaced. Where the mark has no sample of the
 // input, the output's last record serves as one.
-func (p *Partition) replaced(ctx context.Context, facts *resume.Facts, mark *resume.Mark) (offset int64, err error) {
-	sample := mark.LastRead
+func (p *Partition) replaced(ctx context.Context, facts *mark.Facts, m *mark.Mark) (offset int64, err error) {
+	sample := m.LastRead
 	if sample.Sum == 0 && !p.Spec.Holds() {
-		since := offsets.Range{Start: max(facts.Output.Start, mark.Origin.Output, mark.Faithful.Output), End: facts.Output.End}
+		since := offsets.Range{Start: max(facts.Output.Start, m.Origin.Output, m.Replayable.Output), End: facts.Output.End}
 		err = p.scanEnd(ctx, since, func(record *stream.Record, header *offsets.Provenance) {
-			sample = resume.SampleOf(record, header.Offset)
+			sample = mark.SampleOf(record, header.Offset)
 		})
 	}
 	if offset = -1; err != nil || sample.Sum == 0 {
@@ -94,7 +94,7 @@ func (p *Partition) replaced(ctx context.Context, facts *resume.Facts, mark *res
 	}
 	at := offsets.Range{Start: max(sample.Offset, facts.Input.Start), End: min(sample.Offset+1, facts.Input.End)}
 	err = p.scan(ctx, p.Spec.Input, at, func(records []stream.Record, _ int64) error {
-		if len(records) > 0 && resume.SampleOf(&records[0], records[0].Offset) != sample {
+		if len(records) > 0 && mark.SampleOf(&records[0], records[0].Offset) != sample {
 			offset = sample.Offset
 		}
 		return nil

@@ -9,9 +9,9 @@ import (
 	"errors"
 	"log/slog"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
@@ -27,8 +27,8 @@ type Disk interface {
 // Partition is one partition's store and the means to rebuild it. One
 // goroutine uses it at a time.
 type Partition struct {
-	Cluster cluster.Cluster
-	Spec    *pipeline.Spec
+	Cluster kafka.Cluster
+	Spec    *stage.Spec
 	Number  int32
 	Disk    Disk
 	Share   *store.Share
@@ -109,13 +109,13 @@ func (p *Partition) Use(do func(*store.Store) error) error {
 
 // Apply makes what the stage has added, and the mark, the store's state. Call
 // it only for what Kafka has committed.
-func (p *Partition) Apply(mark resume.Mark) error {
+func (p *Partition) Apply(mark mark.Mark) error {
 	return p.Use(func(s *store.Store) error { return s.Apply(mark) })
 }
 
-// Recoil readies the partition for another Plan after any error: it forgets
+// Rollback readies the partition for another Plan after any error: it forgets
 // what was not applied, and deletes a store that the error shows is damaged.
-func (p *Partition) Recoil(cause error) error {
+func (p *Partition) Rollback(cause error) error {
 	if errors.Is(cause, store.ErrDamaged) {
 		return p.discardDamaged(cause)
 	}

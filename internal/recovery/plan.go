@@ -4,24 +4,24 @@ import (
 	"context"
 	"errors"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 // Plan is how a store will be rebuilt.
 type Plan struct {
-	resume.Plan
+	mark.Plan
 	// Backup is restored first, unless it is nil.
 	Backup *Backup
 	// Committed is the group's entry, and InputEnd the input's high watermark.
-	Committed resume.Committed
+	Committed mark.Commit
 	InputEnd  int64
-	// Named is the input from the resume point on that a side topic holds
+	// AlreadySent is the input from the resume point on that a side topic holds
 	// already, in order. It must not be sent anywhere again.
-	Named []offsets.Range
+	AlreadySent []offsets.Range
 	// Reported is the part of Named that was reported as duplicates. It is judged
 	// again, since the records that it repeats may never reach the output.
 	Reported map[int64]bool
@@ -52,9 +52,9 @@ func (p *Partition) Plan(ctx context.Context) (*Plan, error) {
 }
 
 // PlanFrom is Plan for facts that have just been gathered.
-func (p *Partition) PlanFrom(ctx context.Context, facts resume.Facts) (_ *Plan, err error) {
+func (p *Partition) PlanFrom(ctx context.Context, facts mark.Facts) (_ *Plan, err error) {
 	plan := &Plan{Committed: facts.Committed, InputEnd: facts.Input.End}
-	plan.Plan, err = resume.Decide(facts)
+	plan.Plan, err = mark.Decide(facts)
 	if p.Backups != nil {
 		err = p.preferBackup(ctx, facts, plan, err)
 	}
@@ -68,8 +68,8 @@ func (p *Partition) PlanFrom(ctx context.Context, facts resume.Facts) (_ *Plan, 
 		p.Log.Warn("this pipeline is new, and another has written to its output; if that one read the same input, its records will be sent again",
 			"other", p.neighbour.Pipeline)
 	}
-	if p.Spec.Survey != nil {
-		if err := p.Spec.Survey(&plan.Resume, p.topics(ctx, facts)); err != nil {
+	if p.Spec.Restore != nil {
+		if err := p.Spec.Restore(&plan.Resume, p.topics(ctx, facts)); err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +79,7 @@ func (p *Partition) PlanFrom(ctx context.Context, facts resume.Facts) (_ *Plan, 
 	return plan, p.planSides(ctx, &facts, plan)
 }
 
-func (p *Partition) topics(ctx context.Context, facts resume.Facts) pipeline.Topics {
+func (p *Partition) topics(ctx context.Context, facts mark.Facts) stage.Topics {
 	starts := map[string]int64{p.Spec.Input: facts.Input.Start, p.Spec.Output: facts.Output.Start}
 	scan := func(topic string, within offsets.Range, visit func(*stream.Record)) error {
 		within.Start = max(within.Start, starts[topic])
@@ -94,18 +94,18 @@ func (p *Partition) topics(ctx context.Context, facts resume.Facts) pipeline.Top
 		topic, err := p.Cluster.Topic(ctx, name)
 		return topic.ID, err
 	}
-	return pipeline.Topics{
+	return stage.Topics{
 		Input: p.Spec.Input, InputStart: facts.Input.Start, Committed: facts.Committed.Offset, Neighbour: p.neighbour, ID: id, Scan: scan,
 	}
 }
 
 // Facts opens the store and reads what a decision rests on. The order matters:
 // each end offset is taken after all that could point beyond it.
-func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
+func (p *Partition) Facts(ctx context.Context) (facts mark.Facts, err error) {
 	if err := p.openSound(ctx); err != nil {
 		return facts, err
 	}
-	facts = resume.Facts{
+	facts = mark.Facts{
 		Name: p.Spec.Name, RuleName: p.Spec.Rule, Stored: p.store.Mark(), WindowMs: p.Spec.WindowMs, WallMs: p.WallMs(),
 		Learns: p.Spec.Start.Learn, Changelog: p.Spec.Changelog,
 	}
@@ -116,7 +116,7 @@ func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
 		return facts, err
 	}
 	// Without an id, the hash of one input is that of any other.
-	if p.hash, p.neighbour = facts.Identity.Hash(), nil; resume.NoTopicID(facts.Identity.InputID) {
+	if p.hash, p.neighbour = facts.Identity.Hash(), nil; mark.NoTopicID(facts.Identity.InputID) {
 		p.hash = ""
 	}
 	start, err := p.startOf(ctx, facts)
@@ -134,44 +134,44 @@ func (p *Partition) Facts(ctx context.Context) (facts resume.Facts, err error) {
 	}
 	facts.Begin = func() (offsets.Range, error) { return p.begin(ctx, start, facts.Input, facts.WallMs) }
 	facts.Holds, facts.Reports = p.Spec.Holds(), p.Spec.Reports
-	facts.SideStart = func(side resume.Side) (int64, error) { return p.sideStart(ctx, side) }
+	facts.SideStart = func(side mark.Side) (int64, error) { return p.sideStart(ctx, side) }
 	facts.First = func(within offsets.Range) (*offsets.Provenance, error) { return p.first(ctx, within) }
 	facts.Last = func(within offsets.Range) (*offsets.Provenance, error) { return p.last(ctx, within) }
 	facts.SiblingsWriter = func() (string, error) { return p.siblingsWriter(ctx, facts.Identity) }
-	facts.Replaced = func(mark *resume.Mark) (int64, error) { return p.replaced(ctx, &facts, mark) }
+	facts.Replaced = func(mark *mark.Mark) (int64, error) { return p.replaced(ctx, &facts, mark) }
 	return facts, nil
 }
 
 // Identity returns the pipeline's identity as it is now.
-func (p *Partition) Identity(ctx context.Context) (resume.Identity, error) {
+func (p *Partition) Identity(ctx context.Context) (mark.Identity, error) {
 	input, err := p.Cluster.Topic(ctx, p.Spec.Input)
-	var output cluster.Topic
+	var output kafka.Topic
 	if err == nil {
 		output, err = p.Cluster.Topic(ctx, p.Spec.Output)
 	}
-	return resume.Identity{InputID: input.ID, OutputID: output.ID, Rule: p.Spec.RuleHash(), Partitions: input.Partitions}, err
+	return mark.Identity{InputID: input.ID, OutputID: output.ID, Rule: p.Spec.RuleHash(), Partitions: input.Partitions}, err
 }
 
 // startOf says where a new life begins. It asks partition 0 whether one with no
 // commit was there at the start; if not, none of its records came before that.
 // It comes before the offsets, since the output may lack the partition.
-func (p *Partition) startOf(ctx context.Context, facts resume.Facts) (pipeline.Start, error) {
-	if p.Number == 0 || !facts.Committed.Unbegun() || facts.Stored != nil {
+func (p *Partition) startOf(ctx context.Context, facts mark.Facts) (stage.Start, error) {
+	if p.Number == 0 || !facts.Committed.HasNoPosition() || facts.Stored != nil {
 		return p.Spec.Start, nil
 	}
 	committed, err := p.Cluster.Committed(ctx, 0)
-	sibling, noMark := resume.ParseMark(committed.Metadata)
+	sibling, noMark := mark.Parse(committed.Metadata)
 	switch {
 	case err != nil || noMark != nil:
 		return p.Spec.Start, err
 	case sibling.Added > 0 && p.Number >= sibling.Added:
-		return pipeline.Start{}, sibling.CheckSibling(facts.Identity, p.Number)
+		return stage.Start{}, sibling.CheckSibling(facts.Identity, p.Number)
 	}
 	return p.Spec.Start, sibling.CheckSibling(facts.Identity, p.Number)
 }
 
 // begin resolves where a new life starts, and what it learns before that.
-func (p *Partition) begin(ctx context.Context, start pipeline.Start, input offsets.Range, wallMs int64) (learned offsets.Range, err error) {
+func (p *Partition) begin(ctx context.Context, start stage.Start, input offsets.Range, wallMs int64) (learned offsets.Range, err error) {
 	startMs := wallMs
 	switch {
 	case start.Latest:

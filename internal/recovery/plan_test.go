@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/stream"
@@ -22,25 +22,25 @@ func TestAnAddedPartitionIsReadFromItsBeginning(t *testing.T) {
 		}
 	}
 	log := memlog.New(nil)
-	spec := pipeline.Spec{Name: "p", Input: "in", Output: "out", Start: pipeline.Start{Latest: true}, Definition: pipeline.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}
+	spec := stage.Spec{Name: "p", Input: "in", Output: "out", Start: stage.Start{Latest: true}, Definition: stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}
 	partition := func(number int32) *Partition {
 		return &Partition{
 			Cluster: log.Client(spec.Name, spec.Input), Spec: &spec, Number: number, Disk: &memdb.Dir{}, Share: store.NewMemory(0, 1<<20).Share(),
 			WallMs: func() int64 { return 1 }, Log: slog.New(slog.DiscardHandler),
 		}
 	}
-	commit := func(entry resume.Committed) { log.SetOffset(spec.Name, spec.Input, 0, entry) }
+	commit := func(entry mark.Commit) { log.SetOffset(spec.Name, spec.Input, 0, entry) }
 	log.CreateTopic(spec.Input, 2, nil)
 	log.CreateTopic(spec.Output, 4, nil)
 	plan, err := partition(0).Plan(t.Context())
 	must(err)
-	commit(plan.Resume.Entry())
+	commit(plan.Resume.Commit())
 
 	for _, count := range []int32{3, 4} {
 		must(log.Grow(spec.Input, count))
 		facts, err := partition(0).Facts(t.Context())
 		must(err)
-		entry, _, err := resume.Resolve(facts)
+		entry, _, err := mark.Resolve(facts)
 		must(err)
 		commit(entry)
 	}

@@ -7,19 +7,19 @@ import (
 	"iter"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 // sideStart returns the first offset that a side topic still has, or one past
 // all of them if it is no longer the same topic.
-func (p *Partition) sideStart(ctx context.Context, side resume.Side) (int64, error) {
+func (p *Partition) sideStart(ctx context.Context, side mark.Side) (int64, error) {
 	topic, err := p.Cluster.Topic(ctx, side.Topic)
-	if errors.Is(err, cluster.ErrNoTopic) || err == nil && !resume.SameTopic(topic.ID, side.ID) {
-		return resume.Never, nil
+	if errors.Is(err, kafka.ErrNoTopic) || err == nil && !mark.SameTopic(topic.ID, side.ID) {
+		return mark.Never, nil
 	}
 	if err != nil {
 		return 0, err
@@ -31,7 +31,7 @@ func (p *Partition) sideStart(ctx context.Context, side resume.Side) (int64, err
 // planSides finds what the side topics say of the records that a store lacks
 // or holds. A store cannot take back one record from among those that it holds,
 // so if such a one has become a dead letter since, it is rebuilt from the base.
-func (p *Partition) planSides(ctx context.Context, facts *resume.Facts, plan *Plan) (err error) {
+func (p *Partition) planSides(ctx context.Context, facts *mark.Facts, plan *Plan) (err error) {
 	plan.ReplayInput.End = plan.Resume.Input // The reports may have moved it.
 	if err := p.readAside(ctx, plan); err != nil {
 		return err
@@ -59,7 +59,7 @@ func (p *Partition) readAside(ctx context.Context, plan *Plan) error {
 		}
 		reported := false
 		err = p.scanResults(ctx, source{side.Topic, within}, &plan.Resume, func(_ *stream.Record, header *offsets.Provenance) error {
-			if _, released := resume.Released(header); released {
+			if _, released := mark.Released(header); released {
 				reported = true
 			} else {
 				plan.aside = addOffset(plan.aside, header.Offset)
@@ -84,7 +84,7 @@ type source struct {
 }
 
 // scanResults is scanOwn for the records of one life of the pipeline.
-func (p *Partition) scanResults(ctx context.Context, from source, life *resume.Mark, visit func(*stream.Record, *offsets.Provenance) error) error {
+func (p *Partition) scanResults(ctx context.Context, from source, life *mark.Mark, visit func(*stream.Record, *offsets.Provenance) error) error {
 	hash := life.Hash()
 	return p.scanOwn(ctx, from.topic, life.Former, from.within, func(record *stream.Record, header *offsets.Provenance) error {
 		if header.Hash != hash || header.Origin != life.Origin.Output {
@@ -99,8 +99,8 @@ func (p *Partition) scanResults(ctx context.Context, from source, life *resume.M
 // result in the order of the first time, and ends in the same state.
 type rehold struct {
 	*replay
-	holder    pipeline.Holder
-	discarded *pipeline.Effects
+	holder    stage.Holder
+	discarded *stage.Effects
 	meter     *meter
 	// skipped is the input that is kept from the stage, in order.
 	skipped []offsets.Range
@@ -116,11 +116,11 @@ type result struct {
 	header *offsets.Provenance
 }
 
-func (r *replay) rehold(ctx context.Context, plan *Plan, holder pipeline.Holder) error {
+func (r *replay) rehold(ctx context.Context, plan *Plan, holder stage.Holder) error {
 	if err := holder.Load(); err != nil {
 		return err
 	}
-	h := &rehold{replay: r, holder: holder, discarded: pipeline.NewEffects(r.Spec, r.Number, &r.mark, nil), skipped: plan.aside}
+	h := &rehold{replay: r, holder: holder, discarded: stage.NewEffects(r.Spec, r.Number, &r.mark, nil), skipped: plan.aside}
 	if !plan.ReplayInput.Empty() {
 		h.meter = r.newMeter(FromInput, plan.ReplayInput)
 	}
@@ -139,7 +139,7 @@ func (r *replay) rehold(ctx context.Context, plan *Plan, holder pipeline.Holder)
 		return err
 	}
 	r.resume.Tick(r.mark.Clock)
-	r.resume.Rehold(holder.Held(&r.resume))
+	r.resume.HoldAfterRebuild(holder.Held(&r.resume))
 	return nil
 }
 
@@ -147,8 +147,8 @@ func (r *replay) rehold(ctx context.Context, plan *Plan, holder pipeline.Holder)
 func (h *rehold) read(ctx context.Context, from source) iter.Seq[result] {
 	return func(yield func(result) bool) {
 		err := h.scanResults(ctx, from, &h.resume, func(record *stream.Record, header *offsets.Provenance) error {
-			if _, released := resume.Released(header); (released || from.topic == h.Spec.Output) && !yield(result{record, header}) {
-				return cluster.ErrEnough
+			if _, released := mark.Released(header); (released || from.topic == h.Spec.Output) && !yield(result{record, header}) {
+				return kafka.ErrEnough
 			}
 			return nil
 		})
@@ -193,7 +193,7 @@ func (h *rehold) take(records []stream.Record, next int64) error {
 		if h.sentOnArrival(offset) {
 			continue
 		}
-		if err := h.holder.Process(pipeline.Input{Records: records[i : i+1], WallMs: h.WallMs(), Replay: true}, &h.mark, h.discarded); err != nil {
+		if err := h.holder.Process(stage.Input{Records: records[i : i+1], WallMs: h.WallMs(), Replay: true}, &h.mark, h.discarded); err != nil {
 			return err
 		}
 	}
@@ -207,7 +207,7 @@ func (h *rehold) sentOnArrival(offset int64) bool {
 		h.skipped = h.skipped[1:]
 	}
 	if output := h.next[len(h.next)-1].header; output != nil && output.Offset == offset {
-		if _, released := resume.Released(output); !released {
+		if _, released := mark.Released(output); !released {
 			return true
 		}
 	}

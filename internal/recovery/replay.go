@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -16,7 +16,7 @@ import (
 // Replay carries a plan out and saves the store, whose mark is then the resume
 // point. It returns the stage that goes on from there. After an error, call
 // Recoil and plan again; progress is kept.
-func (p *Partition) Replay(ctx context.Context, plan *Plan) (pipeline.Stage, error) {
+func (p *Partition) Replay(ctx context.Context, plan *Plan) (stage.Stage, error) {
 	if err := p.prepare(ctx, plan); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (p *Partition) Replay(ctx context.Context, plan *Plan) (pipeline.Stage, err
 		return nil, errors.Join(fmt.Errorf("%w: %d are missing from topic %s", ErrHoles, missing, p.Spec.Output), p.erase())
 	}
 	r.resume.Tallies = r.mark.Tallies
-	r.resume.Adopt(&r.mark)
+	r.resume.MergeClocks(&r.mark)
 	if err := p.Apply(r.resume); err != nil {
 		return nil, err
 	}
@@ -61,13 +61,13 @@ func (p *Partition) prepare(ctx context.Context, plan *Plan) error {
 // one that a later recovery can go on from.
 type replay struct {
 	*Partition
-	stage        pipeline.Stage
-	mark, resume resume.Mark
+	stage        stage.Stage
+	mark, resume mark.Mark
 	refused      map[int64]bool
 }
 
 func (r *replay) readTopics(ctx context.Context, plan *Plan) error {
-	if holder, holds := r.stage.(pipeline.Holder); holds {
+	if holder, holds := r.stage.(stage.Holder); holds {
 		return r.rehold(ctx, plan, holder)
 	}
 	if err := r.judgeInput(ctx, plan.Learn, plan.Resume.Learned.WallMs); err != nil {
@@ -84,11 +84,11 @@ func (r *replay) judgeInput(ctx context.Context, within offsets.Range, wallMs in
 		return nil
 	}
 	meter := r.newMeter(FromInput, within)
-	discarded := pipeline.NewEffects(r.Spec, r.Number, &r.mark, nil)
+	discarded := stage.NewEffects(r.Spec, r.Number, &r.mark, nil)
 	return r.scan(ctx, r.Spec.Input, within, func(records []stream.Record, next int64) error {
 		discarded.Reset(wallMs)
 		records = slices.DeleteFunc(records, func(record stream.Record) bool { return r.refused[record.Offset] })
-		if err := r.stage.Process(pipeline.Input{Records: records, WallMs: wallMs, Replay: true}, &r.mark, discarded); err != nil {
+		if err := r.stage.Process(stage.Input{Records: records, WallMs: wallMs, Replay: true}, &r.mark, discarded); err != nil {
 			return err
 		}
 		r.mark.Input = next
@@ -105,14 +105,14 @@ func (r *replay) indexOutput(ctx context.Context, within offsets.Range) error {
 	hash, horizon := r.resume.Hash(), r.resume.Horizon()
 	tallies := slices.Clone(r.mark.Tallies)
 	return r.scanOwn(ctx, r.Spec.Output, r.resume.Former, within, func(record *stream.Record, header *offsets.Provenance) error {
-		resume.Count(tallies, record.Offset, 1)
+		mark.Count(tallies, record.Offset, 1)
 		// Before Faithful, offsets may be those of an input that is gone.
-		if header.Hash == hash && record.Offset >= r.resume.Faithful.Output {
+		if header.Hash == hash && record.Offset >= r.resume.Replayable.Output {
 			r.mark.Input = max(r.mark.Input, header.Offset+1)
 		}
 		r.mark.Tick(header.Clock)
 		if header.Clock <= horizon {
-			r.mark.LeaveOut(&r.resume)
+			r.mark.NoteExpiredSkipped(&r.resume)
 			return nil
 		}
 		return r.stage.Remember(record, header)

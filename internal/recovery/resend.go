@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -19,12 +19,12 @@ import (
 // written is a stretch of a destination that is still there. The destination
 // ends at end.
 type written struct {
-	resume.Stretch
+	mark.SentRange
 	end int64
 }
 
 // locate leaves out what retention, a truncation or a new topic has removed.
-func (p *Partition) locate(ctx context.Context, stretches []resume.Stretch) (found []written, _ error) {
+func (p *Partition) locate(ctx context.Context, stretches []mark.SentRange) (found []written, _ error) {
 	for _, stretch := range stretches {
 		id, exists, err := p.exists(ctx, stretch.Topic)
 		if err != nil {
@@ -32,9 +32,9 @@ func (p *Partition) locate(ctx context.Context, stretches []resume.Stretch) (fou
 		}
 		// A broker that has just started may not know the partition yet.
 		if !exists && !stretch.Empty() && slices.Contains(p.destinations(nil), stretch.Topic) {
-			return nil, fmt.Errorf("partition %d of topic %s: %w", p.Number, stretch.Topic, cluster.ErrNoTopic)
+			return nil, fmt.Errorf("partition %d of topic %s: %w", p.Number, stretch.Topic, kafka.ErrNoTopic)
 		}
-		if !exists || !resume.SameTopic(id, stretch.ID) {
+		if !exists || !mark.SameTopic(id, stretch.ID) {
 			continue
 		}
 		bounds, err := p.Cluster.Bounds(ctx, stretch.Topic, p.Number)
@@ -70,7 +70,7 @@ func (p *Partition) eachWritten(ctx context.Context, open opener, topic string, 
 func (p *Partition) readable(ctx context.Context, topic string, within offsets.Range) (found bool, _ error) {
 	err := p.eachWritten(ctx, p.Cluster.Scan, topic, within, func(*stream.Record, int64) error {
 		found = true
-		return cluster.ErrEnough
+		return kafka.ErrEnough
 	})
 	return found, err
 }
@@ -97,7 +97,7 @@ func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
 
 // resend commits copies of the records that readers must see and do not. It
 // returns what it has found, or nil if nothing is missing.
-func (p *Partition) resend(ctx context.Context, producer cluster.Producer, stretches []resume.Stretch) (found, err error) {
+func (p *Partition) resend(ctx context.Context, producer kafka.Producer, stretches []mark.SentRange) (found, err error) {
 	destinations, err := p.locate(ctx, stretches)
 	if err != nil {
 		return nil, err
@@ -113,7 +113,7 @@ func (p *Partition) resend(ctx context.Context, producer cluster.Producer, stret
 			return nil, err
 		}
 		count, err := p.sendMissing(ctx, producer, w, owed, passed)
-		if cluster.IsRefusal(err) {
+		if kafka.IsRefusal(err) {
 			return nil, &offsets.Stop{
 				Cause:  offsets.RecordRefused,
 				Detail: fmt.Sprintf("an abort has taken committed records at offsets %v of topic %s, which now refuses them: %v", owed, w.Topic, err),
@@ -191,13 +191,13 @@ func (p *Partition) startOfRun(ctx context.Context, w written) (start int64, _ e
 
 // sendMissing sends each record in owed of which readers see no copy, and waits
 // until they are accepted. A provenance header tells a record from all others.
-func (p *Partition) sendMissing(ctx context.Context, producer cluster.Producer, w written, owed offsets.Range, passed int64) (count int, _ error) {
+func (p *Partition) sendMissing(ctx context.Context, producer kafka.Producer, w written, owed offsets.Range, passed int64) (count int, _ error) {
 	if owed.Empty() {
 		return 0, nil
 	}
 	there := map[store.Digest]bool{}
 	err := p.eachWritten(ctx, p.Cluster.Scan, w.Topic, offsets.Range{Start: owed.Start, End: w.end}, func(record *stream.Record, _ int64) error {
-		there[store.Sum(resume.HeaderOf(record))] = true
+		there[store.Sum(mark.HeaderOf(record))] = true
 		return nil
 	})
 	if err != nil {
@@ -209,14 +209,14 @@ func (p *Partition) sendMissing(ctx context.Context, producer cluster.Producer, 
 	}
 	queuedBytes := int64(0)
 	err = p.eachWritten(ctx, p.Cluster.ScanAll, w.Topic, owed, func(record *stream.Record, source int64) error {
-		digest := store.Sum(resume.HeaderOf(record))
+		digest := store.Sum(mark.HeaderOf(record))
 		if there[digest] || record.Offset >= w.End && source >= passed {
 			return nil
 		}
 		there[digest], count = true, count+1
 		// A batch must not be refused for the sake of records that would each fit.
-		if queuedBytes += cluster.RawBytes(record); queuedBytes > config.MaxMessageBytes() {
-			queuedBytes = cluster.RawBytes(record)
+		if queuedBytes += kafka.RawBytes(record); queuedBytes > config.MaxMessageBytes() {
+			queuedBytes = kafka.RawBytes(record)
 			if err := producer.Flush(ctx); err != nil {
 				return err
 			}
@@ -232,11 +232,11 @@ func (p *Partition) sendMissing(ctx context.Context, producer cluster.Producer, 
 // ahead reports whether a store with this mark, which may be nil, reflects
 // records that were aborted. Even if they have been written again it is of no
 // use, since it would meet them a second time.
-func (p *Partition) ahead(ctx context.Context, stored *resume.Mark) (bool, error) {
+func (p *Partition) ahead(ctx context.Context, stored *mark.Mark) (bool, error) {
 	if stored == nil {
 		return false, nil
 	}
-	destinations, err := p.locate(ctx, slices.DeleteFunc(stored.Stretches(p.Spec.Output), resume.Stretch.Empty))
+	destinations, err := p.locate(ctx, slices.DeleteFunc(stored.SentRanges(p.Spec.Output), mark.SentRange.Empty))
 	for _, w := range destinations {
 		if aborted, err := p.aborted(ctx, w); aborted || err != nil {
 			return aborted, err

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -21,7 +21,7 @@ func (p *Partition) scan(ctx context.Context, topic string, within offsets.Range
 }
 
 // opener is a cluster's way to start a reader.
-type opener func(topic string, partition int32, from int64) (cluster.Reader, error)
+type opener func(topic string, partition int32, from int64) (kafka.Reader, error)
 
 // read is scan through any kind of reader.
 func (p *Partition) read(ctx context.Context, open opener, topic string, within offsets.Range, visit func(records []stream.Record, next int64) error) error {
@@ -39,7 +39,7 @@ func (p *Partition) read(ctx context.Context, open opener, topic string, within 
 		watch.Advance()
 		return visit(records, next)
 	}
-	return cluster.RangeReader{Visit: advance, Stalled: stalled, Patience: stallAfter}.Read(ctx, reader, within)
+	return kafka.RangeReader{Visit: advance, Stalled: stalled, Patience: stallAfter}.Read(ctx, reader, within)
 }
 
 // explainStall fails if what is left of a scan will never come.
@@ -72,7 +72,7 @@ func (p *Partition) checkOwnBlock(ctx context.Context, topic string, offset int6
 	}
 	blocks, err := p.Writer().Blocks(ctx, p.Cluster, topic, p.Number, now[0])
 	if blocks {
-		return fmt.Errorf("%w, so topic %s cannot be read beyond offset %d", cluster.ErrHanging, topic, now[0].Start)
+		return fmt.Errorf("%w, so topic %s cannot be read beyond offset %d", kafka.ErrHanging, topic, now[0].Start)
 	}
 	return err
 }

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -19,7 +19,7 @@ const (
 
 // siblingsWriter implements resume.Facts.SiblingsWriter. A partition that has
 // passed nothing shows no header, but the former name has a position in it too.
-func (p *Partition) siblingsWriter(ctx context.Context, identity resume.Identity) (string, error) {
+func (p *Partition) siblingsWriter(ctx context.Context, identity mark.Identity) (string, error) {
 	if p.hash == "" || identity.Partitions <= 1 {
 		return p.Spec.Name, nil
 	}
@@ -28,7 +28,7 @@ func (p *Partition) siblingsWriter(ctx context.Context, identity resume.Identity
 		return "", err
 	}
 	for _, number := range slices.Sorted(maps.Keys(commits)) {
-		if mark, err := resume.ParseMark(commits[number].Metadata); err == nil {
+		if mark, err := mark.Parse(commits[number].Metadata); err == nil {
 			if mark.Former == "" || p.Number >= mark.FormerPartitions {
 				return p.Spec.Name, nil
 			}

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -19,25 +19,25 @@ import (
 // pipeline no longer writes to count as well, until that input has been passed.
 func (p *Partition) readSides(ctx context.Context, plan *Plan) error {
 	sides := slices.Clone(plan.Resume.Sides)
-	_, noMark := resume.ParseMark(plan.Committed.Metadata)
+	_, noMark := mark.Parse(plan.Committed.Metadata)
 	for _, topic := range p.Spec.Sides() {
-		if !slices.ContainsFunc(sides, func(side resume.Side) bool { return side.Topic == topic }) {
-			sides = append(sides, resume.Side{Topic: topic})
+		if !slices.ContainsFunc(sides, func(side mark.Side) bool { return side.Topic == topic }) {
+			sides = append(sides, mark.Side{Topic: topic})
 		}
 	}
 	plan.Resume.Sides, plan.Reported, plan.refused = nil, map[int64]bool{}, map[int64]bool{}
 	for _, side := range sides {
 		inUse := slices.Contains(p.Spec.Sides(), side.Topic)
 		named, err := p.readSide(ctx, &side, plan, noMark == nil)
-		if err != nil && (inUse || !errors.Is(err, cluster.ErrNoTopic)) {
+		if err != nil && (inUse || !errors.Is(err, kafka.ErrNoTopic)) {
 			return err
 		}
 		if inUse || len(named) > 0 || err == nil && plan.Resume.Holding.On && side.Base < side.End {
 			plan.Resume.Sides = append(plan.Resume.Sides, side)
 		}
-		plan.Named = append(plan.Named, named...)
+		plan.AlreadySent = append(plan.AlreadySent, named...)
 	}
-	plan.Named = union(plan.Named)
+	plan.AlreadySent = union(plan.AlreadySent)
 	return nil
 }
 
@@ -58,7 +58,7 @@ func union(ranges []offsets.Range) (joined []offsets.Range) {
 // readSide moves side.End to the topic's end if nothing is named beyond it.
 // A commit lists a topic before anything is sent to it, so one that is new to a
 // committed mark holds nothing.
-func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan, committed bool) (named []offsets.Range, err error) {
+func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, committed bool) (named []offsets.Range, err error) {
 	goal := &plan.Resume
 	topic, err := p.Cluster.Topic(ctx, side.Topic)
 	if err != nil {
@@ -71,7 +71,7 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 	switch {
 	case side.ID == "" && committed:
 		restartSide(side, goal, bounds.End)
-	case !resume.SameTopic(side.ID, topic.ID) || side.End > bounds.End:
+	case !mark.SameTopic(side.ID, topic.ID) || side.End > bounds.End:
 		restartSide(side, goal, bounds.Start)
 	}
 	if err := p.readRefusals(ctx, source{side.Topic, offsets.Range{Start: bounds.Start, End: side.End}}, plan); err != nil {
@@ -81,7 +81,7 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 	side.Sent = &offsets.Range{Start: bounds.End, End: bounds.End}
 	ahead := false
 	err = p.scanResults(ctx, source{side.Topic, bounds}, goal, func(_ *stream.Record, header *offsets.Provenance) error {
-		if _, released := resume.Released(header); released {
+		if _, released := mark.Released(header); released {
 			// It was sent from a committed position. That commit is gone, or a live
 			// worker has made it since the output's end was taken.
 			if !committed {
@@ -90,13 +90,13 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 			ahead = ahead || header.Offset >= goal.Input
 			return nil
 		}
-		if string(header.Note) == pipeline.RefusedNote {
-			goal.Faithful.Input, plan.refused[header.Offset] = max(goal.Faithful.Input, header.Offset+1), true
+		if string(header.Note) == stage.RefusedNote {
+			goal.Replayable.Input, plan.refused[header.Offset] = max(goal.Replayable.Input, header.Offset+1), true
 		}
 		if header.Offset >= goal.Input {
 			// A dead letter is final, whichever topic is read first.
 			reported, seen := plan.Reported[header.Offset]
-			plan.Reported[header.Offset] = (reported || !seen) && bytes.HasPrefix(header.Note, []byte(pipeline.DuplicateNote))
+			plan.Reported[header.Offset] = (reported || !seen) && bytes.HasPrefix(header.Note, []byte(stage.DuplicateNote))
 			named = addOffset(named, header.Offset)
 		}
 		return nil
@@ -111,11 +111,11 @@ func (p *Partition) readSide(ctx context.Context, side *resume.Side, plan *Plan,
 // passed. A life known only from its headers may learn input that it once judged,
 // and the id of a refused record must not count as seen.
 func (p *Partition) readRefusals(ctx context.Context, from source, plan *Plan) error {
-	if plan.Learn.Empty() || plan.Resume.Life != 0 {
+	if plan.Learn.Empty() || plan.Resume.Generation != 0 {
 		return nil
 	}
 	return p.scanResults(ctx, from, &plan.Resume, func(_ *stream.Record, header *offsets.Provenance) error {
-		if string(header.Note) == pipeline.RefusedNote {
+		if string(header.Note) == stage.RefusedNote {
 			plan.refused[header.Offset] = true
 		}
 		return nil
@@ -123,7 +123,7 @@ func (p *Partition) readRefusals(ctx context.Context, from source, plan *Plan) e
 }
 
 // restartSide says that nothing before an offset of a side topic counts.
-func restartSide(side *resume.Side, goal *resume.Mark, offset int64) {
+func restartSide(side *mark.Side, goal *mark.Mark, offset int64) {
 	if side.End = offset; goal.Holding.On {
 		side.Base, side.Next = offset, offset
 	}

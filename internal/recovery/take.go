@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/wait"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -26,13 +26,13 @@ import (
 // abort, one to write again, one to keep, and the same once more.
 const takeRounds = 6
 
-// Take fences every earlier owner and returns the partition's producer, which
+// Acquire fences every earlier owner and returns the partition's producer, which
 // has sent nothing. By then no transaction of the partition hangs, and readers
 // can see every record that its last commit stands for. A *offsets.Stop says
 // that such a record cannot be written again.
 //
 // confirm is asked before each fence but the first, since a rival may have won.
-func (p *Partition) Take(ctx context.Context, confirm func(context.Context) error) (cluster.Producer, error) {
+func (p *Partition) Acquire(ctx context.Context, confirm func(context.Context) error) (kafka.Producer, error) {
 	p.taken = true
 	for round := 1; ; round++ {
 		producer, err := p.Cluster.Fence(ctx, p.Number)
@@ -60,7 +60,7 @@ func (p *Partition) Take(ctx context.Context, confirm func(context.Context) erro
 }
 
 // Commit makes an entry the group's, in a transaction of its own.
-func (p *Partition) Commit(ctx context.Context, producer cluster.Producer, entry resume.Committed) error {
+func (p *Partition) Commit(ctx context.Context, producer kafka.Producer, entry mark.Commit) error {
 	if err := producer.SendOffset(ctx, entry); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (p *Partition) Commit(ctx context.Context, producer cluster.Producer, entry
 
 // AwaitCommit returns once an entry that was just committed is the group's. Until
 // then its marker may be missing, and an abort could take the commit back.
-func (p *Partition) AwaitCommit(ctx context.Context, entry resume.Committed) error {
+func (p *Partition) AwaitCommit(ctx context.Context, entry mark.Commit) error {
 	committed, err := p.Cluster.Committed(ctx, p.Number)
 	if err == nil && committed != entry {
 		err = fmt.Errorf("input offset %d was committed, but the group has another entry, at offset %d", entry.Offset, committed.Offset)
@@ -81,41 +81,41 @@ func (p *Partition) AwaitCommit(ctx context.Context, entry resume.Committed) err
 }
 
 // mend returns what it has found and acted on, or nil if all is well.
-func (p *Partition) mend(ctx context.Context, producer cluster.Producer) (found, err error) {
+func (p *Partition) mend(ctx context.Context, producer kafka.Producer) (found, err error) {
 	// The fence has ended any open transaction, so an offset that is not stable hangs.
-	brief, cancel := context.WithTimeout(ctx, cluster.MarkerPatience)
+	brief, cancel := context.WithTimeout(ctx, kafka.MarkerTimeout)
 	defer cancel()
 	committed, err := p.Cluster.Committed(brief, p.Number)
-	if errors.Is(err, cluster.ErrUnstable) && ctx.Err() == nil {
+	if errors.Is(err, kafka.ErrUnstable) && ctx.Err() == nil {
 		// Should this ever be committed, it only sets the offset back.
-		return fmt.Errorf("%w, so the group's offset cannot be read", cluster.ErrHanging), producer.SendOffset(ctx, resume.Committed{})
+		return fmt.Errorf("%w, so the group's offset cannot be read", kafka.ErrHanging), producer.SendOffset(ctx, mark.Commit{})
 	}
 	if err != nil {
 		return nil, err
 	}
-	var stretches []resume.Stretch
-	mark, noMark := resume.ParseMark(committed.Metadata)
+	var stretches []mark.SentRange
+	mark, noMark := mark.Parse(committed.Metadata)
 	if noMark == nil {
-		stretches = mark.Stretches(p.Spec.Output)
+		stretches = mark.SentRanges(p.Spec.Output)
 	}
 	for _, topic := range p.destinations(mark) {
 		if hangs, err := p.hangs(ctx, topic); err != nil {
 			return nil, err
 		} else if hangs {
-			return fmt.Errorf("%w, so readers of topic %s wait", cluster.ErrHanging, topic), p.prepareAbort(ctx, producer, topic)
+			return fmt.Errorf("%w, so readers of topic %s wait", kafka.ErrHanging, topic), p.prepareAbort(ctx, producer, topic)
 		}
 	}
 	return p.resend(ctx, producer, stretches)
 }
 
 // Writer tells the partition's records from those of other producers.
-func (p *Partition) Writer() cluster.Writer {
-	return cluster.Writer{Pipeline: p.Spec.Name, Partition: p.Number}
+func (p *Partition) Writer() kafka.Writer {
+	return kafka.Writer{Pipeline: p.Spec.Name, Partition: p.Number}
 }
 
 // destinations returns the topics that the partition writes to, and those that it
 // wrote to under a mark, which may be nil.
-func (p *Partition) destinations(mark *resume.Mark) []string {
+func (p *Partition) destinations(mark *mark.Mark) []string {
 	topics := append(p.Spec.Sides(), p.Spec.Output)
 	if mark != nil {
 		for _, side := range mark.Sides {
@@ -132,13 +132,13 @@ func (p *Partition) destinations(mark *resume.Mark) []string {
 // other counts as deleted only if that lasts.
 func (p *Partition) exists(ctx context.Context, name string) (id string, exists bool, _ error) {
 	topic, err := p.Cluster.Topic(ctx, name)
-	for began := time.Now(); errors.Is(err, cluster.ErrNoTopic) && time.Since(began) < cluster.MarkerPatience; {
-		if !sleep.For(ctx, time.Second/4) {
+	for began := time.Now(); errors.Is(err, kafka.ErrNoTopic) && time.Since(began) < kafka.MarkerTimeout; {
+		if !wait.Sleep(ctx, time.Second/4) {
 			return "", false, ctx.Err()
 		}
 		topic, err = p.Cluster.Topic(ctx, name)
 	}
-	if errors.Is(err, cluster.ErrNoTopic) && !slices.Contains(p.destinations(nil), name) {
+	if errors.Is(err, kafka.ErrNoTopic) && !slices.Contains(p.destinations(nil), name) {
 		return "", false, nil
 	}
 	return topic.ID, err == nil && p.Number < topic.Partitions, err
@@ -172,12 +172,12 @@ func (p *Partition) hangs(ctx context.Context, topic string) (bool, error) {
 
 // prepareAbort adds a topic to a transaction that is never committed. A record
 // that the topic refuses does that too.
-func (p *Partition) prepareAbort(ctx context.Context, producer cluster.Producer, topic string) error {
+func (p *Partition) prepareAbort(ctx context.Context, producer kafka.Producer, topic string) error {
 	err := producer.Send(ctx, topic, []stream.Record{p.Writer().AbortRecord(p.WallMs())})
 	if err == nil {
 		err = producer.Flush(ctx)
 	}
-	if cluster.IsRefusal(err) {
+	if kafka.IsRefusal(err) {
 		return nil
 	}
 	return err

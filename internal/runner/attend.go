@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"example.com/kafka-dedup/internal/control"
 	"example.com/kafka-dedup/internal/lookup"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/pipeline/control"
 	"example.com/kafka-dedup/internal/store"
 )
 
@@ -21,9 +21,9 @@ func (p *Process) attend(ctx context.Context) (stop func()) {
 	p.lookout.started.Store(true)
 	p.ClearScratch()
 	var server control.Server
-	service.BackupRoute.Handle(&server, p.answerBackup)
+	pipeline.BackupRoute.Handle(&server, p.answerBackup)
 	lookup.Route.Handle(&server, p.answerLookup)
-	service.WorkersRoute.Handle(&server, p.answerWorkers)
+	pipeline.WorkersRoute.Handle(&server, p.answerWorkers)
 	stopListening, err := server.Listen(p.ControlDir())
 	if err != nil {
 		p.Log.Warn("dedup backup and dedup lookup cannot reach this process", "error", err)
@@ -70,15 +70,15 @@ func (p *Process) owned() (numbers []int32) {
 
 var errNotOwned = errors.New("the running worker does not own this partition")
 
-func (p *Process) visitRunning(number int32) service.Visitor {
+func (p *Process) visitRunning(number int32) pipeline.Visitor {
 	if worker := p.fleet.worker(number); worker != nil {
-		return worker.Visit
+		return worker.WithStore
 	}
 	return func(context.Context, func(*store.Store) error) error { return errNotOwned }
 }
 
-func (p *Process) answerBackup(ctx context.Context, request service.BackupRequest) (results []service.BackupReply, err error) {
-	to := service.BackupConfig{URL: request.URL, Keep: cmp.Or(request.Keep, p.Backup.Keep)}
+func (p *Process) answerBackup(ctx context.Context, request pipeline.BackupRequest) (results []pipeline.BackupReply, err error) {
+	to := pipeline.BackupConfig{URL: request.URL, Keep: cmp.Or(request.Keep, p.Backup.Keep)}
 	if err := to.Complete(); err != nil {
 		return nil, err
 	}
@@ -86,24 +86,24 @@ func (p *Process) answerBackup(ctx context.Context, request service.BackupReques
 		to.Target = own
 	}
 	if to.Target == nil {
-		return nil, service.ErrNoTarget
+		return nil, pipeline.ErrNoTarget
 	}
-	for _, number := range service.ChosenOr(request.Partitions, p.owned()) {
+	for _, number := range pipeline.ChosenOr(request.Partitions, p.owned()) {
 		receipt, err := p.backUpInTurn(ctx, number, p.visitRunning(number), to)
-		results = append(results, service.NewBackupReply(number, receipt, err))
+		results = append(results, pipeline.NewBackupReply(number, receipt, err))
 	}
 	return results, nil
 }
 
 func (p *Process) answerLookup(ctx context.Context, request lookup.Request) (lookup.Result, error) {
-	return request.Search(ctx, service.ChosenOr(request.Partitions, p.All()), p.visitRunning), nil
+	return request.Search(ctx, pipeline.ChosenOr(request.Partitions, p.All()), p.visitRunning), nil
 }
 
-func (p *Process) answerWorkers(context.Context, struct{}) (map[int32]service.WorkerState, error) {
+func (p *Process) answerWorkers(context.Context, struct{}) (map[int32]pipeline.WorkerState, error) {
 	statuses, _ := p.fleet.statuses()
-	workers := map[int32]service.WorkerState{}
+	workers := map[int32]pipeline.WorkerState{}
 	for _, status := range statuses {
-		workers[status.Partition] = service.WorkerState{Position: status.Position, Stop: status.Stop}
+		workers[status.Partition] = pipeline.WorkerState{Position: status.Position, Stop: status.Stop}
 	}
 	return workers, nil
 }

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 // recentRecords is how many of the latest records make the recent share. It is
@@ -19,12 +19,12 @@ type badShare struct {
 	// their average, since totals do not show the order.
 	in, bad float64
 	// seen and told are the totals at the last tick and at the last warning.
-	seen, told pipeline.Counts
+	seen, told stage.Counts
 	toldAt     time.Time
 	toldOfMost bool
 }
 
-func (b *badShare) tick(log *slog.Logger, spec *pipeline.Spec, total pipeline.Counts, now time.Time) {
+func (b *badShare) tick(log *slog.Logger, spec *stage.Spec, total stage.Counts, now time.Time) {
 	if in := float64(total.In - b.seen.In); in > 0 {
 		// Of the older records, only those stay that the new ones leave room for.
 		kept := min(max(recentRecords-in, 0), b.in)

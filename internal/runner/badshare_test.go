@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 func TestTheWarningFollowsTheRecentShare(t *testing.T) {
@@ -24,12 +24,12 @@ func TestTheWarningFollowsTheRecentShare(t *testing.T) {
 		"once a minute":   {{0, 100, 1, some}, {time.Second, 100, 1, ""}, {time.Minute, 0, 0, some}, {time.Minute, 0, 0, ""}},
 	} {
 		var share badShare
-		var total pipeline.Counts
+		var total stage.Counts
 		now := time.Unix(1e9, 0)
 		for i, step := range steps {
 			var logged strings.Builder
 			now, total.In, total.Bad = now.Add(step.after), total.In+step.in, total.Bad+step.bad
-			share.tick(slog.New(slog.NewTextHandler(&logged, nil)), &pipeline.Spec{}, total, now)
+			share.tick(slog.New(slog.NewTextHandler(&logged, nil)), &stage.Spec{}, total, now)
 			if got := logged.String(); !strings.Contains(got, step.want) || step.want == "" && got != "" {
 				t.Errorf("%s, step %d: got %q, want %q", name, i, got, step.want)
 			}

@@ -13,20 +13,20 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"example.com/kafka-dedup/internal/partition"
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/task"
 )
 
 // fleet is the workers of one process. It implements kafka.Member.
 type fleet struct {
-	session *service.Session
+	session *pipeline.Session
 	// workers ends to stop them all.
 	workers context.Context
-	options partition.Options
+	options task.Options
 	// ends is where each partition is done, under --exit-at-end.
 	ends map[int32]int64
 	// changed has a value after a worker has ended by itself.
@@ -46,7 +46,7 @@ type fleet struct {
 	mutex   sync.Mutex
 	members map[int32]*member
 	// retired is what the workers that were revoked had done.
-	retired pipeline.Counts
+	retired stage.Counts
 	// inherited is the partitions that run before the group has answered.
 	inherited []int32
 }
@@ -81,17 +81,17 @@ func (q rebuildQueue) Acquire(ctx context.Context, count int64) error {
 }
 
 type member struct {
-	*partition.Worker
+	*task.Task
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 	// revoked says that the worker was told to give its partition up.
 	revoked atomic.Bool
 }
 
-func newFleet(ctx context.Context, session *service.Session) *fleet {
+func newFleet(ctx context.Context, session *pipeline.Session) *fleet {
 	return &fleet{
 		session: session, workers: ctx, members: map[int32]*member{}, changed: make(chan struct{}, 1),
-		options: partition.Options{
+		options: task.Options{
 			Owner: processName(), Pinned: len(session.Partitions) > 0,
 			CommitInterval: session.CommitInterval, Rebuilds: newRebuildQueue(session.RebuildsAtOnce()),
 			Turns: newTurns(session.CommitInterval),
@@ -136,14 +136,14 @@ func (f *fleet) take(partitions []int32) {
 func (f *fleet) start(state *recovery.Partition) *member {
 	state.Cluster = f.times.over(state.Cluster)
 	options := f.options
-	if options.Until = partition.NoEnd; f.ends != nil {
+	if options.Until = task.NoEnd; f.ends != nil {
 		options.Until = f.ends[state.Number]
 	}
 	if !options.Pinned {
 		options.Confirm = func(ctx context.Context, again bool) error { return f.confirm(ctx, state.Number, again) }
 	}
 	ctx, cancel := context.WithCancelCause(f.workers)
-	m := &member{Worker: partition.New(state, options), cancel: cancel, done: make(chan struct{})}
+	m := &member{Task: task.New(state, options), cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(m.done)
 		defer state.Share.Release()
@@ -169,7 +169,7 @@ func (f *fleet) Revoke(partitions []int32, lost bool) {
 	f.session.Log.Info("giving up partitions", "partitions", units.FormatPartitions(partitions), "lost", lost)
 	var cause error
 	if lost {
-		cause = partition.ErrLost
+		cause = task.ErrLost
 	}
 	leaving := slices.DeleteFunc(f.snapshot(), func(m *member) bool { return !slices.Contains(partitions, m.Status().Partition) })
 	for _, m := range leaving {
@@ -201,27 +201,27 @@ func (f *fleet) snapshot() []*member {
 // statuses returns those of the workers, by partition, and the sum of all that
 // the process has committed. It leaves out a worker that has ended because it
 // was revoked, which would pass for one that has reached the input's end.
-func (f *fleet) statuses() (statuses []partition.Status, total pipeline.Counts) {
+func (f *fleet) statuses() (statuses []task.Status, total stage.Counts) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	total = f.retired
 	for _, m := range f.members {
 		status := m.Status()
 		total.Add(status.Counts)
-		if status.State != partition.Finished || !m.revoked.Load() {
+		if status.State != task.Finished || !m.revoked.Load() {
 			statuses = append(statuses, status)
 		}
 	}
-	slices.SortFunc(statuses, func(a, b partition.Status) int { return cmp.Compare(a.Partition, b.Partition) })
+	slices.SortFunc(statuses, func(a, b task.Status) int { return cmp.Compare(a.Partition, b.Partition) })
 	return statuses, total
 }
 
 // worker returns a partition's worker, or nil if the process does not own it.
-func (f *fleet) worker(number int32) *partition.Worker {
+func (f *fleet) worker(number int32) *task.Task {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if m := f.members[number]; m != nil {
-		return m.Worker
+		return m.Task
 	}
 	return nil
 }

@@ -4,17 +4,17 @@ import (
 	"context"
 	"testing"
 
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/task"
 )
 
 // Under --exit-at-end, a process whose workers have all finished exits with status 0.
 func TestARevokedWorkerHasNotFinished(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	options := partition.Options{Confirm: func(ctx context.Context, _ bool) error { return ctx.Err() }}
-	m := &member{Worker: partition.New(&recovery.Partition{Spec: &pipeline.Spec{}}, options)}
+	options := task.Options{Confirm: func(ctx context.Context, _ bool) error { return ctx.Err() }}
+	m := &member{Task: task.New(&recovery.Partition{Spec: &stage.Spec{}}, options)}
 	f := &fleet{members: map[int32]*member{0: m}}
 	m.revoked.Store(true)
 	if statuses, _ := f.statuses(); len(statuses) != 1 {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // processName names this process in commits.
@@ -36,7 +36,7 @@ func (p *Process) inherit(ctx context.Context) {
 	commits, _ := p.Client.LastCommits(ctx) // Without them, the group decides.
 	var partitions []int32
 	for number, committed := range commits {
-		if mark, err := resume.ParseMark(committed.Metadata); err == nil && strings.HasPrefix(mark.Owner, string(predecessor)+"/") {
+		if mark, err := mark.Parse(committed.Metadata); err == nil && strings.HasPrefix(mark.Owner, string(predecessor)+"/") {
 			partitions = append(partitions, number)
 		}
 	}

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/kafka-dedup/internal/control"
 	"example.com/kafka-dedup/internal/monitor"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/pipeline/control"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -42,7 +42,7 @@ type lookout struct {
 	jobs   sync.WaitGroup
 }
 
-func newLookout(config service.Config) (_ *lookout, err error) {
+func newLookout(config pipeline.Config) (_ *lookout, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &lookout{stage: config.StageName(), routes: config.Routes, cancel: cancel}
 	l.start.Note(stall.Brokers, "no answer from the brokers at "+config.Brokers)
@@ -60,25 +60,25 @@ func newLookout(config service.Config) (_ *lookout, err error) {
 }
 
 // tell logs the stalls and answers `dedup status`, until ctx ends.
-func (l *lookout) tell(ctx context.Context, config *service.Config) {
+func (l *lookout) tell(ctx context.Context, config *pipeline.Config) {
 	var server control.Server
-	service.TroubleRoute.Handle(&server, l.answerTrouble)
+	pipeline.TroubleRoute.Handle(&server, l.answerTrouble)
 	if stop, err := server.Listen(config.LookoutDir()); err != nil {
 		config.Log.Warn("dedup status cannot reach this process", "error", err)
 	} else {
 		defer stop()
 	}
-	for log := (stallLog{log: config.Log}); sleep.For(ctx, min(time.Second, lookEvery())); {
+	for log := (stallLog{log: config.Log}); wait.Sleep(ctx, min(time.Second, lookEvery())); {
 		log.update(l.snapshot().AllStalls())
 	}
 }
 
-func (l *lookout) answerTrouble(context.Context, struct{}) (service.Trouble, error) {
+func (l *lookout) answerTrouble(context.Context, struct{}) (pipeline.Trouble, error) {
 	snapshot := l.snapshot()
-	trouble := service.Trouble{Stalls: snapshot.AllStalls()}
+	trouble := pipeline.Trouble{Stalls: snapshot.AllStalls()}
 	for _, p := range snapshot.Partitions {
 		if p.Stop != nil {
-			trouble.Stops = append(trouble.Stops, service.StopReport{Stage: p.Stage, Partition: p.Partition, Stop: *p.Stop})
+			trouble.Stops = append(trouble.Stops, pipeline.StopReport{Stage: p.Stage, Partition: p.Partition, Stop: *p.Stop})
 		}
 	}
 	return trouble, nil

@@ -10,17 +10,17 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/partition"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/task"
 )
 
 // Process is a pipeline that is ready to run, or running.
 type Process struct {
-	*service.Session
+	*pipeline.Session
 	fleet       *fleet
 	stopWorkers context.CancelFunc
 	unlock      func()
@@ -31,7 +31,7 @@ type Process struct {
 }
 
 // Open locks the state directory, connects and prepares the topics.
-func Open(ctx context.Context, config service.Config) (*Process, error) {
+func Open(ctx context.Context, config pipeline.Config) (*Process, error) {
 	if err := config.Complete(); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func Open(ctx context.Context, config service.Config) (*Process, error) {
 		unlock()
 		return nil, err
 	}
-	session.Scatter = &pipeline.Scatter{}
+	session.IDSample = &stage.IDSample{}
 	workers, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	p := &Process{Session: session, fleet: newFleet(workers, session), stopWorkers: stopWorkers, unlock: unlock, lookout: lookout, router: router}
 	lookout.watch(p)
@@ -67,15 +67,15 @@ func Open(ctx context.Context, config service.Config) (*Process, error) {
 }
 
 // announce writes the first line of the log, with what a slip would get wrong.
-func announce(config *service.Config) {
+func announce(config *pipeline.Config) {
 	window := "none"
 	if config.WindowMs > 0 {
-		window = units.FormatDuration(pipeline.Window(config.WindowMs))
+		window = units.FormatDuration(stage.Window(config.WindowMs))
 	}
 	log := config.Log.With("pipeline", config.Name, "input", config.Input, "output", config.Output,
 		"window", window, "rule", config.Rule, "changelog", config.Changelog)
 	if config.Holds() {
-		log = log.With("hold", units.FormatDuration(pipeline.Window(config.HoldMs)))
+		log = log.With("hold", units.FormatDuration(stage.Window(config.HoldMs)))
 	}
 	log.Info("starting")
 }
@@ -96,7 +96,7 @@ func (p *Process) prepare(ctx context.Context) error {
 		if err == nil && p.ExitAtEnd {
 			p.fleet.ends, err = p.inputEnds(ctx)
 		}
-		if !kafka.IsOutage(err) || ctx.Err() != nil {
+		if !confluent.IsOutage(err) || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		p.Log.Warn("waiting for the brokers", "error", err)
@@ -193,9 +193,9 @@ func (p *Process) outcome(ctx context.Context) (over bool, err error) {
 	var stops []error
 	for _, status := range statuses {
 		switch status.State {
-		case partition.Stopped:
+		case task.Stopped:
 			stops = append(stops, stopError(status))
-		case partition.Finished:
+		case task.Finished:
 		default:
 			return false, nil
 		}
@@ -203,15 +203,15 @@ func (p *Process) outcome(ctx context.Context) (over bool, err error) {
 	return len(stops) > 0 || p.ExitAtEnd && p.othersAreDone(ctx, statuses), errors.Join(stops...)
 }
 
-func stopError(status partition.Status) error {
+func stopError(status task.Status) error {
 	return fmt.Errorf("partition %d stopped: %w", status.Partition, status.Stop)
 }
 
 // othersAreDone reports whether the partitions that the process does not own
 // are at their ends. If not, the group may yet hand them over.
-func (p *Process) othersAreDone(ctx context.Context, own []partition.Status) bool {
+func (p *Process) othersAreDone(ctx context.Context, own []task.Status) bool {
 	for number, end := range p.fleet.ends {
-		if slices.ContainsFunc(own, func(s partition.Status) bool { return s.Partition == number }) {
+		if slices.ContainsFunc(own, func(s task.Status) bool { return s.Partition == number }) {
 			continue
 		}
 		if mark, err := p.CommittedMark(ctx, number); err != nil || mark == nil || mark.Oldest() < end || mark.Rule != p.RuleHash() {

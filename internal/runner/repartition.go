@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/repartition"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/task"
 )
 
 // trimEvery is how often the intermediate topic is trimmed.
@@ -18,13 +18,13 @@ const trimEvery = 30 * time.Second
 
 // openStages opens the router, if there is one, and connects the stage that
 // writes the output.
-func openStages(ctx context.Context, config service.Config) (router *Process, session *service.Session, err error) {
+func openStages(ctx context.Context, config pipeline.Config) (router *Process, session *pipeline.Session, err error) {
 	if config.Repartition {
 		if router, err = Open(ctx, config.FirstStage()); err != nil {
 			return nil, nil, err
 		}
 	}
-	if session, err = service.ConnectWorker(ctx, config); err != nil && router != nil {
+	if session, err = pipeline.ConnectWorker(ctx, config); err != nil && router != nil {
 		router.Close()
 	}
 	return router, session, err
@@ -47,7 +47,7 @@ func (p *Process) runBoth(ctx context.Context) error {
 	routed, trimmed := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(routed)
-		if routerErr = p.router.Run(both); !cluster.IsDenied(routerErr) {
+		if routerErr = p.router.Run(both); !kafka.IsDenied(routerErr) {
 			routerErr = errors.Join(routerErr, p.drain(both))
 		}
 		stop()
@@ -81,7 +81,7 @@ func (p *Process) drain(ctx context.Context) error {
 		statuses, _ := p.fleet.statuses()
 		var stops []error
 		for _, status := range statuses {
-			if status.State == partition.Stopped {
+			if status.State == task.Stopped {
 				stops = append(stops, stopError(status))
 				delete(ends, status.Partition)
 			}
@@ -89,7 +89,7 @@ func (p *Process) drain(ctx context.Context) error {
 		commits, _ := p.Client.LastCommits(ctx) // They are asked for again.
 		done := true
 		for number, end := range ends {
-			mark, err := resume.ParseMark(commits[number].Metadata)
+			mark, err := mark.Parse(commits[number].Metadata)
 			done = done && err == nil && mark.Input >= end && mark.Rule == p.RuleHash()
 		}
 		if done {
@@ -104,7 +104,7 @@ func (p *Process) drain(ctx context.Context) error {
 func (p *Process) trim(ctx context.Context) {
 	commits, err := p.Client.LastCommits(ctx)
 	for number, committed := range commits {
-		mark, noMark := resume.ParseMark(committed.Metadata)
+		mark, noMark := mark.Parse(committed.Metadata)
 		if noMark == nil && p.fleet.worker(number) != nil && repartition.Trimmable(mark) > 0 {
 			err = errors.Join(err, p.Client.Trim(ctx, p.Input, number, repartition.Trimmable(mark)))
 		}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/check"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/task"
 )
 
 const (
@@ -19,13 +19,13 @@ const (
 type reporter struct {
 	process *Process
 	// summed is the total at the last summary, which was written at since.
-	summed  pipeline.Counts
+	summed  stage.Counts
 	since   time.Time
 	bad     badShare
 	scatter scatterWarning
 	// warned is when each subject was last warned of, and signs the total at the last tick.
 	warned map[string]time.Time
-	signs  pipeline.Counts
+	signs  stage.Counts
 }
 
 func newReporter(process *Process) *reporter {
@@ -45,15 +45,15 @@ func (r *reporter) tick() {
 func (r *reporter) finish() {
 	statuses, total := r.process.fleet.statuses()
 	r.warn(total)
-	r.log("finished", statuses, total, pipeline.Counts{})
+	r.log("finished", statuses, total, stage.Counts{})
 }
 
-func (r *reporter) warn(total pipeline.Counts) {
+func (r *reporter) warn(total stage.Counts) {
 	p := r.process
 	r.bad.tick(p.Log, &p.Spec, total, time.Now())
 	r.scatter.tick(p)
 	var report check.Report
-	report.CheckChangeStream(&p.Spec, pipeline.Counts{
+	report.CheckChangeStream(&p.Spec, stage.Counts{
 		In: total.In - r.signs.In, Tombstones: total.Tombstones - r.signs.Tombstones, Stale: total.Stale - r.signs.Stale,
 	})
 	r.signs = total
@@ -68,9 +68,9 @@ func (r *reporter) warn(total pipeline.Counts) {
 	report.Log(p.Log)
 }
 
-func (r *reporter) log(message string, statuses []partition.Status, total, before pipeline.Counts) {
+func (r *reporter) log(message string, statuses []task.Status, total, before stage.Counts) {
 	var held int64
-	states := map[partition.State]int{}
+	states := map[task.State]int{}
 	for _, status := range statuses {
 		held += status.Held
 		states[status.State]++
@@ -84,7 +84,7 @@ func (r *reporter) log(message string, statuses []partition.Status, total, befor
 	}
 	log.Info(message, "in", total.In-before.In, "out", total.Out-before.Out,
 		"duplicates", total.Duplicates-before.Duplicates, "bad", total.Bad-before.Bad, "dead_letters", total.DeadLetters-before.DeadLetters,
-		r.process.lagAttr(), "partitions", len(statuses), "recovering", states[partition.Recovering], "stopped", states[partition.Stopped])
+		r.process.lagAttr(), "partitions", len(statuses), "recovering", states[task.Recovering], "stopped", states[task.Stopped])
 }
 
 // scatterWarning is what was last said of ids on several partitions.
@@ -94,10 +94,10 @@ type scatterWarning struct {
 }
 
 func (w *scatterWarning) tick(p *Process) {
-	if p.Scatter == nil {
+	if p.IDSample == nil {
 		return // The router of --repartition has none.
 	}
-	found, example := p.Scatter.Found()
+	found, example := p.IDSample.Found()
 	if found == w.found || !w.at.IsZero() && time.Since(w.at) < warnAgainAfter {
 		return
 	}

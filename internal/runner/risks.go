@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/check"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -56,7 +56,7 @@ func (p *Process) warnOfRisks(ctx context.Context) (finish func()) {
 // watchRisks looks again and again until ctx ends, and logs the findings that
 // the last look did not have. look reports whether the brokers have answered.
 func watchRisks(ctx context.Context, log *slog.Logger, last check.Report, look func(*check.Report) bool) {
-	for sleep.For(ctx, risksEvery) {
+	for wait.Sleep(ctx, risksEvery) {
 		var now check.Report
 		if look(&now) && ctx.Err() == nil {
 			news := check.Report{Findings: slices.DeleteFunc(slices.Clone(now.Findings), func(f check.Finding) bool { return slices.Contains(last.Findings, f) })}
@@ -74,7 +74,7 @@ func (p *Process) deniedAtStart(began time.Time) error {
 	}
 	statuses, _ := p.fleet.statuses()
 	for _, status := range statuses {
-		if status.Commits == 0 && cluster.IsDenied(status.Err) {
+		if status.Commits == 0 && kafka.IsDenied(status.Err) {
 			return status.Err
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"example.com/kafka-dedup/internal/bucket"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/service"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/store/bucket"
+	"example.com/kafka-dedup/internal/task"
 )
 
 const (
@@ -79,7 +79,7 @@ func (l *backupLog) note(number int32, receipt bucket.Receipt, err error) backup
 	return status
 }
 
-func (p *Process) backUpInTurn(ctx context.Context, number int32, visit service.Visitor, to service.BackupConfig) (bucket.Receipt, error) {
+func (p *Process) backUpInTurn(ctx context.Context, number int32, visit pipeline.Visitor, to pipeline.BackupConfig) (bucket.Receipt, error) {
 	p.backups.turn.Lock()
 	defer p.backups.turn.Unlock()
 	if ctx.Err() != nil {
@@ -87,7 +87,7 @@ func (p *Process) backUpInTurn(ctx context.Context, number int32, visit service.
 	}
 	began := time.Now()
 	receipt, err := p.BackUpStore(ctx, number, visit, to)
-	if ctx.Err() != nil || to.Target != p.Backup.Target || errors.Is(err, service.ErrEmptyStore) {
+	if ctx.Err() != nil || to.Target != p.Backup.Target || errors.Is(err, pipeline.ErrEmptyStore) {
 		return receipt, err
 	}
 	if status := p.backups.note(number, receipt, err); status.Err != nil {
@@ -113,9 +113,9 @@ func (p *Process) backUpPeriodically(ctx context.Context) {
 			switch {
 			case due[number].IsZero():
 				due[number] = now.Add(min(every, firstBackupAfter))
-			case worker != nil && worker.Status().State == partition.Running && now.After(due[number]):
+			case worker != nil && worker.Status().State == task.Running && now.After(due[number]):
 				due[number] = now.Add(every)
-				if _, err := p.backUpInTurn(ctx, number, worker.Visit, p.Backup); err != nil {
+				if _, err := p.backUpInTurn(ctx, number, worker.WithStore, p.Backup); err != nil {
 					due[number] = time.Now().Add(min(every, retryBackupAfter))
 				}
 			}

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/sleep"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/task"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // lookEvery is 5 s, and checkSpareEvery 30 s, since that takes a new connection.
@@ -52,7 +52,7 @@ type sentry struct {
 func newSentry(p *Process) *sentry { return &sentry{process: p, waits: &p.fleet.waits} }
 
 func (s *sentry) run(ctx context.Context) {
-	for wait := min(time.Second, lookEvery()); sleep.For(ctx, wait); wait = lookEvery() {
+	for pause := min(time.Second, lookEvery()); wait.Sleep(ctx, pause); pause = lookEvery() {
 		s.look(ctx)
 	}
 }
@@ -66,7 +66,7 @@ func (s *sentry) look(ctx context.Context) {
 		s.waits.fault.Note(fault.Cause, fault.Detail)
 		s.process.fleet.spare.Store(false)
 		for _, m := range s.process.fleet.snapshot() {
-			m.LoseSight(fault.Cause, fault.Detail)
+			m.ObserveFailure(fault.Cause, fault.Detail)
 		}
 		return
 	}
@@ -82,15 +82,15 @@ func (s *sentry) lookAtPartitions(ctx context.Context) {
 	for _, m := range p.fleet.snapshot() {
 		workers[m.Status().Partition] = m
 	}
-	ends, err := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(workers)), kafka.HighWatermark)
+	ends, err := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(workers)), confluent.HighWatermark)
 	if ctx.Err() != nil {
 		return
 	}
 	for number, m := range workers {
 		switch end := ends[number]; {
 		case err != nil || end.Err != nil:
-			m.LoseSight(stall.Leader, cmp.Or(err, end.Err).Error())
-		case m.Status().State == partition.Stopped:
+			m.ObserveFailure(stall.Leader, cmp.Or(err, end.Err).Error())
+		case m.Status().State == task.Stopped:
 			stopped[number] = end.Offset
 		case m.Observe(end.Offset):
 			still[number] = end.Offset
@@ -103,7 +103,7 @@ func (s *sentry) lookAtPartitions(ctx context.Context) {
 // findOpenTransactions takes the input's end for each worker that stands still.
 func (s *sentry) findOpenTransactions(ctx context.Context, workers map[int32]*member, ends map[int32]int64) {
 	p := s.process
-	stable, _ := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(ends)), kafka.StableEnd) // Without them the stall has no better cause.
+	stable, _ := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(ends)), confluent.StableEnd) // Without them the stall has no better cause.
 	for number, answer := range stable {
 		if answer.Err == nil && answer.Offset < ends[number] && answer.Offset <= workers[number].Status().Position {
 			workers[number].Explain(stall.OpenTransaction, stall.HeldBack(p.Input, answer.Offset).Detail)
@@ -119,16 +119,16 @@ func (s *sentry) followStopped(ctx context.Context, workers map[int32]*member, e
 	}
 	p := s.process
 	commits, commitsErr := p.Client.LastCommits(ctx)
-	starts, startsErr := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(ends)), kafka.LogStart)
+	starts, startsErr := p.Client.Edges(ctx, p.Input, slices.Collect(maps.Keys(ends)), confluent.LogStart)
 	for number, end := range ends {
 		if err := cmp.Or(commitsErr, startsErr, starts[number].Err); err != nil {
-			workers[number].LoseSight(stall.Error, err.Error())
+			workers[number].ObserveFailure(stall.Error, err.Error())
 			continue
 		}
 		position := starts[number].Offset
 		if committed, ok := commits[number]; ok {
 			position = committed.Offset
-			if mark, err := resume.ParseMark(committed.Metadata); err == nil {
+			if mark, err := mark.Parse(committed.Metadata); err == nil {
 				position = mark.Input
 			}
 		}
@@ -161,8 +161,8 @@ func (s *sentry) lookAtJobs() {
 	p := s.process
 	statuses, _ := p.fleet.statuses()
 	draining := s.waits.draining.Load()
-	busy := slices.ContainsFunc(statuses, func(status partition.Status) bool {
-		return status.State == partition.Recovering || status.State == partition.Running && (!draining || status.Lag() > 0)
+	busy := slices.ContainsFunc(statuses, func(status task.Status) bool {
+		return status.State == task.Recovering || status.State == task.Running && (!draining || status.Lag() > 0)
 	})
 	if (p.ExitAtEnd || draining) && !busy && (len(statuses) > 0 || p.fleet.spare.Load()) {
 		s.waits.others.Note(stall.OtherInstances, "this process has done its part, and exits once the other instances have finished their partitions")

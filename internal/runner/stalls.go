@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/stall"
-	"example.com/kafka-dedup/internal/units"
 )
 
 // stallLog logs each stall when it appears, again after each stall.Patience, and

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 const (
@@ -55,12 +55,12 @@ func (s *sweeper) isOverdue(number int32, now time.Time) bool {
 }
 
 // erase spares a store whose partition runs nowhere: it may be the only way on.
-func (s *sweeper) erase(unused []int32, commits map[int32]resume.Committed, now time.Time) {
+func (s *sweeper) erase(unused []int32, commits map[int32]mark.Commit, now time.Time) {
 	p := s.process
 	p.fleet.mutex.Lock()
 	defer p.fleet.mutex.Unlock()
 	for _, number := range unused {
-		mark, err := resume.ParseMark(commits[number].Metadata)
+		mark, err := mark.Parse(commits[number].Metadata)
 		if err != nil || now.Sub(time.UnixMilli(mark.CommittedMs)) > activeWithin || p.fleet.members[number] != nil {
 			continue
 		}

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/service"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 func TestOnlyAStoreWhosePartitionWorksElsewhereIsDeleted(t *testing.T) {
 	const owned, moved, stalled, unknown = 0, 1, 2, 3
-	session := &service.Session{Config: service.Config{StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}}
+	session := &pipeline.Session{Config: pipeline.Config{StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}}
 	process := &Process{Session: session, fleet: newFleet(t.Context(), session)}
 	process.fleet.members[owned] = &member{}
 	s, all := newSweeper(process), []int32{owned, moved, stalled, unknown}
@@ -26,11 +26,11 @@ func TestOnlyAStoreWhosePartitionWorksElsewhereIsDeleted(t *testing.T) {
 	if s.isOverdue(moved, now.Add(-time.Second)) || !s.isOverdue(moved, now) {
 		t.Errorf("a store should be kept for exactly %v", keepRevoked)
 	}
-	commitAt := func(at time.Time) resume.Committed {
-		mark := resume.Mark{Windows: []resume.Window{{}}, CommittedMs: at.UnixMilli()}
-		return resume.Committed{Metadata: mark.String()}
+	commitAt := func(at time.Time) mark.Commit {
+		m := mark.Mark{Windows: []mark.Window{{}}, CommittedMs: at.UnixMilli()}
+		return mark.Commit{Metadata: m.String()}
 	}
-	s.erase(all, map[int32]resume.Committed{owned: commitAt(now), moved: commitAt(now), stalled: commitAt(s.began)}, now)
+	s.erase(all, map[int32]mark.Commit{owned: commitAt(now), moved: commitAt(now), stalled: commitAt(s.began)}, now)
 	left := slices.DeleteFunc(all, func(number int32) bool {
 		_, err := os.Stat(string(session.StoreDir(number)))
 		return err != nil

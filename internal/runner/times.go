@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/check"
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/kafka"
 )
 
 // timeStride is how many records of a read share one look at a timestamp.
@@ -22,14 +22,14 @@ type timeWatch struct {
 func (w *timeWatch) take() *check.WrongTime { return w.wrong.Swap(nil) }
 
 // over returns the cluster with its input readers watched.
-func (w *timeWatch) over(inner cluster.Cluster) cluster.Cluster { return watchedCluster{inner, w} }
+func (w *timeWatch) over(inner kafka.Cluster) kafka.Cluster { return watchedCluster{inner, w} }
 
 type watchedCluster struct {
-	cluster.Cluster
+	kafka.Cluster
 	watch *timeWatch
 }
 
-func (c watchedCluster) Follow(partition int32, from int64) (cluster.Reader, error) {
+func (c watchedCluster) Follow(partition int32, from int64) (kafka.Reader, error) {
 	reader, err := c.Cluster.Follow(partition, from)
 	if err != nil {
 		return nil, err
@@ -38,12 +38,12 @@ func (c watchedCluster) Follow(partition int32, from int64) (cluster.Reader, err
 }
 
 type watchedReader struct {
-	cluster.Reader
+	kafka.Reader
 	partition int32
 	watch     *timeWatch
 }
 
-func (r watchedReader) Read(limit int, wait time.Duration) (cluster.Batch, error) {
+func (r watchedReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	batch, err := r.Reader.Read(limit, wait)
 	for i := len(batch.Records) - 1; i >= 0 && r.watch.wrong.Load() == nil; i -= timeStride {
 		if wrong := check.WrongTimeOf(r.partition, &batch.Records[i]); wrong != nil {

@@ -3,8 +3,8 @@ package runner
 import (
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/memlog"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
 )
 

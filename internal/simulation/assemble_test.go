@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/assemble"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -41,7 +41,7 @@ func (a *assembleWorkload) record() stream.Record {
 	}
 	record.Value = append(record.Value, ';')
 	record.Headers = append(record.Headers,
-		pipeline.TextHeader("part", strconv.Itoa(1+a.random.IntN(total))), pipeline.TextHeader("total", strconv.Itoa(total)))
+		stage.TextHeader("part", strconv.Itoa(1+a.random.IntN(total))), stage.TextHeader("total", strconv.Itoa(total)))
 	return record
 }
 
@@ -185,7 +185,7 @@ func (m *assembleModel) firstOf(r *result) int64 {
 }
 
 func (m *assembleModel) findFirst(r *result) int64 {
-	if source := string(r.Header(pipeline.SourceHeader)); source != "" {
+	if source := string(r.Header(stage.SourceHeader)); source != "" {
 		first, _ := strconv.ParseInt(source[strings.LastIndex(source, "/")+1:], 10, 64)
 		return first
 	}
@@ -246,7 +246,7 @@ func (m *assembleModel) send(r *result) error {
 		}
 	}
 	j.sent = r
-	switch valueless := r.Header(pipeline.ErrorHeader) != nil || r.Header(pipeline.OmittedHeader) != nil; {
+	switch valueless := r.Header(stage.ErrorHeader) != nil || r.Header(stage.OmittedHeader) != nil; {
 	case string(r.Header("dedup-missing")) != strings.Join(missing, ","), (r.status() == "incomplete") != (len(missing) > 0):
 		return fmt.Errorf("it should lack parts %v", missing)
 	case valueless && len(value) < recordLimit && j.newestMs <= m.history.writtenMs[j.first]+hourMs:

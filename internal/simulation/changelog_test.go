@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/changetest"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/changetest"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -40,7 +40,7 @@ type changelogWorkload struct {
 	options dedup.Options
 	// observes says that some processes do.
 	observes bool
-	begin    pipeline.Start
+	begin    stage.Start
 }
 
 func newChangelogWorkload(w *world) workload {
@@ -52,7 +52,7 @@ func newChangelogWorkload(w *world) workload {
 	c.script = changetest.History(rand.New(rand.NewPCG(w.random.Uint64(), 0)), c.Plan)
 	switch n := w.random.IntN(6); {
 	case n == 0 && w.rates["input retention"] == 0:
-		c.begin = pipeline.Start{TimeMs: c.StartMs + 100*w.random.Int64N(10), Learn: true}
+		c.begin = stage.Start{TimeMs: c.StartMs + 100*w.random.Int64N(10), Learn: true}
 	case n <= 2 && c.Awkward:
 		c.options.Window = pick(w, 500*time.Millisecond, 2*time.Second)
 	case n == 3 && c.Awkward:
@@ -63,10 +63,10 @@ func newChangelogWorkload(w *world) workload {
 	return c
 }
 
-func (c *changelogWorkload) start() pipeline.Start { return c.begin }
+func (c *changelogWorkload) start() stage.Start { return c.begin }
 
-func (c *changelogWorkload) topics() map[string]cluster.Config {
-	return map[string]cluster.Config{outputTopic: {}, duplicatesTopic: {}}
+func (c *changelogWorkload) topics() map[string]kafka.Config {
+	return map[string]kafka.Config{outputTopic: {}, duplicatesTopic: {}}
 }
 
 // record sends again what an aborted transaction held, as a connector would.

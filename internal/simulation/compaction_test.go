@@ -4,13 +4,13 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 func (w *world) setPolicy(policy string) {
-	w.fail(w.log.Configure(outputTopic, cluster.Config{"cleanup.policy": policy}))
+	w.fail(w.log.Configure(outputTopic, kafka.Config{"cleanup.policy": policy}))
 }
 
 // compactOutput is an operator who turns compaction on for a while, and then

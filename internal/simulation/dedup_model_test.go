@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -119,7 +119,7 @@ func (m *dedupModel) walk(h *history, end int64) error {
 	m.windowMs = origin.Windows[0].LengthMs
 	if m.loose {
 		for _, options := range m.used {
-			m.windowMs = min(m.windowMs, pipeline.WindowMs(options.Window))
+			m.windowMs = min(m.windowMs, stage.WindowMs(options.Window))
 		}
 	}
 	for _, record := range h.records[inputTopic] {
@@ -165,7 +165,7 @@ func (m *dedupModel) checkCounts(h *history, judged int64) error {
 }
 
 // skip takes a record before the origin.
-func (m *dedupModel) skip(record stream.Record, origin *resume.Mark) error {
+func (m *dedupModel) skip(record stream.Record, origin *mark.Mark) error {
 	if !m.begin.Latest && (m.begin.TimeMs == 0 || record.TimestampMs >= m.begin.TimeMs) {
 		return fmt.Errorf("the pipeline began at input offset %d, after offset %d", origin.Input, record.Offset)
 	}
@@ -258,11 +258,11 @@ func (m *dedupModel) judgeDuplicate(record stream.Record, f fate, now int64) err
 
 func (m *dedupModel) judgeDeadLetter(record stream.Record, f fate) error {
 	switch {
-	case f.Header(pipeline.OmittedHeader) != nil && refusable(record):
+	case f.Header(stage.OmittedHeader) != nil && refusable(record):
 		m.notes.count("dead letter without its record")
-	case f.note == pipeline.RefusedNote && refusable(record):
+	case f.note == stage.RefusedNote && refusable(record):
 		m.notes.count("refused record dead-lettered")
-	case f.note == pipeline.NoIDNote && record.Key == nil:
+	case f.note == stage.NoIDNote && record.Key == nil:
 		m.notes.count("bad record dead-lettered")
 	default:
 		return errors.New("LOST: it was dead-lettered without cause")
@@ -272,7 +272,7 @@ func (m *dedupModel) judgeDeadLetter(record stream.Record, f fate) error {
 
 // carries reports whether a destination holds the record as it should.
 func carries(f fate, record stream.Record) bool {
-	if f.Header(pipeline.OmittedHeader) != nil {
+	if f.Header(stage.OmittedHeader) != nil {
 		return f.topic != outputTopic && refusable(record)
 	}
 	sameHeader := func(a, b stream.Header) bool { return bytes.Equal(a.Name, b.Name) && bytes.Equal(a.Value, b.Value) }

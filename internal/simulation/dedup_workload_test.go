@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -37,7 +37,7 @@ type dedupWorkload struct {
 	// Each of these is one in how many records, or 0 for none.
 	noID, noTime, large, nextYear, soon int
 
-	begin pipeline.Start
+	begin stage.Start
 	// changes says which settings may differ from process to process.
 	changes struct{ window, routes bool }
 	used    []dedup.Options
@@ -54,7 +54,7 @@ func newDedupWorkload(w *world) workload {
 	}
 	d.changes.window, d.changes.routes = w.oneIn(3), w.oneIn(2)
 	if w.oneIn(4) {
-		if d.begin = (pipeline.Start{Latest: d.live, Learn: !w.oneIn(4)}); !d.live {
+		if d.begin = (stage.Start{Latest: d.live, Learn: !w.oneIn(4)}); !d.live {
 			d.begin.TimeMs = d.eventMs + 100*w.random.Int64N(20)
 		}
 	}
@@ -62,15 +62,15 @@ func newDedupWorkload(w *world) workload {
 	return d
 }
 
-func (d *dedupWorkload) start() pipeline.Start { return d.begin }
+func (d *dedupWorkload) start() stage.Start { return d.begin }
 
-func (d *dedupWorkload) topics() map[string]cluster.Config {
-	topics := map[string]cluster.Config{}
+func (d *dedupWorkload) topics() map[string]kafka.Config {
+	topics := map[string]kafka.Config{}
 	for _, name := range []string{outputTopic, deadLetterTopic, duplicatesTopic} {
 		if !d.oneIn(3) {
-			topics[name] = cluster.Config{"max.message.bytes": fmt.Sprint(recordLimit)}
+			topics[name] = kafka.Config{"max.message.bytes": fmt.Sprint(recordLimit)}
 		} else {
-			topics[name] = cluster.Config{}
+			topics[name] = kafka.Config{}
 		}
 	}
 	if d.oneIn(2) {
@@ -175,7 +175,7 @@ func (d *dedupWorkload) excuses(stop *offsets.Stop) bool {
 	case offsets.OutputDeleted:
 		// The input does not show which of its records the output refused.
 		return h.starts[outputTopic] > 0 && slices.ContainsFunc(h.records[deadLetterTopic], func(letter stream.Record) bool {
-			return noteOf(letter) == pipeline.RefusedNote
+			return noteOf(letter) == stage.RefusedNote
 		})
 	case offsets.LearnedLost:
 		return d.begin.Learn && h.starts[inputTopic] > 0

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -42,7 +42,7 @@ var faults = []fault{
 	{"aborted by hand", 15, abortByHand},
 	{"crash", 4, onProcess((*world).crash)},
 	{"clean stop", 3, onProcess(func(_ *world, p *process) { p.cancel(nil) })},
-	{"partition lost", 2, onProcess(func(_ *world, p *process) { p.cancel(partition.ErrLost) })},
+	{"partition lost", 2, onProcess(func(_ *world, p *process) { p.cancel(task.ErrLost) })},
 	{"rival", 2, (*world).startProcess},
 	{"zombie", 3, onProcess(func(w *world, p *process) {
 		p.pausedSteps = w.random.IntN(150)
@@ -66,7 +66,7 @@ var faults = []fault{
 		return err == nil
 	}},
 	{limitChange, 3, func(w *world) bool {
-		return w.log.Configure(outputTopic, cluster.Config{"max.message.bytes": fmt.Sprint(pick(w, recordLimit, 1<<20))}) == nil
+		return w.log.Configure(outputTopic, kafka.Config{"max.message.bytes": fmt.Sprint(pick(w, recordLimit, 1<<20))}) == nil
 	}},
 }
 
@@ -168,7 +168,7 @@ func resetOffset(w *world) bool {
 		offset = w.bounds(inputTopic).End
 	}
 	w.notes.trace("the group's offset becomes %d", offset)
-	w.log.SetOffset(pipelineName, inputTopic, 0, resume.Committed{Offset: offset})
+	w.log.SetOffset(pipelineName, inputTopic, 0, mark.Commit{Offset: offset})
 	h.markLost, h.markGone, h.resetTo = true, true, max(h.resetTo, offset)
 	return true
 }
@@ -183,7 +183,7 @@ func trimOutput(w *world) bool {
 	}
 	// Retention leaves open transactions alone, and the history must see their records.
 	start := min(pick(w, end, w.random.Int64N(end+1), w.random.Int64N(end+1)), h.next[outputTopic])
-	h.tailDeleted = h.tailDeleted || start > h.lastMark().Settled() || h.lastMark().Holding.On && start > h.lastMark().Holding.Base.Output
+	h.tailDeleted = h.tailDeleted || start > h.lastMark().NextOutput() || h.lastMark().Holding.On && start > h.lastMark().Holding.Base.Output
 	return w.trim(outputTopic, start)
 }
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -19,7 +19,7 @@ const stranger = "stranger"
 type history struct {
 	world   *world
 	topics  []string
-	readers map[string]cluster.Reader
+	readers map[string]kafka.Reader
 	next    map[string]int64
 	// records is all that was ever committed to each topic, and starts is how
 	// far retention has deleted it since.
@@ -29,11 +29,11 @@ type history struct {
 	// record was committed.
 	writtenMs, seenMs map[int64]int64
 	// marks are the commits. committer made the last, and committing the next.
-	marks                 []*resume.Mark
+	marks                 []*mark.Mark
 	metadata              string
 	committer, committing *process
 	// counted is the sum of what the processes report.
-	counted pipeline.Counts
+	counted stage.Counts
 
 	// markLost says that the group's entry was removed or reset at some time,
 	// at most to resetTo.
@@ -58,7 +58,7 @@ type history struct {
 
 func newHistory(w *world, topics []string) *history {
 	h := &history{
-		world: w, topics: topics, readers: map[string]cluster.Reader{}, next: map[string]int64{},
+		world: w, topics: topics, readers: map[string]kafka.Reader{}, next: map[string]int64{},
 		records: map[string][]stream.Record{}, starts: map[string]int64{}, writtenMs: map[int64]int64{}, seenMs: map[int64]int64{},
 	}
 	for _, topic := range topics {
@@ -82,7 +82,7 @@ func (h *history) observe() {
 	if committed.Metadata == "" || committed.Metadata == h.metadata {
 		return
 	}
-	mark, err := resume.ParseMark(committed.Metadata)
+	mark, err := mark.Parse(committed.Metadata)
 	if h.world.fail(err); err == nil {
 		h.marks, h.metadata, h.committer = append(h.marks, mark), committed.Metadata, h.committing
 		h.noteMended(mark)
@@ -90,7 +90,7 @@ func (h *history) observe() {
 	}
 }
 
-func (h *history) add(topic string, batch cluster.Batch) {
+func (h *history) add(topic string, batch kafka.Batch) {
 	h.next[topic] = batch.Next
 	for _, record := range batch.Records {
 		if string(record.Value) == stranger {
@@ -107,7 +107,7 @@ func (h *history) add(topic string, batch cluster.Batch) {
 	}
 }
 
-func (h *history) lastMark() *resume.Mark {
+func (h *history) lastMark() *mark.Mark {
 	if len(h.marks) == 0 {
 		return nil
 	}

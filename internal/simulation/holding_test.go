@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -47,7 +47,7 @@ func newHoldingWorkload(w *world) holdingWorkload {
 	}
 }
 
-func (h *holdingWorkload) topics() map[string]cluster.Config {
+func (h *holdingWorkload) topics() map[string]kafka.Config {
 	topics := h.dedupWorkload.topics()
 	topics[incompleteTopic] = topics[duplicatesTopic]
 	delete(topics, duplicatesTopic)
@@ -83,7 +83,7 @@ type result struct {
 	sentMs int64
 }
 
-func (r *result) status() string { return string(r.Header(pipeline.StatusHeader)) }
+func (r *result) status() string { return string(r.Header(stage.StatusHeader)) }
 
 func (r *result) String() string { return fmt.Sprintf("%s@%d", r.topic, r.Offset) }
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -59,9 +59,9 @@ func (w *world) hangs() bool {
 
 // noteMended takes a mark that has just become the group's. One that stands for
 // no unread record shows that every skipped marker before it has been made good.
-func (h *history) noteMended(mark *resume.Mark) {
+func (h *history) noteMended(m *mark.Mark) {
 	h.markGone = false
-	unread := slices.ContainsFunc(mark.Stretches(outputTopic), func(sent resume.Stretch) bool { return !sent.Empty() })
+	unread := slices.ContainsFunc(m.SentRanges(outputTopic), func(sent mark.SentRange) bool { return !sent.Empty() })
 	h.skipped = h.skipped && (unread || h.world.hangs())
 }
 
@@ -70,5 +70,5 @@ func (h *history) widenLimits(stop *offsets.Stop) bool {
 	if stop.Cause != offsets.RecordRefused || !strings.HasPrefix(stop.Detail, "an abort has taken") {
 		return false
 	}
-	return h.world.log.Configure(outputTopic, cluster.Config{"max.message.bytes": "1048576"}) == nil && h.world.rates[limitChange] > 0
+	return h.world.log.Configure(outputTopic, kafka.Config{"max.message.bytes": "1048576"}) == nil && h.world.rates[limitChange] > 0
 }

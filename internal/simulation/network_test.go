@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -19,12 +19,12 @@ type network struct {
 	client *memlog.Client
 }
 
-func (n network) Topic(ctx context.Context, name string) (cluster.Topic, error) {
-	return ask(ctx, n.process, "Topic", func() (cluster.Topic, error) { return n.client.Topic(ctx, name) })
+func (n network) Topic(ctx context.Context, name string) (kafka.Topic, error) {
+	return ask(ctx, n.process, "Topic", func() (kafka.Topic, error) { return n.client.Topic(ctx, name) })
 }
 
-func (n network) Config(ctx context.Context, topic string) (cluster.Config, error) {
-	return ask(ctx, n.process, "Config", func() (cluster.Config, error) { return n.client.Config(ctx, topic) })
+func (n network) Config(ctx context.Context, topic string) (kafka.Config, error) {
+	return ask(ctx, n.process, "Config", func() (kafka.Config, error) { return n.client.Config(ctx, topic) })
 }
 
 func (n network) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
@@ -40,29 +40,29 @@ func (n network) OffsetAt(ctx context.Context, topic string, partition int32, ti
 }
 
 // Committed times out at once, since only the world may wake a process.
-func (n network) Committed(ctx context.Context, partition int32) (resume.Committed, error) {
+func (n network) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
 	impatient, cancel := context.WithCancel(ctx)
 	cancel()
-	return ask(ctx, n.process, "Committed", func() (resume.Committed, error) { return n.client.Committed(impatient, partition) })
+	return ask(ctx, n.process, "Committed", func() (mark.Commit, error) { return n.client.Committed(impatient, partition) })
 }
 
-func (n network) LastCommits(ctx context.Context) (map[int32]resume.Committed, error) {
-	return ask(ctx, n.process, "LastCommits", func() (map[int32]resume.Committed, error) { return n.client.LastCommits(ctx) })
+func (n network) LastCommits(ctx context.Context) (map[int32]mark.Commit, error) {
+	return ask(ctx, n.process, "LastCommits", func() (map[int32]mark.Commit, error) { return n.client.LastCommits(ctx) })
 }
 
-func (n network) Follow(partition int32, from int64) (cluster.Reader, error) {
-	return n.open("Follow", func() (cluster.Reader, error) { return n.client.Follow(partition, from) })
+func (n network) Follow(partition int32, from int64) (kafka.Reader, error) {
+	return n.open("Follow", func() (kafka.Reader, error) { return n.client.Follow(partition, from) })
 }
 
-func (n network) Scan(topic string, partition int32, from int64) (cluster.Reader, error) {
-	return n.open("Scan", func() (cluster.Reader, error) { return n.client.Scan(topic, partition, from) })
+func (n network) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
+	return n.open("Scan", func() (kafka.Reader, error) { return n.client.Scan(topic, partition, from) })
 }
 
-func (n network) ScanAll(topic string, partition int32, from int64) (cluster.Reader, error) {
-	return n.open("ScanAll", func() (cluster.Reader, error) { return n.client.ScanAll(topic, partition, from) })
+func (n network) ScanAll(topic string, partition int32, from int64) (kafka.Reader, error) {
+	return n.open("ScanAll", func() (kafka.Reader, error) { return n.client.ScanAll(topic, partition, from) })
 }
 
-func (n network) open(call string, open func() (cluster.Reader, error)) (cluster.Reader, error) {
+func (n network) open(call string, open func() (kafka.Reader, error)) (kafka.Reader, error) {
 	r := &reader{process: n.process}
 	err := n.do(context.Background(), call, func() (err error) {
 		r.Reader, err = open()
@@ -77,8 +77,8 @@ func (n network) open(call string, open func() (cluster.Reader, error)) (cluster
 	return nil, err
 }
 
-func (n network) Fence(ctx context.Context, partition int32) (cluster.Producer, error) {
-	return ask(ctx, n.process, "Fence", func() (cluster.Producer, error) {
+func (n network) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
+	return ask(ctx, n.process, "Fence", func() (kafka.Producer, error) {
 		inner, err := n.client.Fence(ctx, partition)
 		return producer{n.process, inner.(*memlog.Producer)}, err
 	})
@@ -86,14 +86,14 @@ func (n network) Fence(ctx context.Context, partition int32) (cluster.Producer, 
 
 // reader cuts batches anywhere, and delivers some records again.
 type reader struct {
-	cluster.Reader
+	kafka.Reader
 	process  *process
 	previous []stream.Record
 }
 
-func (r *reader) Read(limit int, wait time.Duration) (cluster.Batch, error) {
+func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	w := r.process.world
-	batch, err := ask(context.Background(), r.process, "Read", func() (cluster.Batch, error) {
+	batch, err := ask(context.Background(), r.process, "Read", func() (kafka.Batch, error) {
 		batch, err := r.Reader.Read(min(limit, pick(w, 1, 3, 8, 30, limit)), 0)
 		fresh := slices.Clone(batch.Records)
 		if len(r.previous) > 0 && !w.healed && w.oneIn(20) {
@@ -134,7 +134,7 @@ func (p producer) SendTo(ctx context.Context, topic string, partition int32, rec
 	})
 }
 
-func (p producer) PackedBytes(record *stream.Record, topic cluster.Config) (about, least int64) {
+func (p producer) PackedBytes(record *stream.Record, topic kafka.Config) (about, least int64) {
 	return p.inner.PackedBytes(record, topic)
 }
 
@@ -146,7 +146,7 @@ func (p producer) End(ctx context.Context, topic string) (int64, error) {
 	return ask(ctx, p.process, "End", func() (int64, error) { return p.inner.End(ctx, topic) })
 }
 
-func (p producer) SendOffset(ctx context.Context, offset resume.Committed) error {
+func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 	return p.do(ctx, "SendOffset", func() error {
 		p.world.history.committing = p.process
 		return p.inner.SendOffset(ctx, offset)
@@ -159,7 +159,7 @@ func (p producer) Commit(ctx context.Context) error {
 		defer p.world.history.observe()
 		return p.inner.Commit(ctx)
 	})
-	if errors.Is(err, cluster.ErrFenced) {
+	if errors.Is(err, kafka.ErrFenced) {
 		p.world.notes.reach("fenced commit")
 	}
 	if !p.dead {

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -39,7 +39,7 @@ type process struct {
 	world    *world
 	name     string
 	machine  *machine
-	worker   *partition.Worker
+	worker   *task.Task
 	windowMs int64
 	cancel   context.CancelCauseFunc
 
@@ -66,7 +66,7 @@ func (w *world) startProcess() bool {
 	w.started++
 	p := &process{world: w, name: fmt.Sprint("p", w.started), machine: m, verdicts: make(chan verdict)}
 	w.notes.trace("%s starts on machine %d", p.name, slices.Index(w.machines[:], m))
-	spec := &pipeline.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Start: w.workload.start(), Definition: pipeline.Unseal(w.workload.settings(w.healed))}
+	spec := &stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Start: w.workload.start(), Definition: stage.Unseal(w.workload.settings(w.healed))}
 	w.fail(spec.Err)
 	state := &recovery.Partition{
 		Cluster: network{p, w.log.Client(pipelineName, inputTopic)}, Spec: spec, Disk: drive{p, m.disk},
@@ -76,8 +76,8 @@ func (w *world) startProcess() bool {
 		state.Backups = bucket{p, m.disk}
 	}
 	jitter := time.Duration(w.random.IntN(100))
-	p.windowMs, p.worker = spec.WindowMs, partition.New(state, partition.Options{
-		Owner: p.name, Pinned: w.pinned, Until: partition.NoEnd, Rebuilds: semaphore.NewWeighted(1),
+	p.windowMs, p.worker = spec.WindowMs, task.New(state, task.Options{
+		Owner: p.name, Pinned: w.pinned, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1),
 		CommitInterval: pick(w, time.Millisecond, 100*time.Millisecond, time.Second),
 		Jitter:         func(limit time.Duration) time.Duration { return limit * jitter / 100 },
 	})
@@ -107,7 +107,7 @@ func (w *world) crash(p *process) {
 }
 
 func (w *world) retire(p *process) {
-	p.cancel(partition.ErrLost)
+	p.cancel(task.ErrLost)
 	p.machine.process = nil
 	w.processes = slices.DeleteFunc(w.processes, func(other *process) bool { return other == p })
 	w.history.counted.Add(p.worker.Status().Counts)

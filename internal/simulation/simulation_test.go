@@ -10,8 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -19,8 +19,8 @@ import (
 // workload is what differs from stage to stage. Each history has its own.
 type workload interface {
 	// topics returns the settings of the output and of every side topic.
-	topics() map[string]cluster.Config
-	start() pipeline.Start
+	topics() map[string]kafka.Config
+	start() stage.Start
 	// record returns the next input record.
 	record() stream.Record
 	// settings returns those of a process that starts now. Final ones must get

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/reorder"
 	"example.com/kafka-dedup/stream"
 )
@@ -64,7 +64,7 @@ func (s *sortWorkload) check(h *history) error {
 }
 
 func (s *sortWorkload) judge(h *history, record stream.Record, r *result, frontierMs int64) error {
-	why, _, _ := strings.Cut(string(r.Header(pipeline.ErrorHeader)), ":")
+	why, _, _ := strings.Cut(string(r.Header(stage.ErrorHeader)), ":")
 	switch timeMs := record.TimestampMs; {
 	case r.released:
 		return s.judgeRelease(h, record, r)

@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/partition"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -51,7 +51,7 @@ type world struct {
 	running   sync.WaitGroup
 	backups   []*backup
 	held      []memlog.EndTxn
-	source    cluster.Producer
+	source    kafka.Producer
 	loads     turnstile
 
 	failure error
@@ -193,7 +193,7 @@ func (w *world) heal() bool {
 	w.healed, w.held = true, nil
 	for i, p := range w.processes {
 		if p.pausedSteps = 0; !w.pinned && i < len(w.processes)-1 {
-			p.cancel(partition.ErrLost)
+			p.cancel(task.ErrLost)
 		}
 	}
 	w.quiesce()
@@ -238,7 +238,7 @@ func (w *world) caughtUp(sinceMs int64) bool {
 	p, mark := w.processes[0], w.history.lastMark()
 	return len(w.processes) == 1 && mark != nil && mark.CommittedMs >= sinceMs && w.history.committer == p &&
 		mark.Oldest() == w.bounds(inputTopic).End && mark.Window(mark.Input).LengthMs == p.windowMs && w.history.hasMark() &&
-		p.worker.Status().State == partition.Running && !w.hangs()
+		p.worker.Status().State == task.Running && !w.hangs()
 }
 
 func (w *world) bounds(topic string) offsets.Range {

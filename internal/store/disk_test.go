@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kafka-dedup/internal/rocks"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/store/rocks"
 )
 
 // files returns the contents of the files in a directory that match a pattern.

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"example.com/kafka-dedup/internal/rocks"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/store/rocks"
 )
 
 var errInjected = errors.New("injected failure")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/offsets"
@@ -18,7 +18,7 @@ import (
 func filled(t *testing.T, ids int64) *memdb.Dir {
 	dir := &memdb.Dir{}
 	s := open(t, dir, roomy())
-	must(t, steady{ids, resume.Forever}.save(s))
+	must(t, steady{ids, mark.Forever}.save(s))
 	s.Close()
 	return dir
 }
@@ -31,7 +31,7 @@ const (
 // If this fails, stores on users' disks no longer read: raise formatVersion.
 func TestStoredFormatIsPinned(t *testing.T) {
 	small := filled(t, 2).Contents()
-	mark := markAt(2, 1, resume.Forever)
+	mark := markAt(2, 1, mark.Forever)
 	manifest := fmt.Sprintf(`{"version":1,"mark":%q,"nextRun":1,"runs":[`+
 		`{"id":0,"level":0,"count":2,"pages":1,"offsets":{"min":0,"max":1},"clocks":{"min":0,"max":1}}]}`, mark.String())
 	if got := string(small["manifest"]); got != manifest {
@@ -80,7 +80,7 @@ func TestBadValuesAreDamageAndLaterFormatsAStop(t *testing.T) {
 		must(t, db.Put([]byte(test.key), []byte(test.value)))
 		s, err := store.Open(db, roomy())
 		if err == nil {
-			err = steady{2, resume.Forever}.verify(s, 2)
+			err = steady{2, mark.Forever}.verify(s, 2)
 			s.Close()
 		}
 		if _, stop := errors.AsType[*offsets.Stop](err); stop != test.stop || errors.Is(err, store.ErrDamaged) == test.stop {

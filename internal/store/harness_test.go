@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"testing"
 
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/rocks"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/store/rocks"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -60,10 +60,10 @@ func open(t testing.TB, dir directory, share *store.Share) *store.Store {
 
 func digest(id int64) store.Digest { return store.Sum(strconv.AppendInt(nil, id, 10)) }
 
-func markAt(input, clock, windowMs int64) resume.Mark {
-	return resume.Mark{
+func markAt(input, clock, windowMs int64) mark.Mark {
+	return mark.Mark{
 		Position: offsets.Position{Input: input}, Clock: clock,
-		Windows: []resume.Window{{LengthMs: windowMs, Floor: resume.NoHorizon}},
+		Windows: []mark.Window{{LengthMs: windowMs, Floor: mark.NoHorizon}},
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"testing"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/offsets"
@@ -55,7 +55,7 @@ func (s *shelf) Keep() (state json.RawMessage, spent []store.Segment, err error)
 
 func (s *shelf) apply(input int64, items ...[]byte) {
 	s.items = items
-	s.must(s.store.Apply(resume.Mark{Position: offsets.Position{Input: input}, Windows: []resume.Window{{}}}))
+	s.must(s.store.Apply(mark.Mark{Position: offsets.Position{Input: input}, Windows: []mark.Window{{}}}))
 }
 
 func TestTheLogKeepsWhatWasLastSavedAndNothingElse(t *testing.T) {

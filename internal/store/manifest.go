@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 const formatVersion = 1
@@ -51,7 +51,7 @@ func (s *Store) readManifest() error {
 	var m manifest
 	err = json.Unmarshal(text, &m)
 	if m.Version > formatVersion {
-		return resume.Unreadable("the store", fmt.Errorf("it has format %d and this release reads format %d", m.Version, formatVersion))
+		return mark.Unreadable("the store", fmt.Errorf("it has format %d and this release reads format %d", m.Version, formatVersion))
 	}
 	if err == nil {
 		err = m.check()
@@ -59,8 +59,8 @@ func (s *Store) readManifest() error {
 	if err != nil {
 		return fmt.Errorf("%w: its manifest is malformed: %w", ErrDamaged, err)
 	}
-	if s.saved, err = resume.ParseMark(m.Mark); err != nil {
-		return resume.Unreadable("the store", err)
+	if s.saved, err = mark.Parse(m.Mark); err != nil {
+		return mark.Unreadable("the store", err)
 	}
 	s.mark, s.nextRun, s.runs, s.kept = s.saved, m.NextRun, m.Runs, m.Kept
 	return nil

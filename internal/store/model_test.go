@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
@@ -26,8 +26,8 @@ type model struct {
 	log     []store.Entry
 	// mark covers the whole log. The store must reopen at one of applied,
 	// which starts with the last mark known to be saved.
-	mark    resume.Mark
-	applied []resume.Mark
+	mark    mark.Mark
+	applied []mark.Mark
 	reached map[string]bool
 }
 
@@ -40,11 +40,11 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 		reached := map[string]bool{}
 		for seed := range uint64(6) {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				start := markAt(0, offsets.NoClock, []int64{resume.Forever, 60_000, 5_000}[seed%3])
+				start := markAt(0, offsets.NoClock, []int64{mark.Forever, 60_000, 5_000}[seed%3])
 				start.FirstClock = offsets.NoClock
 				m := &model{
 					t: t, random: rand.New(rand.NewPCG(seed, 0)), dir: fresh(), digests: digests, reached: reached,
-					share: store.NewMemory(0, []int64{plenty, 2000}[seed%2]).Share(), mark: start, applied: []resume.Mark{start},
+					share: store.NewMemory(0, []int64{plenty, 2000}[seed%2]).Share(), mark: start, applied: []mark.Mark{start},
 				}
 				m.store = open(t, m.dir, m.share)
 				for step := range 200 {
@@ -114,7 +114,7 @@ func (m *model) rewind(to int) {
 func (m *model) crash() {
 	m.store.Close()
 	m.store = open(m.t, m.dir, m.share)
-	at := slices.IndexFunc(m.applied, func(mark resume.Mark) bool {
+	at := slices.IndexFunc(m.applied, func(mark mark.Mark) bool {
 		return reflect.DeepEqual(&mark, m.store.Mark()) || m.store.Mark() == nil && mark.Input == 0
 	})
 	if at < 0 {

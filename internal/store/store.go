@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // saveEvery bounds how long applied ids stay in memory alone.
@@ -29,7 +29,7 @@ type Store struct {
 	// runs are ordered from the oldest ids to the newest; saved is their mark.
 	runs        []*run
 	nextRun     uint64
-	mark, saved *resume.Mark
+	mark, saved *mark.Mark
 	savedAt     time.Time
 
 	// keeper is nil unless the stage holds records.
@@ -59,7 +59,7 @@ func Open(db DB, share *Share) (*Store, error) {
 }
 
 // Mark returns the last mark applied, or nil. The caller must not change it.
-func (s *Store) Mark() *resume.Mark { return s.mark }
+func (s *Store) Mark() *mark.Mark { return s.mark }
 
 // Add makes an entry visible to lookups at once. It cannot reach the disk
 // before the next Apply, and Rollback takes it away again.
@@ -77,7 +77,7 @@ func (s *Store) Rollback() {
 
 // Apply makes the added entries and the mark one state. Call it only for what
 // Kafka has committed: a store that is ahead of the output loses records.
-func (s *Store) Apply(mark resume.Mark) error {
+func (s *Store) Apply(mark mark.Mark) error {
 	s.mark, s.applied, s.touched = &mark, len(s.table.entries), false
 	return s.Maintain()
 }

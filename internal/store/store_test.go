@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/offsets"
@@ -31,7 +31,7 @@ func TestEntriesAtTheEdgesOfPagesAndNumbersSurvive(t *testing.T) {
 				s.Add(entry)
 				digests[i] = entry.Digest
 			}
-			must(t, s.Apply(markAt(math.MaxInt64, 1<<40, resume.Forever)))
+			must(t, s.Apply(markAt(math.MaxInt64, 1<<40, mark.Forever)))
 			must(t, s.Save())
 			must(t, s.Lookup(digests, found))
 			if !slices.Equal(found, entries) {
@@ -43,7 +43,7 @@ func TestEntriesAtTheEdgesOfPagesAndNumbersSurvive(t *testing.T) {
 
 func TestFiltersFoldToTheirShareAndUnfoldAgain(t *testing.T) {
 	const budget, ids = 16_000, 10_000
-	load, memory := steady{2500, resume.Forever}, store.NewMemory(plenty, budget)
+	load, memory := steady{2500, mark.Forever}, store.NewMemory(plenty, budget)
 	share := memory.Share()
 	s := open(t, &memdb.Dir{}, share)
 	must(t, load.fill(s, ids))
@@ -71,12 +71,12 @@ func TestAFullTableIsSavedByApply(t *testing.T) {
 	for ; !s.Full(); n++ {
 		s.Add(steadyEntry(n))
 	}
-	must(t, s.Apply(markAt(n, n-1, resume.Forever)))
+	must(t, s.Apply(markAt(n, n-1, mark.Forever)))
 	crashed := open(t, dir.Clone(), roomy())
 	if s.Full() || position(crashed) != n {
 		t.Errorf("full: %t; saved %d of %d", s.Full(), position(crashed), n)
 	}
-	must(t, steady{n, resume.Forever}.verify(crashed, n+1))
+	must(t, steady{n, mark.Forever}.verify(crashed, n+1))
 }
 
 // counting counts reads.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -44,7 +44,7 @@ func (s *scene) runOther(name, input string) {
 	state := s.state()
 	spec := *state.Spec
 	spec.Name, spec.Input, spec.Output = name, input, name+"-out"
-	s.CreateTopic(spec.Output, s.partitions, cluster.Config{})
+	s.CreateTopic(spec.Output, s.partitions, kafka.Config{})
 	state.Cluster, state.Spec, state.Disk = s.Client(name, input), &spec, new(memdb.Dir)
 	if stop := s.work(state); stop != nil {
 		s.t.Fatal(stop)
@@ -55,9 +55,9 @@ func (s *scene) runOther(name, input string) {
 // beginAt starts the pipeline at an input offset, whatever the output holds.
 func (s *scene) beginAt(input int64) {
 	origin := offsets.Position{Input: input, Output: s.bounds("out").End}
-	s.commit(&resume.Mark{
-		Identity: must(s.state().Identity(s.t.Context()))(s.t), Position: origin, Origin: origin, Life: s.wallMs.Load(),
-		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []resume.Window{{From: input, LengthMs: 10_000, Floor: resume.NoHorizon}},
+	s.commit(&mark.Mark{
+		Identity: must(s.state().Identity(s.t.Context()))(s.t), Position: origin, Origin: origin, Generation: s.wallMs.Load(),
+		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []mark.Window{{From: input, LengthMs: 10_000, Floor: mark.NoHorizon}},
 	})
 }
 
@@ -172,7 +172,7 @@ func TestAPipelineThatWasTakenOverCountsAsThisOne(t *testing.T) {
 
 func TestPipelinesMayShareAnOutputOrFollowEachOther(t *testing.T) {
 	s := newScene(t)
-	s.CreateTopic("elsewhere", 1, cluster.Config{})
+	s.CreateTopic("elsewhere", 1, kafka.Config{})
 	s.run("A B")
 	s.sendTo("elsewhere", 0, "A C -")
 	s.runOther("other", "elsewhere")
@@ -180,7 +180,7 @@ func TestPipelinesMayShareAnOutputOrFollowEachOther(t *testing.T) {
 	s.expectGaps("", fmt.Sprintf(whyNamedPipeline, "other"), whySharedID)
 
 	s = newScene(t)
-	s.CreateTopic("source", 1, cluster.Config{})
+	s.CreateTopic("source", 1, kafka.Config{})
 	s.sendTo("source", 0, "A B A -")
 	s.runOther("first", "source")
 	s.append("in", s.read("out")...)
@@ -192,7 +192,7 @@ func TestPipelinesMayShareAnOutputOrFollowEachOther(t *testing.T) {
 func TestAResetIsListedWithItsRepeats(t *testing.T) {
 	s := newScene(t)
 	s.run("A B")
-	reset := resume.ResetMark(s.wallMs.Add(1))
+	reset := mark.ForReset(s.wallMs.Add(1))
 	s.commit(&reset)
 	s.expectGivenUp("", "reset")
 	s.run("C")
@@ -201,7 +201,7 @@ func TestAResetIsListedWithItsRepeats(t *testing.T) {
 		t.Error(got)
 	}
 	// The output shows a reset that the mark does not record, and the other way round.
-	mark := must(resume.ParseMark(s.Offset("p", "in", 0).Metadata))(t)
+	mark := must(mark.Parse(s.Offset("p", "in", 0).Metadata))(t)
 	unrecorded := *mark
 	unrecorded.ResetMs = 0
 	s.commit(&unrecorded)
@@ -225,11 +225,11 @@ func TestEachDecisionOfResolveIsListed(t *testing.T) {
 	if given[1].Offsets != (offsets.Range{Start: 1, End: 2}) || given[1].At.UnixMilli() != s.wallMs.Load() {
 		t.Errorf("got %+v", given[1])
 	}
-	for range resume.MaxResolutions {
+	for range mark.MaxResolutions {
 		s.send("-")
 		s.resolve()
 	}
-	s.expectGivenUp("", "earlier-decisions"+strings.Repeat(" bad-record", resume.MaxResolutions)+" partitions-changed")
+	s.expectGivenUp("", "earlier-decisions"+strings.Repeat(" bad-record", mark.MaxResolutions)+" partitions-changed")
 }
 
 func TestAShortenedWindowIsListed(t *testing.T) {
@@ -242,7 +242,7 @@ func TestAShortenedWindowIsListed(t *testing.T) {
 	runWith(time.Minute, "C@40")
 	s.expectGivenUp("", "")
 	// This window judges no record, but forgets B.
-	mark := must(resume.ParseMark(s.Offset("p", "in", 0).Metadata))(t)
+	mark := must(mark.Parse(s.Offset("p", "in", 0).Metadata))(t)
 	mark.SetWindow(1000)
 	s.commit(mark)
 	runWith(time.Minute, "B@41")

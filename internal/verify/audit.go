@@ -6,7 +6,7 @@ import (
 	"hash/maphash"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -41,7 +41,7 @@ type audit struct {
 
 	// followsChanges says that the records are, or once were, a changelog's.
 	followsChanges bool
-	changeReader   func(*stream.Record) (pipeline.Change, error)
+	changeReader   func(*stream.Record) (stage.Change, error)
 	// changes follows the input then, and is nil otherwise.
 	changes *changelog
 

@@ -6,15 +6,15 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 )
 
 // withoutTopicIDs is a broker that reports every topic's id as zero.
-type withoutTopicIDs struct{ cluster.Cluster }
+type withoutTopicIDs struct{ kafka.Cluster }
 
-func (c withoutTopicIDs) Topic(ctx context.Context, name string) (cluster.Topic, error) {
+func (c withoutTopicIDs) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	topic, err := c.Cluster.Topic(ctx, name)
 	topic.ID = "AAAAAAAAAAAAAAAAAAAAAA"
 	return topic, err
@@ -43,7 +43,7 @@ func TestAnOutputThatWasCompacted(t *testing.T) {
 	s.expect("lost 1")
 	mark := s.mark()
 	mark.Output, mark.Marker, mark.Sent = s.bounds("out").End, false, nil
-	mark.Distrust(mark.Output)
+	mark.NoteOutputCompacted(mark.Output)
 	// B is dropped rightly, and E is lost.
 	s.send("D@3 B@4 E@5")
 	s.append("out", s.forge(3, 3, ""))

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/expect"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -53,8 +53,8 @@ func (s *scene) sendChanges(script string) {
 	}
 }
 
-func (s *scene) mark() *resume.Mark {
-	return must(resume.ParseMark(s.Offset("p", "in", 0).Metadata))(s.t)
+func (s *scene) mark() *mark.Mark {
+	return must(mark.Parse(s.Offset("p", "in", 0).Metadata))(s.t)
 }
 
 // passed returns the input offset of each output record.
@@ -144,7 +144,7 @@ func TestWhatJudgingByIDLosesIsAFaultOnlyUnderTheChangelogRules(t *testing.T) {
 			s.expectGaps("", whyByIDAlone)
 
 			s = prepare()
-			s.runRelease(pipeline.ChangeNote)
+			s.runRelease(stage.ChangeNote)
 			s.expect(test.want)
 		})
 	}
@@ -154,7 +154,7 @@ func TestAnOldReplayIsFoundWithNoOrderToGoBy(t *testing.T) {
 	s := newScene(t)
 	s.rule, s.options.Changelog = dedup.Fields("json:source.lsn"), true
 	s.sendChanges("x1@0 x2@15 +x1@16 +x2@16") // With no known op, they are no change events.
-	s.runRelease(pipeline.ChangeNote)
+	s.runRelease(stage.ChangeNote)
 	s.expect("lost 3")
 }
 
@@ -181,7 +181,7 @@ func TestAReplayOnItsWayIsNoFault(t *testing.T) {
 }
 
 func TestAnOrdinaryRepeatMayNotPassUnderAnyNote(t *testing.T) {
-	for _, note := range []string{pipeline.ChangeNote, "doubt=after-doubt", "doubt=shared-position"} {
+	for _, note := range []string{stage.ChangeNote, "doubt=after-doubt", "doubt=shared-position"} {
 		for repeat := 4; repeat <= 6; repeat++ {
 			s := newChangelogScene(t)
 			s.sendChanges("c1 d2 T u3 +d2 +T +u3")
@@ -212,7 +212,7 @@ func TestEachPartOfAnUpgradedTopicHasItsOwnRules(t *testing.T) {
 			s.expect(fmt.Sprint("lost ", source))
 		}
 	}
-	s.rewrite("out", func(records) records { return slices.Insert(whole, 5, s.forge(6, 0, pipeline.ChangeNote)) })
+	s.rewrite("out", func(records) records { return slices.Insert(whole, 5, s.forge(6, 0, stage.ChangeNote)) })
 	s.expect("repeated 6")
 }
 
@@ -237,11 +237,11 @@ func TestChangesOnTwoPartitions(t *testing.T) {
 
 // compactedInput hides some records of the input.
 type compactedInput struct {
-	cluster.Cluster
+	kafka.Cluster
 	gone func(offset int64) bool
 }
 
-func (c compactedInput) Scan(topic string, partition int32, from int64) (cluster.Reader, error) {
+func (c compactedInput) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
 	reader, err := c.Cluster.Scan(topic, partition, from)
 	if topic == "in" && err == nil {
 		reader = compactedReader{reader, c.gone}
@@ -250,11 +250,11 @@ func (c compactedInput) Scan(topic string, partition int32, from int64) (cluster
 }
 
 type compactedReader struct {
-	cluster.Reader
+	kafka.Reader
 	gone func(offset int64) bool
 }
 
-func (r compactedReader) Read(limit int, wait time.Duration) (cluster.Batch, error) {
+func (r compactedReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	batch, err := r.Reader.Read(limit, wait)
 	batch.Records = slices.DeleteFunc(slices.Clone(batch.Records), func(record stream.Record) bool { return r.gone(record.Offset) })
 	return batch, err
@@ -262,7 +262,7 @@ func (r compactedReader) Read(limit int, wait time.Duration) (cluster.Batch, err
 
 // compact makes a verification see the input as if it had been compacted below an offset.
 func (s *scene) compact(below int64) {
-	expect.NoError(s.t, s.Configure("in", cluster.Config{"cleanup.policy": "compact"}))
+	expect.NoError(s.t, s.Configure("in", kafka.Config{"cleanup.policy": "compact"}))
 	last, gone := map[string]int64{}, map[int64]bool{}
 	for _, record := range s.read("in") {
 		if earlier, known := last[string(record.Key)]; known && record.Offset < below {
@@ -342,7 +342,7 @@ func TestAnyHonestChangelogRaisesNoAlarm(t *testing.T) {
 			source := &connector{random: random, keyless: !compacted}
 			if random.IntN(4) == 0 {
 				s.sendChanges(source.next())
-				s.spec.Start = pipeline.Start{Latest: true, Learn: random.IntN(2) == 0}
+				s.spec.Start = stage.Start{Latest: true, Learn: random.IntN(2) == 0}
 				s.run("")
 			}
 			for range 6 {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
 )
@@ -80,7 +80,7 @@ type changelog struct {
 	source *source
 
 	// change is the record in hand, and step what is known of it so far.
-	change pipeline.Change
+	change stage.Change
 	step   step
 	// ordinary says that it is no change at all.
 	ordinary bool
@@ -102,7 +102,7 @@ func (a *audit) newChangelog(l *life, s *source) *changelog {
 }
 
 // readChange takes what the changelog rules go by from a record.
-func (a *audit) readChange(record *stream.Record, at place) (pipeline.Change, error) {
+func (a *audit) readChange(record *stream.Record, at place) (stage.Change, error) {
 	if a.changeReader == nil {
 		a.changeReader = a.Spec.Changes()
 	}
@@ -115,7 +115,7 @@ func (a *audit) readChange(record *stream.Record, at place) (pipeline.Change, er
 
 // changeDigest names a change. Where that is the id of the record that was
 // identified last, the two kinds of rules share one history.
-func (a *audit) changeDigest(change *pipeline.Change) (digest [2]uint64, shared bool) {
+func (a *audit) changeDigest(change *stage.Change) (digest [2]uint64, shared bool) {
 	if store.Sum(a.id.Bytes) == change.ID {
 		return digestOf(a.id.Bytes), true
 	}
@@ -138,7 +138,7 @@ func (a *audit) keyOf(record *stream.Record) uint64 {
 	return a.hash(record.Key) | 1
 }
 
-func (a *audit) stepOf(record *stream.Record, change *pipeline.Change, offset int64) step {
+func (a *audit) stepOf(record *stream.Record, change *stage.Change, offset int64) step {
 	return step{
 		key: a.keyOf(record), offset: offset, order: change.Order, spot: change.Spot,
 		role: change.Role, opaque: change.Opaque, positionless: change.Positionless,
@@ -152,7 +152,7 @@ func (c *changelog) reach(record *stream.Record) (err error) {
 	}
 	c.change, err = c.readChange(record, place{record.Offset, c.source.Partition, inputTopic})
 	if lacksSchema(err) {
-		c.change, err = pipeline.Change{NoID: err}, nil // Where its id matters, taking it fails again.
+		c.change, err = stage.Change{NoID: err}, nil // Where its id matters, taking it fails again.
 	}
 	if record.Offset > c.next {
 		c.holeAt = record.Offset - 1

@@ -3,7 +3,7 @@ package verify
 import (
 	"math"
 
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -39,7 +39,7 @@ func judgedAt(timestampMs int64, clock, wall span) span {
 func (l *life) horizon(offset int64, now span) span {
 	windows := l.Windows
 	if offset < windows[0].From && !l.windowsComplete() {
-		return span{resume.NoHorizon, now.high}
+		return span{mark.NoHorizon, now.high}
 	}
 	for len(windows) > 1 && windows[1].From <= offset {
 		windows = windows[1:]
@@ -55,7 +55,7 @@ func (l *life) horizon(offset int64, now span) span {
 	if !l.Learned.Empty() {
 		// The mark may record neither the first clock nor the window of learning.
 		if horizon.high = at(now.high, 0); offset < l.Origin.Input {
-			horizon.low = resume.NoHorizon
+			horizon.low = mark.NoHorizon
 		}
 	}
 	return horizon

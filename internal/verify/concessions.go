@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
-	"example.com/kafka-dedup/internal/units"
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -30,10 +30,10 @@ const causeReset = "reset"
 func (k concessionKind) describe() (cause, what string) {
 	if k >= inDoubt {
 		reason := "other"
-		if known := pipeline.Doubt(k - inDoubt); known < pipeline.DoubtReasons {
+		if known := stage.Doubt(k - inDoubt); known < stage.DoubtReasons {
 			reason = known.String()
 		}
-		return pipeline.DoubtNote + reason, "passed in doubt, so each may be a repeat"
+		return stage.DoubtNote + reason, "passed in doubt, so each may be a repeat"
 	}
 	words := [...][2]string{
 		forgottenByReset:   {causeReset, "written before a `dedup reset`, which forgot their ids"},
@@ -111,7 +111,7 @@ func (a *audit) concedeMark(input topicIndex, l *life) {
 	}
 	if !l.resolutionsComplete() {
 		concede(Concession{Cause: "earlier-decisions", What: fmt.Sprintf(
-			"a mark keeps only the last %d decisions of `dedup resolve`, so there may have been more", resume.MaxResolutions)})
+			"a mark keeps only the last %d decisions of `dedup resolve`, so there may have been more", mark.MaxResolutions)})
 	}
 	for _, r := range l.Resolved {
 		if r.Cause == offsets.OtherPipeline {
@@ -127,7 +127,7 @@ func (a *audit) concedeMark(input topicIndex, l *life) {
 	if l.Added > 0 && !l.resolved(offsets.PartitionsChanged) && a.Router == nil {
 		concede(Concession{Cause: string(offsets.PartitionsChanged), What: movedIDs})
 	}
-	if l.Forgiven > 0 && !l.resolved(offsets.OutputDeleted) {
+	if l.Forgotten > 0 && !l.resolved(offsets.OutputDeleted) {
 		concede(Concession{Cause: string(offsets.OutputDeleted), What: forgottenIDs})
 	}
 }
@@ -135,7 +135,7 @@ func (a *audit) concedeMark(input topicIndex, l *life) {
 // concedeWindows lists where ids were forgotten sooner than the window had said
 // when they passed. It needs the output to have been read.
 func (a *audit) concedeWindows(input topicIndex, l *life) {
-	length := func(w resume.Window) string { return units.FormatDuration(pipeline.Window(w.LengthMs)) }
+	length := func(w mark.Window) string { return units.FormatDuration(stage.Window(w.LengthMs)) }
 	for i, window := range l.Windows[1:] {
 		before, what := l.Windows[i], ""
 		switch {

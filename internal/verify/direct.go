@@ -67,13 +67,13 @@ func (l *life) wall(nowMs int64) span {
 	wall := span{offsets.NoClock, max(nowMs, l.CommittedMs, l.Clock) + skewMs}
 	// Going back over a truncated output renews Life and keeps the records.
 	if !l.recalled() && l.resolutionsComplete() && !l.resolved(offsets.OutputTruncated) {
-		wall.low = l.Life - skewMs
+		wall.low = l.Generation - skewMs
 	}
 	return wall
 }
 
 func (l *life) ruleChanged() bool {
-	return l.inherited || l.Faithful.Output > l.Origin.Output || l.resolved(offsets.RuleChanged)
+	return l.inherited || l.Replayable.Output > l.Origin.Output || l.resolved(offsets.RuleChanged)
 }
 
 // plan decides which input is judged and says why the rest is not. It returns
@@ -86,7 +86,7 @@ func (d *direct) plan() (earlier offsets.Range) {
 	gap(0, l.Origin.Input, whyBeforeOrigin)
 	first, begin := max(min(l.firstSource, l.Input), l.Origin.Input), l.Origin.Input
 	switch {
-	case l.outputDeleted && l.output.Start > l.Faithful.Output:
+	case l.outputDeleted && l.output.Start > l.Replayable.Output:
 		begin, earlier = first, offsets.Range{Start: begin, End: first}
 		d.gap(inputTopic, s.Partition, earlier, whyOutputDeleted)
 	case l.recalled():
@@ -94,7 +94,7 @@ func (d *direct) plan() (earlier offsets.Range) {
 		gap(earlier.Start, earlier.End, whyOriginUnknown)
 	case l.ruleChanged():
 		// Faithful may have moved on since the change.
-		begin = max(begin, min(l.Faithful.Input, first))
+		begin = max(begin, min(l.Replayable.Input, first))
 		gap(l.Origin.Input, begin, whyEarlierRule)
 	}
 	d.narrow(s, offsets.Range{Start: begin, End: l.Input})
@@ -111,7 +111,7 @@ func (d *direct) plan() (earlier offsets.Range) {
 	if !l.windowsComplete() {
 		gap(s.Judged.Start, l.Windows[0].From, whyWindowUnknown)
 	}
-	s.refusalsBelow, s.holesBelow, s.holesClock = l.Faithful.Input, l.holes.below, l.holes.clock
+	s.refusalsBelow, s.holesBelow, s.holesClock = l.Replayable.Input, l.holes.below, l.holes.clock
 	d.planSkips(s, l)
 	return earlier
 }
@@ -134,7 +134,7 @@ func (d *direct) readEarlier(ctx context.Context, earlier offsets.Range) error {
 	}
 	err := d.readUnseen(ctx, l.Learned.Range, exactly(l.Learned.WallMs), l.recalled())
 	if err == nil {
-		err = d.readUnseen(ctx, earlier, d.wall, l.recalled() || l.Forgiven > 0 || l.Faithful.Input > earlier.Start || l.ruleChanged())
+		err = d.readUnseen(ctx, earlier, d.wall, l.recalled() || l.Forgotten > 0 || l.Replayable.Input > earlier.Start || l.ruleChanged())
 	}
 	d.clock = span{l.inheritedClock, max(d.clock.high, l.inheritedClock)}
 	d.ceiling = d.clock.high

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -22,7 +22,7 @@ const (
 
 // rulesOf reads the note of a record that passed.
 func rulesOf(note []byte) rules {
-	if _, doubted := doubtOf(note); doubted || bytes.HasPrefix(note, []byte(pipeline.ChangeNote)) {
+	if _, doubted := doubtOf(note); doubted || bytes.HasPrefix(note, []byte(stage.ChangeNote)) {
 		return changelogRules
 	}
 	return idRules
@@ -30,10 +30,10 @@ func rulesOf(note []byte) rules {
 
 // doubtOf returns the reason why a record passed in doubt, if it did. One that
 // this release does not know is pipeline.DoubtReasons.
-func doubtOf(note []byte) (reason pipeline.Doubt, doubted bool) {
-	_, text, doubted := bytes.Cut(note, []byte(pipeline.DoubtNote))
+func doubtOf(note []byte) (reason stage.Doubt, doubted bool) {
+	_, text, doubted := bytes.Cut(note, []byte(stage.DoubtNote))
 	text, _, _ = bytes.Cut(text, []byte(";"))
-	for doubted && reason < pipeline.DoubtReasons && reason.String() != string(text) {
+	for doubted && reason < stage.DoubtReasons && reason.String() != string(text) {
 		reason++
 	}
 	return reason, doubted

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -139,7 +139,7 @@ func TestATombstoneIsARepeatOnlyWithItsDelete(t *testing.T) {
 		"lost 9":     func(_ *scene, r records, _ string) records { return without(6)(r) },
 		"repeated 6": func(s *scene, r records, note string) records { return slices.Insert(r, 5, s.forge(6, 0, note)) },
 	} {
-		for _, note := range []string{"", pipeline.ChangeNote} {
+		for _, note := range []string{"", stage.ChangeNote} {
 			s := newChangelogScene(t)
 			s.sendChanges("T T d1 T u2 +d1 +T +u2 d3 T") // With no delete before them, the first two pass.
 			s.runRelease(note)

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -52,7 +52,7 @@ func TestTimestampsThatCannotBeCopiedAreNoFault(t *testing.T) {
 	s.expectGaps("")
 
 	s = newScene(t)
-	expect.NoError(t, s.Configure("out", cluster.Config{"message.timestamp.type": "LogAppendTime"}))
+	expect.NoError(t, s.Configure("out", kafka.Config{"message.timestamp.type": "LogAppendTime"}))
 	s.run("A B")
 	s.expectGaps("", whyAppendTime)
 }
@@ -60,7 +60,7 @@ func TestTimestampsThatCannotBeCopiedAreNoFault(t *testing.T) {
 func TestLearnedIDsCount(t *testing.T) {
 	s := newScene(t)
 	s.send("A@0 B@1")
-	s.spec.Start = pipeline.Start{TimeMs: epochMs + 2000, Learn: true}
+	s.spec.Start = stage.Start{TimeMs: epochMs + 2000, Learn: true}
 	s.run("C@2 A@3 B@12")
 	s.expectGaps("", whyBeforeOrigin)
 	s.rewrite("out", func(r records) records { return records{r[0], s.forge(3, 3, "")} })
@@ -91,7 +91,7 @@ func TestACompactedInputMayLackSources(t *testing.T) {
 	s.run("A B A C")
 	s.adjust = func(o *Options) { o.Cluster = holed{o.Cluster, 0} }
 	s.expectGaps("invented 0")
-	expect.NoError(t, s.Configure("in", cluster.Config{"cleanup.policy": "compact"}))
+	expect.NoError(t, s.Configure("in", kafka.Config{"cleanup.policy": "compact"}))
 	s.expectGaps("", whyCompacted)
 }
 
@@ -133,7 +133,7 @@ func TestAPipelineThatHasNotStarted(t *testing.T) {
 		t.Errorf("with no trace of the pipeline, got %v", err)
 	}
 	s.run("B")
-	reset := resume.ResetMark(s.wallMs.Add(1))
+	reset := mark.ForReset(s.wallMs.Add(1))
 	s.commit(&reset)
 	s.expectGaps("", whyNotStarted)
 	s.run("A")
@@ -159,7 +159,7 @@ func TestAChangedRule(t *testing.T) {
 func TestWhatResolveSkippedIsNotLost(t *testing.T) {
 	s := newScene(t)
 	s.options.OnBadRecord = dedup.Stop
-	for round := range 2 * resume.MaxResolutions {
+	for round := range 2 * mark.MaxResolutions {
 		s.send("- A")
 		s.resolve()
 		s.run("")
@@ -175,7 +175,7 @@ func TestWhatResolveSkippedIsNotLost(t *testing.T) {
 func TestForgivenIDsMayPassAgain(t *testing.T) {
 	s := newScene(t)
 	s.run("A B")
-	expect.NoError(t, s.Configure("in", cluster.Config{"cleanup.policy": "compact"}))
+	expect.NoError(t, s.Configure("in", kafka.Config{"cleanup.policy": "compact"}))
 	expect.NoError(t, s.DeleteBefore("out", 0, 1))
 	expect.NoError(t, s.disk.Erase())
 	s.resolve()
@@ -188,7 +188,7 @@ func TestRecreatedTopics(t *testing.T) {
 		s := newScene(t)
 		s.run("A B")
 		s.DeleteTopic(topic)
-		s.CreateTopic(topic, 1, cluster.Config{})
+		s.CreateTopic(topic, 1, kafka.Config{})
 		return s
 	}
 	s := recreate("out")
@@ -204,22 +204,22 @@ func TestRecreatedTopics(t *testing.T) {
 }
 
 type beforeScan struct {
-	cluster.Cluster
+	kafka.Cluster
 	do func()
 }
 
-func (c beforeScan) Scan(topic string, partition int32, from int64) (cluster.Reader, error) {
+func (c beforeScan) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
 	c.do()
 	return c.Cluster.Scan(topic, partition, from)
 }
 
 // holed hides the input up to an offset without moving its start.
 type holed struct {
-	cluster.Cluster
+	kafka.Cluster
 	last int64
 }
 
-func (c holed) Scan(topic string, partition int32, from int64) (cluster.Reader, error) {
+func (c holed) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
 	if topic == "in" {
 		from = max(from, c.last+1)
 	}

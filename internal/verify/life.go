@@ -7,15 +7,15 @@ import (
 	"math"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 // life is what one output partition and its commit say about their history.
 type life struct {
-	resume.Mark
+	mark.Mark
 	partition int32
 	hash      string
 	// inputHasID says that hash tells this input from others.
@@ -50,14 +50,14 @@ type life struct {
 }
 
 // recalled reports that the mark's origin is a guess.
-func (l *life) recalled() bool { return l.Life == 0 }
+func (l *life) recalled() bool { return l.Generation == 0 }
 
 func (l *life) resolved(causes ...offsets.Cause) bool {
-	return slices.ContainsFunc(l.Resolved, func(r resume.Resolution) bool { return slices.Contains(causes, r.Cause) })
+	return slices.ContainsFunc(l.Resolved, func(r mark.Resolution) bool { return slices.Contains(causes, r.Cause) })
 }
 
 // resolutionsComplete reports that the mark has dropped none of them.
-func (l *life) resolutionsComplete() bool { return len(l.Resolved) < resume.MaxResolutions }
+func (l *life) resolutionsComplete() bool { return len(l.Resolved) < mark.MaxResolutions }
 
 // unsettled is how many offsets at the end of a topic an open transaction may hold
 // back: those from committed on, and those of a commit that Kafka has not finished.
@@ -76,16 +76,16 @@ func isUnreadable(topic offsets.Range, lastRead int64, sent *offsets.Range) bool
 }
 
 // readMark returns nil if the group has no offset, or something else has set it.
-func readMark(ctx context.Context, from cluster.Cluster, partition int32) (*resume.Mark, error) {
+func readMark(ctx context.Context, from kafka.Cluster, partition int32) (*mark.Mark, error) {
 	committed, err := from.Committed(ctx, partition)
 	if err != nil {
 		return nil, err
 	}
-	mark, err := resume.ParseMark(committed.Metadata)
-	if err != nil && !errors.Is(err, resume.ErrNotMark) {
+	m, err := mark.Parse(committed.Metadata)
+	if err != nil && !errors.Is(err, mark.ErrNotMark) {
 		return nil, fmt.Errorf("the commit of partition %d: %w", partition, err)
 	}
-	return mark, nil
+	return m, nil
 }
 
 // readLife returns nil for a partition that has not started.
@@ -100,7 +100,7 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 		return nil, nil
 	}
 	now, output, err := a.identity(ctx)
-	if mark == nil && (errors.Is(err, cluster.ErrNoTopic) || err == nil && partition >= output.Partitions) {
+	if mark == nil && (errors.Is(err, kafka.ErrNoTopic) || err == nil && partition >= output.Partitions) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 	}
 	l.Mark, l.firstClock, a.traced = *mark, math.MaxInt64, true
 	if l.committed {
-		now = mark.Recognise(now)
+		now = mark.MatchIDs(now)
 		l.hash = now.Hash()
 	}
 	if l.Hash() != l.hash && l.committed {
@@ -128,12 +128,12 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 	return l, nil
 }
 
-func (a *audit) identity(ctx context.Context) (now resume.Identity, output cluster.Topic, err error) {
+func (a *audit) identity(ctx context.Context) (now mark.Identity, output kafka.Topic, err error) {
 	input, err := a.Cluster.Topic(ctx, a.Spec.Input)
 	if err == nil {
 		output, err = a.Cluster.Topic(ctx, a.Spec.Output)
 	}
-	return resume.Identity{InputID: input.ID, OutputID: output.ID, Rule: a.Spec.RuleHash()}, output, err
+	return mark.Identity{InputID: input.ID, OutputID: output.ID, Rule: a.Spec.RuleHash()}, output, err
 }
 
 func (a *audit) otherIdentity(partition int32) error {
@@ -142,16 +142,16 @@ func (a *audit) otherIdentity(partition int32) error {
 }
 
 // findOrigin narrows the output to this life.
-func (a *audit) findOrigin(l *life, now resume.Identity) {
+func (a *audit) findOrigin(l *life, now mark.Identity) {
 	if l.committed && l.OutputID != now.OutputID {
 		// What the mark says of output offsets is about another topic.
 		a.gap(outputTopic, l.partition, l.output, whyOutputNew)
-		l.Output, l.Faithful.Output, l.Forgiven, l.Compacted, l.Sent = l.output.Start, 0, 0, 0, nil
+		l.Output, l.Replayable.Output, l.Forgotten, l.Compacted, l.Sent = l.output.Start, 0, 0, 0, nil
 		return
 	}
 	l.earlier = offsets.Range{Start: l.output.Start, End: min(l.Origin.Output, l.output.End)}
 	a.gap(outputTopic, l.partition, l.earlier, whyEarlierLife)
-	a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.Forgiven}, whyForgiven)
+	a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.Forgotten}, whyForgiven)
 	l.outputDeleted = l.output.Start > l.Origin.Output
 	l.output.Start = max(l.output.Start, l.Origin.Output)
 	a.gap(outputTopic, l.partition, offsets.Range{Start: l.output.Start, End: min(l.Compacted, l.output.End)}, whyWasCompacted)
@@ -159,7 +159,7 @@ func (a *audit) findOrigin(l *life, now resume.Identity) {
 
 // recallMark stands in for a commit that is gone, by the output's last header.
 // Reading the output fills in the position. It returns nil if there is none.
-func (a *audit) recallMark(ctx context.Context, l *life, now resume.Identity) (*resume.Mark, error) {
+func (a *audit) recallMark(ctx context.Context, l *life, now mark.Identity) (*mark.Mark, error) {
 	header, found := offsets.Provenance{Pipeline: a.Spec.Name}, false
 	var last offsets.Provenance
 	for left, length := l.output, int64(4096); !found && !left.Empty(); length *= 8 {
@@ -182,9 +182,9 @@ func (a *audit) recallMark(ctx context.Context, l *life, now resume.Identity) (*
 		return nil, a.otherIdentity(l.partition)
 	}
 	l.hash = last.Hash
-	return &resume.Mark{
+	return &mark.Mark{
 		Origin: offsets.Position{Output: last.Origin}, Position: offsets.Position{Output: l.output.End},
-		Clock: last.Clock, FirstClock: offsets.NoClock, Windows: []resume.Window{{LengthMs: a.Spec.WindowMs, Floor: resume.NoHorizon}},
+		Clock: last.Clock, FirstClock: offsets.NoClock, Windows: []mark.Window{{LengthMs: a.Spec.WindowMs, Floor: mark.NoHorizon}},
 	}, nil
 }
 
@@ -192,7 +192,7 @@ func (a *audit) recallMark(ctx context.Context, l *life, now resume.Identity) (*
 // pipeline over, they include those with its name.
 func (l *life) takeOwn(record *stream.Record, header *offsets.Provenance) error {
 	err := takeProvenance(record, header)
-	if !errors.Is(err, resume.ErrOtherPipeline) || !l.mayHaveTakenOver() {
+	if !errors.Is(err, mark.ErrOtherPipeline) || !l.mayHaveTakenOver() {
 		return err
 	}
 	name, former := header.Pipeline, *record
@@ -211,7 +211,7 @@ func (l *life) mayHaveTakenOver() bool {
 // takeAnyProvenance moves the record's last header into header, if any pipeline
 // has written it.
 func takeAnyProvenance(record *stream.Record, header *offsets.Provenance) bool {
-	value := resume.HeaderOf(record)
+	value := mark.HeaderOf(record)
 	if value == nil || header.Parse(value) != nil {
 		return false
 	}
@@ -222,7 +222,7 @@ func takeAnyProvenance(record *stream.Record, header *offsets.Provenance) bool {
 // takeProvenance moves the record's last header into header, if it is one of
 // header.Pipeline.
 func takeProvenance(record *stream.Record, header *offsets.Provenance) error {
-	err := resume.ParseHeader(header, resume.HeaderOf(record))
+	err := mark.ParseHeader(header, mark.HeaderOf(record))
 	if err == nil {
 		record.Headers = record.Headers[:len(record.Headers)-1]
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -57,7 +57,7 @@ func (r *outputReader) addOther(record *stream.Record, e event) error {
 	e.windowMs = r.life.Window(r.other.Offset).LengthMs
 	usable, err := r.identify(record, &e)
 	if usable && rulesOf(r.other.Note) == changelogRules {
-		var change pipeline.Change
+		var change stage.Change
 		change, err = r.readChange(record, e.at)
 		e.digest, _ = r.changeDigest(&change)
 		usable = err == nil && change.NoID == nil && change.Role != field.Tombstone

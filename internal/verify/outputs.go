@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -71,14 +71,14 @@ func (r *outputReader) visit(record *stream.Record) error {
 		r.followsChanges = true
 	}
 	switch {
-	case errors.Is(err, resume.ErrOtherPipeline) && takeAnyProvenance(record, &r.other):
+	case errors.Is(err, mark.ErrOtherPipeline) && takeAnyProvenance(record, &r.other):
 		return r.otherPipeline(record, at)
-	case errors.Is(err, resume.ErrOtherPipeline):
+	case errors.Is(err, mark.ErrOtherPipeline):
 		return r.foreign(record, at)
 	case err != nil:
 		r.faults.add(fault{at: at, cause: alteredProvenance})
 		return nil //nolint:nilerr // It is a finding.
-	case record.Offset < l.Faithful.Output, header.Hash != l.hash && l.recalled() && r.offset < 0:
+	case record.Offset < l.Replayable.Output, header.Hash != l.hash && l.recalled() && r.offset < 0:
 		return r.inherit(record, at)
 	case header.Hash != l.hash || header.Origin != l.Origin.Output:
 		return r.foreign(record, at)
@@ -129,7 +129,7 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	reason, doubted := doubtOf(header.Note)
 	if w.rules, w.doubted = rulesOf(header.Note), doubted; doubted {
 		r.concedeRecord(w.at, inDoubt+concessionKind(reason))
-		w.missesTruncate = reason == pipeline.MissingTruncate
+		w.missesTruncate = reason == stage.MissingTruncate
 	}
 	isChange := w.rules == changelogRules || !r.isOrdinaryEvent(record)
 	if isChange {
@@ -156,7 +156,7 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 // passChange is pass for a changelog, whose rules tell changes apart by more than
 // their id, and tombstones by none.
 func (r *outputReader) passChange(record *stream.Record, e event, usable bool) (err error) {
-	change := pipeline.Change{NoID: field.ErrUnknownSchema}
+	change := stage.Change{NoID: field.ErrUnknownSchema}
 	if hasPassedID(r.header.Note) {
 		if change, err = r.readChange(record, e.at); err != nil {
 			return err

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/field/registry/registrytest"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -23,7 +23,7 @@ func (s *scene) sendValues(values ...string) {
 func (s *scene) rewriteLetters(reason, note string) {
 	s.rewrite("dead", func(letters records) records {
 		for _, letter := range letters {
-			letter.Headers[0] = pipeline.TextHeader(pipeline.ErrorHeader, reason)
+			letter.Headers[0] = stage.TextHeader(stage.ErrorHeader, reason)
 			provenance := &letter.Headers[len(letter.Headers)-1]
 			fields := bytes.Split(provenance.Value, []byte(";"))[:7]
 			provenance.Value = bytes.TrimSuffix(bytes.Join(append(fields, []byte(note)), []byte(";")), []byte(";"))
@@ -41,16 +41,16 @@ func TestADeadLetterIsJudgedByItsNoteAndNotByItsWording(t *testing.T) {
 	s.options.OnBadRecord, s.options.DeadLetterTopic = dedup.DeadLetter, "dead"
 	s.sendValues("\x00\x00\x00\x00\x01\x02A")
 	s.run("")
-	s.rewriteLetters("reworded", pipeline.UnknownSchemaNote)
+	s.rewriteLetters("reworded", stage.UnknownSchemaNote)
 	s.expectGaps("")
 	s.rewriteLetters("reworded", "")
 	s.expectGaps("")
 
 	schemas.Register("in-value", registrytest.Schema{Text: `{"type":"record","name":"O","fields":[{"name":"id","type":"string"}]}`})
 	s.expectGaps("", whyMaybeUnknown)
-	s.rewriteLetters("reworded", pipeline.UnknownSchemaNote)
+	s.rewriteLetters("reworded", stage.UnknownSchemaNote)
 	s.expectGaps("")
-	s.rewriteLetters("the registry does not know the record's schema", pipeline.NoIDNote)
+	s.rewriteLetters("the registry does not know the record's schema", stage.NoIDNote)
 	s.expectGaps("lost 0")
 }
 

@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/repartition"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -17,8 +17,8 @@ import (
 // Router is the first stage of a repartitioned pipeline.
 type Router struct {
 	// Cluster has the router's group.
-	Cluster cluster.Cluster
-	Spec    *pipeline.Spec
+	Cluster kafka.Cluster
+	Spec    *stage.Spec
 }
 
 // shuffled judges an input partition whose records a first stage has spread
@@ -57,7 +57,7 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 			return err
 		}
 		if router != nil {
-			s.via, s.rebasedMs = fmt.Appendf(nil, "via=%x;", repartition.Generation(&router.Mark)), router.Rebased
+			s.via, s.rebasedMs = fmt.Appendf(nil, "via=%x;", repartition.RouteEpoch(&router.Mark)), router.Rebased
 		}
 	}
 	for _, l := range lives {
@@ -86,18 +86,18 @@ func (a *audit) readRouters(ctx context.Context) ([]*life, error) {
 	}
 	routers := make([]*life, input.Partitions)
 	for partition := range input.Partitions {
-		mark, err := readMark(ctx, a.Router.Cluster, partition)
+		m, err := readMark(ctx, a.Router.Cluster, partition)
 		switch {
 		case err != nil:
 			return nil, err
-		case mark == nil || mark.Reset:
-		case mark.Recognise(resume.Identity{InputID: input.ID}).InputID != mark.InputID || mark.Rule != a.Router.Spec.RuleHash():
+		case m == nil || m.Reset:
+		case m.MatchIDs(mark.Identity{InputID: input.ID}).InputID != m.InputID || m.Rule != a.Router.Spec.RuleHash():
 			return nil, a.otherIdentity(partition)
 		default:
-			routers[partition], a.traced = &life{Mark: *mark, partition: partition}, true
+			routers[partition], a.traced = &life{Mark: *m, partition: partition}, true
 			a.concedeMark(inputTopic, routers[partition])
-			if mark.Resend != nil {
-				routers[partition].Input = min(mark.Input, *mark.Resend)
+			if m.Resend != nil {
+				routers[partition].Input = min(m.Input, *m.Resend)
 			}
 		}
 	}
@@ -165,12 +165,12 @@ func (a *audit) planShuffled(ctx context.Context, s *source, router *life) error
 	a.gap(inputTopic, s.Partition, offsets.Range{Start: s.bounds.Start, End: done.Start}, whyBeforeOrigin)
 	a.gap(inputTopic, s.Partition, offsets.Range{Start: max(done.End, s.bounds.Start), End: s.bounds.End}, whyAhead)
 	if router.resolved(offsets.RuleChanged) || !router.resolutionsComplete() {
-		a.gap(inputTopic, s.Partition, offsets.Range{Start: done.Start, End: router.Faithful.Input}, whyEarlierRule)
-		done.Start = max(done.Start, router.Faithful.Input)
+		a.gap(inputTopic, s.Partition, offsets.Range{Start: done.Start, End: router.Replayable.Input}, whyEarlierRule)
+		done.Start = max(done.Start, router.Replayable.Input)
 	}
 	a.narrow(s, done)
 	a.planSkips(s, router)
-	if slices.ContainsFunc(a.lives, func(l *life) bool { return l.Faithful.Input > 0 }) {
+	if slices.ContainsFunc(a.lives, func(l *life) bool { return l.Replayable.Input > 0 }) {
 		s.refusalsBelow = math.MaxInt64
 	}
 	return nil
@@ -189,7 +189,7 @@ func (j *shuffled) missing(record *stream.Record) event {
 func (j *shuffled) horizon() int64 {
 	horizon := int64(math.MaxInt64 - 1)
 	if j.hiddenClock == never {
-		return resume.NoHorizon
+		return mark.NoHorizon
 	}
 	for _, l := range j.lives {
 		for _, window := range l.Windows {

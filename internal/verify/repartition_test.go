@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/repartition"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -19,13 +19,13 @@ import (
 // shuffleScene routes two input partitions to one intermediate partition.
 type shuffleScene struct {
 	*scene
-	router, receiver pipeline.Spec
+	router, receiver stage.Spec
 }
 
 func newShuffleScene(t *testing.T) *shuffleScene {
 	s := &shuffleScene{scene: newScene(t)}
 	s.options.DuplicatesTopic = "repeats"
-	s.spec.Definition = pipeline.Unseal(dedup.New(s.rule, s.options))
+	s.spec.Definition = stage.Unseal(dedup.New(s.rule, s.options))
 	s.router, s.receiver = repartition.Router(s.spec, 1), repartition.Receiver(s.spec)
 	expect.NoError(t, s.Grow("in", 2))
 	s.CreateTopic(s.router.Output, 1, repartition.TopicConfig())
@@ -35,7 +35,7 @@ func newShuffleScene(t *testing.T) *shuffleScene {
 	return s
 }
 
-func (s *shuffleScene) clientOf(spec *pipeline.Spec) cluster.Cluster {
+func (s *shuffleScene) clientOf(spec *stage.Spec) kafka.Cluster {
 	return s.Client(spec.Name, spec.Input)
 }
 

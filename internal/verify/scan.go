@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kafka-dedup/internal/cluster"
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -37,7 +37,7 @@ func (a *audit) scan(ctx context.Context, left stretch, visit func(*stream.Recor
 		return err
 	}
 	defer reader.Close()
-	err = cluster.RangeReader{
+	err = kafka.RangeReader{
 		Visit: func(records []stream.Record, next int64) error {
 			for i := range records {
 				if err := visit(&records[i]); err != nil {
@@ -61,7 +61,7 @@ func (a *audit) scan(ctx context.Context, left stretch, visit func(*stream.Recor
 func (a *audit) explainStall(ctx context.Context, left stretch, end int64) error {
 	if left.Len() <= left.optional && end >= left.End {
 		a.gap(left.topic, left.partition, left.Range, whyHeldBack)
-		return cluster.ErrEnough
+		return kafka.ErrEnough
 	}
 	a.Log.Warn("waiting to read a topic; an open transaction can hold it back",
 		"topic", a.topics[left.topic], "partition", left.partition, "offset", left.Start)

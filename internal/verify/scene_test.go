@@ -13,15 +13,15 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/memlog"
-	"example.com/kafka-dedup/internal/partition"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/task"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -34,7 +34,7 @@ const epochMs = 1_700_000_000_000
 type scene struct {
 	*memlog.Log
 	t       testing.TB
-	spec    pipeline.Spec
+	spec    stage.Spec
 	rule    dedup.Rule
 	options dedup.Options
 	wallMs  atomic.Int64
@@ -50,13 +50,13 @@ type scene struct {
 
 func newScene(t testing.TB) *scene {
 	s := &scene{
-		t: t, spec: pipeline.Spec{Name: "p", Input: "in", Output: "out"}, rule: dedup.Fields("key"),
+		t: t, spec: stage.Spec{Name: "p", Input: "in", Output: "out"}, rule: dedup.Fields("key"),
 		options: dedup.Options{Window: 10 * time.Second}, disk: new(memdb.Dir), adjust: func(*Options) {}, partitions: 1,
 	}
 	s.wallMs.Store(epochMs + 24*futureMs)
 	s.Log = memlog.New(s.wallMs.Load)
 	for _, topic := range []string{"in", "out", "dead", "repeats"} {
-		s.CreateTopic(topic, 1, cluster.Config{})
+		s.CreateTopic(topic, 1, kafka.Config{})
 	}
 	return s
 }
@@ -96,7 +96,7 @@ func (s *scene) append(topic string, records ...stream.Record) {
 func (s *scene) bounds(topic string) offsets.Range { return must(s.Bounds(topic, 0))(s.t) }
 
 func (s *scene) state() *recovery.Partition {
-	s.spec.Definition = pipeline.Unseal(dedup.New(s.rule, s.options))
+	s.spec.Definition = stage.Unseal(dedup.New(s.rule, s.options))
 	return &recovery.Partition{
 		Cluster: s.Client(s.spec.Name, "in"), Spec: &s.spec, Disk: s.disk, Share: store.NewMemory(1<<20, 1<<20).Share(),
 		WallMs: s.wallMs.Load, Log: slog.New(slog.DiscardHandler),
@@ -108,8 +108,8 @@ func (s *scene) try() *offsets.Stop { return s.work(s.state()) }
 
 func (s *scene) work(state *recovery.Partition) *offsets.Stop {
 	end := must(s.Bounds(state.Spec.Input, state.Number))(s.t).End
-	options := partition.Options{Pinned: true, CommitInterval: time.Millisecond, Until: end, Rebuilds: semaphore.NewWeighted(1)}
-	return partition.New(state, options).Run(s.t.Context())
+	options := task.Options{Pinned: true, CommitInterval: time.Millisecond, Until: end, Rebuilds: semaphore.NewWeighted(1)}
+	return task.New(state, options).Run(s.t.Context())
 }
 
 func (s *scene) run(script string) {
@@ -128,18 +128,18 @@ func (s *scene) resolve() {
 	}
 	state := s.state()
 	facts := must(state.Facts(s.t.Context()))(s.t)
-	facts.CommittedBy = func(name string) (resume.Committed, error) { return s.Offset(name, "in", 0), nil }
-	entry, _, err := resume.Resolve(facts)
+	facts.CommittedBy = func(name string) (mark.Commit, error) { return s.Offset(name, "in", 0), nil }
+	entry, _, err := mark.Resolve(facts)
 	expect.NoError(s.t, err)
 	expect.NoError(s.t, state.Close())
 	s.SetOffset(s.spec.Name, "in", 0, entry)
 }
 
-func (s *scene) commit(mark *resume.Mark) {
-	s.SetOffset(s.spec.Name, "in", 0, resume.Committed{Offset: mark.Input, Metadata: mark.String()})
+func (s *scene) commit(m *mark.Mark) {
+	s.SetOffset(s.spec.Name, "in", 0, mark.Commit{Offset: m.Input, Metadata: m.String()})
 }
 
-func (s *scene) loseOffsets() { s.SetOffset("p", "in", 0, resume.Committed{Offset: -1}) }
+func (s *scene) loseOffsets() { s.SetOffset("p", "in", 0, mark.Commit{Offset: -1}) }
 
 type records = []stream.Record
 
@@ -166,17 +166,17 @@ func without(i int) func(records) records {
 
 // forge returns an input record as the pipeline would emit it.
 func (s *scene) forge(offset int, clockSeconds int64, note string) stream.Record {
-	mark := must(resume.ParseMark(s.Offset("p", "in", 0).Metadata))(s.t)
+	m := must(mark.Parse(s.Offset("p", "in", 0).Metadata))(s.t)
 	record := s.read("in")[offset]
 	header := offsets.Provenance{
-		Pipeline: "p", Hash: mark.Hash(), Origin: mark.Origin.Output, Offset: record.Offset, Clock: epochMs + 1000*clockSeconds, Note: []byte(note),
+		Pipeline: "p", Hash: m.Hash(), Origin: m.Origin.Output, Offset: record.Offset, Clock: epochMs + 1000*clockSeconds, Note: []byte(note),
 	}
-	record.Headers = append(record.Headers, stream.Header{Name: []byte(offsets.HeaderName), Value: resume.AppendHeader(nil, &header)})
+	record.Headers = append(record.Headers, stream.Header{Name: []byte(offsets.HeaderName), Value: mark.AppendHeader(nil, &header)})
 	return record
 }
 
 func (s *scene) verify() (findings []Finding, summary *Summary, err error) {
-	s.spec.Definition = pipeline.Unseal(dedup.New(s.rule, s.options))
+	s.spec.Definition = stage.Unseal(dedup.New(s.rule, s.options))
 	options := Options{
 		Cluster: s.Client(s.spec.Name, "in"), Spec: &s.spec, WallMs: s.wallMs.Load, Log: slog.New(slog.DiscardHandler),
 		OnFinding: func(f Finding) error { findings = append(findings, f); return nil },

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/expect"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -53,7 +53,7 @@ func (s *scene) meetTrouble(random *rand.Rand) {
 	case 6:
 		s.rule = dedup.Fields([]string{"key", "value"}[random.IntN(2)])
 	case 7:
-		reset := resume.ResetMark(s.wallMs.Load())
+		reset := mark.ForReset(s.wallMs.Load())
 		s.commit(&reset)
 	}
 }
@@ -62,7 +62,7 @@ func TestAnyHonestHistoryRaisesNoAlarm(t *testing.T) {
 	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			s, random, nowMs := newScene(t), rand.New(rand.NewPCG(seed, 1)), int64(epochMs)
-			s.spec.Start = []pipeline.Start{{}, {Latest: true}, {Latest: true, Learn: true}}[random.IntN(3)]
+			s.spec.Start = []stage.Start{{}, {Latest: true}, {Latest: true, Learn: true}}[random.IntN(3)]
 			s.wallMs.Store(epochMs + random.Int64N(2)*24*futureMs)
 			// Lost offsets take the history of windows, side topics and resolutions with them.
 			forgetful := seed%4 == 0

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/resume"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -37,12 +37,12 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 	if err == nil && l.partition < found.Partitions {
 		bounds, err = a.bounds(ctx, topic, l.partition)
 	}
-	if err != nil && !errors.Is(err, cluster.ErrNoTopic) {
+	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
 		return err
 	}
 	header, first := offsets.Provenance{Pipeline: a.Spec.Name}, map[int32]int64{}
-	var committed resume.Side
-	if i := slices.IndexFunc(l.Sides, func(side resume.Side) bool { return side.Topic == name }); i >= 0 {
+	var committed mark.Side
+	if i := slices.IndexFunc(l.Sides, func(side mark.Side) bool { return side.Topic == name }); i >= 0 {
 		committed = l.Sides[i]
 	}
 	lastRead := int64(none)
@@ -53,7 +53,7 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 		}
 		return nil
 	})
-	recreated := committed.Topic != "" && !resume.SameTopic(committed.ID, found.ID)
+	recreated := committed.Topic != "" && !mark.SameTopic(committed.ID, found.ID)
 	unreadable := !recreated && isUnreadable(bounds, lastRead, committed.Sent)
 	if unreadable {
 		a.gap(topic, l.partition, *committed.Sent, whyUnreadable)
@@ -85,7 +85,7 @@ func (a *audit) side(l *life, record *stream.Record, header *offsets.Provenance,
 		a.faults.add(fault{source: w.source, at: w.at, cause: noSource})
 	default:
 		w.print, w.omitted = a.fingerprint(record), omitted
-		w.old = writtenMs < max(l.Life, a.sources[w.source.partition].rebasedMs)
+		w.old = writtenMs < max(l.Generation, a.sources[w.source.partition].rebasedMs)
 		a.copies.add(w)
 		if _, known := first[w.source.partition]; !known {
 			first[w.source.partition] = w.source.offset

@@ -75,7 +75,7 @@ func (a *audit) narrow(s *source, wanted offsets.Range) {
 // planSkips takes what was given up from the life that read the source.
 func (a *audit) planSkips(s *source, l *life) {
 	if !l.resolutionsComplete() {
-		s.skipsUnknownBelow = l.Faithful.Input
+		s.skipsUnknownBelow = l.Replayable.Input
 	}
 	for _, resolution := range l.Resolved {
 		switch cause := resolution.Cause; {

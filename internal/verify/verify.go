@@ -20,8 +20,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/kafka-dedup/internal/cluster"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
 )
 
 const (
@@ -33,8 +33,8 @@ const (
 
 // Options say what to verify.
 type Options struct {
-	Cluster cluster.Cluster
-	Spec    *pipeline.Spec
+	Cluster kafka.Cluster
+	Spec    *stage.Spec
 	// Router is nil unless a first stage fills Spec.Input.
 	Router *Router
 	// Partitions are those of Spec.Input to judge: with a Router, all.

@@ -5,7 +5,7 @@ import (
 	"hash/maphash"
 	"strconv"
 
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -71,11 +71,11 @@ const (
 
 func verdictOf(note []byte, topic topicIndex) verdict {
 	switch {
-	case bytes.HasPrefix(note, []byte(pipeline.DuplicateNote)):
+	case bytes.HasPrefix(note, []byte(stage.DuplicateNote)):
 		return duplicate
 	case topic == outputTopic:
 		return passed
-	case bytes.HasPrefix(note, []byte(pipeline.RefusedNote)), bytes.HasPrefix(note, []byte(pipeline.UnknownSchemaNote)):
+	case bytes.HasPrefix(note, []byte(stage.RefusedNote)), bytes.HasPrefix(note, []byte(stage.UnknownSchemaNote)):
 		return refused
 	case len(note) == 0:
 		return unexplained
@@ -85,7 +85,7 @@ func verdictOf(note []byte, topic topicIndex) verdict {
 
 // hasPassedID reports whether the pipeline remembers an output record's id.
 func hasPassedID(note []byte) bool {
-	return verdictOf(note, outputTopic) == passed && !bytes.HasPrefix(note, []byte(pipeline.UnknownSchemaNote))
+	return verdictOf(note, outputTopic) == passed && !bytes.HasPrefix(note, []byte(stage.UnknownSchemaNote))
 }
 
 // fingerprint stands for a record's content. Its hashes are seeded afresh for
@@ -132,12 +132,12 @@ func (a *audit) difference(source fingerprint, w *written) (_ cause, differs boo
 // input, and returns the value of its source header.
 func restoreSide(record *stream.Record) (source []byte, omitted, ok bool) {
 	headers := record.Headers
-	if last := len(headers) - 1; last >= 0 && string(headers[last].Name) == pipeline.OmittedHeader {
+	if last := len(headers) - 1; last >= 0 && string(headers[last].Name) == stage.OmittedHeader {
 		headers, omitted = headers[:last], true
 	}
 	// The reason or the winner comes first, then the source and the timestamp.
 	own := len(headers) - 3
-	if own < 0 || string(headers[own+1].Name) != pipeline.SourceHeader || string(headers[own+2].Name) != pipeline.TimestampHeader {
+	if own < 0 || string(headers[own+1].Name) != stage.SourceHeader || string(headers[own+2].Name) != stage.TimestampHeader {
 		return nil, false, false
 	}
 	timestampMs, err := strconv.ParseInt(string(headers[own+2].Value), 10, 64)

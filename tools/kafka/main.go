@@ -10,7 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 func main() {

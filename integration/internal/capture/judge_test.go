@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kafka-dedup/internal/expect"
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 func load(t *testing.T, name string) (*Capture, []change) {

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // Broker is a running cluster and the tests' own connection to it.

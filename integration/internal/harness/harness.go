@@ -34,7 +34,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // Patience bounds every wait. It is far more than any should take, since it

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // Killed is the status of a process that a signal ended.

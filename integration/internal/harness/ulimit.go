@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"slices"
 
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // RunUnder runs a command to its end after the shell's `ulimit` with these

@@ -14,7 +14,7 @@ import (
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/integration/internal/proxy"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 // The timeouts under which the instances run. The first is dedup's default.

@@ -16,7 +16,7 @@ import (
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/integration/internal/proxy"
-	"example.com/kafka-dedup/internal/testbroker"
+	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
 const (

@@ -1,0 +1,103 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/runner"
+	"example.com/kafka-dedup/internal/stage"
+)
+
+const (
+	liveWindow = time.Minute
+	// retention keeps the broker, which holds all in memory, from growing.
+	retention = 3 * liveWindow
+	sendEvery = 50 * time.Millisecond
+)
+
+// Live deduplicates made-up traffic and serves the status page until ctx ends.
+func Live(ctx context.Context, out io.Writer, listen string, partitions int32) error {
+	d, err := newDemo(out, partitions)
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	st := dedup.New(dedup.Fields("json:order"), dedup.Options{Window: liveWindow})
+	process, err := runner.Open(ctx, pipeline.Config{
+		Spec:    stage.Spec{Name: "demo", Input: input, Output: output, Definition: stage.Unseal(st)},
+		Brokers: d.broker.address, StateDir: d.stateDir, Listen: listen, Log: quietLog(),
+	})
+	if err != nil {
+		return err
+	}
+	defer process.Close()
+	d.say("\nLive traffic is flowing. Watch it at %s and end with Ctrl-C.", process.StatusURL())
+	jobs, running := errgroup.WithContext(ctx)
+	jobs.Go(func() error { return process.Run(running) })
+	jobs.Go(func() error { return every(running, sendEvery, newTraffic(d.broker).send) })
+	jobs.Go(func() error { return every(running, liveWindow, d.broker.trim) })
+	return jobs.Wait()
+}
+
+// every does a job at intervals until it fails or ctx ends.
+func every(ctx context.Context, interval time.Duration, job func(context.Context) error) error {
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
+		}
+		if err := job(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+}
+
+// traffic is orders that come in waves, with a storm of retries now and then.
+type traffic struct {
+	broker *broker
+	began  time.Time
+	orders int
+}
+
+func newTraffic(b *broker) *traffic { return &traffic{broker: b, began: time.Now()} }
+
+func (t *traffic) send(ctx context.Context) error {
+	const recentOrders = 2000
+	seconds := time.Since(t.began).Seconds()
+	storm := math.Pow(math.Sin(seconds/12), 20)
+	perSecond := 2000 + 500*math.Sin(seconds/7) + 800*storm + 600*rand.Float64()
+	records := make([]*kgo.Record, int(perSecond*sendEvery.Seconds()))
+	for i := range records {
+		order := t.orders - rand.N(min(t.orders, recentOrders)+1)
+		if rand.Float64() > 0.08+0.25*storm {
+			t.orders++
+			order = t.orders
+		}
+		// The key keeps an order's repeats on one partition.
+		records[i] = kgo.KeyStringRecord(fmt.Sprint(order), fmt.Sprintf(`{"order":"L-%d"}`, order))
+	}
+	return t.broker.client.ProduceSync(ctx, records...).FirstErr()
+}
+
+// trim deletes what is older than the retention.
+func (b *broker) trim(ctx context.Context) error {
+	admin := kadm.NewClient(b.client)
+	old, err := admin.ListOffsetsAfterMilli(ctx, time.Now().Add(-retention).UnixMilli(), input, output)
+	if err == nil {
+		_, err = admin.DeleteRecords(ctx, old.Offsets())
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/offsets"
+)
+
+// CheckStopped fails if a process of the pipeline is in its group. One that is
+// pinned cannot be seen; Reset fences it, and it stops.
+func CheckStopped(ctx context.Context, stages pipeline.Stages) error {
+	for _, s := range stages {
+		hosts, err := s.Client.MembersOf(ctx, s.Name)
+		if err != nil {
+			return err
+		}
+		if len(hosts) > 0 {
+			return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)", s.Name, strings.Join(hosts, ", "))
+		}
+	}
+	return nil
+}
+
+// Reset makes the next start of the chosen partitions a new life. Deleting the
+// group would not: the output's headers, a store or a backup would each bring
+// the old one back. The caller holds the lock on the state directory.
+func Reset(ctx context.Context, stages pipeline.Stages) (err error) {
+	if router := stages[0]; router.Routes {
+		if stages[1].InputPartitions, err = router.RenewIntermediate(ctx); err != nil {
+			return err
+		}
+	}
+	for _, s := range stages {
+		if err := resetStage(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func resetStage(ctx context.Context, s *pipeline.Session) error {
+	if err := s.CreateSides(ctx); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, number := range s.Chosen() {
+		group.Go(func() error {
+			if err := resetPartition(ctx, s, number); err != nil {
+				return fmt.Errorf("partition %d: %w; run `dedup reset` again", number, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func resetPartition(ctx context.Context, s *pipeline.Session, number int32) error {
+	state := s.Partition(number)
+	defer state.Share.Release()
+	producer, err := state.Acquire(ctx, context.Context.Err)
+	if _, stops := errors.AsType[*offsets.Stop](err); stops || errors.Is(err, kafka.ErrNoTopic) {
+		// A reset gives up what cannot be written again.
+		producer, err = s.Cluster.Fence(ctx, number)
+	}
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	input, err := s.Cluster.Bounds(ctx, s.Input, number)
+	if err != nil {
+		return err
+	}
+	mark := mark.ForReset(time.Now().UnixMilli())
+	mark.Input = input.Start
+	if err := state.Commit(ctx, producer, mark.Commit()); err != nil {
+		return err
+	}
+	return s.StoreDir(number).Erase()
+}

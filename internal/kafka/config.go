@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Config is a topic's settings, by their Kafka names.
+type Config map[string]string
+
+// Compacted reports whether the topic may have holes that cannot be seen.
+func (c Config) Compacted() bool { return strings.Contains(c["cleanup.policy"], "compact") }
+
+// Int returns a numeric setting, or fallback if the broker does not have it.
+func (c Config) Int(name string, fallback int64) int64 {
+	value, err := strconv.ParseInt(c[name], 10, 64)
+	if err != nil {
+		return fallback
+	}
+	return value
+}
+
+// MaxMessageBytes is the size of the largest batch that the topic takes.
+func (c Config) MaxMessageBytes() int64 { return c.Int("max.message.bytes", 1048588) }
+
+// RetentionMs is math.MaxInt64 if time deletes nothing.
+func (c Config) RetentionMs() int64 {
+	if retention := c.Int("retention.ms", -1); retention >= 0 {
+		return retention
+	}
+	return math.MaxInt64
+}
+
+// OutputRetentionMs is what the output of an input with these settings needs:
+// twice the window, and at least the input's.
+func (c Config) OutputRetentionMs(windowMs int64) int64 {
+	if c.Compacted() || windowMs > math.MaxInt64/4 {
+		return math.MaxInt64
+	}
+	return max(2*windowMs, c.RetentionMs())
+}
+
+// Routed returns an input's settings as they count behind a router. There the
+// window starts when a record is routed, however old it is by then, so it adds
+// to the retention.
+func (c Config) Routed(windowMs int64) Config {
+	routed := maps.Clone(c)
+	if c != nil && c.OutputRetentionMs(windowMs) < math.MaxInt64/2 {
+		routed["retention.ms"] = strconv.FormatInt(c.RetentionMs()+2*windowMs, 10)
+	}
+	return routed
+}

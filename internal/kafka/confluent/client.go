@@ -1,0 +1,238 @@
+// Package confluent implements cluster.Cluster on confluent-kafka-go.
+package confluent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"golang.org/x/sync/semaphore"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+)
+
+// requestTimeout bounds a single question to the brokers.
+const requestTimeout = 10 * time.Second
+
+// Options describe a pipeline's connection.
+type Options struct {
+	Brokers string
+	// Name is the consumer group and the prefix of the transactional ids.
+	Name          string
+	Input, Output string
+	// Settings are librdkafka's, and have passed CheckSettings.
+	Settings map[string]string
+	// TransactionTimeout is how long a dead worker can hold readers back.
+	TransactionTimeout time.Duration
+	Log                *slog.Logger
+}
+
+// Buffers is the memory for records on their way.
+type Buffers struct {
+	// These are for each partition.
+	FetchBytes, ScanBytes, SendBytes int64
+	// SpareSendBytes is lent to whichever producers need more than their own.
+	SpareSendBytes int64
+}
+
+// Client is a pipeline's connection to Kafka.
+type Client struct {
+	options Options
+	buffers Buffers
+	// spare counts Buffers.SpareSendBytes.
+	spare  *semaphore.Weighted
+	health *health
+	logs   chan ckafka.LogEvent
+	// token is nil unless OAuth tokens come from a file.
+	token *tokenFile
+
+	// base carries the admin client, which serves no events of its own.
+	base  *servedProducer
+	admin *ckafka.AdminClient
+	// fetcher reads the input for all workers. It never joins the group, so a
+	// rebalance neither pauses it nor fails a commit.
+	fetcher *ckafka.Consumer
+	// committedBase asks for last stable offsets. The fetcher could, but its
+	// questions would wait behind its fetches.
+	committedBase *servedProducer
+	topics        cache[kafka.Topic]
+	configs       cache[kafka.Config]
+	// membership is nil until the group has answered.
+	membership atomic.Pointer[membership]
+	// confirming lets the workers of a process share one answer.
+	confirming *semaphore.Weighted
+	peeking    struct {
+		sync.Mutex
+		consumer *ckafka.Consumer
+	}
+
+	// open ends when Close is called.
+	open   context.Context
+	cancel context.CancelFunc
+	// pending counts the calls and clients that Close must wait for.
+	pending sync.WaitGroup
+}
+
+// Connect returns a client that can describe and create topics. It does not
+// wait for a broker.
+func Connect(options Options) (*Client, error) {
+	c := &Client{options: options, health: &health{log: options.Log, censor: newCensor(options.Settings)}, logs: make(chan ckafka.LogEvent, 256)}
+	c.token = newTokenFile(options.Settings)
+	var err error
+	if c.base, err = c.newProducer(c.producerConfig(nil, nil)); err != nil {
+		return nil, err
+	}
+	if c.admin, err = ckafka.NewAdminClientFromProducer(c.base.Producer); err != nil {
+		c.base.Close()
+		return nil, err
+	}
+	c.confirming = semaphore.NewWeighted(1)
+	c.open, c.cancel = context.WithCancel(context.Background())
+	go func() {
+		for event := range c.logs {
+			c.health.logged(event)
+		}
+	}()
+	return c, nil
+}
+
+// Start makes the client a whole cluster.Cluster. It is separate because the
+// buffers depend on the input's partition count.
+func (c *Client) Start(buffers Buffers) (err error) {
+	c.buffers, c.spare = buffers, semaphore.NewWeighted(buffers.SpareSendBytes)
+	if c.fetcher, err = ckafka.NewConsumer(c.readerConfig(buffers.FetchBytes, 15*time.Millisecond)); err != nil {
+		return err
+	}
+	c.pending.Go(func() { c.poll(c.open, c.fetcher) })
+	config := c.producerConfig(nil, nil)
+	(*config)["isolation.level"] = "read_committed"
+	c.committedBase, err = c.newProducer(config)
+	return err
+}
+
+// poll serves a consumer's events until ctx ends.
+func (c *Client) poll(ctx context.Context, consumer *ckafka.Consumer) {
+	for ctx.Err() == nil {
+		c.serve(consumer, consumer.Poll(100))
+	}
+}
+
+// servedProducer is a producer whose events are served in the background.
+type servedProducer struct {
+	*ckafka.Producer
+	// serving keeps Close from freeing the producer under an event's handler.
+	serving sync.Mutex
+}
+
+func (p *servedProducer) Close() {
+	p.serving.Lock()
+	defer p.serving.Unlock()
+	p.Producer.Close()
+}
+
+func (c *Client) newProducer(config *ckafka.ConfigMap) (*servedProducer, error) {
+	return c.startProducer(config, true)
+}
+
+func (c *Client) startProducer(config *ckafka.ConfigMap, logErrors bool) (*servedProducer, error) {
+	producer, err := ckafka.NewProducer(config)
+	if err != nil {
+		return nil, err
+	}
+	served := &servedProducer{Producer: producer}
+	go func() {
+		for event := range producer.Events() {
+			if _, failed := event.(ckafka.Error); logErrors || !failed {
+				served.serving.Lock()
+				c.serve(producer, event)
+				served.serving.Unlock()
+			}
+		}
+	}()
+	return served, nil
+}
+
+// Close frees the client once its readers and producers are closed. Calls to
+// a broker that is down cannot be cancelled, so after a moment it leaves them
+// to end in the background.
+func (c *Client) Close() {
+	c.cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		c.pending.Wait()
+		for _, consumer := range []*ckafka.Consumer{c.fetcher, c.peeking.consumer} {
+			if consumer != nil {
+				_ = consumer.Close() // It has no group to leave and nothing to commit.
+			}
+		}
+		if c.committedBase != nil {
+			c.committedBase.Close()
+		}
+		c.admin.Close()
+		c.base.Close()
+		close(c.logs)
+	}()
+	select {
+	case <-done:
+	case <-time.After(2 * time.Second):
+	}
+}
+
+// await runs a call that librdkafka cannot cancel. If ctx ends first, it
+// returns and leaves the call running, counted in calls.
+func await[Result any](ctx context.Context, calls *sync.WaitGroup, call func() (Result, error)) (Result, error) {
+	var result, none Result
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	done := make(chan error, 1)
+	calls.Go(func() {
+		var err error
+		result, err = call()
+		done <- err
+	})
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// Committed implements cluster.Cluster. The fetcher is read_committed, which
+// makes it wait for a stable offset.
+func (c *Client) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
+	entry, err := await(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
+		return only(c.fetcher.Committed([]ckafka.TopicPartition{{Topic: &c.options.Input, Partition: partition}}, timeoutMs))
+	})
+	switch cause, _ := errors.AsType[ckafka.Error](err); {
+	case cause.Code() == ckafka.ErrGroupIDNotFound:
+		return mark.Commit{Offset: -1}, nil
+	case cause.Code() == ckafka.ErrTimedOut, cause.Code() == ckafka.ErrUnstableOffsetCommit, errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("%w: %w", kafka.ErrUnstable, err)
+	}
+	if err != nil {
+		return mark.Commit{}, fmt.Errorf("reading the offset of group %s: %w", c.options.Name, needing(err, c.onOffsets()...))
+	}
+	return committedOf(entry), nil
+}
+
+const timeoutMs = int(requestTimeout / time.Millisecond)
+
+// only unpacks the answer about one partition, whose own error is easily missed.
+func only(entries []ckafka.TopicPartition, err error) (ckafka.TopicPartition, error) {
+	if err != nil {
+		return ckafka.TopicPartition{}, err
+	}
+	if len(entries) != 1 {
+		return ckafka.TopicPartition{}, errors.New("the broker's answer does not name the partition")
+	}
+	return entries[0], entries[0].Error
+}

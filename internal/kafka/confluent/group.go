@@ -1,0 +1,202 @@
+package confluent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent/batch"
+)
+
+const (
+	// membershipMaxAge is how long the coordinator's word is taken without
+	// asking again. It is well under the time that a handover takes.
+	membershipMaxAge = time.Second
+	// rejoinEvery paces a static member whose place is still taken.
+	rejoinEvery = 2 * time.Second
+	// absenceLimit is how long a coordinator that answers may not know a member
+	// before its consumer is replaced. A session that times out while the
+	// coordinator is moving can leave librdkafka outside the group for good.
+	absenceLimit = 20 * time.Second
+)
+
+var errAbsent = errors.New("the coordinator does not know this member")
+
+// Member is told which partitions the group gives this process. The calls
+// come one at a time.
+type Member interface {
+	// Assign adds partitions. If whole is true, every other partition has been
+	// given to a living member; if not, some may still wait for a dead one.
+	Assign(partitions []int32, whole bool)
+	// Revoke returns once another process may take the partitions. If lost is
+	// true, one may have done so already.
+	Revoke(partitions []int32, lost bool)
+}
+
+// membership says that the coordinator knew this process as id at a time.
+type membership struct {
+	id string
+	at time.Time
+}
+
+// Join keeps the process in the consumer group until ctx ends. The group only
+// decides where workers run: its consumer fetches and commits nothing.
+func (c *Client) Join(ctx context.Context, member Member) error {
+	for admitted := c.isClassic(); ; {
+		err := c.join(ctx, member, admitted)
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, errAbsent) {
+			c.options.Log.Warn("the group's coordinator does not know this process; joining afresh")
+			admitted = true
+			continue
+		}
+		cause, _ := errors.AsType[ckafka.Error](err)
+		if cause.Code() != ckafka.ErrUnreleasedInstanceID {
+			return fmt.Errorf("consumer group %s: %s%w", c.options.Name, adviceOnGroup(cause.Code()), err)
+		}
+		// Under KIP-848 a static member that was killed keeps its place.
+		c.options.Log.Warn("waiting for the session of another process with this group.instance.id to end")
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(rejoinEvery):
+		}
+	}
+}
+
+func adviceOnGroup(code ckafka.ErrorCode) string {
+	switch code {
+	case ckafka.ErrFencedInstanceID:
+		return "another process has joined with the same group.instance.id; give each its own: "
+	case ckafka.ErrUnsupportedFeature, ckafka.ErrUnsupportedVersion:
+		return needsKafka4 + ": "
+	}
+	return ""
+}
+
+func (c *Client) isClassic() bool {
+	return !strings.EqualFold(c.options.Settings["group.protocol"], "consumer")
+}
+
+func (c *Client) memberConfig() *ckafka.ConfigMap {
+	// Refreshing is how new partitions are noticed.
+	defaults := ckafka.ConfigMap{"topic.metadata.refresh.interval.ms": 30_000}
+	if c.isClassic() {
+		defaults["group.protocol"], defaults["partition.assignment.strategy"] = "classic", "cooperative-sticky"
+		defaults["session.timeout.ms"], defaults["heartbeat.interval.ms"] = 6000, 500
+	}
+	return c.consumerConfig(defaults)
+}
+
+// join is the life of one consumer, up to a fatal error. admitted says that the
+// brokers are known to speak the group's protocol.
+func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
+	consumer, err := ckafka.NewConsumer(c.memberConfig())
+	if err != nil {
+		return err
+	}
+	defer c.pending.Go(func() { _ = consumer.Close() }) // If leaving fails, the session expires.
+
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	owned := 0
+	c.health.seat.reset()
+	err = consumer.Subscribe(c.options.Input, func(_ *ckafka.Consumer, event ckafka.Event) error {
+		if ctx.Err() == nil {
+			owned += c.rebalance(consumer, event, member)
+			c.health.seat.reset()
+		}
+		if _, assigned := event.(ckafka.AssignedPartitions); assigned {
+			return consumer.IncrementalAssign([]ckafka.TopicPartition{})
+		}
+		return consumer.IncrementalUnassign([]ckafka.TopicPartition{})
+	})
+	admission := admission{client: c, consumer: consumer, admitted: admitted, checked: time.Now()}
+	for noted := time.Now(); err == nil && ctx.Err() == nil; {
+		if time.Since(noted) > membershipMaxAge {
+			noted = time.Now()
+			id, _ := batch.MemberID(consumer) // Without it, the process does not count as a spare.
+			if absence := c.health.seat.claim(id); absence > absenceLimit && owned == 0 {
+				return errAbsent
+			}
+		}
+		event := consumer.Poll(100)
+		if cause, ok := event.(ckafka.Error); ok && cause.IsFatal() {
+			return cause
+		}
+		if denied := c.denialOf(event); denied != nil {
+			if c.membership.Load() == nil {
+				return denied // At a start, that is not worth waiting for.
+			}
+			event = ckafka.NewError(ckafka.ErrGroupAuthorizationFailed, denied.Error(), false)
+		}
+		c.serve(consumer, event)
+		err = admission.check(ctx)
+	}
+	return err
+}
+
+// denialOf returns the permissions whose lack the member reports, or nil.
+func (c *Client) denialOf(event ckafka.Event) kafka.Denied {
+	cause, _ := event.(ckafka.Error)
+	denied, _ := errors.AsType[kafka.Denied](needing(cause, c.onOffsets()...))
+	return denied
+}
+
+// rebalance returns how many partitions the member has gained.
+func (c *Client) rebalance(consumer *ckafka.Consumer, event ckafka.Event, member Member) (gained int) {
+	switch event := event.(type) {
+	case ckafka.AssignedPartitions:
+		id, _ := batch.MemberID(consumer) // Where this fails no worker can start, and each says why.
+		c.membership.Store(&membership{id, time.Now()})
+		member.Assign(numbers(event.Partitions), c.isClassic())
+		gained = len(event.Partitions)
+	case ckafka.RevokedPartitions:
+		member.Revoke(numbers(event.Partitions), consumer.AssignmentLost())
+		gained = -len(event.Partitions)
+	}
+	return gained
+}
+
+// ConfirmMembership returns nil if the coordinator still counts this process as
+// the member that got its partitions. Then they are its own, since both
+// protocols move a member's partition only after it has given that up. The
+// consumer itself may hear of an eviction much later, or not at all while it
+// is cut off.
+func (c *Client) ConfirmMembership(ctx context.Context) error {
+	if err := c.confirming.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.confirming.Release(1)
+	known := c.membership.Load()
+	if known == nil {
+		return errors.New("the process has not joined its group yet")
+	}
+	if time.Since(known.at) < membershipMaxAge {
+		return nil
+	}
+	members, err := c.describeGroup(ctx)
+	if err != nil {
+		return err
+	}
+	if !hasMember(members, known.id) {
+		return errors.New("the group has evicted this process, so the partition may have another owner")
+	}
+	c.membership.CompareAndSwap(known, &membership{known.id, time.Now()})
+	return nil
+}
+
+func numbers(partitions []ckafka.TopicPartition) []int32 {
+	result := make([]int32, len(partitions))
+	for i, partition := range partitions {
+		result[i] = partition.Partition
+	}
+	return result
+}

@@ -1,0 +1,124 @@
+package confluent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/kafka"
+)
+
+// Inspection is what the brokers tell this user of a topic.
+type Inspection struct {
+	// Missing says that the topic does not exist. With neither that nor
+	// partitions, the user may not see it.
+	Missing    bool
+	Partitions int32
+	// Replicas and InSync are the fewest of any partition.
+	Replicas, InSync int64
+	// Lacks is those of the wanted operations that the user may not do. Of a
+	// missing topic it tells nothing.
+	Lacks kafka.Denied
+}
+
+var aclOperations = map[kafka.Operation]ckafka.ACLOperation{
+	kafka.Read: ckafka.ACLOperationRead, kafka.Write: ckafka.ACLOperationWrite,
+	kafka.Delete: ckafka.ACLOperationDelete, kafka.DescribeConfigs: ckafka.ACLOperationDescribeConfigs,
+}
+
+// allows is true if the broker has not said: it would have listed Describe,
+// which the question itself needs.
+func allows(granted []ckafka.ACLOperation, operation kafka.Operation) bool {
+	return !slices.Contains(granted, ckafka.ACLOperationDescribe) || slices.Contains(granted, aclOperations[operation])
+}
+
+// Inspect describes a topic, and asks whether the user may do what is wanted.
+func (c *Client) Inspect(ctx context.Context, name string, wanted []kafka.Operation) (topic Inspection, _ error) {
+	description, err := c.describeTopic(ctx, name, ckafka.SetAdminOptionIncludeAuthorizedOperations(true))
+	_, hidden := errors.AsType[kafka.Denied](err)
+	if err = classify("describing topic "+name, err); err != nil && !hidden {
+		if errors.Is(err, kafka.ErrNoTopic) {
+			return Inspection{Missing: true}, nil
+		}
+		return topic, err
+	}
+	for _, operation := range wanted {
+		// Every operation but this one would have let the user see the topic.
+		if hidden && operation != kafka.DescribeConfigs || !allows(description.AuthorizedOperations, operation) {
+			topic.Lacks = append(topic.Lacks, kafka.OnTopic(operation, name))
+		}
+	}
+	for i, partition := range description.Partitions {
+		replicas, inSync := int64(len(partition.Replicas)), int64(len(partition.Isr))
+		if i > 0 {
+			replicas, inSync = min(replicas, topic.Replicas), min(inSync, topic.InSync)
+		}
+		topic.Partitions, topic.Replicas, topic.InSync = topic.Partitions+1, replicas, inSync
+	}
+	return topic, nil
+}
+
+// Brokers returns how many are up, and the settings of one. They are nil if
+// the user may not read them, which a pipeline does not need.
+func (c *Client) Brokers(ctx context.Context) (count int64, settings kafka.Config, _ error) {
+	brief, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result, err := c.admin.DescribeCluster(brief)
+	if err != nil || len(result.Nodes) == 0 {
+		return 0, nil, classify("describing the cluster", cmp.Or(err, errors.New("it lists no brokers")))
+	}
+	settings, _ = c.describeConfig(ctx, ckafka.ResourceBroker, strconv.Itoa(result.Nodes[0].ID)) // Hosted clusters refuse in many ways.
+	return int64(len(result.Nodes)), settings, nil
+}
+
+// TryCreating returns the error that creating a topic would meet. It creates nothing.
+func (c *Client) TryCreating(ctx context.Context, name string, partitions int32) error {
+	return c.createTopic(ctx, name, partitions, nil, ckafka.SetAdminValidateOnly(true))
+}
+
+// TryGroup returns nil if the user may join a group and commit its offsets. It
+// does neither.
+func (c *Client) TryGroup(ctx context.Context, name string) error {
+	for deadline := time.Now().Add(2 * requestTimeout); ; time.Sleep(200 * time.Millisecond) {
+		group, err := c.inspectGroup(ctx, name)
+		if err == nil && !allows(group.AuthorizedOperations, kafka.Read) {
+			return kafka.Denied{onGroup(name)}
+		}
+		if cause, _ := errors.AsType[ckafka.Error](err); !slices.Contains(coordinatorMoves, cause.Code()) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// coordinatorMoves are the answers of a coordinator that is starting or moving.
+var coordinatorMoves = []ckafka.ErrorCode{ckafka.ErrNotCoordinator, ckafka.ErrCoordinatorLoadInProgress, ckafka.ErrCoordinatorNotAvailable}
+
+// TryTransactions returns nil if a coordinator answers and the user may use the
+// transactional ids that start with the pipeline's name. It starts a producer
+// under an id that no worker has, so it fences none. The time-out that it asks
+// for is one that brokers refuse, after authorizing and before storing anything.
+func (c *Client) TryTransactions(ctx context.Context) error {
+	const absurdTimeoutMs = 2_000_000_000
+	prefix := c.options.Name + "-"
+	config := c.producerConfig(nil, ckafka.ConfigMap{"transactional.id": prefix + "check", "transaction.timeout.ms": absurdTimeoutMs})
+	delete(*config, "go.logs.channel") // The refusal is logged as fatal; nobody reads the binding's own channel.
+	probe, err := c.startProducer(config, false)
+	if err != nil {
+		return err
+	}
+	_, err = await(ctx, &c.pending, func() (struct{}, error) {
+		defer c.pending.Go(probe.Close)
+		ctx, cancel := context.WithTimeout(context.Background(), 3*requestTimeout)
+		defer cancel()
+		return struct{}{}, probe.InitTransactions(ctx)
+	})
+	if cause, _ := errors.AsType[ckafka.Error](err); cause.Code() == ckafka.ErrInvalidTransactionTimeout {
+		return nil
+	}
+	return classify("starting transactions", needing(err, onTransactions(prefix)))
+}

@@ -1,0 +1,112 @@
+package confluent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/mark"
+)
+
+// MembersOf returns the hosts of the processes that are in a pipeline's group.
+func (c *Client) MembersOf(ctx context.Context, name string) (hosts []string, err error) {
+	group, err := c.inspectGroup(ctx, name)
+	for _, member := range group.Members {
+		hosts = append(hosts, member.Host)
+	}
+	return hosts, err
+}
+
+func (c *Client) describeGroup(ctx context.Context) ([]ckafka.MemberDescription, error) {
+	group, err := c.inspectGroup(ctx, c.options.Name)
+	return group.Members, err
+}
+
+// inspectGroup asks through a client of its own, which finds the coordinator
+// afresh: an older one may go on asking a broker that no longer is.
+func (c *Client) inspectGroup(ctx context.Context, name string) (group ckafka.ConsumerGroupDescription, _ error) {
+	base, err := c.newProducer(c.producerConfig(nil, nil))
+	if err != nil {
+		return group, err
+	}
+	defer c.pending.Go(base.Close)
+	admin, err := ckafka.NewAdminClientFromProducer(base.Producer)
+	if err != nil {
+		return group, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result, err := admin.DescribeConsumerGroups(ctx, []string{name}, ckafka.SetAdminOptionIncludeAuthorizedOperations(true))
+	if err == nil {
+		group = result.ConsumerGroupDescriptions[0]
+		// The error's own text is empty.
+		err = unlessMissingGroup(ckafka.NewError(group.Error.Code(), group.Error.Code().String(), false))
+	}
+	return group, classify("describing group "+name, needing(err, onGroup(name)))
+}
+
+// LastCommits returns the group's entries for the input, by partition. It does
+// not wait for open transactions, so nothing that must be exact may rest on it.
+func (c *Client) LastCommits(ctx context.Context) (map[int32]mark.Commit, error) {
+	input, err := c.Topic(ctx, c.options.Input)
+	if err != nil {
+		return nil, err
+	}
+	query := make([]ckafka.TopicPartition, input.Partitions)
+	for i := range query {
+		query[i] = ckafka.TopicPartition{Topic: &c.options.Input, Partition: int32(i)}
+	}
+	entries, err := await(ctx, &c.pending, func() ([]ckafka.TopicPartition, error) {
+		peeker, err := c.peeker()
+		if err != nil {
+			return nil, err
+		}
+		return peeker.Committed(query, timeoutMs)
+	})
+	if cause, ok := errors.AsType[ckafka.Error](err); ok {
+		err = unlessMissingGroup(cause)
+	}
+	commits := map[int32]mark.Commit{}
+	for _, entry := range entries {
+		if err = cmp.Or(err, entry.Error); entry.Offset >= 0 {
+			commits[entry.Partition] = committedOf(entry)
+		}
+	}
+	return commits, classify("reading the offsets of group "+c.options.Name, needing(err, c.onOffsets()...))
+}
+
+// peeker returns a consumer that does not wait for stable offsets. The admin
+// client's ListConsumerGroupOffsets cannot stand in: it crashes the process if
+// the group's coordinator has moved (librdkafka issue 5040).
+func (c *Client) peeker() (*ckafka.Consumer, error) {
+	c.peeking.Lock()
+	defer c.peeking.Unlock()
+	if c.peeking.consumer == nil {
+		config := c.nonMemberConfig(nil)
+		(*config)["isolation.level"] = "read_uncommitted"
+		consumer, err := ckafka.NewConsumer(config)
+		if err != nil {
+			return nil, err
+		}
+		c.peeking.consumer = consumer
+		c.pending.Go(func() { c.poll(c.open, consumer) })
+	}
+	return c.peeking.consumer, nil
+}
+
+func unlessMissingGroup(err ckafka.Error) error {
+	if err.Code() == ckafka.ErrNoError || err.Code() == ckafka.ErrGroupIDNotFound {
+		return nil
+	}
+	return err
+}
+
+func committedOf(entry ckafka.TopicPartition) mark.Commit {
+	committed := mark.Commit{Offset: int64(entry.Offset)}
+	if entry.Metadata != nil {
+		committed.Metadata = *entry.Metadata
+	}
+	return committed
+}

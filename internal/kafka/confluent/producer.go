@@ -1,0 +1,248 @@
+package confluent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent/batch"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/stream"
+)
+
+// maxRecordBytes stays under the largest request that a broker takes by default.
+const maxRecordBytes = 100_000_000
+
+type producer struct {
+	client    *Client
+	kafka     *servedProducer
+	sink      *batch.Sink
+	group     *ckafka.ConsumerGroupMetadata
+	partition int32
+	// compression is the codec's name.
+	compression string
+	// timeout is nine tenths of the transaction's, so that we give up before
+	// a record can time out, which librdkafka reports a moment too late.
+	timeout time.Duration
+
+	// deadline is that of the open transaction, or zero.
+	deadline time.Time
+	calls    sync.WaitGroup
+	room     allowance
+	// unflushed holds a permission for each topic that has yet to accept records.
+	unflushed []kafka.Permission
+}
+
+// Fence implements cluster.Cluster.
+func (c *Client) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
+	// A pipeline whose output is gone can still be reset.
+	output, err := c.Config(ctx, c.options.Output)
+	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+		return nil, err
+	}
+	// The fetcher is in no generation, so a rebalance cannot fail a commit.
+	// Safety rests on the transactional id alone.
+	group, err := c.fetcher.GetConsumerGroupMetadata()
+	if err != nil {
+		return nil, err
+	}
+	config := c.transactionalConfig(partition, output)
+	timeoutMs, err := strconv.Atoi(fmt.Sprint((*config)["transaction.timeout.ms"]))
+	if err != nil {
+		return nil, fmt.Errorf("transaction.timeout.ms: %w", err)
+	}
+	p := &producer{client: c, group: group, partition: partition, timeout: time.Duration(timeoutMs) * time.Millisecond * 9 / 10}
+	p.compression = strings.ToLower(fmt.Sprint((*config)["compression.type"]))
+	p.room = allowance{ownBytes: c.buffers.SendBytes, spare: c.spare}
+	if p.kafka, err = c.newProducer(config); err != nil {
+		return nil, err
+	}
+	if p.sink, err = batch.NewSink(p.kafka.Producer); err == nil {
+		err = p.initialise(ctx, output != nil)
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// initialise waits in short turns: a call that outlived ctx would fence the
+// partition's next owner whenever it reached a broker.
+func (p *producer) initialise(ctx context.Context, outputExists bool) error {
+	const turn = 250 * time.Millisecond
+	if outputExists {
+		// librdkafka drops its first connection once it knows the brokers, and
+		// sleeps 500 ms if it then has none over which to find the coordinator.
+		// This question, whose answer does not matter, opens one that lasts.
+		_, _ = await(ctx, &p.calls, func() ([]ckafka.TopicPartition, error) {
+			return p.kafka.OffsetsForTimes([]ckafka.TopicPartition{{Topic: &p.client.options.Output, Partition: p.partition, Offset: ckafka.OffsetEnd}}, 1000)
+		})
+	}
+	for deadline := time.Now().Add(p.timeout); ; {
+		err := p.call(ctx, time.Now().Add(turn), "starting transactions", p.kafka.InitTransactions)
+		if cause, ok := errors.AsType[ckafka.Error](err); !ok || !cause.IsRetriable() || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func (c *Client) transactionalConfig(partition int32, output kafka.Config) *ckafka.ConfigMap {
+	return c.producerConfig(ckafka.ConfigMap{
+		"transaction.timeout.ms": int(c.options.TransactionTimeout.Milliseconds()),
+		"compression.type":       "lz4",
+		"linger.ms":              50, // A commit does not wait for it.
+		"message.max.bytes":      maxRecordBytes,
+		"batch.num.messages":     100_000,
+		// A batch must not be refused for the sake of records that would each fit.
+		"batch.size": int(max(min(output.MaxMessageBytes()-200, 512<<10), 1)),
+	}, ckafka.ConfigMap{"transactional.id": c.transactionalID(partition)})
+}
+
+func (c *Client) transactionalID(partition int32) string {
+	return fmt.Sprintf("%s-%d", c.options.Name, partition)
+}
+
+// classify also names the permission that a transaction lacks. A denied topic
+// is one that is being written to, or else the input, whose offset is sent last.
+func (p *producer) classify(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	err = needing(needing(err, p.unflushed...), p.client.onOffsets()...)
+	return classify(doing, needing(err, onTransactions(p.client.transactionalID(p.partition))))
+}
+
+// call runs a transaction call, of whose context only the deadline reaches C.
+func (p *producer) call(ctx context.Context, deadline time.Time, doing string, call func(context.Context) error) error {
+	_, err := await(ctx, &p.calls, func() (struct{}, error) {
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		defer cancel()
+		return struct{}{}, call(ctx)
+	})
+	return p.classify(doing, err)
+}
+
+func (p *producer) begin() error {
+	if !p.deadline.IsZero() {
+		return nil
+	}
+	p.deadline = time.Now().Add(p.timeout)
+	return p.classify("beginning a transaction", p.kafka.BeginTransaction())
+}
+
+// failure returns what has spoilt the open transaction, or nil. Asking to
+// begin another is the one call that tells and has no effect.
+func (p *producer) failure() error {
+	err := p.kafka.BeginTransaction()
+	if cause, ok := errors.AsType[ckafka.Error](err); ok && cause.Code() == ckafka.ErrState && !cause.IsFatal() && !cause.TxnRequiresAbort() {
+		return nil
+	}
+	if err == nil {
+		return errors.New("the transaction has ended by itself")
+	}
+	return p.classify("writing records", err)
+}
+
+func (p *producer) Send(ctx context.Context, topic string, records []stream.Record) error {
+	return p.SendTo(ctx, topic, p.partition, records)
+}
+
+func (p *producer) SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error {
+	if err := p.begin(); err != nil {
+		return err
+	}
+	if need := kafka.OnTopic(kafka.Write, topic); !slices.Contains(p.unflushed, need) {
+		p.unflushed = append(p.unflushed, need)
+	}
+	// librdkafka's own limit would also be the limit for a single record.
+	if !p.room.covers(int64(p.kafka.Len()) * queuedBytes(records)) {
+		if err := p.drain(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.sink.Write(topic, partition, records, func() error { return p.drain(ctx) }); err != nil {
+		if cause := p.failure(); cause != nil {
+			return cause
+		}
+		return p.classify("writing records", err)
+	}
+	return nil
+}
+
+func (p *producer) Flush(ctx context.Context) error {
+	err := p.drain(ctx)
+	if err == nil {
+		p.unflushed = p.unflushed[:0]
+	}
+	return err
+}
+
+// drain waits until the records that are queued have been accepted.
+func (p *producer) drain(ctx context.Context) error {
+	for !p.deadline.IsZero() {
+		flushed := p.sink.Flush(100 * time.Millisecond)
+		switch err := p.failure(); {
+		case err != nil:
+			return err
+		case time.Now().After(p.deadline):
+			return fmt.Errorf("writing records: the transaction was not done within %v", p.timeout)
+		case flushed:
+			p.room.giveBack()
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (p *producer) End(ctx context.Context, topic string) (int64, error) {
+	end, err := await(ctx, &p.calls, func() (int64, error) { return listOffset(p.kafka, topic, p.partition, ckafka.OffsetEnd) })
+	return end, classify("reading the end of topic "+topic, err)
+}
+
+func (p *producer) SendOffset(ctx context.Context, offset mark.Commit) error {
+	if err := p.begin(); err != nil {
+		return err
+	}
+	err := p.call(ctx, p.deadline, "adding the offset to the transaction", func(ctx context.Context) error {
+		return p.kafka.SendOffsetsToTransaction(ctx, []ckafka.TopicPartition{
+			{Topic: &p.client.options.Input, Partition: p.partition, Offset: ckafka.Offset(offset.Offset), Metadata: &offset.Metadata},
+		}, p.group)
+	})
+	if cause, ok := errors.AsType[ckafka.Error](err); ok && cause.Code() == ckafka.ErrOffsetMetadataTooLarge {
+		return offset.TooLarge()
+	}
+	return err
+}
+
+func (p *producer) Commit(ctx context.Context) error {
+	err := p.call(ctx, p.deadline, "committing", p.kafka.CommitTransaction)
+	p.deadline = time.Time{}
+	return err
+}
+
+func (p *producer) Close() {
+	p.client.pending.Go(func() {
+		p.calls.Wait()
+		// Left open, a transaction would hold readers back until it times out.
+		// The next Fence ends it too, so a failure here does no harm.
+		if !p.deadline.IsZero() {
+			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+			defer cancel()
+			_ = p.kafka.AbortTransaction(ctx)
+		}
+		p.sink.Close()
+		p.kafka.Close()
+		p.room.giveBack()
+	})
+}

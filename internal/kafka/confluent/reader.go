@@ -1,0 +1,130 @@
+package confluent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent/batch"
+	"example.com/kafka-dedup/offsets"
+)
+
+type reader struct {
+	client   *Client
+	consumer *ckafka.Consumer
+	source   *batch.Source
+	at       ckafka.TopicPartition
+	next     int64
+	release  func()
+}
+
+// Follow implements cluster.Cluster.
+func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
+	return c.newReader(c.fetcher, c.buffers.FetchBytes, c.options.Input, partition, from, func() {})
+}
+
+// Scan implements cluster.Cluster, with a consumer of its own.
+func (c *Client) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
+	return c.scan("read_committed", topic, partition, from)
+}
+
+// ScanAll is Scan that also yields the records of aborted and open transactions.
+func (c *Client) ScanAll(topic string, partition int32, from int64) (kafka.Reader, error) {
+	return c.scan("read_uncommitted", topic, partition, from)
+}
+
+func (c *Client) scan(isolation, topic string, partition int32, from int64) (kafka.Reader, error) {
+	config := c.readerConfig(c.buffers.ScanBytes, 10*time.Millisecond)
+	(*config)["isolation.level"] = isolation
+	consumer, err := ckafka.NewConsumer(config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, release := context.WithCancel(context.Background())
+	c.pending.Go(func() {
+		c.poll(ctx, consumer)
+		_ = consumer.Close() // It has no group to leave and nothing to commit.
+	})
+	return c.newReader(consumer, c.buffers.ScanBytes, topic, partition, from, release)
+}
+
+func (c *Client) readerConfig(bytes int64, wait time.Duration) *ckafka.ConfigMap {
+	return c.nonMemberConfig(fetchDefaults(bytes, wait))
+}
+
+// newReader calls release when the consumer is no longer needed.
+func (c *Client) newReader(consumer *ckafka.Consumer, bytes int64, topic string, partition int32, from int64, release func()) (kafka.Reader, error) {
+	source, err := batch.NewSource(consumer, topic, partition, c.unpackBytes(bytes))
+	if err != nil {
+		release()
+		return nil, err
+	}
+	r := &reader{c, consumer, source, ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: ckafka.Offset(from)}, from, release}
+	if err := consumer.IncrementalAssign([]ckafka.TopicPartition{r.at}); err != nil {
+		r.Close()
+		return nil, classify("starting to read topic "+topic, err)
+	}
+	// Unasked, librdkafka looks for the leader of an assigned partition only
+	// once a second. If this fails, that timer is all that is lost.
+	_, _ = consumer.GetMetadata(&topic, false, 250)
+	return r, nil
+}
+
+func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
+	records, end, err := r.source.Read(limit, wait)
+	if bad, is := errors.AsType[*batch.Unreadable](err); is && bad.Offset > r.next {
+		// Markers or aborted records lie between. The caller passes them first,
+		// so that it stands at the record when the next read stops.
+		end = bad.Offset
+	} else if is {
+		return kafka.Batch{}, r.stop(bad)
+	} else if err != nil {
+		return kafka.Batch{}, fmt.Errorf("reading topic %s at offset %d: %w", *r.at.Topic, r.next, needing(err, kafka.OnTopic(kafka.Read, *r.at.Topic)))
+	}
+	if len(records) > 0 {
+		r.next = max(r.next, records[len(records)-1].Offset+1)
+	}
+	r.next = max(r.next, end)
+	_, high, err := r.consumer.GetWatermarkOffsets(*r.at.Topic, r.at.Partition)
+	if err != nil {
+		high = -1
+	}
+	return kafka.Batch{Records: records, Next: r.next, End: high}, nil
+}
+
+// stop names the limit that a record has passed, and what to do about it.
+func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
+	const setting, defaultBytes = "receive.message.max.bytes", 100_000_000
+	where := fmt.Sprintf("offset %d of topic %s, partition %d,", bad.Offset, *r.at.Topic, r.at.Partition)
+	stop := &offsets.Stop{Cause: offsets.InputUnreadable}
+	if bad.Batch != nil {
+		stop.Cause = offsets.BatchTooLarge
+		// Where a batch does not give its size, librdkafka tries buffers that
+		// triple in size, and gives up at the first that is over the limit.
+		stop.Detail = fmt.Sprintf("the batch at %s cannot be unpacked. With zstd, that means that it needs a buffer of more than %s (%d), "+
+			"which a batch of a third of that size can (%v)", where, setting, r.client.number(setting, defaultBytes), bad.Batch)
+		stop.WayOut = "start again with -X " + setting + "=2000000000, and with memory for the whole batch on top of --memory; " +
+			"have the producer send smaller batches"
+		return stop
+	}
+	stop.Detail = fmt.Sprintf("the record at %s has more than %d headers, which is the most that librdkafka reads", where, batch.MaxHeaders)
+	stop.WayOut = "copy the record with another Kafka client if you need it, then run `dedup resolve` to skip it"
+	if *r.at.Topic != r.client.options.Input {
+		stop.WayOut = "restore a backup that was made after the record, or delete the topic's records up to and including it, " +
+			"so that the input stands in for them"
+	}
+	return stop
+}
+
+// Close unassigns the partition, which makes librdkafka discard what it has
+// fetched, so a later reader sees nothing of this one's.
+func (r *reader) Close() {
+	// If this fails the partition stays assigned, and no later reader starts.
+	_ = r.consumer.IncrementalUnassign([]ckafka.TopicPartition{r.at})
+	r.source.Close()
+	r.release()
+}

@@ -1,0 +1,145 @@
+// Package kafka says what a worker needs of Kafka, so that the protocol can
+// also run on an in-memory log or behind injected faults.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// Errors that callers act on. Any other is worth another try.
+var (
+	// ErrFenced says that another producer took the transactional id, or that
+	// the broker timed the transaction out.
+	ErrFenced = errors.New("the producer was fenced")
+	// ErrTooLarge, ErrTimestamp and ErrInvalid say that a topic refused a record.
+	ErrTooLarge  = errors.New("too large")
+	ErrTimestamp = errors.New("timestamp out of range")
+	ErrInvalid   = errors.New("invalid record")
+	// ErrNoTopic says that the topic does not exist.
+	ErrNoTopic = errors.New("no such topic")
+	// ErrHanging says that a partition never got the marker that ends a transaction.
+	ErrHanging = errors.New("Kafka has left out the marker that ends a transaction") //nolint:staticcheck // It is a name.
+	// ErrUnstable says that Committed has waited in vain.
+	ErrUnstable = errors.New("a transaction that may change the offset has not ended, or the coordinator does not answer")
+)
+
+// IsRefusal reports whether an error says that a topic refused a record.
+func IsRefusal(err error) bool {
+	return errors.Is(err, ErrTooLarge) || errors.Is(err, ErrTimestamp) || errors.Is(err, ErrInvalid)
+}
+
+// Cluster is one pipeline's view of Kafka. It is safe for concurrent use.
+type Cluster interface {
+	// Topic describes a topic as it was at most a moment ago.
+	Topic(ctx context.Context, name string) (Topic, error)
+	// Config returns a topic's settings as they were at most a moment ago.
+	Config(ctx context.Context, topic string) (Config, error)
+	// Bounds returns a partition's log start and high watermark.
+	Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error)
+	// Undecided returns for each partition the offsets from its last stable one
+	// to its high watermark. An open transaction keeps readers from them.
+	Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error)
+	// OffsetAt returns the first offset whose timestamp is timeMs or later,
+	// or a negative number if there is none.
+	OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error)
+	// Committed returns the group's entry for an input partition, once no
+	// transaction that could change it is open.
+	Committed(ctx context.Context, partition int32) (mark.Commit, error)
+	// LastCommits returns the group's entries by partition, without that wait.
+	// Nothing that must be exact may rest on it.
+	LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
+	// Follow reads an input partition for its worker: one reader at a time.
+	Follow(partition int32, from int64) (Reader, error)
+	// Scan reads any partition, independently of every other reader.
+	Scan(topic string, partition int32, from int64) (Reader, error)
+	// ScanAll is Scan that also yields the records of aborted and open transactions.
+	ScanAll(topic string, partition int32, from int64) (Reader, error)
+	// Fence ends the transaction of every earlier producer of the partition,
+	// bars them from another, and returns the new one.
+	Fence(ctx context.Context, partition int32) (Producer, error)
+}
+
+// Topic is what tells a topic from an earlier one of the same name.
+type Topic struct {
+	ID         string
+	Partitions int32
+}
+
+// Reader yields a partition's committed records. After an error, close it.
+type Reader interface {
+	// Read returns at most limit records as soon as there are any, or none
+	// after wait. They are valid until the next call.
+	Read(limit int, wait time.Duration) (Batch, error)
+	Close()
+}
+
+// Batch is the result of one read.
+type Batch struct {
+	Records []stream.Record
+	// Next is where reading goes on. It passes markers and aborted records.
+	Next int64
+	// End is the high watermark when it was last heard of, or negative.
+	End int64
+}
+
+// Producer writes one partition's transactions. A transaction begins with the
+// first Send or SendOffset. After any error, close the producer: an epoch that
+// outlived an abort could have its next transaction ended by a late request.
+type Producer interface {
+	// Send queues copies of the records for the producer's partition of a topic.
+	Send(ctx context.Context, topic string, records []stream.Record) error
+	// SendTo is Send for any partition.
+	SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error
+	// PackedBytes returns about the size of a batch of this record alone in a topic
+	// with these settings, after any compression, and a size that it is sure to reach.
+	PackedBytes(record *stream.Record, topic Config) (about, least int64)
+	// Flush returns once all that was sent has been accepted.
+	Flush(ctx context.Context) error
+	// End returns the high watermark of the producer's partition of a topic.
+	End(ctx context.Context, topic string) (int64, error)
+	// SendOffset adds the input offset to the transaction.
+	SendOffset(ctx context.Context, offset mark.Commit) error
+	// Commit ends the transaction. After an error its outcome is unknown.
+	Commit(ctx context.Context) error
+	// Close tries to abort an open transaction. It does not wait.
+	Close()
+}
+
+// Router is a Producer that writes to every partition of its topic.
+type Router interface {
+	// Unreadable returns the input offset of the first record that it has
+	// committed and that readers may not see yet, or math.MaxInt64. With a record
+	// that stays so, its error wraps ErrHanging. No transaction may be open.
+	Unreadable(ctx context.Context) (int64, error)
+}
+
+// Within returns the records in a range of offsets, each once even if it was
+// delivered again. It reuses the batch's slice.
+func (b Batch) Within(wanted offsets.Range) []stream.Record {
+	kept := 0
+	for i := range b.Records {
+		if offset := b.Records[i].Offset; offset >= wanted.Start && offset < wanted.End {
+			if kept != i {
+				b.Records[kept] = b.Records[i]
+			}
+			kept, wanted.Start = kept+1, offset+1
+		}
+	}
+	return b.Records[:kept]
+}
+
+// RawBytes is more than the size of an uncompressed batch of this record alone.
+func RawBytes(record *stream.Record) int64 {
+	const framing, headerFraming = 128, 10
+	size := framing + len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		size += headerFraming + len(header.Name) + len(header.Value)
+	}
+	return int64(size)
+}

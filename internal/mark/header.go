@@ -1,0 +1,51 @@
+// Package mark holds what a pipeline writes down about its progress (the
+// provenance header and the mark) and decides from that where a partition
+// resumes, or why it must stop. It does no I/O.
+package mark
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+const headerVersion = 1
+
+// AppendHeader appends the value of a provenance header to dst.
+func AppendHeader(dst []byte, p *offsets.Provenance) []byte {
+	dst = append(dst, '0'+headerVersion, ';')
+	dst = append(append(dst, p.Pipeline...), ';')
+	dst = append(dst, p.Hash...)
+	for _, number := range [...]int64{p.Origin, int64(p.Partition), p.Offset, p.Clock} {
+		dst = strconv.AppendInt(append(dst, ';'), number, 10)
+	}
+	if len(p.Note) > 0 {
+		dst = append(append(dst, ';'), p.Note...)
+	}
+	return dst
+}
+
+// HeaderOf returns the value of a record's last header if that is a provenance
+// header, or nil. An earlier one is of a pipeline further up a chain.
+func HeaderOf(record *stream.Record) []byte {
+	if last := len(record.Headers) - 1; last >= 0 && string(record.Headers[last].Name) == offsets.HeaderName {
+		return record.Headers[last].Value
+	}
+	return nil
+}
+
+// ErrOtherPipeline reports a header that the named pipeline did not write.
+var ErrOtherPipeline = errors.New("not a provenance header of this pipeline")
+
+// ParseHeader reads a header's value into p, whose Pipeline says whose header
+// is expected.
+func ParseHeader(p *offsets.Provenance, value []byte) error {
+	_, rest, _ := bytes.Cut(value, []byte(";"))
+	if pipeline, _, _ := bytes.Cut(rest, []byte(";")); string(pipeline) != p.Pipeline {
+		return ErrOtherPipeline
+	}
+	return p.Parse(value)
+}

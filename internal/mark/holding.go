@@ -1,0 +1,181 @@
+package mark
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strconv"
+
+	"example.com/kafka-dedup/offsets"
+)
+
+// maxReads bounds Holding.Reads, for the sake of the commit's metadata.
+const maxReads = 32
+
+// Never is later than any time, with room to add a duration.
+const Never int64 = math.MaxInt64 / 2
+
+// Held says what a stage holds back.
+type Held struct {
+	// From is an input offset below which nothing is held, and Clock the
+	// partition clock from which a replay that begins there starts.
+	From  int64 `json:"from"`
+	Clock int64 `json:"clock"`
+	// Latest is the greatest clock that a remembered id has had.
+	Latest  int64 `json:"latest"`
+	Records int64 `json:"records"`
+}
+
+// Holding is the part of a mark that only stages that hold records have. What
+// they hold is the input from From on that no destination names yet.
+type Holding struct {
+	On bool `json:"on"`
+	Held
+	// Reads pairs input offsets with a wall time by which all before them had
+	// been read. It lets deadlines outlast a restart.
+	Reads [][2]int64 `json:"reads,omitempty"`
+	// Base is where a lost store's rebuild starts to read the destinations.
+	// Next takes its place once nothing between the two is needed.
+	Base Base `json:"base"`
+	Next Base `json:"next"`
+	// Partial marks a store in the middle of a rebuild, which is of no use.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// Base is an earlier commit: its position, and its Held.Latest.
+type Base struct {
+	offsets.Position
+	Latest int64 `json:"latest"`
+}
+
+// holdNothing makes the mark that of a stage that has yet to hold a record.
+func (m *Mark) holdNothing() {
+	base := Base{Position: m.Position}
+	m.Holding = Holding{On: true, Held: Held{From: m.Input, Clock: m.Clock}, Base: base, Next: base}
+}
+
+// Oldest is the first input offset that may still be on its way to a
+// destination. It is the offset that the group commits.
+func (m *Mark) Oldest() int64 {
+	if m.Holding.On {
+		return m.Holding.From
+	}
+	return m.Input
+}
+
+// Hold notes what a stage holds at the mark's position.
+func (m *Mark) Hold(held Held) {
+	h := &m.Holding
+	if held.From >= h.From {
+		h.From, h.Clock = held.From, held.Clock
+	}
+	h.Latest, h.Records = max(h.Latest, held.Latest), held.Records
+}
+
+// HoldAfterRebuild is Hold after a rebuild. A resolution moves From past deleted input, of
+// which the store may hold records all the same. From then goes back to those,
+// or they would get no deadline, and the store would pass for an outdated one.
+func (m *Mark) HoldAfterRebuild(held Held) {
+	conceded := func(r Resolution) bool { return r.Cause == offsets.InputDeleted && held.From < r.Skipped.End }
+	if h := &m.Holding; held.From >= h.Base.Input && slices.ContainsFunc(m.Resolved, conceded) {
+		h.From = min(h.From, held.From)
+	}
+	m.Hold(held)
+}
+
+// Disposable is the clock at or below which a store may delete ids. A stage
+// that holds records keeps all that a replay from the oldest of them consults.
+func (m *Mark) Disposable() int64 {
+	if h := &m.Holding; h.On {
+		return min(m.HorizonAt(h.From, h.Clock), h.Clock-1)
+	}
+	return m.Horizon()
+}
+
+// ReadBy returns a wall time by which an input offset had been read, or Never
+// if no commit has passed it.
+func (m *Mark) ReadBy(offset int64) int64 {
+	for _, read := range m.Holding.Reads {
+		if offset < read[0] {
+			return read[1]
+		}
+	}
+	return Never
+}
+
+// NoteRead records that the input before the mark has been read by now. When
+// the list is full, the two nearest times become the later one, so a deadline
+// can only move back.
+func (m *Mark) NoteRead(wallMs int64) {
+	reads := slices.DeleteFunc(slices.Clone(m.Holding.Reads), func(read [2]int64) bool { return read[0] <= m.Holding.From })
+	if m.Input > m.Holding.From && m.ReadBy(m.Input-1) == Never {
+		reads = append(reads, [2]int64{m.Input, wallMs})
+	}
+	if len(reads) > maxReads {
+		nearest := 1
+		for i := 2; i < maxReads; i++ {
+			if reads[i+1][1]-reads[i-1][1] < reads[nearest+1][1]-reads[nearest-1][1] {
+				nearest = i
+			}
+		}
+		reads = slices.Delete(reads, nearest, nearest+1)
+	}
+	m.Holding.Reads = reads
+}
+
+// MoveBase moves the base on as far as is safe. The mark must be one that is
+// about to be committed, with the ends of all its destinations.
+func (m *Mark) MoveBase() {
+	h := &m.Holding
+	for range 2 {
+		if h.Next.Input > h.From || m.remembers() && h.Next.Latest > m.Disposable() {
+			return
+		}
+		h.Base, h.Next = h.Next, Base{m.Position, h.Latest}
+		if m.Sent == nil || m.Sent.Empty() {
+			h.Next.Output = m.NextOutput()
+		}
+		m.Sides = slices.Clone(m.Sides)
+		for i, side := range m.Sides {
+			m.Sides[i].Base, m.Sides[i].Next = side.Next, side.End
+		}
+	}
+}
+
+// remembers reports whether what is held can depend on results from before it.
+func (m *Mark) remembers() bool { return m.Window(m.Holding.From).LengthMs > 0 }
+
+// The note of a stage that holds records reads "held=FROM@CLOCK". If the record
+// was held, ",released=" and the stage's own words follow, and the header's
+// offset is the last that had been read when it was let go.
+const (
+	heldNote     = "held="
+	releasedNote = ",released="
+)
+
+// AppendNote appends the start of a provenance note to dst.
+func (h *Held) AppendNote(dst []byte) []byte {
+	dst = strconv.AppendInt(append(dst, heldNote...), h.From, 10)
+	return strconv.AppendInt(append(dst, '@'), h.Clock, 10)
+}
+
+// AppendReleased appends what a stage says of a record that it had held.
+func AppendReleased(dst, words []byte) []byte { return append(append(dst, releasedNote...), words...) }
+
+// Released returns what the stage said of a record that it had held. Any other
+// record stands for the input record at the header's offset, and that alone.
+func Released(p *offsets.Provenance) (words []byte, released bool) {
+	_, words, released = bytes.Cut(p.Note, []byte(releasedNote))
+	return words, released
+}
+
+// heldBefore reads the start of the note.
+func heldBefore(p *offsets.Provenance) (held Held, ok bool) {
+	text, _, _ := bytes.Cut(p.Note, []byte(","))
+	text, ok = bytes.CutPrefix(text, []byte(heldNote))
+	from, clock, _ := bytes.Cut(text, []byte("@"))
+	var fromErr, clockErr error
+	held.From, fromErr = strconv.ParseInt(string(from), 10, 64)
+	held.Clock, clockErr = strconv.ParseInt(string(clock), 10, 64)
+	return held, ok && fromErr == nil && clockErr == nil
+}

@@ -1,0 +1,86 @@
+package mark
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"example.com/kafka-dedup/offsets"
+)
+
+// resolvable returns a stop that `dedup resolve` ends by doing what accept
+// says. A non-empty undo is a way out that gives nothing up.
+func resolvable(cause offsets.Cause, undo, accept, detail string) *offsets.Stop {
+	wayOut := "run `dedup resolve` to " + accept + ", or `dedup reset` to start the pipeline afresh"
+	if undo != "" {
+		wayOut = undo + "; or " + wayOut
+	}
+	return &offsets.Stop{Cause: cause, Detail: detail, WayOut: wayOut}
+}
+
+// Unreadable returns the stop for stored data that this release cannot read.
+func Unreadable(where string, err error) *offsets.Stop {
+	return &offsets.Stop{
+		Cause:  offsets.UnknownFormat,
+		Detail: fmt.Sprintf("%s: %v", where, err),
+		WayOut: "run the release of dedup that wrote it, or a later one; or run `dedup reset` to start the pipeline afresh",
+	}
+}
+
+// TooLarge returns the stop for a commit whose metadata the brokers refuse.
+// Every retry would bring the same mark.
+func (c Commit) TooLarge() *offsets.Stop {
+	return &offsets.Stop{
+		Cause:  offsets.MarkTooLarge,
+		Detail: fmt.Sprintf("the brokers refuse the %d characters of metadata of the commit at input offset %d", len(c.Metadata), c.Offset),
+		WayOut: "raise offset.metadata.max.bytes on the brokers, to 16384 say, and start again",
+	}
+}
+
+// Check stops a partition whose topics or id rule are not those of its mark.
+func (m *Mark) Check(now Identity) error { return m.check(now, "") }
+
+// maxRuleName bounds Mark.RuleName, for the sake of the commit's metadata.
+const maxRuleName = 120
+
+func shortName(rule string) string {
+	if len(rule) <= maxRuleName {
+		return rule
+	}
+	return strings.ToValidUTF8(rule[:maxRuleName], "") + "..."
+}
+
+// check is Check that knows the present rule in words.
+func (m *Mark) check(now Identity, ruleName string) error {
+	now = m.MatchIDs(now)
+	at := fmt.Sprintf("the pipeline stood at input offset %d and output offset %d", m.Input, m.Output)
+	switch {
+	case now.InputID != m.InputID:
+		return resolvable(offsets.InputRecreated, "", "read the new input from its start",
+			fmt.Sprintf("the input is not the topic it was (id %s, now %s); %s", m.InputID, now.InputID, at))
+	case now.OutputID != m.OutputID:
+		return resolvable(offsets.OutputRecreated, "", "go on into the new output",
+			fmt.Sprintf("the output is not the topic it was (id %s, now %s); %s", m.OutputID, now.OutputID, at))
+	case now.Rule != m.Rule:
+		return resolvable(offsets.RuleChanged, "start again with the earlier id rule", "go on with the new rule",
+			fmt.Sprintf("the id rule was %s and is now %s, so remembered ids no longer match; %s",
+				cmp.Or(m.RuleName, "one whose name was not recorded (hash "+m.Rule+")"), cmp.Or(ruleName, "another"), at))
+	case now.Partitions != m.Partitions:
+		return m.grown(now, at)
+	}
+	return nil
+}
+
+// CheckSibling stops a partition that was added to the input after m, the mark
+// of another one: it would pass ids that the others have seen.
+func (m *Mark) CheckSibling(now Identity, partition int32) error {
+	if m.InputID != m.MatchIDs(now).InputID || partition < m.Partitions || m.Partitions == now.Partitions {
+		return nil
+	}
+	return m.grown(now, "this partition is new, at input offset 0")
+}
+
+func (m *Mark) grown(now Identity, at string) *offsets.Stop {
+	return resolvable(offsets.PartitionsChanged, "", "accept that an id may pass once more on its new partition (give the output as many partitions first)",
+		fmt.Sprintf("the input had %d partitions and now has %d, so keys have moved; %s", m.Partitions, now.Partitions, at))
+}

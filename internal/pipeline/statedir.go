@@ -1,0 +1,96 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"example.com/kafka-dedup/internal/store/rocks"
+)
+
+// ErrLocked says that another process is using the state directory.
+var ErrLocked = errors.New("is in use by another process")
+
+// Lock takes the state directory for this process, until unlock is called or
+// the process ends.
+func (c *Config) Lock() (unlock func(), err error) {
+	if err := c.MakePipelineDir(); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(c.StateDir, "lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("the state directory cannot be locked; choose another with --state-dir: %w", err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("the state directory %s %w; give each its own --state-dir", c.StateDir, ErrLocked)
+	}
+	return func() { _ = lock.Close() }, nil // The lock goes with the file, whatever the error.
+}
+
+// PipelineDir holds everything of the pipeline in the state directory.
+func (c *Config) PipelineDir() string { return filepath.Join(c.StateDir, c.Name) }
+
+// MakePipelineDir creates PipelineDir, unless it exists.
+func (c *Config) MakePipelineDir() error {
+	if err := os.MkdirAll(c.PipelineDir(), 0o700); err != nil {
+		return fmt.Errorf("the state directory cannot be made; choose another with --state-dir: %w", err)
+	}
+	return nil
+}
+
+// StoreDir is where a partition's store lives.
+func (c *Config) StoreDir(partition int32) rocks.Dir {
+	return rocks.Dir(filepath.Join(c.PipelineDir(), strconv.Itoa(int(partition))))
+}
+
+// reachedFile names the brokers that the pipeline last reached from this
+// directory. It tells an outage from a wrong address.
+func (c *Config) reachedFile() string { return filepath.Join(c.PipelineDir(), "brokers") }
+
+func (c *Config) hasReachedBrokers() bool {
+	brokers, _ := os.ReadFile(c.reachedFile()) // Without it, the address is unproven.
+	return string(brokers) == c.Brokers
+}
+
+func (c *Config) noteReachedBrokers() {
+	_ = os.WriteFile(c.reachedFile(), []byte(c.Brokers), 0o600) // A full disk shows elsewhere.
+}
+
+// scratchDir holds checkpoints and unfinished stores, on the stores' own file
+// system. Whoever takes the lock may clear it.
+func (c *Config) scratchDir() string { return filepath.Join(c.PipelineDir(), "scratch") }
+
+func (c *Config) newScratch() (string, error) {
+	if err := os.MkdirAll(c.scratchDir(), 0o700); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(c.scratchDir(), "")
+}
+
+// ClearScratch deletes what an earlier process left unfinished. The caller holds
+// the lock.
+func (c *Config) ClearScratch() {
+	if err := os.RemoveAll(c.scratchDir()); err != nil {
+		c.Log.Warn("leftovers of an earlier process cannot be deleted", "error", err)
+	}
+}
+
+// LocalStores returns the chosen partitions that have a store on the disk.
+func (c *Config) LocalStores() (numbers []int32) {
+	entries, _ := os.ReadDir(c.PipelineDir()) // Without it, there are none.
+	for _, entry := range entries {
+		digits, _, _ := strings.Cut(entry.Name(), ".")
+		if number, err := strconv.ParseInt(digits, 10, 32); err == nil && c.StoreDir(int32(number)).Exists() {
+			numbers = append(numbers, int32(number))
+		}
+	}
+	slices.Sort(numbers)
+	return c.ChosenOf(slices.Compact(numbers))
+}

@@ -1,0 +1,177 @@
+package stage
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// The headers that a side record has before its provenance header.
+const (
+	ErrorHeader     = "dedup-error"
+	SourceHeader    = "dedup-source"
+	TimestampHeader = "dedup-timestamp"
+	OmittedHeader   = "dedup-omitted"
+)
+
+// RefusedNote is the provenance note of the dead letter of a refused record.
+const RefusedNote = "refused"
+
+// UnknownSchemaNote tells a rebuild that a record passed without an id,
+// whatever the registry says by then.
+const UnknownSchemaNote = "unknown-schema"
+
+// DuplicateNote starts the provenance note of a duplicate; the winner's offset follows.
+const DuplicateNote = "duplicate-of="
+
+var provenanceName = []byte(offsets.HeaderName)
+
+// Address names a record on its way to a destination, by its source offset.
+type Address struct {
+	Destination Destination
+	Offset      int64
+}
+
+// Refusals says why topics have refused records. Only trying tells, so a stage
+// meets such a record a second time, and must then send it elsewhere or stop.
+type Refusals map[Address]string
+
+// Effects collects what one step of a stage sends. The records alias the
+// step's input, and their Offset is the source offset.
+type Effects struct {
+	Records [Destinations][]stream.Record
+	Counts  Counts
+	// Reported are source offsets that a torn batch has reported as duplicates.
+	// If they still are, they must be sent nowhere.
+	Reported map[int64]bool
+	// Unfinished asks for another step at once, with the records that this one
+	// has not taken.
+	Unfinished bool
+	// MaxRecords, if not 0, makes a step full sooner than usual.
+	MaxRecords int64
+	// Foresee, unless nil, says why a destination is sure to refuse a record, or
+	// returns "".
+	Foresee func(Destination, *stream.Record) string
+
+	mark     *mark.Mark
+	spec     *Spec
+	refusals Refusals
+	wallMs   int64
+	header   offsets.Provenance
+	headers  []stream.Header
+	text     []byte
+	// note starts with heldBytes that say what was held when the step began.
+	note             []byte
+	heldBytes, bytes int
+}
+
+// NewEffects returns the effects for one life of a partition.
+func NewEffects(spec *Spec, partition int32, mark *mark.Mark, refusals Refusals) *Effects {
+	header := offsets.Provenance{Pipeline: spec.Name, Hash: mark.Hash(), Origin: mark.Origin.Output, Partition: partition}
+	return &Effects{mark: mark, spec: spec, refusals: refusals, header: header}
+}
+
+// Partition is the partition that the stage works on.
+func (e *Effects) Partition() int32 { return e.header.Partition }
+
+// Reset begins a step. The records of the last one become invalid.
+func (e *Effects) Reset(wallMs int64) {
+	for i := range e.Records {
+		clear(e.Records[i]) // They would keep a large record alive.
+		e.Records[i] = e.Records[i][:0]
+	}
+	clear(e.headers)
+	e.Counts, e.wallMs, e.headers, e.text = Counts{}, wallMs, e.headers[:0], e.text[:0]
+	if e.mark.Holding.On {
+		e.note = e.mark.Holding.AppendNote(e.note[:0])
+		e.Unfinished, e.bytes, e.heldBytes = false, 0, len(e.note)
+	}
+}
+
+// Emit sends a record to the output unchanged, but for its provenance header.
+func (e *Effects) Emit(record *stream.Record, clock int64, note []byte) {
+	e.Counts.Out++
+	e.add(Output, *record, clock, note)
+}
+
+// Report sends a record to the topic for reports, if there is one.
+func (e *Effects) Report(record *stream.Record, clock int64, note []byte, extra stream.Header) {
+	if e.spec.Reports != "" {
+		sent, headers := e.aside(Reports, *record, extra)
+		e.add(Reports, sent, clock, note, headers...)
+	}
+}
+
+// DeadLetter sends a record to the dead-letter topic, which must exist.
+func (e *Effects) DeadLetter(record *stream.Record, clock int64, note []byte, reason string) {
+	e.Counts.DeadLetters++
+	sent, headers := e.aside(DeadLetters, *record, TextHeader(ErrorHeader, reason))
+	e.add(DeadLetters, sent, clock, note, headers...)
+}
+
+// Refusal says why the output has refused the record of a source offset, or
+// returns "".
+func (e *Effects) Refusal(offset int64) string {
+	if len(e.refusals) == 0 {
+		return ""
+	}
+	return e.refusals[Address{Output, offset}]
+}
+
+// Refuses is Refusal for a record that is about to be sent. It also knows the
+// refusals that can be foreseen, which saves the transaction that trying costs.
+func (e *Effects) Refuses(record *stream.Record) string { return e.refuses(Output, record) }
+
+func (e *Effects) refuses(destination Destination, record *stream.Record) string {
+	if len(e.refusals) > 0 {
+		if reason := e.refusals[Address{destination, record.Offset}]; reason != "" {
+			return reason
+		}
+	}
+	if e.Foresee == nil {
+		return ""
+	}
+	return e.Foresee(destination, record)
+}
+
+// aside stamps a side record with the present, since its own timestamp may be
+// what is wrong with it. If it was refused, only where it lies is sent.
+func (e *Effects) aside(destination Destination, record stream.Record, extra ...stream.Header) (stream.Record, []stream.Header) {
+	headers := slices.Concat(extra, []stream.Header{e.Source(record.Offset), TextHeader(TimestampHeader, strconv.FormatInt(record.TimestampMs, 10))})
+	record.TimestampMs = e.wallMs
+	whole := record
+	whole.Headers = slices.Concat(record.Headers, headers)
+	if reason := e.refuses(destination, &whole); reason != "" {
+		headers = append(headers, TextHeader(OmittedHeader, reason))
+		record = stream.Record{Offset: record.Offset, TimestampMs: e.wallMs}
+	}
+	return record, headers
+}
+
+// Source returns the header that says where an input record lies.
+func (e *Effects) Source(offset int64) stream.Header {
+	return TextHeader(SourceHeader, fmt.Sprintf("%s/%d/%d", e.spec.Input, e.header.Partition, offset))
+}
+
+// TextHeader returns a header with a text as its value.
+func TextHeader(name, value string) stream.Header {
+	return stream.Header{Name: []byte(name), Value: []byte(value)}
+}
+
+func (e *Effects) add(destination Destination, record stream.Record, clock int64, note []byte, extra ...stream.Header) {
+	e.header.Offset, e.header.Clock, e.header.Note = record.Offset, clock, note
+	e.append(destination, record, extra)
+}
+
+func (e *Effects) append(destination Destination, record stream.Record, extra []stream.Header) {
+	firstByte, firstHeader := len(e.text), len(e.headers)
+	e.text = mark.AppendHeader(e.text, &e.header)
+	e.headers = append(append(e.headers, record.Headers...), extra...)
+	e.headers = append(e.headers, stream.Header{Name: provenanceName, Value: e.text[firstByte:]})
+	record.Headers = e.headers[firstHeader:]
+	e.Records[destination] = append(e.Records[destination], record)
+}

@@ -1,0 +1,147 @@
+package repartition
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// receiver gives a stage each routed record once, without its stamp and with
+// the time at which it was routed, and puts the record's own time and place
+// back into what the stage sends.
+type receiver struct {
+	stage.Stage
+	// source is the real input.
+	source string
+	stamp  stamp
+
+	arrivals []arrival
+	records  []stream.Record
+	text     []byte
+}
+
+// arrival is what the stamp said about the record at an offset.
+type arrival struct {
+	offset, timestampMs int64
+	from                origin
+}
+
+func (r *receiver) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+	if len(in.Records) == 0 && len(in.AlreadySent) == 0 {
+		return r.Stage.Process(in, mark, out)
+	}
+	// A replay lies behind what the mark has seen, and repeats do it no harm.
+	var before seen
+	if !in.Replay {
+		var err error
+		if before, err = parseSeen(mark.Seen); err != nil {
+			return err
+		}
+	}
+	after, end := before.clone(), int64(0)
+	stop := r.unstamp(in, &after, &end)
+	in.Records = r.records
+	err := r.Stage.Process(in, mark, out)
+	if in.Replay {
+		return err
+	}
+	if _, stops := errors.AsType[*offsets.Stop](err); stops {
+		after, end = before, mark.Input
+		for _, arrival := range r.arrivals {
+			if arrival.offset < end {
+				after.advance(arrival.from)
+			}
+		}
+	} else if err == nil && stop != nil {
+		mark.Input, err = end, stop
+	}
+	if emitted := out.Records[stage.Output]; len(emitted) > 0 {
+		after.emitted = emitted[len(emitted)-1].Offset + 1
+	}
+	after.upTo = offsets.Position{Input: end, Output: mark.Output}
+	mark.Seen = after.String()
+	r.restore(out)
+	return err
+}
+
+// unstamp gathers the records that are new. It sets end to the offset after the
+// last one that it has looked at, or to that of a record that stops the partition.
+func (r *receiver) unstamp(in stage.Input, s *seen, end *int64) *offsets.Stop {
+	r.arrivals, r.records = r.arrivals[:0], r.records[:0]
+	for record, named := range inOrder(in) {
+		from, timestampMs, err := r.stamp.read(record)
+		if err != nil && !in.Replay {
+			*end = record.Offset
+			return &offsets.Stop{
+				Cause:  offsets.BadRecord,
+				Detail: fmt.Sprintf("the record at offset %d of topic %s has no source: %v", record.Offset, r.stamp.router, err),
+				WayOut: "let nothing else write to that topic, and run `dedup resolve` to skip the record",
+			}
+		}
+		if *end = record.Offset + 1; err != nil || !s.advance(from) {
+			continue
+		}
+		if r.arrivals = append(r.arrivals, arrival{record.Offset, timestampMs, from}); !named {
+			r.records = append(r.records, *record)
+			r.records[len(r.records)-1].Headers = record.Headers[:len(record.Headers)-1]
+		}
+	}
+	return nil
+}
+
+// inOrder yields a step's records by offset, and whether each is a named one.
+func inOrder(in stage.Input) iter.Seq2[*stream.Record, bool] {
+	return func(yield func(*stream.Record, bool) bool) {
+		for fresh, named := in.Records, in.AlreadySent; len(fresh)+len(named) > 0; {
+			next := &fresh
+			if len(fresh) == 0 || len(named) > 0 && named[0].Offset < fresh[0].Offset {
+				next = &named
+			}
+			if !yield(&(*next)[0], next == &named) {
+				return
+			}
+			*next = (*next)[1:]
+		}
+	}
+}
+
+// restore relies on each destination's records being in input order.
+func (r *receiver) restore(out *stage.Effects) {
+	r.text = r.text[:0]
+	for destination, records := range out.Records {
+		arrivals := r.arrivals
+		for i := range records {
+			record := &records[i]
+			for arrivals[0].offset != record.Offset {
+				arrivals = arrivals[1:]
+			}
+			if stage.Destination(destination) != stage.Output {
+				r.restoreSide(record, arrivals[0])
+				continue
+			}
+			provenance, start := &record.Headers[len(record.Headers)-1], len(r.text)
+			r.text = arrivals[0].from.appendNote(append(r.text, provenance.Value...))
+			provenance.Value, record.TimestampMs = r.text[start:], arrivals[0].timestampMs
+		}
+	}
+}
+
+func (r *receiver) restoreSide(record *stream.Record, arrival arrival) {
+	setLast(record.Headers, stage.SourceHeader, fmt.Appendf(nil, "%s/%d/%d", r.source, arrival.from.partition, arrival.from.offset))
+	setLast(record.Headers, stage.TimestampHeader, strconv.AppendInt(nil, arrival.timestampMs, 10))
+}
+
+func setLast(headers []stream.Header, name string, value []byte) {
+	for i := len(headers) - 1; i >= 0; i-- {
+		if string(headers[i].Name) == name {
+			headers[i].Value = value
+			return
+		}
+	}
+}

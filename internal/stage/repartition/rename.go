@@ -1,0 +1,36 @@
+package repartition
+
+import (
+	"fmt"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/offsets"
+)
+
+// checkName stops a new pipeline whose work another has done. Each name has its
+// own intermediate topic, so only the router's generation shows that, and one
+// cannot take the other over.
+func checkName(whole *stage.Spec, partitions int32, topics stage.Topics) error {
+	if topics.Neighbour == nil {
+		return nil
+	}
+	from, routed := originOf(mark.AppendHeader(nil, topics.Neighbour))
+	inputID, err := topics.ID(whole.Input)
+	if !routed || err != nil || mark.NoTopicID(inputID) {
+		return err
+	}
+	// The input may have grown since the other's intermediate topic was made.
+	for count := range partitions {
+		router := Router(*whole, count+1)
+		if RouteEpoch(&mark.Mark{Identity: mark.Identity{InputID: inputID, Rule: router.RuleHash()}}) == from.generation {
+			other := topics.Neighbour.Pipeline
+			return &offsets.Stop{
+				Cause:  offsets.OtherPipeline,
+				Detail: fmt.Sprintf("pipeline %s has copied this input to this output; as %s, those records would be sent again", other, whole.Name),
+				WayOut: fmt.Sprintf("start again with --name %s, since a pipeline with --repartition cannot be renamed; or run `dedup reset` to start afresh", other),
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,35 @@
+package repartition
+
+import (
+	"strings"
+	"testing"
+
+	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+func TestAStartThatMovesIsRefused(t *testing.T) {
+	for start, allowed := range map[stage.Start]bool{{}: true, {TimeMs: 5}: true, {TimeMs: 5, Relative: true}: false, {Latest: true}: false} {
+		if err := Check(&stage.Spec{Start: start, Definition: stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}); (err == nil) != allowed {
+			t.Errorf("%+v gives %v", start, err)
+		}
+	}
+}
+
+func TestANewRuleShowsThatIdsMove(t *testing.T) {
+	concessions := []mark.Loss{{Resolution: mark.Resolution{Cause: offsets.RuleChanged}}, {Resolution: mark.Resolution{Cause: offsets.InputDeleted}}}
+	if Reword(concessions); !strings.Contains(concessions[0].GivesUp, "once more") || concessions[1].GivesUp != "" {
+		t.Errorf("got %+v", concessions)
+	}
+}
+
+func TestAChangelogIsRefused(t *testing.T) {
+	for _, st := range []stream.Stage{dedup.New(dedup.Fields("key"), dedup.Options{Changelog: true}), dedup.New(dedup.Debezium(), dedup.Options{})} {
+		if err := Check(&stage.Spec{Definition: stage.Unseal(st)}); err == nil || !strings.Contains(err.Error(), "drop --repartition") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

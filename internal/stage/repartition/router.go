@@ -1,0 +1,69 @@
+package repartition
+
+import (
+	"fmt"
+
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// router stamps each record with the partition that it goes to.
+type router struct {
+	ids        field.Identifier
+	id         field.ID
+	partitions int32
+	note       []byte
+}
+
+func (r *router) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+	if in.Replay {
+		return nil
+	}
+	generation := RouteEpoch(mark)
+	for i := range in.Records {
+		record := &in.Records[i]
+		if stop := refusal(record.Offset, out); stop != nil {
+			mark.Input = record.Offset
+			return stop
+		}
+		destination := out.Partition() % r.partitions
+		if err := r.ids.Identify(record, &r.id); err == nil {
+			destination = Route(store.Sum(r.id.Bytes), r.partitions)
+		} else if !field.IsUnusable(err) {
+			return fmt.Errorf("taking the id of input offset %d: %w", record.Offset, err)
+		}
+		r.note = appendStampNote(r.note[:0], generation, destination)
+		out.Emit(record, max(record.TimestampMs, stream.NoTimestamp), r.note)
+		out.Counts.In++
+	}
+	return nil
+}
+
+// Route returns an id's partition. Stored state depends on it, so it must not
+// change. The store spreads ids by the digest's other bits.
+func Route(digest store.Digest, partitions int32) int32 { return int32(digest.Lo&0xffff) % partitions }
+
+func refusal(offset int64, out *stage.Effects) *offsets.Stop {
+	if out.Partition() >= MaxSources {
+		return &offsets.Stop{
+			Cause:  offsets.PartitionsChanged,
+			Detail: fmt.Sprintf("--repartition takes an input of at most %d partitions; input offset %d of this one cannot be routed", MaxSources, offset),
+			WayOut: "partition the input by the id, and run a new pipeline without --repartition",
+		}
+	}
+	if reason := out.Refusal(offset); reason != "" {
+		return &offsets.Stop{
+			Cause:  offsets.RecordRefused,
+			Detail: fmt.Sprintf("the record at input offset %d cannot be routed: %s", offset, reason),
+			WayOut: "change that setting and start again, or run `dedup resolve` to skip that record",
+		}
+	}
+	return nil
+}
+
+// Remember is never called: a router's output looks empty.
+func (*router) Remember(*stream.Record, *offsets.Provenance) error { return nil }

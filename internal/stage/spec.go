@@ -1,0 +1,167 @@
+// Package stage holds what the worker, the recovery path and the stages
+// agree on: a pipeline's description and the contract of a stage.
+package stage
+
+import (
+	"errors"
+	"time"
+
+	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage/sealed"
+	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
+)
+
+// Spec describes a pipeline to the workers of all its partitions.
+type Spec struct {
+	Name          string
+	Input, Output string
+	Start         Start
+	Definition
+	// IDSample, unless it is nil, samples the ids of all workers.
+	IDSample *IDSample
+}
+
+// Definition is a stage with its settings.
+type Definition struct {
+	// Kind is the name of the stage's command.
+	Kind string
+	// Rule names every setting that stored state depends on. A partition stops
+	// when it changes.
+	Rule     string
+	WindowMs int64
+	// Changelog says that records are updates of their key.
+	Changelog bool
+	// HoldMs is how long the stage holds a record back, as a rule. If it is
+	// not 0, New returns a Holder.
+	HoldMs int64
+	// RecordBytes is the size of its largest record, if not that of the input's.
+	RecordBytes int64
+	// DeadLetters and Reports are the side topics, or empty.
+	DeadLetters, Reports string
+	// New returns a stage that lives until the next error. What must outlast
+	// that belongs in the store or the mark.
+	New func(*store.Store) Stage
+	// IDs takes the ids from records. It is nil for a stage that drops no duplicates.
+	IDs field.Identifier
+	// Changes returns a reader, for one goroutine, of what records are under the
+	// changelog rules. It is set with IDs, whether or not those rules are in force.
+	// The reader fails only if a record's id cannot be told just now.
+	Changes func() func(*stream.Record) (Change, error)
+	// Digest returns what the store holds for an id that a person has typed,
+	// given as one text for each of its parts.
+	Digest func(parts []string) (store.Digest, error)
+	// Restore, unless nil, completes the resume point's mark from the topics.
+	Restore func(*mark.Mark, Topics) error
+	// Err says why the settings cannot be used.
+	Err error
+}
+
+// Seal returns the definition in the form that users hold.
+func Seal(definition Definition) stream.Stage { return stream.Stage(sealed.Put(&definition)) }
+
+// Unseal is the inverse of Seal. The zero Stage gives a definition with an Err.
+func Unseal(stage stream.Stage) Definition {
+	if definition := sealed.Take[Definition](sealed.Box(stage)); definition != nil {
+		return *definition
+	}
+	return Definition{Err: errors.New("a pipeline needs a stage, such as that of dedup.New")}
+}
+
+// Topics lets a Survey read its partition of the pipeline's topics.
+type Topics struct {
+	// Input is the input's name, and InputStart the start of its log.
+	Input      string
+	InputStart int64
+	// Committed is the group's offset, or negative.
+	Committed int64
+	// Neighbour is the last header of another pipeline in the output, if this
+	// one is new to it; or nil.
+	Neighbour *offsets.Provenance
+	// ID returns a topic's id.
+	ID func(topic string) (string, error)
+	// Scan visits the committed records of a range that retention has left.
+	Scan func(topic string, within offsets.Range, visit func(*stream.Record)) error
+}
+
+// StageName is what status and metrics call the stage.
+func (d *Definition) StageName() string {
+	if d.Kind == "run" {
+		return "dedup"
+	}
+	return d.Kind
+}
+
+// HasSides reports whether the stage has a side topic.
+func (d *Definition) HasSides() bool { return d.DeadLetters != "" || d.Reports != "" }
+
+// Holds reports whether the stage holds records back.
+func (d *Definition) Holds() bool { return d.HoldMs > 0 }
+
+// ReachMs is how far back a record can bear on what is sent now.
+func (d *Definition) ReachMs() int64 { return d.WindowMs + min(d.HoldMs, mark.Forever-d.WindowMs) }
+
+// RuleHash is the form of Rule that marks hold.
+func (d *Definition) RuleHash() string { return mark.RuleHash(d.Rule) }
+
+// Start says where a new pipeline begins. The zero value is the input's start.
+type Start struct {
+	// Latest begins at the input's end; a TimeMs above 0 at that time.
+	Latest bool
+	TimeMs int64
+	// Relative says that TimeMs was given as how long ago, so moves with each start.
+	Relative bool
+	// Learn takes the ids of the window before that point as seen.
+	Learn bool
+	// Lost says that the pipeline has run before, so input that is deleted may
+	// not have been read.
+	Lost bool
+}
+
+// Destination is one of the topics that a pipeline writes to.
+type Destination int
+
+// The destinations, in the order in which a batch is written to them. The
+// output comes last because a record there moves the resume point.
+const (
+	DeadLetters Destination = iota
+	Reports
+	Output
+	Destinations
+)
+
+// Topic returns a destination's topic, or "" if the pipeline has none.
+func (s *Spec) Topic(destination Destination) string {
+	return [Destinations]string{s.DeadLetters, s.Reports, s.Output}[destination]
+}
+
+// Sides returns the side topics, each once.
+func (s *Spec) Sides() []string {
+	var topics []string
+	if s.DeadLetters != "" {
+		topics = append(topics, s.DeadLetters)
+	}
+	if s.Reports != "" && s.Reports != s.DeadLetters {
+		topics = append(topics, s.Reports)
+	}
+	return topics
+}
+
+// WindowMs converts a window to the form that marks hold.
+func WindowMs(window time.Duration) int64 {
+	if window == units.Forever {
+		return mark.Forever
+	}
+	return window.Milliseconds()
+}
+
+// Window is the inverse of WindowMs.
+func Window(windowMs int64) time.Duration {
+	if windowMs == mark.Forever {
+		return units.Forever
+	}
+	return time.Duration(windowMs) * time.Millisecond
+}
