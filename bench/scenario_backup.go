@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/kafka-dedup/internal/dirsize"
+	"example.com/kafka-dedup/internal/store"
 )
 
 func backup(ctx context.Context, b *bench) ([]*table, error) {
@@ -38,7 +38,7 @@ func backingUp(flags ...string) contender {
 func (p *pipeline) backupDir() string { return filepath.Join(p.dir, "backups") }
 
 func requireBackup(_ context.Context, p *pipeline) error {
-	size := dirsize.Bytes(p.backupDir())
+	size := store.DirBytes(p.backupDir())
 	if size == 0 {
 		return errors.New("no backup was taken before the input ran out; raise -records")
 	}

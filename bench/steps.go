@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"example.com/kafka-dedup/internal/dirsize"
+	"example.com/kafka-dedup/internal/store"
 )
 
 // recoveryRecords wait in each partition for a contender that restarts. Their
@@ -21,7 +21,7 @@ func stopCleanly(_ context.Context, p *pipeline) error {
 	p.process = nil
 	if p.result.StateIDs == 0 {
 		p.result.StateIDs = p.input.idsBefore(p.input.end) * int64(p.input.Active)
-		p.result.StateBytes = dirsize.Bytes(p.stateDir())
+		p.result.StateBytes = store.DirBytes(p.stateDir())
 	}
 	return err
 }

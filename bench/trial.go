@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"example.com/kafka-dedup/internal/dirsize"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/store"
 )
 
 const (
@@ -98,7 +98,7 @@ func drain(ctx context.Context, p *pipeline) (err error) {
 		committed = time.Now()
 		if len(r.Progress) == 0 || records == total || records-r.last().Records >= total/100 {
 			seconds := time.Since(p.process.started).Seconds()
-			r.Progress = append(r.Progress, sample{seconds, records, dirsize.Bytes(p.stateDir())})
+			r.Progress = append(r.Progress, sample{seconds, records, store.DirBytes(p.stateDir())})
 		}
 	})
 	if err != nil {

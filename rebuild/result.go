@@ -5,6 +5,7 @@ import (
 
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -73,7 +74,7 @@ func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
 	case r.hasLedTo(stored.Position):
 		return
 	default:
-		steps = append(steps, Step{Source: FromStore, Name: string(draft.Original), Mark: new(stored.Position), Bytes: draft.Original.Bytes()})
+		steps = append(steps, Step{Source: FromStore, Name: string(draft.Original), Mark: new(stored.Position), Bytes: store.DirBytes(string(draft.Original))})
 	}
 	r.Steps = append(steps, slices.DeleteFunc([]Step{
 		{Source: FromInput, Name: draft.Spec.Input, Offsets: plan.Learn},

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"example.com/kafka-dedup/internal/config/units"
-	"example.com/kafka-dedup/internal/dirsize"
+	"example.com/kafka-dedup/internal/store"
 )
 
 const (
@@ -58,7 +58,7 @@ func (r *Report) checkStateDir(dir string) {
 	}
 	need := int64(minFreeBytes)
 	if r.storeBytes > 0 {
-		need = max(need, int64(float64(r.storeBytes)*headroom)-dirsize.Bytes(dir))
+		need = max(need, int64(float64(r.storeBytes)*headroom)-store.DirBytes(dir))
 	}
 	if free < need {
 		r.add(Warning, subject, "give it a larger disk, shorten --window, or share the partitions among more machines",

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/kafka-dedup/internal/dirsize"
+	"example.com/kafka-dedup/internal/store"
 )
 
 // sizeMaxAge keeps frequent requests from walking the disk each time.
@@ -24,7 +24,7 @@ func (s *sizes) of(dir string) int64 {
 		s.measured, s.bytes = time.Now(), map[string]int64{}
 	}
 	if _, known := s.bytes[dir]; !known {
-		s.bytes[dir] = dirsize.Bytes(dir)
+		s.bytes[dir] = store.DirBytes(dir)
 	}
 	return s.bytes[dir]
 }

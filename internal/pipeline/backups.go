@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"example.com/kafka-dedup/internal/store/bucket"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // The defaults of a BackupConfig.
@@ -53,36 +55,25 @@ func (b *BackupConfig) Complete() (err error) {
 // ErrNoTarget is the error of a job that needs backups and has none.
 var ErrNoTarget = UsageError{errors.New("say where the backups are, as in --backup-to file:///var/backups/dedup or s3://bucket/prefix")}
 
-func (b BackupConfig) withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, listPatience, fmt.Errorf("backup target %s has not answered in %v", b.Target, listPatience))
+// askTarget gives a call to the backup target listPatience, and returns by then
+// even if the call does not.
+func askTarget[Result any](ctx context.Context, target *bucket.Target, call func(context.Context) (Result, error)) (Result, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, listPatience, fmt.Errorf("backup target %s has not answered in %v", target, listPatience))
+	defer cancel()
+	result, err := wait.Call(ctx, new(sync.WaitGroup), func() (Result, error) { return call(ctx) })
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return result, err
 }
 
 // probe finds out whether backups could be written, read and pruned. It clears
 // up after itself, even if ctx ends first.
 func (b BackupConfig) probe(ctx context.Context) error {
-	ctx, cancel := b.withPatience(ctx)
-	defer cancel()
-	_, err := abandonable(ctx, func() (struct{}, error) {
+	_, err := askTarget(ctx, b.Target, func(ctx context.Context) (struct{}, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*listPatience)
 		defer cancel()
 		return struct{}{}, b.Target.Check(ctx)
 	})
 	return err
-}
-
-// abandonable returns when ctx ends even if do does not, as on a dead NFS server.
-func abandonable[Result any](ctx context.Context, do func() (Result, error)) (none Result, _ error) {
-	var result Result
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = do()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, context.Cause(ctx)
-	}
 }

@@ -31,9 +31,9 @@ func (c *Config) backupsFor(partition int32, dir rocks.Dir) recovery.Backups {
 
 func (r *restorer) List(ctx context.Context) (whole []recovery.Backup, err error) {
 	c := r.config
-	ctx, cancel := c.Backup.withPatience(ctx)
-	defer cancel()
-	r.listed, err = abandonable(ctx, func() ([]bucket.Backup, error) { return c.Backup.Target.List(ctx, c.Name, r.partition) })
+	r.listed, err = askTarget(ctx, c.Backup.Target, func(ctx context.Context) ([]bucket.Backup, error) {
+		return c.Backup.Target.List(ctx, c.Name, r.partition)
+	})
 	for _, b := range r.listed {
 		if b.Err != nil {
 			c.Log.Warn("a backup cannot be used", "partition", r.partition, "backup", b.Name, "error", b.Err)

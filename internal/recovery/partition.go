@@ -16,21 +16,13 @@ import (
 	"example.com/kafka-dedup/offsets"
 )
 
-// Disk is where a partition's store lives.
-type Disk interface {
-	// Open opens the database, or creates an empty one.
-	Open() (store.DB, error)
-	// Erase deletes the database, which is closed.
-	Erase() error
-}
-
 // Partition is one partition's store and the means to rebuild it. One
 // goroutine uses it at a time.
 type Partition struct {
 	Cluster kafka.Cluster
 	Spec    *stage.Spec
 	Number  int32
-	Disk    Disk
+	Disk    store.Disk
 	Share   *store.Share
 	// Backups and OnProgress may be nil.
 	Backups    Backups

@@ -82,7 +82,7 @@ func newLog(t *testing.T, count int) *memlog.Log {
 	return log
 }
 
-func newState(kafka kafka.Cluster, st stream.Stage, disk recovery.Disk) *recovery.Partition {
+func newState(kafka kafka.Cluster, st stream.Stage, disk store.Disk) *recovery.Partition {
 	return &recovery.Partition{
 		Cluster: kafka, Spec: &stage.Spec{Name: "p", Input: "in", Output: "out", Definition: stage.Unseal(st)}, Disk: disk,
 		Share: store.NewMemory(0, 1<<20).Share(), WallMs: func() int64 { return time.Now().UnixMilli() }, Log: slog.New(slog.DiscardHandler),

@@ -1,8 +1,9 @@
-// Package wait has the one wait that a context can cut short.
+// Package wait has the two waits that a context can cut short.
 package wait
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -14,4 +15,26 @@ func Sleep(ctx context.Context, duration time.Duration) bool {
 	case <-time.After(duration):
 	}
 	return ctx.Err() == nil
+}
+
+// Call runs a call that cannot be cancelled, such as one into librdkafka or to a
+// dead NFS server. If ctx ends first, Call returns ctx.Err and leaves the call
+// running. It is counted in calls until it ends.
+func Call[Result any](ctx context.Context, calls *sync.WaitGroup, call func() (Result, error)) (Result, error) {
+	var result, none Result
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	done := make(chan error, 1)
+	calls.Go(func() {
+		var err error
+		result, err = call()
+		done <- err
+	})
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
 }

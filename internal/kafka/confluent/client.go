@@ -15,6 +15,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // requestTimeout bounds a single question to the brokers.
@@ -185,31 +186,10 @@ func (c *Client) Close() {
 	}
 }
 
-// await runs a call that librdkafka cannot cancel. If ctx ends first, it
-// returns and leaves the call running, counted in calls.
-func await[Result any](ctx context.Context, calls *sync.WaitGroup, call func() (Result, error)) (Result, error) {
-	var result, none Result
-	if err := ctx.Err(); err != nil {
-		return none, err
-	}
-	done := make(chan error, 1)
-	calls.Go(func() {
-		var err error
-		result, err = call()
-		done <- err
-	})
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
-}
-
 // Committed implements cluster.Cluster. The fetcher is read_committed, which
 // makes it wait for a stable offset.
 func (c *Client) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
-	entry, err := await(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
+	entry, err := wait.Call(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
 		return only(c.fetcher.Committed([]ckafka.TopicPartition{{Topic: &c.options.Input, Partition: partition}}, timeoutMs))
 	})
 	switch cause, _ := errors.AsType[ckafka.Error](err); {

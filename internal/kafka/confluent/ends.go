@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // Edge is one of the offsets that bound a partition.
@@ -71,7 +73,7 @@ func (c *Client) Edges(ctx context.Context, topic string, partitions []int32, ed
 // to one broker, and keeps to a dead one until it next hears such an answer.
 func (c *Client) RefreshBrokers(ctx context.Context) {
 	// If this fails, no broker answers, which the caller knows already.
-	_, _ = await(ctx, &c.pending, func() (*ckafka.Metadata, error) { return c.base.GetMetadata(nil, false, 1000) })
+	_, _ = wait.Call(ctx, &c.pending, func() (*ckafka.Metadata, error) { return c.base.GetMetadata(nil, false, 1000) })
 }
 
 func (c *Client) listEdges(ctx context.Context, topic string, partitions []int32, edge Edge) ([]ckafka.TopicPartition, error) {
@@ -86,7 +88,7 @@ func (c *Client) listEdges(ctx context.Context, topic string, partitions []int32
 	for i, number := range partitions {
 		query[i] = ckafka.TopicPartition{Topic: &topic, Partition: number, Offset: which}
 	}
-	return await(ctx, &c.pending, func() ([]ckafka.TopicPartition, error) { return ask(query, timeoutMs) })
+	return wait.Call(ctx, &c.pending, func() ([]ckafka.TopicPartition, error) { return ask(query, timeoutMs) })
 }
 
 func answerAbout(partition int32, entries []ckafka.TopicPartition, err error) Answer {

@@ -11,6 +11,7 @@ import (
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // Inspection is what the brokers tell this user of a topic.
@@ -111,7 +112,7 @@ func (c *Client) TryTransactions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = await(ctx, &c.pending, func() (struct{}, error) {
+	_, err = wait.Call(ctx, &c.pending, func() (struct{}, error) {
 		defer c.pending.Go(probe.Close)
 		ctx, cancel := context.WithTimeout(context.Background(), 3*requestTimeout)
 		defer cancel()

@@ -8,6 +8,7 @@ import (
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // MembersOf returns the hosts of the processes that are in a pipeline's group.
@@ -58,7 +59,7 @@ func (c *Client) LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
 	for i := range query {
 		query[i] = ckafka.TopicPartition{Topic: &c.options.Input, Partition: int32(i)}
 	}
-	entries, err := await(ctx, &c.pending, func() ([]ckafka.TopicPartition, error) {
+	entries, err := wait.Call(ctx, &c.pending, func() ([]ckafka.TopicPartition, error) {
 		peeker, err := c.peeker()
 		if err != nil {
 			return nil, err

@@ -8,12 +8,13 @@ import (
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/wait"
 	"example.com/kafka-dedup/offsets"
 )
 
 // Bounds implements cluster.Cluster.
 func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
-	bounds, err := await(ctx, &c.pending, func() (bounds offsets.Range, err error) {
+	bounds, err := wait.Call(ctx, &c.pending, func() (bounds offsets.Range, err error) {
 		if bounds.Start, err = listOffset(c.base, topic, partition, ckafka.OffsetBeginning); err == nil {
 			bounds.End, err = listOffset(c.base, topic, partition, ckafka.OffsetEnd)
 		}
@@ -24,7 +25,7 @@ func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (off
 
 // Undecided implements cluster.Cluster.
 func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
-	ranges, err := await(ctx, &c.pending, func() ([]offsets.Range, error) {
+	ranges, err := wait.Call(ctx, &c.pending, func() ([]offsets.Range, error) {
 		stable, err := listOffsets(c.committedBase, topic, partitions, ckafka.OffsetEnd)
 		if err != nil {
 			return nil, err
@@ -41,7 +42,7 @@ func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int3
 
 // OffsetAt implements cluster.Cluster.
 func (c *Client) OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error) {
-	entry, err := await(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
+	entry, err := wait.Call(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
 		query := ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: ckafka.Offset(max(timeMs, 0))}
 		return only(c.base.OffsetsForTimes([]ckafka.TopicPartition{query}, timeoutMs))
 	})

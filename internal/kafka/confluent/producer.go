@@ -15,6 +15,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent/batch"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/wait"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -83,7 +84,7 @@ func (p *producer) initialise(ctx context.Context, outputExists bool) error {
 		// librdkafka drops its first connection once it knows the brokers, and
 		// sleeps 500 ms if it then has none over which to find the coordinator.
 		// This question, whose answer does not matter, opens one that lasts.
-		_, _ = await(ctx, &p.calls, func() ([]ckafka.TopicPartition, error) {
+		_, _ = wait.Call(ctx, &p.calls, func() ([]ckafka.TopicPartition, error) {
 			return p.kafka.OffsetsForTimes([]ckafka.TopicPartition{{Topic: &p.client.options.Output, Partition: p.partition, Offset: ckafka.OffsetEnd}}, 1000)
 		})
 	}
@@ -123,7 +124,7 @@ func (p *producer) classify(doing string, err error) error {
 
 // call runs a transaction call, of whose context only the deadline reaches C.
 func (p *producer) call(ctx context.Context, deadline time.Time, doing string, call func(context.Context) error) error {
-	_, err := await(ctx, &p.calls, func() (struct{}, error) {
+	_, err := wait.Call(ctx, &p.calls, func() (struct{}, error) {
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
 		return struct{}{}, call(ctx)
@@ -206,7 +207,7 @@ func (p *producer) drain(ctx context.Context) error {
 }
 
 func (p *producer) End(ctx context.Context, topic string) (int64, error) {
-	end, err := await(ctx, &p.calls, func() (int64, error) { return listOffset(p.kafka, topic, p.partition, ckafka.OffsetEnd) })
+	end, err := wait.Call(ctx, &p.calls, func() (int64, error) { return listOffset(p.kafka, topic, p.partition, ckafka.OffsetEnd) })
 	return end, classify("reading the end of topic "+topic, err)
 }
 

@@ -6,14 +6,13 @@ import (
 	"slices"
 
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/store"
 )
 
 const storeClose = "Store.Close"
 
 // WrapDisk puts the faults of a cluster from Wrap in front of a partition's disk.
-func WrapDisk(wrapped kafka.Cluster, partition int32, inner recovery.Disk) recovery.Disk {
+func WrapDisk(wrapped kafka.Cluster, partition int32, inner store.Disk) store.Disk {
 	c, ok := wrapped.(*faultyCluster)
 	if !ok || !slices.ContainsFunc(c.plan, func(f *fault) bool { return f.on.method == storeClose }) {
 		return inner
@@ -22,7 +21,7 @@ func WrapDisk(wrapped kafka.Cluster, partition int32, inner recovery.Disk) recov
 }
 
 type faultyDisk struct {
-	recovery.Disk
+	store.Disk
 	plan      plan
 	partition int32
 }

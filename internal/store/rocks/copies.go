@@ -29,17 +29,6 @@ func (d Dir) hasDatabase() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Bytes is the size of the database's files, as far as they can be seen.
-func (d Dir) Bytes() (bytes int64) {
-	entries, _ := os.ReadDir(string(d))
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
-			bytes += info.Size()
-		}
-	}
-	return bytes
-}
-
 // CloneTo fills an empty directory with a copy of a closed database. Table
 // files never change, so they are linked and take no room.
 func (d Dir) CloneTo(clone Dir) error {

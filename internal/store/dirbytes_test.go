@@ -1,4 +1,4 @@
-package dirsize
+package store
 
 import (
 	"errors"
@@ -16,7 +16,7 @@ func TestCountsFilesAtAnyDepthAlsoBehindALink(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]int64{dir: 1234, link: 1234, filepath.Join(dir, "missing"): 0, "": 0} {
-		if got := Bytes(path); got != want {
+		if got := DirBytes(path); got != want {
 			t.Errorf("%q has %d bytes, want %d", path, got, want)
 		}
 	}
