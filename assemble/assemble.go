@@ -73,8 +73,9 @@ func New(options Options) stream.Stage {
 		Kind: "assemble", Rule: "assemble " + labels.String(),
 		WindowMs: stage.WindowMs(options.Window), HoldMs: options.Timeout.Milliseconds(), RecordBytes: options.MaxBytes + listBytes,
 		DeadLetters: options.DeadLetterTopic, Reports: options.IncompleteTopic,
-		New: func(held *store.Store) stage.Stage {
-			return &assembler{options: options, labels: labels, pending: newPending(held)}
+		New: func(held *store.Store) (stage.Stage, error) {
+			s := &assembler{options: options, labels: labels, pending: newPending(held)}
+			return s, s.load()
 		},
 		Err: errors.Join(err, options.check()),
 	})

@@ -53,14 +53,14 @@ func (f *finished) partEntry(index int64) store.Entry {
 
 // covers reports whether a part at an input offset still belongs to the message.
 // The wall clock has no say, since a replay must give the same answer.
-func (f *finished) covers(offset, timestampMs int64, mark *mark.Mark) bool {
-	for i, window := range mark.Windows {
-		if window.LengthMs == 0 && window.From <= offset && (i == len(mark.Windows)-1 || mark.Windows[i+1].From > f.decided) {
+func (f *finished) covers(offset, timestampMs int64, now *mark.Time) bool {
+	for i, window := range now.Windows {
+		if window.LengthMs == 0 && window.From <= offset && (i == len(now.Windows)-1 || now.Windows[i+1].From > f.decided) {
 			return false
 		}
 	}
-	window := mark.Window(offset)
-	return f.total > 0 && f.atMs > window.Floor && max(mark.Clock, timestampMs)-f.atMs < window.LengthMs
+	window := now.Window(offset)
+	return f.total > 0 && f.atMs > window.Floor && max(now.Clock, timestampMs)-f.atMs < window.LengthMs
 }
 
 // appendWords appends what a result's provenance says of it: in base64, the id,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
@@ -28,7 +29,8 @@ type labelRule struct {
 
 func newLabelRule(options Options) (rule labelRule, err error) {
 	if len(options.ID) == 0 || options.Part == "" || options.Total == "" {
-		return rule, errors.New("say where a part has its message's id, its number and the total, as in --id key --part header:part --total header:total")
+		return rule, setting.About(errors.New("say where a part has its message's id, its number and the total, such as in key, header:part and header:total"),
+			setting.ID, setting.Part, setting.Total)
 	}
 	if !options.FromZero {
 		rule.firstNumber = 1

@@ -30,7 +30,7 @@ func (s *assembler) finish(step *step, m *message) error {
 	if err != nil {
 		return err
 	}
-	result := finished{id: m.id, total: m.total, decided: step.mark.Input - 1, atMs: s.tick(step, m), partial: !m.complete()}
+	result := finished{id: m.id, total: m.total, decided: step.out.Next - 1, atMs: s.tick(step, m), partial: !m.complete()}
 	s.came = s.came[:0]
 	for i := 0; result.partial && i < len(m.parts); i++ {
 		s.came = append(s.came, m.parts[i].index)
@@ -56,9 +56,9 @@ func (s *assembler) tick(step *step, m *message) (atMs int64) {
 		newestMs = step.WallMs
 	}
 	if newestMs <= believedMs {
-		step.mark.Tick(min(newestMs, step.WallMs))
+		step.out.Tick(min(newestMs, step.WallMs))
 	}
-	if atMs = max(step.mark.Clock, min(newestMs, believedMs)); !m.complete() {
+	if atMs = max(step.out.Clock, min(newestMs, believedMs)); !m.complete() {
 		return max(atMs, step.WallMs)
 	}
 	return atMs

@@ -32,19 +32,23 @@ func newBare(t *testing.T, memory *store.Memory) *bare {
 	}
 	t.Cleanup(held.Close)
 	spec := &stage.Spec{Definition: stage.Unseal(byHeaders(assemble.Options{}))}
-	b := &bare{t: t, stage: spec.New(held)}
+	b := &bare{t: t}
+	if b.stage, err = spec.New(held); err != nil {
+		t.Fatal(err)
+	}
 	b.mark.Holding.On = true
 	b.mark.Windows = []mark.Window{{LengthMs: spec.WindowMs}}
-	b.out = stage.NewEffects(spec, 0, &b.mark, nil)
+	b.out = stage.NewEffects(spec, 0, &b.mark)
 	return b
 }
 
 // step returns how many records went out.
 func (b *bare) step(in stage.Input) int {
-	b.out.Reset(0)
-	if err := b.stage.Process(in, &b.mark, b.out); err != nil {
+	in.Mark = b.mark
+	if err := stage.Step(b.stage, &in, b.out); err != nil {
 		b.t.Fatal(err)
 	}
+	b.mark.Advance(&b.out.Progress)
 	return len(b.out.Records[stage.Output])
 }
 

@@ -16,7 +16,7 @@ import (
 // the oldest that waits.
 const settleLimit = 4096
 
-// assembler assembles one partition. A result names every part of its id that had
+// assembler assembles one partition. A result covers every part of its id that had
 // been read, and only results move the partition clock.
 type assembler struct {
 	options Options
@@ -28,18 +28,15 @@ type assembler struct {
 	parts     []Part
 }
 
-var _ stage.Holder = (*assembler)(nil)
-
 // step is the arguments of one Process.
 type step struct {
-	stage.Input
-	mark *mark.Mark
-	out  *stage.Effects
+	*stage.Input
+	out *stage.Effects
 }
 
-// Load and Remember leave no finished message in front: the mark that a replay
-// ends with lets the store forget what became of those.
-func (s *assembler) Load() error {
+// load takes up what the store has saved. Like Remember, it skips every finished
+// message before the oldest that waits, since the store may forget those after a replay.
+func (s *assembler) load() error {
 	if err := s.pending.load(); err != nil {
 		return err
 	}
@@ -47,10 +44,10 @@ func (s *assembler) Load() error {
 	return err
 }
 
-func (s *assembler) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+func (s *assembler) Process(in *stage.Input, out *stage.Effects) error {
 	s.pending.copies.Reset()
 	s.pending.store.Unreserve()
-	step := &step{in, mark, out}
+	step := &step{in, out}
 	if err := s.expire(step); err != nil || out.Unfinished {
 		return err
 	}
@@ -59,13 +56,13 @@ func (s *assembler) Process(in stage.Input, mark *mark.Mark, out *stage.Effects)
 			return nil
 		}
 		record := &in.Records[i]
-		mark.Input = record.Offset + 1
+		out.Next = record.Offset + 1
 		if err := s.takeOrReject(step, record); err != nil {
-			mark.Input = record.Offset
+			out.Next = record.Offset
 			return err
 		}
 		if out.Unfinished {
-			mark.Input = record.Offset // It waits for room.
+			out.Next = record.Offset // It waits for room.
 			return nil
 		}
 		out.Counts.In++
@@ -78,7 +75,7 @@ func (s *assembler) Process(in stage.Input, mark *mark.Mark, out *stage.Effects)
 func (s *assembler) expire(step *step) error {
 	for {
 		settled, err := s.pending.settle(settleLimit)
-		if step.out.Unfinished = !settled || step.out.Full(); err != nil || step.out.Unfinished || s.DueMs(step.mark) > step.CaughtUpMs {
+		if step.out.Unfinished = !settled || step.out.Full(); err != nil || step.out.Unfinished || s.dueMs(&step.Mark) > step.CaughtUpMs {
 			return err
 		}
 		m, _, err := s.pending.find(s.pending.oldest().id)
@@ -117,10 +114,10 @@ func (s *assembler) take(step *step, record *stream.Record) error {
 	switch {
 	case err != nil:
 		return err
-	case m == nil && last.covers(record.Offset, record.TimestampMs, step.mark):
+	case m == nil && last.covers(record.Offset, record.TimestampMs, &step.out.Time):
 		return s.afterwards(step, record, l, &last)
 	case m == nil:
-		m = &message{id: l.id, total: l.total, first: record.Offset, clock: step.mark.Clock, newestMs: stream.NoTimestamp}
+		m = &message{id: l.id, total: l.total, first: record.Offset, clock: step.out.Clock, newestMs: stream.NoTimestamp}
 		m.parts = make([]part, 0, min(l.total, usualParts))
 	}
 	if err := l.agrees(m.total); err != nil {
@@ -220,15 +217,15 @@ func (s *assembler) rememberLate(record *stream.Record) error {
 	return err
 }
 
-func (s *assembler) Held(m *mark.Mark) mark.Held {
-	held := mark.Held{From: m.Input, Clock: m.Clock, Latest: s.pending.Latest, Records: s.pending.Records}
+func (s *assembler) Holding(at mark.Mark) (mark.Held, int64) {
+	held := mark.Held{From: at.Input, Clock: at.Clock, Latest: s.pending.Latest, Records: s.pending.Records}
 	if oldest := s.pending.oldest(); oldest != nil {
 		held.From, held.Clock = oldest.first, oldest.clock
 	}
-	return held
+	return held, s.dueMs(&at)
 }
 
-func (s *assembler) DueMs(m *mark.Mark) int64 {
+func (s *assembler) dueMs(m *mark.Mark) int64 {
 	if oldest := s.pending.oldest(); oldest != nil {
 		return m.ReadBy(oldest.first) + s.options.Timeout.Milliseconds()
 	}

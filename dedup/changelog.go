@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
@@ -25,7 +24,8 @@ var (
 // The facts follow from the output alone. A record that passes only writes them,
 // and reads none, so a rebuild that leaves out expired records gives the same ones.
 type changelog struct {
-	routes
+	stage.HoldsNothing
+	diverter
 	judge
 	reader changeReader
 
@@ -35,21 +35,23 @@ type changelog struct {
 
 func newChangelog(rule *changeRule, options Options, known *store.Store) *changelog {
 	return &changelog{
-		routes: routes{options: options}, reader: changeReader{changeRule: rule},
+		diverter: diverter{options: options}, reader: changeReader{changeRule: rule},
 		judge: judge{facts: facts{store: known, fetched: map[store.Digest]store.Entry{}}},
 	}
 }
 
-func (s *changelog) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+func (s *changelog) Process(in *stage.Input, out *stage.Effects) error {
 	if len(in.Records) == 0 {
 		return nil
 	}
 	if err := s.lookUp(in.Records); err != nil {
 		return err
 	}
-	s.trail, s.spread = parseTrail(mark.Changes), mark.Partitions > 1
-	defer func() { mark.Changes = s.trail.String() }()
-	step := &step{in, mark, out}
+	s.trail, s.spread = parseTrail(out.Changes), in.Mark.Partitions > 1
+	defer func() {
+		out.Changes = s.trail.String()
+	}()
+	step := &step{in, out}
 	for i := range in.Records {
 		record, c := &in.Records[i], &s.changes[i]
 		s.trail.reach(record.Offset)
@@ -58,7 +60,7 @@ func (s *changelog) Process(in stage.Input, mark *mark.Mark, out *stage.Effects)
 			return s.facts.err
 		}
 		if stop != nil {
-			mark.Input = record.Offset
+			out.Next = record.Offset
 			return stop
 		}
 		s.trail.add(c)
@@ -87,24 +89,24 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 	if c.keyed() {
 		step.out.Saw(c.ID, record.Offset)
 	}
-	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
-	s.facts.horizon = step.mark.HorizonAt(record.Offset, now)
+	now := judgedAt(record.TimestampMs, step.out.Clock, step.WallMs)
+	s.facts.horizon = step.out.HorizonAt(record.Offset, now)
 	// What is learned has reached the sinks from the input, duplicates and all.
-	learned := step.Replay && record.Offset < step.mark.Origin.Input
+	learned := step.Replay && record.Offset < step.Mark.Origin.Input
 	s.observing = s.options.Observe || learned
-	v := s.decide(c, isStale(step.mark, record, now, s.facts.horizon))
+	v := s.decide(c, isStale(&step.out.Time, record, now, s.facts.horizon))
 	if v.original.found {
 		sent := step.out.Counts.Out
 		stop := s.duplicate(step, record, v.original.offset)
 		if step.out.Counts.Out > sent || learned {
-			s.observed(c.key, record.Offset, v.original.offset, step.mark.Clock)
+			s.observed(c.key, record.Offset, v.original.offset, step.out.Clock)
 		}
 		return stop
 	}
 	if reason := step.out.Refuses(record); reason != "" {
 		return s.refused(step, record, reason)
 	}
-	step.mark.Tick(now)
+	step.out.Tick(now)
 	s.passed(c, v, record.Offset, now)
 	note := changeNote
 	if v.doubted {
@@ -112,7 +114,7 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 		note = s.note
 		step.out.Counts.Doubts[v.reason]++
 	}
-	step.out.Emit(record, step.mark.Clock, note)
+	step.out.Emit(record, step.out.Clock, note)
 	return nil
 }
 
@@ -120,7 +122,7 @@ func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) 
 	sent := step.out.Counts.Out
 	stop := s.withoutID(step, record, c.NoID, stage.DoubtNote+stage.NoID.String())
 	if step.out.Counts.Out > sent {
-		s.passed(c, inDoubt(stage.NoID), record.Offset, step.mark.Clock)
+		s.passed(c, inDoubt(stage.NoID), record.Offset, step.out.Clock)
 		step.out.Counts.Doubts[stage.NoID]++
 	}
 	return stop

@@ -146,8 +146,10 @@ func (p *partition) survey() {
 		}
 		return nil
 	}
-	if survey := stage.Unseal(New(p.rule, p.options)).Restore; survey != nil {
-		expect.NoError(p.t, survey(&p.mark, stage.Topics{Input: "input", Scan: scan}))
+	if restore := stage.Unseal(New(p.rule, p.options)).Restore; restore != nil {
+		state, err := restore(p.mark, stage.Topics{Input: "input", Scan: scan})
+		expect.NoError(p.t, err)
+		p.mark.StageState = state
 	}
 }
 

@@ -58,8 +58,8 @@ func New(rule Rule, options Options) stream.Stage {
 	definition := stage.Definition{
 		Kind: "run", WindowMs: stage.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
 		IDs: ids, Changelog: options.Changelog || rule.changelog,
-		New: func(known *store.Store) stage.Stage {
-			return &byID{routes: routes{options: options}, ids: ids, store: known}
+		New: func(known *store.Store) (stage.Stage, error) {
+			return &byID{diverter: diverter{options: options}, ids: ids, store: known}, nil
 		},
 		Digest: func(parts []string) (store.Digest, error) {
 			id, err := ids.Typed(parts)
@@ -76,8 +76,8 @@ func New(rule Rule, options Options) stream.Stage {
 	changes, err := newChangeRule(rule, ids)
 	definition.Changes, definition.Err = changes.reader, err
 	if definition.Changelog {
-		definition.New = func(known *store.Store) stage.Stage { return newChangelog(changes, options, known) }
-		definition.Restore = changes.survey
+		definition.New = func(known *store.Store) (stage.Stage, error) { return newChangelog(changes, options, known), nil }
+		definition.Restore = changes.restoreTrail
 	} else if rule.events {
 		judgeEvents(&definition, changes, options)
 	}

@@ -14,6 +14,7 @@ import (
 // replayed tombstone has no id at all. So they and their tombstones go to the
 // changelog stage. All other events go to the plain one.
 type events struct {
+	stage.HoldsNothing
 	plain   stage.Stage
 	changes *changelog
 }
@@ -21,43 +22,44 @@ type events struct {
 // judgeEvents gives a plain pipeline the stage for CloudEvents.
 func judgeEvents(definition *stage.Definition, rule *changeRule, options Options) {
 	newPlain := definition.New
-	definition.New = func(known *store.Store) stage.Stage {
-		return &events{newPlain(known), newChangelog(rule, options, known)}
+	definition.New = func(known *store.Store) (stage.Stage, error) {
+		plain, err := newPlain(known)
+		return &events{plain: plain, changes: newChangelog(rule, options, known)}, err
 	}
 	// Only a partition that holds changes has a trail in its mark.
-	definition.Restore = func(mark *mark.Mark, topics stage.Topics) error {
-		hasChanges, scan := mark.Changes != "", topics.Scan
+	definition.Restore = func(resume mark.Mark, topics stage.Topics) (mark.StageState, error) {
+		hasChanges, scan := resume.Changes != "", topics.Scan
 		topics.Scan = func(topic string, within offsets.Range, visit func(*stream.Record)) error {
 			return scan(topic, within, func(record *stream.Record) {
 				hasChanges = hasChanges || field.IsConvertedChange(record)
 				visit(record)
 			})
 		}
-		err := rule.survey(mark, topics)
+		state, err := rule.restoreTrail(resume, topics)
 		if !hasChanges {
-			mark.Changes = ""
+			state.Changes = ""
 		}
-		return err
+		return state, err
 	}
 }
 
-// Process hands each stretch of records of one kind to its stage.
-func (s *events) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+// Process hands each run of records of one kind to its stage.
+func (s *events) Process(in *stage.Input, out *stage.Effects) error {
 	for rest := in.Records; len(rest) > 0; rest = rest[len(in.Records):] {
-		isChange, err := s.isChange(&rest[0], mark)
+		isChange, err := s.isChange(&rest[0], &out.Progress)
 		if err != nil {
 			return err
 		}
-		// Whose a tombstone is can depend on the records before it.
-		stage, end := s.plain, 1
+		// Which stage a tombstone goes to can depend on the records before it.
+		next, end := s.plain, 1
 		if isChange {
-			stage = s.changes
+			next = s.changes
 		}
 		for end < len(rest) && (isBareTombstone(&rest[end]) || field.IsConvertedChange(&rest[end])) == isChange {
 			end++
 		}
 		in.Records = rest[:end]
-		if err := stage.Process(in, mark, out); err != nil {
+		if err := next.Process(in, out); err != nil {
 			return err
 		}
 	}
@@ -66,14 +68,14 @@ func (s *events) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) er
 
 // isChange takes a tombstone for a change once the partition has had one. The store
 // knows that of its key even if the mark was lost.
-func (s *events) isChange(record *stream.Record, mark *mark.Mark) (bool, error) {
+func (s *events) isChange(record *stream.Record, now *mark.Progress) (bool, error) {
 	if !isBareTombstone(record) {
 		return field.IsConvertedChange(record), nil
 	}
-	if mark.Changes != "" {
+	if now.Changes != "" {
 		return true, nil
 	}
-	known := facts{store: s.changes.facts.store, horizon: mark.Horizon(), fetched: map[store.Digest]store.Entry{}}
+	known := facts{store: s.changes.facts.store, horizon: now.HorizonAt(now.Next, now.Clock), fetched: map[store.Digest]store.Entry{}}
 	last := known.of(s.changes.reader.keyOf(record), lastRecord)
 	return last.found, known.err
 }

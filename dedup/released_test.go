@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/testkit/expect"
@@ -20,6 +19,7 @@ import (
 // releasedStage judges as release 9443e2e did, which had no changelog rules.
 // TestTheModelOfTheReleaseIsTrue compares it with what that release wrote.
 type releasedStage struct {
+	stage.HoldsNothing
 	ids   field.Identifier
 	store *store.Store
 	id    field.ID
@@ -45,23 +45,23 @@ func TestTheModelOfTheReleaseIsTrue(t *testing.T) {
 	}
 }
 
-func (s *releasedStage) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
-	mark.Changes = ""
+func (s *releasedStage) Process(in *stage.Input, out *stage.Effects) error {
+	out.Changes = ""
 	for i := range in.Records {
 		record := &in.Records[i]
-		now, found := judgedAt(record.TimestampMs, mark.Clock, in.WallMs), make([]store.Entry, 2)
+		now, found := judgedAt(record.TimestampMs, out.Clock, in.WallMs), make([]store.Entry, 2)
 		if s.ids.Identify(record, &s.id) == nil {
 			if err := s.store.Lookup([]store.Digest{store.Sum(s.id.Bytes), store.Sum(s.id.Deletion)}, found); err != nil {
 				return err
 			}
 			live := func(e store.Entry) bool {
-				return e.Offset != store.NotFound && e.Clock > mark.HorizonAt(record.Offset, now)
+				return e.Offset != store.NotFound && e.Clock > out.HorizonAt(record.Offset, now)
 			}
 			if live(found[0]) && (s.id.Role != field.Tombstone || live(found[1]) && found[1].Offset < found[0].Offset) {
 				continue
 			}
 		}
-		mark.Tick(now)
+		out.Tick(now)
 		out.Emit(record, now, nil)
 		if err := s.Remember(record, &offsets.Provenance{Offset: record.Offset, Clock: now}); err != nil {
 			return err

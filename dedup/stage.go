@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
@@ -25,7 +26,8 @@ var (
 
 // byID judges the records of one partition by their ids alone.
 type byID struct {
-	routes
+	stage.HoldsNothing
+	diverter
 	ids   field.Identifier
 	store *store.Store
 
@@ -36,8 +38,8 @@ type byID struct {
 	found   []store.Entry
 }
 
-// routes sends away the records that do not simply pass.
-type routes struct {
+// diverter deals with the records that do not simply pass.
+type diverter struct {
 	options Options
 	note    []byte
 }
@@ -51,16 +53,15 @@ type taken struct {
 
 // step is the arguments of one Process.
 type step struct {
-	stage.Input
-	mark *mark.Mark
-	out  *stage.Effects
+	*stage.Input
+	out *stage.Effects
 }
 
-func (s *byID) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+func (s *byID) Process(in *stage.Input, out *stage.Effects) error {
 	if err := s.lookUp(in.Records); err != nil {
 		return err
 	}
-	step := &step{in, mark, out}
+	step := &step{in, out}
 	for i := range in.Records {
 		record := &in.Records[i]
 		var stop *offsets.Stop
@@ -73,7 +74,7 @@ func (s *byID) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) erro
 			stop = s.withID(step, record, id)
 		}
 		if stop != nil {
-			mark.Input = record.Offset
+			out.Next = record.Offset
 			return stop
 		}
 		out.Counts.In++
@@ -111,8 +112,8 @@ func (s *byID) remembered(at int, horizon int64) int64 {
 
 func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop {
 	step.out.Saw(s.digests[id.at], record.Offset)
-	now := judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs)
-	horizon := step.mark.HorizonAt(record.Offset, now)
+	now := judgedAt(record.TimestampMs, step.out.Clock, step.WallMs)
+	horizon := step.out.HorizonAt(record.Offset, now)
 	if winner := s.remembered(id.at, horizon); winner != store.NotFound {
 		if isTombstone(record) {
 			step.out.Counts.Tombstones++
@@ -123,17 +124,17 @@ func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop
 		return s.refused(step, record, reason)
 	}
 	s.store.Add(store.Entry{Digest: s.digests[id.at], Offset: record.Offset, Clock: now})
-	if isStale(step.mark, record, now, horizon) {
+	if isStale(&step.out.Time, record, now, horizon) {
 		step.out.Counts.Stale++
 	}
 	// Only emitted records move the clock, so the output alone can rebuild it.
-	step.mark.Tick(now)
-	step.out.Emit(record, step.mark.Clock, nil)
+	step.out.Tick(now)
+	step.out.Emit(record, step.out.Clock, nil)
 	return nil
 }
 
 // duplicate changes neither the store nor the clock, even when observing.
-func (s *routes) duplicate(step *step, record *stream.Record, winner int64) *offsets.Stop {
+func (s *diverter) duplicate(step *step, record *stream.Record, winner int64) *offsets.Stop {
 	if s.options.Observe || s.options.DuplicatesTopic != "" {
 		s.note = strconv.AppendInt(append(s.note[:0], duplicateNote...), winner, 10)
 	}
@@ -143,16 +144,16 @@ func (s *routes) duplicate(step *step, record *stream.Record, winner int64) *off
 		if reason := step.out.Refuses(record); reason != "" {
 			return s.refused(step, record, reason)
 		}
-		step.out.Emit(record, step.mark.Clock, s.note)
+		step.out.Emit(record, step.out.Clock, s.note)
 	case s.options.DuplicatesTopic != "":
-		step.out.Report(record, step.mark.Clock, s.note, stream.Header{Name: winnerHeader, Value: strconv.AppendInt(nil, winner, 10)})
+		step.out.Report(record, step.out.Clock, s.note, stream.Header{Name: winnerHeader, Value: strconv.AppendInt(nil, winner, 10)})
 	}
 	step.out.Counts.Duplicates++
 	return nil
 }
 
 // withoutID applies the policy for bad records. One that passes gets the note.
-func (s *routes) withoutID(step *step, record *stream.Record, why error, note string) *offsets.Stop {
+func (s *diverter) withoutID(step *step, record *stream.Record, why error, note string) *offsets.Stop {
 	letterNote := stage.NoIDNote
 	if errors.Is(why, field.ErrUnknownSchema) {
 		letterNote, note = stage.UnknownSchemaNote, strings.TrimSuffix(stage.UnknownSchemaNote+";"+note, ";")
@@ -163,16 +164,16 @@ func (s *routes) withoutID(step *step, record *stream.Record, why error, note st
 		return &offsets.Stop{
 			Cause:  offsets.BadRecord,
 			Detail: fmt.Sprintf("the record at input offset %d has no usable id: %v", record.Offset, why),
-			WayOut: "start again with --on-bad-record pass or dead-letter, or run `dedup resolve` to skip that record",
+			WayOut: stage.BadRecordWayOut,
 		}
 	case s.options.OnBadRecord == DeadLetter:
-		step.out.DeadLetter(record, step.mark.Clock, []byte(letterNote), "no usable id: "+why.Error())
+		step.out.DeadLetter(record, step.out.Clock, []byte(letterNote), "no usable id: "+why.Error())
 	case reason != "":
 		return s.refused(step, record, reason)
 	default:
-		step.mark.Tick(judgedAt(record.TimestampMs, step.mark.Clock, step.WallMs))
+		step.out.Tick(judgedAt(record.TimestampMs, step.out.Clock, step.WallMs))
 		s.note = append(s.note[:0], note...)
-		step.out.Emit(record, step.mark.Clock, s.note)
+		step.out.Emit(record, step.out.Clock, s.note)
 	}
 	step.out.Counts.Bad++
 	step.out.Counts.Reason = why
@@ -180,16 +181,16 @@ func (s *routes) withoutID(step *step, record *stream.Record, why error, note st
 }
 
 // refused does not remember the id: a later record that has it may fit.
-func (s *routes) refused(step *step, record *stream.Record, reason string) *offsets.Stop {
+func (s *diverter) refused(step *step, record *stream.Record, reason string) *offsets.Stop {
 	if s.options.DeadLetterTopic == "" || s.options.OnBadRecord == Stop {
 		return &offsets.Stop{
 			Cause:  offsets.RecordRefused,
 			Detail: fmt.Sprintf("the record at input offset %d cannot be written: %s", record.Offset, reason),
-			WayOut: "change that setting, or give a --dead-letter-topic, and start again; or run `dedup resolve` to skip that record",
+			WayOut: "change that setting, or set a dead-letter topic, and start again; or run `dedup resolve` to skip that record",
 		}
 	}
-	step.mark.Replayable.Input = record.Offset + 1
-	step.out.DeadLetter(record, step.mark.Clock, []byte(stage.RefusedNote), reason)
+	step.out.Replayable = record.Offset + 1
+	step.out.DeadLetter(record, step.out.Clock, []byte(stage.RefusedNote), reason)
 	return nil
 }
 
@@ -209,7 +210,7 @@ func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error
 func cannotRemember(record *stream.Record, why error) error {
 	switch {
 	case errors.Is(why, field.ErrUnknownSchema):
-		return fmt.Errorf("output offset %d had an id when it was emitted, but %w now; check --schema-registry, or restore the schema", record.Offset, why)
+		return setting.SchemaRegistry.Errorf("output offset %d had an id when it was emitted, but %w now; check the registry's address, or restore the schema", record.Offset, why)
 	case field.IsUnusable(why):
 		return nil
 	}
@@ -219,9 +220,9 @@ func cannotRemember(record *stream.Record, why error) error {
 func isTombstone(record *stream.Record) bool { return record.Value == nil && len(record.Key) > 0 }
 
 // isStale reports whether a record is so old that its id may have been forgotten.
-func isStale(mark *mark.Mark, record *stream.Record, nowMs, horizon int64) bool {
+func isStale(time *mark.Time, record *stream.Record, nowMs, horizon int64) bool {
 	sentMs := record.TimestampMs
-	return sentMs >= 0 && sentMs < nowMs && (sentMs <= horizon || nowMs-sentMs >= mark.Window(record.Offset).LengthMs)
+	return sentMs >= 0 && sentMs < nowMs && (sentMs <= horizon || nowMs-sentMs >= time.Window(record.Offset).LengthMs)
 }
 
 // judgedAt never runs backwards, so a retry with an old timestamp is still

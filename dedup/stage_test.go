@@ -22,7 +22,7 @@ import (
 // Second 0 of a script is epochMs, and the wall clock stands a day later.
 const epochMs, wallMs = 1_700_000_000_000, epochMs + 24*60*60*1000
 
-// partition drives a stage as a worker would, without Kafka.
+// partition drives a stage as a task would, without Kafka.
 type partition struct {
 	t       *testing.T
 	rule    Rule
@@ -40,9 +40,7 @@ type partition struct {
 }
 
 func newPartition(t *testing.T, rule Rule) *partition {
-	p := &partition{t: t, rule: rule, parse: scripted, options: Options{Window: 10 * time.Second}, mark: mark.Mark{
-		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []mark.Window{{LengthMs: 10_000, Floor: mark.NoHorizon}},
-	}}
+	p := &partition{t: t, rule: rule, parse: scripted, options: Options{Window: 10 * time.Second}, mark: mark.New(mark.Identity{}, offsets.Position{}, 10_000)}
 	expect.NoError(t, p.rebuild())
 	return p
 }
@@ -80,7 +78,9 @@ func (p *partition) stage(definition stage.Definition) stage.Stage {
 	if p.released {
 		return &releasedStage{ids: definition.IDs, store: p.store}
 	}
-	return definition.New(p.store)
+	made, err := definition.New(p.store)
+	expect.NoError(p.t, err)
+	return made
 }
 
 // batch gives the records the next offsets, and processes them.
@@ -95,8 +95,10 @@ func (p *partition) process(records []stream.Record, next int64) {
 	spec := &stage.Spec{Name: "test", Definition: stage.Unseal(New(p.rule, p.options))}
 	expect.NoError(p.t, spec.Err)
 	p.mark.SetWindow(spec.WindowMs)
-	effects := stage.NewEffects(spec, 0, &p.mark, p.refusals)
-	expect.NoError(p.t, p.stage(spec.Definition).Process(stage.Input{Records: records, WallMs: wallMs}, &p.mark, effects))
+	effects := stage.NewEffects(spec, 0, &p.mark)
+	effects.Refusals = p.refusals
+	expect.NoError(p.t, stage.Step(p.stage(spec.Definition), &stage.Input{Mark: p.mark, Records: records, WallMs: wallMs}, effects))
+	p.mark.Advance(&effects.Progress)
 	p.mark.Input, p.input = next, append(p.input, records...)
 	p.counts.Add(effects.Counts)
 	p.letters = append(p.letters, effects.Records[stage.DeadLetters]...)

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -18,8 +19,8 @@ import (
 
 const (
 	trailRecords = 16
-	// surveyOffsets leaves room for transaction markers among those records.
-	surveyOffsets = 4 * trailRecords
+	// trailOffsets leaves room for transaction markers among those records.
+	trailOffsets = 4 * trailRecords
 )
 
 // trail is the last records of the input, dropped ones included. It holds no
@@ -91,15 +92,15 @@ func parseTrail(text string) trail {
 	return t
 }
 
-// survey brings a mark's trail up to its position, which a recovery can move, and
-// which a release without changelog rules commits with no trail.
-func (r *changeRule) survey(mark *mark.Mark, topics stage.Topics) error {
-	t, reader := parseTrail(mark.Changes), changeReader{changeRule: r}
-	if start := max(mark.Input-surveyOffsets, 0); t.next < max(start, min(topics.InputStart, mark.Input)) || t.next > mark.Input {
+// restoreTrail brings a mark's trail up to its position. A recovery can move that
+// position, and a release without changelog rules commits it with no trail.
+func (r *changeRule) restoreTrail(resume mark.Mark, topics stage.Topics) (mark.StageState, error) {
+	t, reader := parseTrail(resume.Changes), changeReader{changeRule: r}
+	if start := max(resume.Input-trailOffsets, 0); t.next < max(start, min(topics.InputStart, resume.Input)) || t.next > resume.Input {
 		t = trail{next: start}
 	}
 	var failure error
-	err := topics.Scan(topics.Input, offsets.Range{Start: t.next, End: mark.Input}, func(record *stream.Record) {
+	err := topics.Scan(topics.Input, offsets.Range{Start: t.next, End: resume.Input}, func(record *stream.Record) {
 		c, err := reader.read(record)
 		if err != nil && failure == nil {
 			failure = fmt.Errorf("taking the id of input offset %d: %w", record.Offset, err)
@@ -107,9 +108,6 @@ func (r *changeRule) survey(mark *mark.Mark, topics stage.Topics) error {
 		t.reach(record.Offset)
 		t.add(&c)
 	})
-	if err != nil {
-		return err
-	}
-	mark.Changes = t.String()
-	return failure
+	resume.Changes = t.String()
+	return resume.StageState, cmp.Or(err, failure)
 }

@@ -1,8 +1,6 @@
 package rebuild
 
 import (
-	"slices"
-
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/store"
@@ -67,20 +65,16 @@ func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
 	}
 	r.Outcome = Planned
 	steps := []Step{}
-	switch stored := draft.Store().Mark(); {
-	case plan.Backup != nil:
-		steps = append(steps, Step{Source: FromBackup, Name: plan.Backup.Name, Mark: &plan.Backup.Mark.Position, Bytes: plan.Backup.Bytes})
-	case stored == nil || plan.Discard:
-	case r.hasLedTo(stored.Position):
-		return
-	default:
-		steps = append(steps, Step{Source: FromStore, Name: string(draft.Original), Mark: new(stored.Position), Bytes: store.DirBytes(string(draft.Original))})
+	for _, step := range plan.Steps() {
+		if step.Source == recovery.FromStore {
+			if r.hasLedTo(*step.Mark) {
+				return
+			}
+			step.Name, step.Bytes = string(draft.Original), store.DirBytes(string(draft.Original))
+		}
+		steps = append(steps, Step{Source(step.Source), step.Name, step.Mark, step.Bytes, step.Offsets})
 	}
-	r.Steps = append(steps, slices.DeleteFunc([]Step{
-		{Source: FromInput, Name: draft.Spec.Input, Offsets: plan.Learn},
-		{Source: FromInput, Name: draft.Spec.Input, Offsets: plan.ReplayInput},
-		{Source: FromOutput, Name: draft.Spec.Output, Offsets: plan.ReplayOutput},
-	}, func(step Step) bool { return step.Offsets.Empty() })...)
+	r.Steps = steps
 }
 
 // hasLedTo reports whether a store is the work of an earlier try's steps, rather

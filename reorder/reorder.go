@@ -48,8 +48,9 @@ func New(options Options) stream.Stage {
 	times, err := newTimeRule(options)
 	return stage.Seal(stage.Definition{
 		Kind: "sort", Rule: "sort by " + times.name, HoldMs: options.Delay.Milliseconds(), DeadLetters: options.DeadLetterTopic,
-		New: func(held *store.Store) stage.Stage {
-			return &sorter{options: options, times: times, queue: queue{store: held}}
+		New: func(held *store.Store) (stage.Stage, error) {
+			s := &sorter{options: options, times: times, queue: queue{store: held}}
+			return s, s.queue.load()
 		},
 		Err: errors.Join(err, options.check()),
 	})

@@ -7,6 +7,7 @@ import (
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/reorder"
 	"example.com/kafka-dedup/stream"
 )
@@ -29,21 +30,23 @@ func TestLargeRecordsWaitForRoomAndKeepTheirOrder(t *testing.T) {
 	}
 	held, rival := open(), open()
 	spec := &stage.Spec{Definition: stage.Unseal(reorder.New(reorder.Options{}))}
-	mark := mark.Mark{Windows: []mark.Window{{}}}
-	mark.Holding.On = true
-	st, out := spec.New(held).(stage.Holder), stage.NewEffects(spec, 0, &mark, nil)
-	must(st.Load())
+	m := mark.New(mark.Identity{}, offsets.Position{}, 0)
+	m.HoldNothing()
+	sorter, err := spec.New(held)
+	must(err)
+	out := stage.NewEffects(spec, 0, &m)
 	step := func(in stage.Input) []stream.Record {
-		out.Reset(0)
-		must(st.Process(in, &mark, out))
+		in.Mark = m
+		must(stage.Step(sorter, &in, out))
+		m.Advance(&out.Progress)
 		return out.Records[stage.Output]
 	}
 	// Each pair becomes a run on disk, and the runs interleave.
 	for offset, timeMs := range []int64{1, 4, 2, 5, 3, 6} {
 		step(stage.Input{Records: []stream.Record{{Offset: int64(offset), TimestampMs: timeMs, Value: make([]byte, 3<<19)}}, WallMs: 10})
-		must(held.Apply(mark))
+		must(held.Apply(m))
 	}
-	mark.NoteRead(10)
+	m.NoteRead(10)
 	due := stage.Input{CaughtUpMs: 2 * delay.Milliseconds()}
 	if !rival.Reserve(12 << 20) {
 		t.Fatal("holding records should take no room")

@@ -14,8 +14,8 @@ import (
 )
 
 // sorter sorts one partition. The partition clock is the time of the last record
-// that was let go, and the words of a release are its input offset; together
-// they name every held record up to that one.
+// that was released, and that record's header has its input offset. Together
+// they cover every held record up to that one.
 type sorter struct {
 	options Options
 	times   timeRule
@@ -25,51 +25,47 @@ type sorter struct {
 	words   []byte
 }
 
-var _ stage.Holder = (*sorter)(nil)
-
-func (s *sorter) Load() error { return s.queue.load() }
-
-func (s *sorter) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+func (s *sorter) Process(in *stage.Input, out *stage.Effects) error {
 	s.queue.copies.Reset()
 	s.queue.store.Unreserve()
 	clear(s.headers) // They would keep the last record alive.
 	delayMs := s.options.Delay.Milliseconds()
 	upToMs := s.queue.EventMs - delayMs
-	if len(in.Records) == 0 && in.CaughtUpMs >= s.DueMs(mark) {
+	if len(in.Records) == 0 && in.CaughtUpMs >= s.dueMs(&in.Mark) {
 		// A record from the future waits for its time, or it would make the present late.
 		upToMs = max(upToMs, in.CaughtUpMs)
 	}
 	for i := 0; ; i++ {
 		if !in.Replay {
-			if err := s.release(upToMs, mark, out); err != nil {
+			if err := s.release(upToMs, out); err != nil {
 				return err
 			}
 		}
 		if i == len(in.Records) || out.Unfinished {
 			return nil
 		}
-		mark.Input = in.Records[i].Offset
-		if err := s.take(&in, &in.Records[i], mark, out); err != nil {
+		out.Next = in.Records[i].Offset
+		if err := s.take(in, &in.Records[i], out); err != nil {
 			return err
 		}
-		mark.Input, upToMs = mark.Input+1, s.queue.EventMs-delayMs
+		out.Next, upToMs = out.Next+1, s.queue.EventMs-delayMs
 		out.Counts.In++
 	}
 }
 
-func (s *sorter) take(in *stage.Input, record *stream.Record, mark *mark.Mark, out *stage.Effects) error {
+func (s *sorter) take(in *stage.Input, record *stream.Record, out *stage.Effects) error {
 	timeMs, err := s.times.take(record)
 	unusable := err != nil && field.IsUnusable(err)
 	switch {
 	case err != nil && !unusable:
 		return err
-	case in.Replay && (unusable || timeMs < mark.Clock):
+	case in.Replay && (unusable || timeMs < out.Clock):
 	case unusable:
 		return out.Reject(record, stage.Policy(s.options.OnBadRecord), err)
-	case timeMs < mark.Clock:
-		return s.outOfOrder(record, "late", timeMs, mark, out)
+	case timeMs < out.Clock:
+		return s.outOfOrder(record, "late", timeMs, out)
 	case !in.Replay && timeMs > in.WallMs+stage.MaxFutureMs:
-		return s.outOfOrder(record, "future", timeMs, mark, out)
+		return s.outOfOrder(record, "future", timeMs, out)
 	default:
 		s.queue.add(timeMs, record)
 		s.queue.EventMs = max(s.queue.EventMs, min(timeMs, in.WallMs))
@@ -78,13 +74,13 @@ func (s *sorter) take(in *stage.Input, record *stream.Record, mark *mark.Mark, o
 }
 
 // outOfOrder sends a record on at once. It moves no clock.
-func (s *sorter) outOfOrder(record *stream.Record, status string, timeMs int64, mark *mark.Mark, out *stage.Effects) error {
+func (s *sorter) outOfOrder(record *stream.Record, status string, timeMs int64, out *stage.Effects) error {
 	if s.options.OnLate == dedup.DeadLetter {
 		why := "is over an hour ahead"
-		if timeMs < mark.Clock {
-			why = "is before that of a record already sent, " + formatTime(mark.Clock)
+		if timeMs < out.Clock {
+			why = "is before that of a record already sent, " + formatTime(out.Clock)
 		}
-		out.DeadLetter(record, mark.Clock, nil, fmt.Sprintf("%s: its time, %s, %s", status, formatTime(timeMs), why))
+		out.DeadLetter(record, out.Clock, nil, fmt.Sprintf("%s: its time, %s, %s", status, formatTime(timeMs), why))
 	} else if _, err := out.Pass(record, status); err != nil {
 		return err
 	}
@@ -94,7 +90,7 @@ func (s *sorter) outOfOrder(record *stream.Record, status string, timeMs int64, 
 
 func formatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339Nano) }
 
-func (s *sorter) release(upToMs int64, mark *mark.Mark, out *stage.Effects) error {
+func (s *sorter) release(upToMs int64, out *stage.Effects) error {
 	for s.queue.Records > 0 {
 		first := s.queue.first()
 		if first.TimeMs > upToMs {
@@ -117,7 +113,7 @@ func (s *sorter) release(upToMs int64, mark *mark.Mark, out *stage.Effects) erro
 				return err
 			}
 		} else {
-			mark.Tick(first.TimeMs)
+			out.Tick(first.TimeMs)
 			s.words = strconv.AppendInt(s.words[:0], first.Offset, 10)
 			out.Release(&record, false, s.words)
 		}
@@ -143,15 +139,15 @@ func (s *sorter) Remember(record *stream.Record, header *offsets.Provenance) err
 	return err
 }
 
-func (s *sorter) Held(m *mark.Mark) mark.Held {
-	held := mark.Held{From: m.Input, Clock: m.Clock, Records: s.queue.Records}
+func (s *sorter) Holding(at mark.Mark) (mark.Held, int64) {
+	held := mark.Held{From: at.Input, Clock: at.Clock, Records: s.queue.Records}
 	if held.Records > 0 {
 		held.From = s.queue.oldest()
 	}
-	return held
+	return held, s.dueMs(&at)
 }
 
-func (s *sorter) DueMs(m *mark.Mark) int64 {
+func (s *sorter) dueMs(m *mark.Mark) int64 {
 	if s.queue.Records == 0 {
 		return mark.Never
 	}

@@ -80,7 +80,7 @@ func (f fixture) resume(t *testing.T, s *stored) {
 	if strings.Contains(f.command, "--repartition") {
 		// The router has no state. Here it first repeats all that it had sent.
 		router := repartition.Router(spec, 1)
-		input = slices.Concat(s.read(router.Output), step(t, &router, router.New(nil), s.commit(t, &router), input))
+		input = slices.Concat(s.read(router.Output), step(t, &router, newStage(t, &router, nil), s.commit(t, &router), input))
 		spec = repartition.Receiver(spec)
 	}
 	ids := openStore(t, s.storeDir())
@@ -88,11 +88,8 @@ func (f fixture) resume(t *testing.T, s *stored) {
 	if mark == nil || mark.Identity != committed.Identity || mark.Input != committed.Input {
 		t.Fatalf("the store's mark is %v and the commit's %v", mark, committed)
 	}
-	st := spec.New(ids)
-	if holder, holds := st.(stage.Holder); holds {
-		harness.Must(t, holder.Load())
-	}
-	if got := values(step(t, &spec, st, new(*mark), input)); got != f.resumed {
+	st := newStage(t, &spec, ids)
+	if got := values(step(t, &spec, st, mark, input)); got != f.resumed {
 		t.Errorf("it goes on with %q, want %q", got, f.resumed)
 	}
 	s.readHeaders(t, &spec, st, mark)
@@ -117,14 +114,19 @@ func openStore(t *testing.T, dir rocks.Dir) *store.Store {
 	return ids
 }
 
+func newStage(t *testing.T, spec *stage.Spec, ids *store.Store) stage.Stage {
+	made, err := spec.New(ids)
+	harness.Must(t, err)
+	return made
+}
+
 // step gives a stage the records that follow its mark, and returns its output.
 func step(t *testing.T, spec *stage.Spec, st stage.Stage, mark *mark.Mark, input []stream.Record) []stream.Record {
 	for i := range input {
 		input[i].Offset = mark.Input + int64(i)
 	}
-	effects, wallMs := stage.NewEffects(spec, 0, mark, nil), input[len(input)-1].TimestampMs
-	effects.Reset(wallMs)
-	harness.Must(t, st.Process(stage.Input{Records: input, WallMs: wallMs}, mark, effects))
+	effects, wallMs := stage.NewEffects(spec, 0, mark), input[len(input)-1].TimestampMs
+	harness.Must(t, stage.Step(st, &stage.Input{Mark: *mark, Records: input, WallMs: wallMs}, effects))
 	return effects.Records[stage.Output]
 }
 

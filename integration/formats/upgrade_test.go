@@ -61,9 +61,9 @@ func recordChanges(t *testing.T, dir string) {
 	harness.Must(t, err, os.WriteFile(filepath.Join(dir, "topics.json"), append(text, '\n'), 0o600), removeLogs(p.StateDir))
 }
 
-// surveyed returns the last commit's mark once the stage has looked at the input
+// restoredMark returns the last commit's mark once the stage has looked at the input
 // before it, as in every recovery.
-func (s *stored) surveyed(t *testing.T, spec *stage.Spec) *mark.Mark {
+func (s *stored) restoredMark(t *testing.T, spec *stage.Spec) *mark.Mark {
 	scan := func(topic string, within offsets.Range, visit func(*stream.Record)) error {
 		for _, record := range s.read(topic) {
 			if within.Start <= record.Offset && record.Offset < within.End {
@@ -73,7 +73,9 @@ func (s *stored) surveyed(t *testing.T, spec *stage.Spec) *mark.Mark {
 		return nil
 	}
 	mark := s.commit(t, spec)
-	harness.Must(t, spec.Restore(mark, stage.Topics{Input: "input", Scan: scan}))
+	state, err := spec.Restore(*mark, stage.Topics{Input: "input", Scan: scan})
+	harness.Must(t, err)
+	mark.StageState = state
 	return mark
 }
 
@@ -93,7 +95,7 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 			ids := openStore(t, rocks.Dir(t.TempDir()))
 			for _, record := range s.read("output") {
 				header := offsets.Provenance{Pipeline: spec.Name}
-				harness.Must(t, mark.ParseHeader(&header, record.Header(offsets.HeaderName)), spec.New(ids).Remember(&record, &header))
+				harness.Must(t, mark.ParseHeader(&header, record.Header(offsets.HeaderName)), newStage(t, &spec, ids).Remember(&record, &header))
 			}
 			return ids
 		},
@@ -103,7 +105,7 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 				s := load(t, dir)
 				laterMs := s.read("input")[0].TimestampMs + 1000
 				input := changeRecords(storedChanges+" "+newChanges+" "+storedChanges+" "+newChanges, laterMs)
-				got := values(step(t, &spec, spec.New(open(t, s)), s.surveyed(t, &spec), input))
+				got := values(step(t, &spec, newStage(t, &spec, open(t, s)), s.restoredMark(t, &spec), input))
 				if want := values(changeRecords(newChanges, laterMs)); got != want {
 					t.Errorf("it goes on with %s, want %s", got, want)
 				}

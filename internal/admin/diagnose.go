@@ -11,6 +11,8 @@ import (
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
@@ -115,12 +117,14 @@ func (r *stageReader) decide(ctx context.Context, number int32, m *mark.Mark) er
 		if facts.Stored = m; r.Rule == "" {
 			facts.Identity.Rule = m.Rule
 		}
-		if m.NextOutput() >= facts.Output.Start {
-			// What follows the mark is the open batch, which is not worth waiting for.
-			facts.Last = func(offsets.Range) (*offsets.Provenance, error) { return nil, nil }
-		}
 	}
-	_, err = mark.Decide(facts)
+	answer := func(ctx context.Context, facts *decide.Facts, q decide.Question) (decide.Answer, error) {
+		if q.Kind == decide.LastHeader && m != nil && !m.Reset && m.NextOutput() >= facts.Output.Start {
+			return decide.Answer{}, nil // What follows the mark is the open batch, which is not worth waiting for.
+		}
+		return state.Answer(ctx, facts, q)
+	}
+	_, err = recovery.Settle(ctx, facts, answer, decide.Decide)
 	return err
 }
 

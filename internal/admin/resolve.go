@@ -12,7 +12,7 @@ import (
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/stage/repartition"
+	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/store/rocks"
 	"example.com/kafka-dedup/offsets"
 )
@@ -20,9 +20,9 @@ import (
 // Proposal is the way out of one partition's stop.
 type Proposal struct {
 	// Topic is what the partition is of: the input, or the intermediate topic.
-	Topic       string      `json:"topic"`
-	Partition   int32       `json:"partition"`
-	Concessions []mark.Loss `json:"concessions"`
+	Topic       string        `json:"topic"`
+	Partition   int32         `json:"partition"`
+	Concessions []decide.Loss `json:"concessions"`
 
 	session *pipeline.Session
 	entry   mark.Commit
@@ -80,23 +80,22 @@ func propose(ctx context.Context, s *pipeline.Session, number int32) (Proposal, 
 			return Proposal{}, err
 		}
 	}
-	facts.CommittedBy = func(name string) (mark.Commit, error) {
-		former, err := s.Under(ctx, name)
+	answer := func(ctx context.Context, facts *decide.Facts, q decide.Question) (decide.Answer, error) {
+		if q.Kind != decide.FormerCommit {
+			return state.Answer(ctx, facts, q)
+		}
+		former, err := s.Under(ctx, q.Name)
 		if err != nil {
-			return mark.Commit{}, err
+			return decide.Answer{}, err
 		}
-		entry, err := former.Cluster.Committed(ctx, number)
+		commit, err := former.Cluster.Committed(ctx, number)
 		if errors.Is(err, kafka.ErrUnstable) {
-			err = fmt.Errorf("%w; start pipeline %s and stop it cleanly, which ends its last transaction", err, name)
+			err = fmt.Errorf("%w; start pipeline %s and stop it cleanly, which ends its last transaction", err, q.Name)
 		}
-		return entry, err
+		return decide.Answer{Commit: commit}, err
 	}
-	proposal := Proposal{Topic: s.Input, Partition: number, session: s}
-	proposal.entry, proposal.Concessions, err = mark.Resolve(facts)
-	if s.Routes {
-		repartition.Reword(proposal.Concessions)
-	}
-	return proposal, err
+	remedy, err := recovery.Settle(ctx, facts, answer, decide.Resolve)
+	return Proposal{Topic: s.Input, Partition: number, Concessions: remedy.Losses, session: s, entry: remedy.Commit}, err
 }
 
 // standIn returns the mark of the backup that takes a missing store's place
@@ -140,7 +139,7 @@ func (p Proposal) Accept(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(now.Concessions, p.Concessions, func(a, b mark.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
+	if !slices.EqualFunc(now.Concessions, p.Concessions, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
 		return fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
 	}
 	return state.Commit(ctx, producer, now.entry)

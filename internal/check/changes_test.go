@@ -30,7 +30,7 @@ func TestAWindowIsComparedWithTheLongestOfTheLast(t *testing.T) {
 		spec := &stage.Spec{Definition: stage.Definition{WindowMs: minute}}
 		var marks []*mark.Mark
 		for _, lengthMs := range test.last {
-			marks = append(marks, &mark.Mark{Windows: []mark.Window{{LengthMs: lengthMs}}})
+			marks = append(marks, &mark.Mark{Time: mark.Time{Windows: []mark.Window{{LengthMs: lengthMs}}}})
 		}
 		var report Report
 		if report.CheckChanges(spec, test.ambiguous, marks); concerns(&report) != test.want {

@@ -142,15 +142,19 @@ func (s *sampler) judge(ctx context.Context, partition int32) error {
 		return err
 	}
 	defer known.Close()
-	mark := &mark.Mark{Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []mark.Window{{LengthMs: s.Spec.WindowMs, Floor: mark.NoHorizon}}}
-	st, effects, wallMs := s.Spec.New(known), stage.NewEffects(s.Spec, partition, mark, nil), time.Now().UnixMilli()
+	judging, err := s.Spec.New(known)
+	if err != nil {
+		return err
+	}
+	m := mark.New(mark.Identity{}, offsets.Position{}, s.Spec.WindowMs)
+	effects, wallMs := stage.NewEffects(s.Spec, partition, &m), time.Now().UnixMilli()
 	var counts stage.Counts
 	var times []int64
 	err = s.read(ctx, partition, func(records []stream.Record) error {
-		effects.Reset(wallMs)
-		if err := st.Process(stage.Input{Records: records, WallMs: wallMs, Replay: true}, mark, effects); err != nil {
+		if err := stage.Step(judging, &stage.Input{Mark: m, Records: records, WallMs: wallMs, Replay: true}, effects); err != nil {
 			return err
 		}
+		m.Advance(&effects.Progress)
 		counts.Add(effects.Counts)
 		s.noteTimes(partition, records)
 		for i := range records {
@@ -158,7 +162,7 @@ func (s *sampler) judge(ctx context.Context, partition int32) error {
 				times = append(times, records[i].TimestampMs)
 			}
 			s.note(Place{partition, records[i].Offset}, &records[i])
-			mark.Input = records[i].Offset + 1
+			m.Input = records[i].Offset + 1
 		}
 		return nil
 	})

@@ -110,8 +110,8 @@ func (s *Stage) try(ctx context.Context, number int32) error {
 	if next := (mark.Commit{Offset: plan.Resume.Oldest(), Metadata: plan.Resume.String()}); s.MaxMarkBytes > 0 && int64(len(next.Metadata)) > s.MaxMarkBytes {
 		return next.TooLarge()
 	}
-	if last, noMark := mark.Parse(plan.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
-		err = s.retryBlocked(ctx, state, last, plan.InputEnd)
+	if last, noMark := mark.Parse(plan.Facts.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
+		err = s.retryBlocked(ctx, state, last, plan.Facts.Input.End)
 	}
 	if first, _, _ := strings.Cut(warnings.String(), "\n"); err == nil && first != "" {
 		return planWarning(first)

@@ -36,14 +36,14 @@ func (w Writer) AbortRecord(wallMs int64) stream.Record {
 // returns the input offset in it.
 func (w Writer) Wrote(record *stream.Record) (source int64, own bool) {
 	header := offsets.Provenance{Pipeline: w.Pipeline}
-	err := mark.ParseHeader(&header, mark.HeaderOf(record))
+	err := mark.ReadHeader(&header, record)
 	return header.Offset, err == nil && header.Partition == w.Partition
 }
 
 // Blocks reports whether the transaction that holds a partition's readers back
 // is the writer's. Its first record lies at the start of the undecided offsets.
-func (w Writer) Blocks(ctx context.Context, kafka Cluster, topic string, partition int32, undecided offsets.Range) (blocks bool, _ error) {
-	reader, err := kafka.ScanAll(topic, partition, undecided.Start)
+func (w Writer) Blocks(ctx context.Context, cluster Cluster, topic string, partition int32, undecided offsets.Range) (blocks bool, _ error) {
+	reader, err := cluster.ScanAll(topic, partition, undecided.Start)
 	if err != nil {
 		return false, err
 	}
@@ -75,15 +75,15 @@ type MarkerWatch struct {
 }
 
 // Check takes what is undecided now. Its error wraps ErrHanging if the writer,
-// which has no transaction open, has held readers there for MarkerPatience.
-func (w *MarkerWatch) Check(ctx context.Context, kafka Cluster, writer Writer, topic string, partition int32, undecided offsets.Range) error {
+// which has no transaction open, has held readers there for MarkerTimeout.
+func (w *MarkerWatch) Check(ctx context.Context, cluster Cluster, writer Writer, topic string, partition int32, undecided offsets.Range) error {
 	if w.since.IsZero() || undecided.Start != w.stable {
 		*w = MarkerWatch{stable: undecided.Start, since: time.Now()}
 	}
 	if w.foreign || time.Since(w.since) < MarkerTimeout {
 		return nil
 	}
-	blocks, err := writer.Blocks(ctx, kafka, topic, partition, undecided)
+	blocks, err := writer.Blocks(ctx, cluster, topic, partition, undecided)
 	if w.foreign = err == nil && !blocks; blocks {
 		return fmt.Errorf("%w, so readers of topic %s, partition %d, wait at offset %d", ErrHanging, topic, partition, undecided.Start)
 	}

@@ -1,4 +1,4 @@
-// Package kafka says what a worker needs of Kafka, so that the protocol can
+// Package kafka says what a task needs of Kafka, so that the protocol can
 // also run on an in-memory log or behind injected faults.
 package kafka
 
@@ -25,7 +25,7 @@ var (
 	ErrNoTopic = errors.New("no such topic")
 	// ErrHanging says that a partition never got the marker that ends a transaction.
 	ErrHanging = errors.New("Kafka has left out the marker that ends a transaction") //nolint:staticcheck // It is a name.
-	// ErrUnstable says that Committed has waited in vain.
+	// ErrUnstable says that Committed has given up waiting.
 	ErrUnstable = errors.New("a transaction that may change the offset has not ended, or the coordinator does not answer")
 )
 
@@ -48,13 +48,13 @@ type Cluster interface {
 	// OffsetAt returns the first offset whose timestamp is timeMs or later,
 	// or a negative number if there is none.
 	OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error)
-	// Committed returns the group's entry for an input partition, once no
+	// Committed returns the group's commit for an input partition, once no
 	// transaction that could change it is open.
 	Committed(ctx context.Context, partition int32) (mark.Commit, error)
-	// LastCommits returns the group's entries by partition, without that wait.
+	// LastCommits returns the group's commits by partition, without that wait.
 	// Nothing that must be exact may rest on it.
 	LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
-	// Follow reads an input partition for its worker: one reader at a time.
+	// Follow reads an input partition for its task: one reader at a time.
 	Follow(partition int32, from int64) (Reader, error)
 	// Scan reads any partition, independently of every other reader.
 	Scan(topic string, partition int32, from int64) (Reader, error)
@@ -89,7 +89,7 @@ type Batch struct {
 }
 
 // Producer writes one partition's transactions. A transaction begins with the
-// first Send or SendOffset. After any error, close the producer: an epoch that
+// first Send or SendOffset. After any error, close the producer: a producer that
 // outlived an abort could have its next transaction ended by a late request.
 type Producer interface {
 	// Send queues copies of the records for the producer's partition of a topic.
@@ -111,20 +111,14 @@ type Producer interface {
 	Close()
 }
 
-// Router is a Producer that writes to every partition of its topic.
-type Router interface {
-	// Unreadable returns the input offset of the first record that it has
-	// committed and that readers may not see yet, or math.MaxInt64. With a record
-	// that stays so, its error wraps ErrHanging. No transaction may be open.
-	Unreadable(ctx context.Context) (int64, error)
-}
-
 // Within returns the records in a range of offsets, each once even if it was
 // delivered again. It reuses the batch's slice.
 func (b Batch) Within(wanted offsets.Range) []stream.Record {
 	kept := 0
 	for i := range b.Records {
-		if offset := b.Records[i].Offset; offset >= wanted.Start && offset < wanted.End {
+		offset := b.Records[i].Offset
+		delivered := offset < wanted.Start
+		if !delivered && offset < wanted.End {
 			if kept != i {
 				b.Records[kept] = b.Records[i]
 			}

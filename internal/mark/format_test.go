@@ -23,7 +23,7 @@ func TestHeaderFormat(t *testing.T) {
 	if err := ParseHeader(&got, []byte(headerV1)); err != nil || !reflect.DeepEqual(got, want) || string(AppendHeader(nil, &want)) != headerV1 {
 		t.Errorf("read %+v, %v; wrote %s", got, err, AppendHeader(nil, &want))
 	}
-	if hash := testIdentity.Hash() + " " + RuleHash("key"); hash != "81f7d69e8c 2c70e12b7a0646f9" {
+	if hash := (Identity{InputID: "in", Rule: "rule"}).Hash() + " " + RuleHash("key"); hash != "81f7d69e8c 2c70e12b7a0646f9" {
 		t.Errorf("the stored hashes have changed to %s", hash)
 	}
 }
@@ -32,22 +32,6 @@ func TestMarkFormat(t *testing.T) {
 	mark, err := Parse(markV1)
 	if err != nil || mark.String() != markV1 {
 		t.Errorf("got %v, %v", mark, err)
-	}
-}
-
-func TestALongerWindowRevivesNothing(t *testing.T) {
-	mark := newScene().mark
-	mark.Tick(20_000)
-	mark.SetWindow(60_000)
-	if before, after := mark.HorizonAt(99, 25_000), mark.HorizonAt(100, 25_000); before != 15_000 || after != 10_000 {
-		t.Errorf("the horizon is %d before the change and %d after it", before, after)
-	}
-	for i := range int64(100) {
-		mark.Input++
-		mark.SetWindow(Forever - i)
-	}
-	if len(mark.Windows) != maxWindows || mark.Horizon() != 10_000 {
-		t.Errorf("after many changes: %s", &mark)
 	}
 }
 

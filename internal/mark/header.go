@@ -1,6 +1,3 @@
-// Package mark holds what a pipeline writes down about its progress (the
-// provenance header and the mark) and decides from that where a partition
-// resumes, or why it must stop. It does no I/O.
 package mark
 
 import (
@@ -40,8 +37,13 @@ func HeaderOf(record *stream.Record) []byte {
 // ErrOtherPipeline reports a header that the named pipeline did not write.
 var ErrOtherPipeline = errors.New("not a provenance header of this pipeline")
 
-// ParseHeader reads a header's value into p, whose Pipeline says whose header
-// is expected.
+// ReadHeader reads a record's provenance header into p, whose Pipeline says whose
+// header is expected.
+func ReadHeader(p *offsets.Provenance, record *stream.Record) error {
+	return ParseHeader(p, HeaderOf(record))
+}
+
+// ParseHeader is ReadHeader for the header's value.
 func ParseHeader(p *offsets.Provenance, value []byte) error {
 	_, rest, _ := bytes.Cut(value, []byte(";"))
 	if pipeline, _, _ := bytes.Cut(rest, []byte(";")); string(pipeline) != p.Pipeline {

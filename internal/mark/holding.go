@@ -27,7 +27,7 @@ type Held struct {
 }
 
 // Holding is the part of a mark that only stages that hold records have. What
-// they hold is the input from From on that no destination names yet.
+// they hold is the input from From on that no record of a destination covers yet.
 type Holding struct {
 	On bool `json:"on"`
 	Held
@@ -35,7 +35,7 @@ type Holding struct {
 	// been read. It lets deadlines outlast a restart.
 	Reads [][2]int64 `json:"reads,omitempty"`
 	// Base is where a lost store's rebuild starts to read the destinations.
-	// Next takes its place once nothing between the two is needed.
+	// Next is a later commit, which becomes the base once nothing before it is needed.
 	Base Base `json:"base"`
 	Next Base `json:"next"`
 	// Partial marks a store in the middle of a rebuild, which is of no use.
@@ -48,8 +48,8 @@ type Base struct {
 	Latest int64 `json:"latest"`
 }
 
-// holdNothing makes the mark that of a stage that has yet to hold a record.
-func (m *Mark) holdNothing() {
+// HoldNothing makes the mark that of a stage that has yet to hold a record.
+func (m *Mark) HoldNothing() {
 	base := Base{Position: m.Position}
 	m.Holding = Holding{On: true, Held: Held{From: m.Input, Clock: m.Clock}, Base: base, Next: base}
 }
@@ -66,18 +66,21 @@ func (m *Mark) Oldest() int64 {
 // Hold notes what a stage holds at the mark's position.
 func (m *Mark) Hold(held Held) {
 	h := &m.Holding
+	if !h.On {
+		return
+	}
 	if held.From >= h.From {
 		h.From, h.Clock = held.From, held.Clock
 	}
 	h.Latest, h.Records = max(h.Latest, held.Latest), held.Records
 }
 
-// HoldAfterRebuild is Hold after a rebuild. A resolution moves From past deleted input, of
-// which the store may hold records all the same. From then goes back to those,
-// or they would get no deadline, and the store would pass for an outdated one.
+// HoldAfterRebuild is Hold that may also move From back. Resolving deleted input
+// moves From past it, but the store may still hold some of those records. With
+// From left there, they would get no deadline, and the store would look outdated.
 func (m *Mark) HoldAfterRebuild(held Held) {
-	conceded := func(r Resolution) bool { return r.Cause == offsets.InputDeleted && held.From < r.Skipped.End }
-	if h := &m.Holding; held.From >= h.Base.Input && slices.ContainsFunc(m.Resolved, conceded) {
+	skipped := func(r Resolution) bool { return r.Cause == offsets.InputDeleted && held.From < r.Skipped.End }
+	if h := &m.Holding; held.From >= h.Base.Input && slices.ContainsFunc(m.Resolved, skipped) {
 		h.From = min(h.From, held.From)
 	}
 	m.Hold(held)
@@ -105,8 +108,11 @@ func (m *Mark) ReadBy(offset int64) int64 {
 
 // NoteRead records that the input before the mark has been read by now. When
 // the list is full, the two nearest times become the later one, so a deadline
-// can only move back.
+// can only get later.
 func (m *Mark) NoteRead(wallMs int64) {
+	if !m.Holding.On {
+		return
+	}
 	reads := slices.DeleteFunc(slices.Clone(m.Holding.Reads), func(read [2]int64) bool { return read[0] <= m.Holding.From })
 	if m.Input > m.Holding.From && m.ReadBy(m.Input-1) == Never {
 		reads = append(reads, [2]int64{m.Input, wallMs})
@@ -128,7 +134,8 @@ func (m *Mark) NoteRead(wallMs int64) {
 func (m *Mark) MoveBase() {
 	h := &m.Holding
 	for range 2 {
-		if h.Next.Input > h.From || m.remembers() && h.Next.Latest > m.Disposable() {
+		idsNeeded := m.Remembers() && h.Next.Latest > m.Disposable()
+		if !h.On || h.Next.Input > h.From || idsNeeded {
 			return
 		}
 		h.Base, h.Next = h.Next, Base{m.Position, h.Latest}
@@ -142,12 +149,12 @@ func (m *Mark) MoveBase() {
 	}
 }
 
-// remembers reports whether what is held can depend on results from before it.
-func (m *Mark) remembers() bool { return m.Window(m.Holding.From).LengthMs > 0 }
+// Remembers reports whether what is held can depend on results from before it.
+func (m *Mark) Remembers() bool { return m.Window(m.Holding.From).LengthMs > 0 }
 
 // The note of a stage that holds records reads "held=FROM@CLOCK". If the record
 // was held, ",released=" and the stage's own words follow, and the header's
-// offset is the last that had been read when it was let go.
+// offset is the last that had been read when it was released.
 const (
 	heldNote     = "held="
 	releasedNote = ",released="
@@ -163,14 +170,14 @@ func (h *Held) AppendNote(dst []byte) []byte {
 func AppendReleased(dst, words []byte) []byte { return append(append(dst, releasedNote...), words...) }
 
 // Released returns what the stage said of a record that it had held. Any other
-// record stands for the input record at the header's offset, and that alone.
+// record covers only the input record at the header's offset.
 func Released(p *offsets.Provenance) (words []byte, released bool) {
 	_, words, released = bytes.Cut(p.Note, []byte(releasedNote))
 	return words, released
 }
 
-// heldBefore reads the start of the note.
-func heldBefore(p *offsets.Provenance) (held Held, ok bool) {
+// HeldBefore returns what the stage held before it sent the record.
+func HeldBefore(p *offsets.Provenance) (held Held, ok bool) {
 	text, _, _ := bytes.Cut(p.Note, []byte(","))
 	text, ok = bytes.CutPrefix(text, []byte(heldNote))
 	from, clock, _ := bytes.Cut(text, []byte("@"))

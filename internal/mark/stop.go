@@ -3,14 +3,13 @@ package mark
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"example.com/kafka-dedup/offsets"
 )
 
-// resolvable returns a stop that `dedup resolve` ends by doing what accept
+// Resolvable returns a stop that `dedup resolve` ends by doing what accept
 // says. A non-empty undo is a way out that gives nothing up.
-func resolvable(cause offsets.Cause, undo, accept, detail string) *offsets.Stop {
+func Resolvable(cause offsets.Cause, undo, accept, detail string) *offsets.Stop {
 	wayOut := "run `dedup resolve` to " + accept + ", or `dedup reset` to start the pipeline afresh"
 	if undo != "" {
 		wayOut = undo + "; or " + wayOut
@@ -38,31 +37,21 @@ func (c Commit) TooLarge() *offsets.Stop {
 }
 
 // Check stops a partition whose topics or id rule are not those of its mark.
-func (m *Mark) Check(now Identity) error { return m.check(now, "") }
+func (m *Mark) Check(now Identity) error { return m.CheckRule(now, "") }
 
-// maxRuleName bounds Mark.RuleName, for the sake of the commit's metadata.
-const maxRuleName = 120
-
-func shortName(rule string) string {
-	if len(rule) <= maxRuleName {
-		return rule
-	}
-	return strings.ToValidUTF8(rule[:maxRuleName], "") + "..."
-}
-
-// check is Check that knows the present rule in words.
-func (m *Mark) check(now Identity, ruleName string) error {
+// CheckRule is Check for a caller that has the present rule in words.
+func (m *Mark) CheckRule(now Identity, ruleName string) error {
 	now = m.MatchIDs(now)
 	at := fmt.Sprintf("the pipeline stood at input offset %d and output offset %d", m.Input, m.Output)
 	switch {
 	case now.InputID != m.InputID:
-		return resolvable(offsets.InputRecreated, "", "read the new input from its start",
+		return Resolvable(offsets.InputRecreated, "", "read the new input from its start",
 			fmt.Sprintf("the input is not the topic it was (id %s, now %s); %s", m.InputID, now.InputID, at))
 	case now.OutputID != m.OutputID:
-		return resolvable(offsets.OutputRecreated, "", "go on into the new output",
+		return Resolvable(offsets.OutputRecreated, "", "go on into the new output",
 			fmt.Sprintf("the output is not the topic it was (id %s, now %s); %s", m.OutputID, now.OutputID, at))
 	case now.Rule != m.Rule:
-		return resolvable(offsets.RuleChanged, "start again with the earlier id rule", "go on with the new rule",
+		return Resolvable(offsets.RuleChanged, "start again with the earlier id rule", "go on with the new rule",
 			fmt.Sprintf("the id rule was %s and is now %s, so remembered ids no longer match; %s",
 				cmp.Or(m.RuleName, "one whose name was not recorded (hash "+m.Rule+")"), cmp.Or(ruleName, "another"), at))
 	case now.Partitions != m.Partitions:
@@ -81,6 +70,6 @@ func (m *Mark) CheckSibling(now Identity, partition int32) error {
 }
 
 func (m *Mark) grown(now Identity, at string) *offsets.Stop {
-	return resolvable(offsets.PartitionsChanged, "", "accept that an id may pass once more on its new partition (give the output as many partitions first)",
+	return Resolvable(offsets.PartitionsChanged, "", "accept that an id may pass once more on its new partition (give the output as many partitions first)",
 		fmt.Sprintf("the input had %d partitions and now has %d, so keys have moved; %s", m.Partitions, now.Partitions, at))
 }

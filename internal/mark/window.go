@@ -18,6 +18,17 @@ const (
 	maxWindows = 16
 )
 
+// Time is a partition's clock, and the windows that are measured by it.
+type Time struct {
+	// Clock is the partition clock and FirstClock the first value that it
+	// had, in milliseconds since 1970, or NoClock. FirstClock alone is NoClock
+	// while a replay has yet to find it.
+	Clock      int64 `json:"clock"`
+	FirstClock int64 `json:"firstClock"`
+	// Windows is never empty.
+	Windows []Window `json:"windows"`
+}
+
 // Window is how long ids are remembered, from one input offset on.
 type Window struct {
 	From     int64 `json:"from"`
@@ -28,21 +39,21 @@ type Window struct {
 }
 
 // Window returns the window that judges the record at an input offset.
-func (m *Mark) Window(offset int64) Window {
-	i := len(m.Windows) - 1
-	for i > 0 && m.Windows[i].From > offset {
+func (t *Time) Window(offset int64) Window {
+	i := len(t.Windows) - 1
+	for i > 0 && t.Windows[i].From > offset {
 		i--
 	}
-	return m.Windows[i]
+	return t.Windows[i]
 }
 
 // HorizonAt says which ids are forgotten when the record at offset is judged
 // at nowMs: those emitted at or below the clock that it returns. Ids emitted
 // before the clock had a value last as long as those emitted at its first.
-func (m *Mark) HorizonAt(offset, nowMs int64) int64 {
-	window := m.Window(offset)
+func (t *Time) HorizonAt(offset, nowMs int64) int64 {
+	window := t.Window(offset)
 	// A replay knows FirstClock before its own clock has started.
-	if m.Clock == offsets.NoClock || m.FirstClock == offsets.NoClock || nowMs-m.FirstClock < window.LengthMs {
+	if t.Clock == offsets.NoClock || t.FirstClock == offsets.NoClock || nowMs-t.FirstClock < window.LengthMs {
 		return window.Floor
 	}
 	return max(window.Floor, nowMs-window.LengthMs)
@@ -52,24 +63,22 @@ func (m *Mark) HorizonAt(offset, nowMs int64) int64 {
 func (m *Mark) Horizon() int64 { return m.HorizonAt(m.Input, m.Clock) }
 
 // Tick raises the clock to that of an emitted record.
-func (m *Mark) Tick(clock int64) {
-	m.Clock = max(m.Clock, clock)
-	if m.FirstClock == offsets.NoClock {
-		m.FirstClock = m.Clock
-	}
+func (t *Time) Tick(clock int64) {
+	t.Clock = max(t.Clock, clock)
+	t.FillFirstClock(t.Clock)
 }
 
-// MergeClocks takes in the clocks of another mark of the same life.
+// MergeClocks takes in the clocks of another mark of the same generation.
 func (m *Mark) MergeClocks(other *Mark) {
-	m.FirstClock = firstKnown(m.FirstClock, other.FirstClock)
+	m.FillFirstClock(other.FirstClock)
 	m.Tick(other.Clock)
 }
 
-func firstKnown(clock, fallback int64) int64 {
-	if clock == offsets.NoClock {
-		return fallback
+// FillFirstClock sets the first clock, unless it is known already.
+func (t *Time) FillFirstClock(clock int64) {
+	if t.FirstClock == offsets.NoClock {
+		t.FirstClock = clock
 	}
-	return clock
 }
 
 // SetWindow makes lengthMs the window from the mark's position on. The mark

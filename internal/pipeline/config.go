@@ -54,9 +54,7 @@ type Config struct {
 
 	Repartition bool
 	// Whole is the repartitioned pipeline of which this is a stage, or nil.
-	// Routes says that it is the first.
-	Whole  *Config
-	Routes bool
+	Whole *Config
 }
 
 // UsageError is a fault in a Config that shows without asking Kafka.

@@ -76,7 +76,7 @@ func (d *Draft) CatchUp(ctx context.Context, approve func(*recovery.Plan) bool) 
 // HasStarted reports whether a plan is of a partition that a worker has run. Any
 // other must get no store: that would fix the origin, which the first one chooses.
 func (d *Draft) HasStarted(plan *recovery.Plan) bool {
-	if committed, err := mark.Parse(plan.Committed.Metadata); err == nil {
+	if committed, err := mark.Parse(plan.Facts.Committed.Metadata); err == nil {
 		return !committed.Reset
 	}
 	return d.Store().Mark() != nil || plan.Backup != nil || plan.Resume.Position != plan.Resume.Origin

@@ -12,7 +12,6 @@ import (
 	"example.com/kafka-dedup/internal/kafka/faults"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
-	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/store"
 )
@@ -88,7 +87,7 @@ func newSession(config Config) (*Session, error) {
 	}
 	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client)}
 	if s.Routes {
-		s.Cluster = repartition.Scatter(s.Cluster, &s.Spec)
+		s.Cluster = kafka.Routed(s.Cluster, s.Output)
 	}
 	return s, nil
 }

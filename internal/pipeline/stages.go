@@ -27,7 +27,7 @@ func (c Config) SecondStage() Config {
 // FirstStage returns the router's pipeline, less what only Session.route knows.
 func (c *Config) FirstStage() Config {
 	return Config{
-		Spec: repartition.Router(c.Spec, 0), Whole: c, Routes: true,
+		Spec: repartition.Router(c.Spec, 0), Whole: c,
 		Brokers: c.Brokers, Settings: c.Settings, StateDir: filepath.Join(c.PipelineDir(), "repartition"),
 		ExitAtEnd: c.ExitAtEnd, CommitInterval: c.CommitInterval, Log: c.Log.With("stage", "repartition"),
 		// The second stage's share pays for the code and the runtimes.

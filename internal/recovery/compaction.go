@@ -32,7 +32,7 @@ func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, e
 		return true, &offsets.Stop{
 			Cause:  offsets.InputCompacted,
 			Detail: fmt.Sprintf("topic %s is compacted, so records could vanish from it unseen while they are held", p.Spec.Input),
-			WayOut: "use an input with cleanup.policy=delete, such as the output of `dedup run`",
+			WayOut: "use an input with cleanup.policy=delete, such as the output of a dedup stage",
 		}
 	}
 	return input.Compacted(), err
@@ -47,17 +47,17 @@ func (p *Partition) CompactionNote(ctx context.Context, cause error) (*mark.Mark
 		return nil, nil
 	}
 	committed, err := p.Cluster.Committed(ctx, p.Number)
-	mark, noMark := mark.Parse(committed.Metadata)
-	if err != nil || noMark != nil || mark.Reset {
+	m := committed.Mark()
+	if err != nil || m == nil || m.Reset {
 		return nil, err
 	}
 	identity, err := p.Identity(ctx)
-	if identity = mark.MatchIDs(identity); err != nil || identity.InputID != mark.InputID || identity.OutputID != mark.OutputID {
+	if identity = m.MatchIDs(identity); err != nil || identity.InputID != m.InputID || identity.OutputID != m.OutputID {
 		return nil, err // The operator may have named the wrong topic.
 	}
 	if stop.Cause == offsets.InputCompacted {
-		mark.InputCompacted = mark.Input
-		return mark, nil
+		m.InputCompacted = m.Input
+		return m, nil
 	}
 	output, err := p.Cluster.Bounds(ctx, p.Spec.Output, p.Number)
 	if err != nil {
@@ -65,10 +65,10 @@ func (p *Partition) CompactionNote(ctx context.Context, cause error) (*mark.Mark
 	}
 	// Markers and aborted records at the end are left out, or a store that has all
 	// would seem to lack something.
-	end := mark.Output
+	end := m.Output
 	err = p.scanEnd(ctx, offsets.Range{Start: max(end, output.Start), End: output.End}, func(record *stream.Record, _ *offsets.Provenance) {
 		end = record.Offset + 1
 	})
-	mark.NoteOutputCompacted(end)
-	return mark, err
+	m.NoteOutputCompacted(end)
+	return m, err
 }

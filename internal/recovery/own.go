@@ -51,6 +51,23 @@ func (p *Partition) scanOwn(ctx context.Context, topic, former string, within of
 	})
 }
 
+// topicRange is some offsets of a destination.
+type topicRange struct {
+	topic  string
+	within offsets.Range
+}
+
+// scanResults is scanOwn for the records of one generation of the pipeline.
+func (p *Partition) scanResults(ctx context.Context, from topicRange, generation *mark.Mark, visit func(*stream.Record, *offsets.Provenance) error) error {
+	hash := generation.Hash()
+	return p.scanOwn(ctx, from.topic, generation.Former, from.within, func(record *stream.Record, header *offsets.Provenance) error {
+		if header.Hash != hash || header.Origin != generation.Origin.Output {
+			return nil
+		}
+		return visit(record, header)
+	}, nil)
+}
+
 func (p *Partition) first(ctx context.Context, within offsets.Range) (found *offsets.Provenance, err error) {
 	err = p.scanOwn(ctx, p.Spec.Output, "", within, func(_ *stream.Record, header *offsets.Provenance) error {
 		found = keep(found, header)
@@ -65,41 +82,18 @@ func (p *Partition) last(ctx context.Context, within offsets.Range) (found *offs
 }
 
 // scanEnd visits some of the output's records in order, up to its last one. It
-// reads ever longer stretches from the end, since that record is near it.
+// reads ever longer ranges from the end, since that record is near it.
 func (p *Partition) scanEnd(ctx context.Context, within offsets.Range, visit func(*stream.Record, *offsets.Provenance)) (err error) {
 	for length, found := int64(4096), false; !found && err == nil && !within.Empty(); length *= 8 {
-		stretch := offsets.Range{Start: max(within.Start, within.End-length), End: within.End}
-		err = p.scanOwn(ctx, p.Spec.Output, "", stretch, func(record *stream.Record, header *offsets.Provenance) error {
+		part := offsets.Range{Start: max(within.Start, within.End-length), End: within.End}
+		err = p.scanOwn(ctx, p.Spec.Output, "", part, func(record *stream.Record, header *offsets.Provenance) error {
 			found = true
 			visit(record, header)
 			return nil
 		}, nil)
-		within.End = stretch.Start
+		within.End = part.Start
 	}
 	return err
-}
-
-// replaced implements resume.Facts.Replaced. Where the mark has no sample of the
-// input, the output's last record serves as one.
-func (p *Partition) replaced(ctx context.Context, facts *mark.Facts, m *mark.Mark) (offset int64, err error) {
-	sample := m.LastRead
-	if sample.Sum == 0 && !p.Spec.Holds() {
-		since := offsets.Range{Start: max(facts.Output.Start, m.Origin.Output, m.Replayable.Output), End: facts.Output.End}
-		err = p.scanEnd(ctx, since, func(record *stream.Record, header *offsets.Provenance) {
-			sample = mark.SampleOf(record, header.Offset)
-		})
-	}
-	if offset = -1; err != nil || sample.Sum == 0 {
-		return offset, err
-	}
-	at := offsets.Range{Start: max(sample.Offset, facts.Input.Start), End: min(sample.Offset+1, facts.Input.End)}
-	err = p.scan(ctx, p.Spec.Input, at, func(records []stream.Record, _ int64) error {
-		if len(records) > 0 && mark.SampleOf(&records[0], records[0].Offset) != sample {
-			offset = sample.Offset
-		}
-		return nil
-	})
-	return offset, err
 }
 
 // keep copies a header out of a scan, into dst if that is not nil.

@@ -1,8 +1,9 @@
-// Package recovery is the one recovery path: it brings a partition's store to
-// the committed position from the local disk, a backup and the topics.
+// Package recovery has the steps of the one recovery path, which task/recover.go
+// takes in order. Acquire fences the partition. Plan gathers facts for package
+// decide. Replay brings the store to the resume point from a list of sources.
 //
-// It only reads from Kafka. Any committed prefix of the output is a valid
-// state, so it may run beside a live worker; a worker fences first.
+// Only Acquire and Commit write to Kafka. Any committed prefix of the output is a
+// valid state, so Plan and Replay may also run beside a live task.
 package recovery
 
 import (
@@ -31,21 +32,17 @@ type Partition struct {
 	WallMs func() int64
 	Log    *slog.Logger
 
-	store *store.Store
-	// restored is the backup that the store grew from. spoilt names those that
-	// did not verify, or gave a store that turned out to be damaged.
-	restored string
-	spoilt   map[string]bool
-	target   targetState
+	store   *store.Store
+	history backupHistory
 	// hash marks the headers of any pipeline with this input and rule, or is "".
 	// neighbour is the last header of another that Plan has come across, or nil.
 	hash      string
 	neighbour *offsets.Provenance
-	// taken says that Take was called, so no other process should have a transaction here.
-	taken bool
+	// acquired says that Acquire was called, so no other process should have a transaction here.
+	acquired bool
 }
 
-// Store returns the open store, or nil. Pass its errors to Recoil.
+// Store returns the open store, or nil. Pass its errors to Rollback.
 func (p *Partition) Store() *store.Store { return p.store }
 
 // open opens the store, or an empty one in place of a damaged one.
@@ -72,13 +69,13 @@ func (p *Partition) openOnce() error {
 
 func (p *Partition) discardDamaged(cause error) error {
 	p.Log.Warn("the store is damaged and will be rebuilt", "error", cause)
-	p.spoil(p.restored)
+	p.history.damaged = append(p.history.damaged, p.history.restored)
 	return p.erase()
 }
 
 func (p *Partition) erase() error {
 	p.close()
-	p.restored = ""
+	p.history.restored = ""
 	return p.Disk.Erase()
 }
 

@@ -8,6 +8,7 @@ import (
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
@@ -40,9 +41,9 @@ func TestAnAddedPartitionIsReadFromItsBeginning(t *testing.T) {
 		must(log.Grow(spec.Input, count))
 		facts, err := partition(0).Facts(t.Context())
 		must(err)
-		entry, _, err := mark.Resolve(facts)
+		remedy, err := Settle(t.Context(), facts, partition(0).Answer, decide.Resolve)
 		must(err)
-		commit(entry)
+		commit(remedy.Commit)
 	}
 	for number, want := range map[int32]int64{1: 1, 2: 0, 3: 0} {
 		_, failure := log.Append(spec.Input, number, stream.Record{Key: []byte("a")})

@@ -10,16 +10,6 @@ import (
 // logEvery is how often a long rebuild logs its progress.
 const logEvery = 5 * time.Second
 
-// Source is something that a store is rebuilt from.
-type Source string
-
-// The sources, in the order in which they are used.
-const (
-	FromBackup Source = "backup"
-	FromInput  Source = "input"
-	FromOutput Source = "output"
-)
-
 // Progress is how far a rebuild is through one source: in bytes of a backup,
 // or offsets of a topic.
 type Progress struct {

@@ -12,11 +12,11 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// This file finds records that were committed and then taken by an abort, which
-// a skipped marker makes possible. They are still in the log. An abort takes all
+// This file finds records that were committed and then aborted, which
+// a skipped marker makes possible. They are still in the log. An abort hits all
 // since the producer's last marker, so they are the last ones of a destination.
 
-// written is a stretch of a destination that is still there. The destination
+// written is a range of a destination that is still there. The destination
 // ends at end.
 type written struct {
 	mark.SentRange
@@ -24,26 +24,26 @@ type written struct {
 }
 
 // locate leaves out what retention, a truncation or a new topic has removed.
-func (p *Partition) locate(ctx context.Context, stretches []mark.SentRange) (found []written, _ error) {
-	for _, stretch := range stretches {
-		id, exists, err := p.exists(ctx, stretch.Topic)
+func (p *Partition) locate(ctx context.Context, ranges []mark.SentRange) (found []written, _ error) {
+	for _, sent := range ranges {
+		id, exists, err := p.exists(ctx, sent.Topic)
 		if err != nil {
 			return nil, err
 		}
 		// A broker that has just started may not know the partition yet.
-		if !exists && !stretch.Empty() && slices.Contains(p.destinations(nil), stretch.Topic) {
-			return nil, fmt.Errorf("partition %d of topic %s: %w", p.Number, stretch.Topic, kafka.ErrNoTopic)
+		if !exists && !sent.Empty() && slices.Contains(p.destinations(nil), sent.Topic) {
+			return nil, fmt.Errorf("partition %d of topic %s: %w", p.Number, sent.Topic, kafka.ErrNoTopic)
 		}
-		if !exists || !mark.SameTopic(id, stretch.ID) {
+		if !exists || !mark.SameTopic(id, sent.ID) {
 			continue
 		}
-		bounds, err := p.Cluster.Bounds(ctx, stretch.Topic, p.Number)
+		bounds, err := p.Cluster.Bounds(ctx, sent.Topic, p.Number)
 		if err != nil {
 			return nil, err
 		}
-		if stretch.End <= bounds.End {
-			stretch.Start, stretch.End = max(stretch.Start, bounds.Start), max(stretch.End, bounds.Start)
-			found = append(found, written{stretch, bounds.End})
+		if sent.End <= bounds.End {
+			sent.Start, sent.End = max(sent.Start, bounds.Start), max(sent.End, bounds.Start)
+			found = append(found, written{sent, bounds.End})
 		}
 	}
 	return found, nil
@@ -75,7 +75,7 @@ func (p *Partition) readable(ctx context.Context, topic string, within offsets.R
 	return found, err
 }
 
-// aborted reports whether the last of the partition's records in a stretch is.
+// aborted reports whether the last of the partition's records in a range is aborted.
 func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
 	if w.Empty() {
 		return false, nil
@@ -97,8 +97,8 @@ func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
 
 // resend commits copies of the records that readers must see and do not. It
 // returns what it has found, or nil if nothing is missing.
-func (p *Partition) resend(ctx context.Context, producer kafka.Producer, stretches []mark.SentRange) (found, err error) {
-	destinations, err := p.locate(ctx, stretches)
+func (p *Partition) resend(ctx context.Context, producer kafka.Producer, ranges []mark.SentRange) (found, err error) {
+	destinations, err := p.locate(ctx, ranges)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (p *Partition) owed(ctx context.Context, w written, passed int64) (offsets.
 }
 
 // startOfRun returns where the unbroken run of the partition's records begins
-// that ends a stretch. No marker lies in it, so all have one outcome.
+// that ends a range. No marker lies in it, so all have one outcome.
 func (p *Partition) startOfRun(ctx context.Context, w written) (start int64, _ error) {
 	bounds, err := p.Cluster.Bounds(ctx, w.Topic, p.Number)
 	for length := int64(4096); err == nil; length *= 8 {
@@ -229,10 +229,10 @@ func (p *Partition) sendMissing(ctx context.Context, producer kafka.Producer, w 
 	return count, producer.Flush(ctx)
 }
 
-// ahead reports whether a store with this mark, which may be nil, reflects
+// isAhead reports whether a store with this mark, which may be nil, reflects
 // records that were aborted. Even if they have been written again it is of no
 // use, since it would meet them a second time.
-func (p *Partition) ahead(ctx context.Context, stored *mark.Mark) (bool, error) {
+func (p *Partition) isAhead(ctx context.Context, stored *mark.Mark) (bool, error) {
 	if stored == nil {
 		return false, nil
 	}
@@ -245,15 +245,15 @@ func (p *Partition) ahead(ctx context.Context, stored *mark.Mark) (bool, error) 
 	return false, err
 }
 
-// openSound opens the store at a mark that is not ahead of what readers see: the
+// openReadable opens the store at a mark that is not ahead of what readers see: the
 // present one, the last that was saved, or none.
-func (p *Partition) openSound(ctx context.Context) error {
+func (p *Partition) openReadable(ctx context.Context) error {
 	for {
 		unsaved := p.store != nil
 		if err := p.open(); err != nil {
 			return err
 		}
-		if ahead, err := p.ahead(ctx, p.store.Mark()); !ahead {
+		if ahead, err := p.isAhead(ctx, p.store.Mark()); !ahead {
 			return err
 		}
 		if p.close(); !unsaved {

@@ -60,10 +60,10 @@ func (p *Partition) explainStall(ctx context.Context, topic string, left offsets
 }
 
 // checkOwnBlock fails if a scan waits at an offset for a transaction of a partition
-// that this process has taken. A rival that came and went, or a late request, can
-// leave one hanging after Take has looked, and only another Take ends it.
+// that this process has acquired. Another owner that came and went, or a late request, can
+// leave one hanging after Acquire has looked, and only another Acquire ends it.
 func (p *Partition) checkOwnBlock(ctx context.Context, topic string, offset int64) error {
-	if !p.taken {
+	if !p.acquired {
 		return nil
 	}
 	now, err := p.Cluster.Undecided(ctx, topic, p.Number)

@@ -17,7 +17,7 @@ const (
 	siblingOffsets = 256
 )
 
-// siblingsWriter implements resume.Facts.SiblingsWriter. A partition that has
+// siblingsWriter answers decide.SiblingsWriter. A partition that has
 // passed nothing shows no header, but the former name has a position in it too.
 func (p *Partition) siblingsWriter(ctx context.Context, identity mark.Identity) (string, error) {
 	if p.hash == "" || identity.Partitions <= 1 {
@@ -28,11 +28,11 @@ func (p *Partition) siblingsWriter(ctx context.Context, identity mark.Identity) 
 		return "", err
 	}
 	for _, number := range slices.Sorted(maps.Keys(commits)) {
-		if mark, err := mark.Parse(commits[number].Metadata); err == nil {
-			if mark.Former == "" || p.Number >= mark.FormerPartitions {
+		if m := commits[number].Mark(); m != nil {
+			if m.Former == "" || p.Number >= m.FormerPartitions {
 				return p.Spec.Name, nil
 			}
-			return mark.Former, nil
+			return m.Former, nil
 		}
 	}
 	return p.writerOfOutput(ctx, identity.Partitions)

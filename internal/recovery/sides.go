@@ -19,7 +19,7 @@ import (
 // pipeline no longer writes to count as well, until that input has been passed.
 func (p *Partition) readSides(ctx context.Context, plan *Plan) error {
 	sides := slices.Clone(plan.Resume.Sides)
-	_, noMark := mark.Parse(plan.Committed.Metadata)
+	committed := plan.Facts.Committed.Mark() != nil
 	for _, topic := range p.Spec.Sides() {
 		if !slices.ContainsFunc(sides, func(side mark.Side) bool { return side.Topic == topic }) {
 			sides = append(sides, mark.Side{Topic: topic})
@@ -28,14 +28,14 @@ func (p *Partition) readSides(ctx context.Context, plan *Plan) error {
 	plan.Resume.Sides, plan.Reported, plan.refused = nil, map[int64]bool{}, map[int64]bool{}
 	for _, side := range sides {
 		inUse := slices.Contains(p.Spec.Sides(), side.Topic)
-		named, err := p.readSide(ctx, &side, plan, noMark == nil)
+		sent, err := p.readSide(ctx, &side, plan, committed)
 		if err != nil && (inUse || !errors.Is(err, kafka.ErrNoTopic)) {
 			return err
 		}
-		if inUse || len(named) > 0 || err == nil && plan.Resume.Holding.On && side.Base < side.End {
+		if inUse || len(sent) > 0 || err == nil && plan.Resume.Holding.On && side.Base < side.End {
 			plan.Resume.Sides = append(plan.Resume.Sides, side)
 		}
-		plan.AlreadySent = append(plan.AlreadySent, named...)
+		plan.AlreadySent = append(plan.AlreadySent, sent...)
 	}
 	plan.AlreadySent = union(plan.AlreadySent)
 	return nil
@@ -55,11 +55,12 @@ func union(ranges []offsets.Range) (joined []offsets.Range) {
 	return joined
 }
 
-// readSide moves side.End to the topic's end if nothing is named beyond it.
+// readSide moves side.End to the topic's end if it holds no input beyond the resume point, and
+// otherwise returns that input.
 // A commit lists a topic before anything is sent to it, so one that is new to a
 // committed mark holds nothing.
-func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, committed bool) (named []offsets.Range, err error) {
-	goal := &plan.Resume
+func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, committed bool) (sent []offsets.Range, err error) {
+	resume := &plan.Resume
 	topic, err := p.Cluster.Topic(ctx, side.Topic)
 	if err != nil {
 		return nil, err
@@ -70,47 +71,47 @@ func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, c
 	}
 	switch {
 	case side.ID == "" && committed:
-		restartSide(side, goal, bounds.End)
+		restartSide(side, resume, bounds.End)
 	case !mark.SameTopic(side.ID, topic.ID) || side.End > bounds.End:
-		restartSide(side, goal, bounds.Start)
+		restartSide(side, resume, bounds.Start)
 	}
-	if err := p.readRefusals(ctx, source{side.Topic, offsets.Range{Start: bounds.Start, End: side.End}}, plan); err != nil {
+	if err := p.readRefusals(ctx, topicRange{side.Topic, offsets.Range{Start: bounds.Start, End: side.End}}, plan); err != nil {
 		return nil, err
 	}
 	side.ID, bounds.Start = topic.ID, max(bounds.Start, side.End)
 	side.Sent = &offsets.Range{Start: bounds.End, End: bounds.End}
 	ahead := false
-	err = p.scanResults(ctx, source{side.Topic, bounds}, goal, func(_ *stream.Record, header *offsets.Provenance) error {
+	err = p.scanResults(ctx, topicRange{side.Topic, bounds}, resume, func(_ *stream.Record, header *offsets.Provenance) error {
 		if _, released := mark.Released(header); released {
 			// It was sent from a committed position. That commit is gone, or a live
-			// worker has made it since the output's end was taken.
+			// task has made it since the output's end was taken.
 			if !committed {
-				goal.Input = max(goal.Input, header.Offset+1)
+				resume.Input = max(resume.Input, header.Offset+1)
 			}
-			ahead = ahead || header.Offset >= goal.Input
+			ahead = ahead || header.Offset >= resume.Input
 			return nil
 		}
 		if string(header.Note) == stage.RefusedNote {
-			goal.Replayable.Input, plan.refused[header.Offset] = max(goal.Replayable.Input, header.Offset+1), true
+			resume.Replayable.Input, plan.refused[header.Offset] = max(resume.Replayable.Input, header.Offset+1), true
 		}
-		if header.Offset >= goal.Input {
+		if header.Offset >= resume.Input {
 			// A dead letter is final, whichever topic is read first.
 			reported, seen := plan.Reported[header.Offset]
 			plan.Reported[header.Offset] = (reported || !seen) && bytes.HasPrefix(header.Note, []byte(stage.DuplicateNote))
-			named = addOffset(named, header.Offset)
+			sent = addOffset(sent, header.Offset)
 		}
 		return nil
 	})
-	if len(named) == 0 && !ahead {
+	if len(sent) == 0 && !ahead {
 		side.End = bounds.End
 	}
-	return named, err
+	return sent, err
 }
 
 // readRefusals notes the refused records in a part of a side topic that the mark has
-// passed. A life known only from its headers may learn input that it once judged,
+// passed. A generation known only from its headers may learn input that it once judged,
 // and the id of a refused record must not count as seen.
-func (p *Partition) readRefusals(ctx context.Context, from source, plan *Plan) error {
+func (p *Partition) readRefusals(ctx context.Context, from topicRange, plan *Plan) error {
 	if plan.Learn.Empty() || plan.Resume.Generation != 0 {
 		return nil
 	}
@@ -123,8 +124,8 @@ func (p *Partition) readRefusals(ctx context.Context, from source, plan *Plan) e
 }
 
 // restartSide says that nothing before an offset of a side topic counts.
-func restartSide(side *mark.Side, goal *mark.Mark, offset int64) {
-	if side.End = offset; goal.Holding.On {
+func restartSide(side *mark.Side, resume *mark.Mark, offset int64) {
+	if side.End = offset; resume.Holding.On {
 		side.Base, side.Next = offset, offset
 	}
 }

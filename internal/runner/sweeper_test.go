@@ -27,7 +27,7 @@ func TestOnlyAStoreWhosePartitionWorksElsewhereIsDeleted(t *testing.T) {
 		t.Errorf("a store should be kept for exactly %v", keepRevoked)
 	}
 	commitAt := func(at time.Time) mark.Commit {
-		m := mark.Mark{Windows: []mark.Window{{}}, CommittedMs: at.UnixMilli()}
+		m := mark.Mark{Time: mark.Time{Windows: []mark.Window{{}}}, CommittedMs: at.UnixMilli()}
 		return mark.Commit{Metadata: m.String()}
 	}
 	s.erase(all, map[int32]mark.Commit{owned: commitAt(now), moved: commitAt(now), stalled: commitAt(s.began)}, now)

@@ -36,60 +36,71 @@ type Address struct {
 	Offset      int64
 }
 
-// Refusals says why topics have refused records. Only trying tells, so a stage
-// meets such a record a second time, and must then send it elsewhere or stop.
+// Refusals says why topics have refused records. A refusal aborts the batch, so the
+// stage meets the record a second time, and must then send it elsewhere or stop.
 type Refusals map[Address]string
 
-// Effects collects what one step of a stage sends. The records alias the
-// step's input, and their Offset is the source offset.
+// Effects is all that one step of a stage does, apart from adding to its store.
 type Effects struct {
+	// Records alias the step's input, and their Offset is the source offset.
 	Records [Destinations][]stream.Record
-	Counts  Counts
-	// Reported are source offsets that a torn batch has reported as duplicates.
-	// If they still are, they must be sent nowhere.
-	Reported map[int64]bool
-	// Unfinished asks for another step at once, with the records that this one
-	// has not taken.
+	// Routes has the partition of each output record, if the stage routes.
+	Routes []int32
+	// Progress begins as the mark stands, and the stage moves it on.
+	mark.Progress
+	// Unfinished asks for another step at once, with the records from Next on.
 	Unfinished bool
-	// MaxRecords, if not 0, makes a step full sooner than usual.
-	MaxRecords int64
+	Counts     Counts
+
+	Constraints
+
+	spec   *Spec
+	wallMs int64
+	header offsets.Provenance
+	buffers
+}
+
+// Constraints is what the task tells a stage about sending. It outlasts a step.
+type Constraints struct {
+	Refusals Refusals
 	// Foresee, unless nil, says why a destination is sure to refuse a record, or
 	// returns "".
 	Foresee func(Destination, *stream.Record) string
-
-	mark     *mark.Mark
-	spec     *Spec
-	refusals Refusals
-	wallMs   int64
-	header   offsets.Provenance
-	headers  []stream.Header
-	text     []byte
-	// note starts with heldBytes that say what was held when the step began.
-	note             []byte
-	heldBytes, bytes int
+	// Reported are the source offsets that a batch, published in part, has reported
+	// as duplicates. If they still are duplicates, they must be sent nowhere.
+	Reported map[int64]bool
+	// MaxRecords, if not 0, makes a step full sooner than usual.
+	MaxRecords int64
 }
 
-// NewEffects returns the effects for one life of a partition.
-func NewEffects(spec *Spec, partition int32, mark *mark.Mark, refusals Refusals) *Effects {
-	header := offsets.Provenance{Pipeline: spec.Name, Hash: mark.Hash(), Origin: mark.Origin.Output, Partition: partition}
-	return &Effects{mark: mark, spec: spec, refusals: refusals, header: header}
+// buffers hold the headers of a step's records.
+type buffers struct {
+	headers []stream.Header
+	text    []byte
+	// note starts with heldBytes that say what was held when the step began.
+	note      []byte
+	heldBytes int
+	// releasedBytes is the size of the held records that the step has sent.
+	releasedBytes int
+}
+
+// NewEffects returns the effects for the steps that follow a mark in its generation.
+func NewEffects(spec *Spec, partition int32, from *mark.Mark) *Effects {
+	return &Effects{spec: spec, header: offsets.Provenance{Pipeline: spec.Name, Hash: from.Hash(), Origin: from.Origin.Output, Partition: partition}}
 }
 
 // Partition is the partition that the stage works on.
 func (e *Effects) Partition() int32 { return e.header.Partition }
 
-// Reset begins a step. The records of the last one become invalid.
-func (e *Effects) Reset(wallMs int64) {
+func (e *Effects) reset(in *Input) {
 	for i := range e.Records {
 		clear(e.Records[i]) // They would keep a large record alive.
 		e.Records[i] = e.Records[i][:0]
 	}
 	clear(e.headers)
-	e.Counts, e.wallMs, e.headers, e.text = Counts{}, wallMs, e.headers[:0], e.text[:0]
-	if e.mark.Holding.On {
-		e.note = e.mark.Holding.AppendNote(e.note[:0])
-		e.Unfinished, e.bytes, e.heldBytes = false, 0, len(e.note)
-	}
+	e.Routes, e.Progress, e.Unfinished, e.Counts, e.wallMs = e.Routes[:0], in.Mark.Progress(), false, Counts{}, in.WallMs
+	e.buffers = buffers{headers: e.headers[:0], text: e.text[:0], note: in.Mark.Holding.AppendNote(e.note[:0])}
+	e.heldBytes = len(e.note)
 }
 
 // Emit sends a record to the output unchanged, but for its provenance header.
@@ -98,10 +109,16 @@ func (e *Effects) Emit(record *stream.Record, clock int64, note []byte) {
 	e.add(Output, *record, clock, note)
 }
 
+// Route is Emit to a partition of the stage's choice. See Definition.Routes.
+func (e *Effects) Route(record *stream.Record, partition int32, clock int64, note []byte) {
+	e.Routes = append(e.Routes, partition)
+	e.Emit(record, clock, note)
+}
+
 // Report sends a record to the topic for reports, if there is one.
 func (e *Effects) Report(record *stream.Record, clock int64, note []byte, extra stream.Header) {
 	if e.spec.Reports != "" {
-		sent, headers := e.aside(Reports, *record, extra)
+		sent, headers := e.forSide(Reports, *record, extra)
 		e.add(Reports, sent, clock, note, headers...)
 	}
 }
@@ -109,17 +126,17 @@ func (e *Effects) Report(record *stream.Record, clock int64, note []byte, extra 
 // DeadLetter sends a record to the dead-letter topic, which must exist.
 func (e *Effects) DeadLetter(record *stream.Record, clock int64, note []byte, reason string) {
 	e.Counts.DeadLetters++
-	sent, headers := e.aside(DeadLetters, *record, TextHeader(ErrorHeader, reason))
+	sent, headers := e.forSide(DeadLetters, *record, TextHeader(ErrorHeader, reason))
 	e.add(DeadLetters, sent, clock, note, headers...)
 }
 
 // Refusal says why the output has refused the record of a source offset, or
 // returns "".
 func (e *Effects) Refusal(offset int64) string {
-	if len(e.refusals) == 0 {
+	if len(e.Refusals) == 0 {
 		return ""
 	}
-	return e.refusals[Address{Output, offset}]
+	return e.Refusals[Address{Output, offset}]
 }
 
 // Refuses is Refusal for a record that is about to be sent. It also knows the
@@ -127,8 +144,8 @@ func (e *Effects) Refusal(offset int64) string {
 func (e *Effects) Refuses(record *stream.Record) string { return e.refuses(Output, record) }
 
 func (e *Effects) refuses(destination Destination, record *stream.Record) string {
-	if len(e.refusals) > 0 {
-		if reason := e.refusals[Address{destination, record.Offset}]; reason != "" {
+	if len(e.Refusals) > 0 {
+		if reason := e.Refusals[Address{destination, record.Offset}]; reason != "" {
 			return reason
 		}
 	}
@@ -138,9 +155,9 @@ func (e *Effects) refuses(destination Destination, record *stream.Record) string
 	return e.Foresee(destination, record)
 }
 
-// aside stamps a side record with the present, since its own timestamp may be
-// what is wrong with it. If it was refused, only where it lies is sent.
-func (e *Effects) aside(destination Destination, record stream.Record, extra ...stream.Header) (stream.Record, []stream.Header) {
+// forSide gives a side record the present time, since its own timestamp may be what
+// is wrong with it. If the side topic refuses it too, only its source is sent.
+func (e *Effects) forSide(destination Destination, record stream.Record, extra ...stream.Header) (stream.Record, []stream.Header) {
 	headers := slices.Concat(extra, []stream.Header{e.Source(record.Offset), TextHeader(TimestampHeader, strconv.FormatInt(record.TimestampMs, 10))})
 	record.TimestampMs = e.wallMs
 	whole := record

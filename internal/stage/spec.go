@@ -1,5 +1,3 @@
-// Package stage holds what the worker, the recovery path and the stages
-// agree on: a pipeline's description and the contract of a stage.
 package stage
 
 import (
@@ -15,13 +13,13 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// Spec describes a pipeline to the workers of all its partitions.
+// Spec describes a pipeline to the tasks of all its partitions.
 type Spec struct {
 	Name          string
 	Input, Output string
 	Start         Start
 	Definition
-	// IDSample, unless it is nil, samples the ids of all workers.
+	// IDSample, unless it is nil, samples the ids of all tasks.
 	IDSample *IDSample
 }
 
@@ -35,16 +33,20 @@ type Definition struct {
 	WindowMs int64
 	// Changelog says that records are updates of their key.
 	Changelog bool
-	// HoldMs is how long the stage holds a record back, as a rule. If it is
-	// not 0, New returns a Holder.
+	// HoldMs is how long the stage usually holds a record back, or 0 if it never does.
 	HoldMs int64
+	// Routes says that the stage sends its output with Effects.Route. No partition of
+	// the output then says where to resume, so a recovery may repeat records, and
+	// whoever reads them must skip the repeats.
+	Routes bool
 	// RecordBytes is the size of its largest record, if not that of the input's.
 	RecordBytes int64
 	// DeadLetters and Reports are the side topics, or empty.
 	DeadLetters, Reports string
-	// New returns a stage that lives until the next error. What must outlast
-	// that belongs in the store or the mark.
-	New func(*store.Store) Stage
+	// New returns a stage that goes on from what the store has saved, and lives
+	// until the next error. What must outlast that belongs in the store or in
+	// Effects.StageState.
+	New func(*store.Store) (Stage, error)
 	// IDs takes the ids from records. It is nil for a stage that drops no duplicates.
 	IDs field.Identifier
 	// Changes returns a reader, for one goroutine, of what records are under the
@@ -54,8 +56,9 @@ type Definition struct {
 	// Digest returns what the store holds for an id that a person has typed,
 	// given as one text for each of its parts.
 	Digest func(parts []string) (store.Digest, error)
-	// Restore, unless nil, completes the resume point's mark from the topics.
-	Restore func(*mark.Mark, Topics) error
+	// Restore, unless nil, returns the stage's state at a resume point. Recovery can
+	// move that point past the state that was committed.
+	Restore func(resume mark.Mark, topics Topics) (mark.StageState, error)
 	// Err says why the settings cannot be used.
 	Err error
 }
@@ -71,13 +74,11 @@ func Unseal(stage stream.Stage) Definition {
 	return Definition{Err: errors.New("a pipeline needs a stage, such as that of dedup.New")}
 }
 
-// Topics lets a Survey read its partition of the pipeline's topics.
+// Topics lets Definition.Restore read its partition of the pipeline's topics.
 type Topics struct {
 	// Input is the input's name, and InputStart the start of its log.
 	Input      string
 	InputStart int64
-	// Committed is the group's offset, or negative.
-	Committed int64
 	// Neighbour is the last header of another pipeline in the output, if this
 	// one is new to it; or nil.
 	Neighbour *offsets.Provenance

@@ -1,3 +1,6 @@
+// Package stage is the contract between a task and the logic that it runs:
+// records and time go in, and effects come out. The stages themselves are the
+// packages dedup, assemble and reorder, and repartition below this one.
 package stage
 
 import (
@@ -7,72 +10,59 @@ import (
 )
 
 // Stage is the logic of one partition. It is deterministic, with no Kafka,
-// goroutines or clock of its own. It adds to its store, and leaves it to the
-// caller to apply or roll back.
+// goroutines or clock of its own. It adds to its store, and the task applies
+// that after the commit or rolls it back. It sees only copies of the mark.
 type Stage interface {
-	// Process takes the next records of the input, perhaps none, says in out
-	// where each goes, and moves the mark's clock. The caller then moves the
-	// mark's input position.
+	// Process takes the next records of the input, perhaps none, and says in out
+	// where each goes and how far the clock moves.
 	//
-	// With a *offsets.Stop it sets that position itself, to the record that it
-	// cannot handle; the caller commits what came before. After any other
-	// error the transaction is aborted.
-	Process(in Input, mark *mark.Mark, out *Effects) error
-	// Remember takes a record of the output, less its provenance header, as a
-	// fact. It is how a store catches up.
+	// A stage takes all the records unless it says otherwise. It can set
+	// out.Unfinished, and gets the rest from out.Next on in another step. Or it
+	// can return an *offsets.Stop, with out.Next at the record that it cannot
+	// handle; what came before is committed. Any other error aborts the batch.
+	Process(in *Input, out *Effects) error
+
+	// Remember takes a record that the stage once sent, without its provenance
+	// header, as a fact. It is how a store catches up. A stage that holds records
+	// gets each at the very position at which it was released.
 	Remember(record *stream.Record, header *offsets.Provenance) error
+
+	// Holding says what the stage holds back at a mark, and the Input.CaughtUpMs
+	// at which it would release something, or mark.Never.
+	Holding(at mark.Mark) (held mark.Held, dueMs int64)
 }
 
-// Input is one step's worth of a partition.
+// HoldsNothing is embedded by a stage that decides each record as it arrives.
+type HoldsNothing struct{}
+
+// Holding implements Stage.
+func (HoldsNothing) Holding(at mark.Mark) (mark.Held, int64) {
+	return mark.Held{From: at.Input, Clock: at.Clock}, mark.Never
+}
+
+// Input is one step's worth of a partition. It is the stage's to change, and
+// valid until the next step.
 type Input struct {
+	// Mark is a copy of the partition's mark before the step.
+	Mark    mark.Mark
 	Records []stream.Record
-	// AlreadySent is the records among them that a side topic holds already. They are
-	// not in Records, and must not be sent anywhere.
+	// AlreadySent is the records that a side topic holds already, from a batch that
+	// was published in part. They are not in Records, and must not be sent anywhere.
 	AlreadySent []stream.Record
 	// WallMs is the wall clock.
 	WallMs int64
-	// CaughtUpMs tells a Holder that all input written before that time had
-	// been taken, and committed, before this step. It is often 0.
+	// CaughtUpMs says that all input written before that time had been taken,
+	// and committed, before this step. It is often 0.
 	CaughtUpMs int64
 	// Replay says that the records were dealt with before, or are only being
-	// learned. The effects are discarded, and no record is cause for a stop.
+	// learned. Nothing is sent, and no record is cause for a stop. A stage that
+	// holds records then only holds them, and Remember tells it what was released.
 	Replay bool
 }
 
-// Counts says what became of records.
-type Counts struct {
-	In, Out, Duplicates, DeadLetters int64
-	// Late counts records that came after their time, and Incomplete the
-	// messages that went out without all their parts or their value.
-	Late, Incomplete int64
-	// Bad counts those without a usable id, and Reason is the latest one's.
-	Bad    int64
-	Reason error
-	// Doubts counts the records of a changelog that passed in doubt, by reason.
-	Doubts [DoubtReasons]int64
-	// Tombstones counts the tombstones that were dropped as duplicates, or passed
-	// for want of an id, by a pipeline that does not take them for a changelog's.
-	Tombstones int64
-	// Stale counts the records that passed although their own timestamp was more
-	// than a window behind the clock, so that their id may have been forgotten.
-	Stale int64
-}
-
-// Add adds other to c.
-func (c *Counts) Add(other Counts) {
-	c.In += other.In
-	c.Out += other.Out
-	c.Duplicates += other.Duplicates
-	c.DeadLetters += other.DeadLetters
-	c.Late += other.Late
-	c.Incomplete += other.Incomplete
-	c.Bad += other.Bad
-	c.Tombstones += other.Tombstones
-	c.Stale += other.Stale
-	for reason, count := range other.Doubts {
-		c.Doubts[reason] += count
-	}
-	if other.Reason != nil {
-		c.Reason = other.Reason
-	}
+// Step lets a stage process one input. The records that out had become invalid.
+// The caller then applies out.Progress to its mark.
+func Step(s Stage, in *Input, out *Effects) error {
+	out.reset(in)
+	return s.Process(in, out)
 }

@@ -62,8 +62,8 @@ func digest(id int64) store.Digest { return store.Sum(strconv.AppendInt(nil, id,
 
 func markAt(input, clock, windowMs int64) mark.Mark {
 	return mark.Mark{
-		Position: offsets.Position{Input: input}, Clock: clock,
-		Windows: []mark.Window{{LengthMs: windowMs, Floor: mark.NoHorizon}},
+		Position: offsets.Position{Input: input},
+		Time:     mark.Time{Clock: clock, Windows: []mark.Window{{LengthMs: windowMs, Floor: mark.NoHorizon}}},
 	}
 }
 

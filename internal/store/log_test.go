@@ -55,7 +55,7 @@ func (s *shelf) Keep() (state json.RawMessage, spent []store.Segment, err error)
 
 func (s *shelf) apply(input int64, items ...[]byte) {
 	s.items = items
-	s.must(s.store.Apply(mark.Mark{Position: offsets.Position{Input: input}, Windows: []mark.Window{{}}}))
+	s.must(s.store.Apply(mark.Mark{Position: offsets.Position{Input: input}, Time: mark.Time{Windows: []mark.Window{{}}}}))
 }
 
 func TestTheLogKeepsWhatWasLastSavedAndNothingElse(t *testing.T) {

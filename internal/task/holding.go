@@ -11,62 +11,68 @@ import (
 // retentionEvery is how often held records are compared with the input's retention.
 const retentionEvery = time.Minute
 
-// holding is what an epoch does for a stage that holds records.
-type holding struct {
-	// holder is nil for any other stage, and until the store is rebuilt.
-	holder stage.Holder
-	// The input ended at endOffset or earlier at endMs. caughtUpMs is the last
-	// such time whose end has been reached.
-	endOffset, endMs, caughtUpMs int64
-	retentionChecked             time.Time
-	toldOfWait                   bool
+// inputEnd is what an attempt knows of the input's end, for the sake of records that
+// are released by the wall clock.
+type inputEnd struct {
+	// The input ended at offset or earlier at timeMs. reachedMs is the last such
+	// time whose end has been read.
+	offset, timeMs, reachedMs int64
+	// announced says that the log has told of the wait for held records.
+	announced bool
 }
 
-// lookAtEnd asks where the input ends once something is due. Nothing is let go
-// for the sake of the wall clock while what it waits for may lie unread.
-func (e *epoch) lookAtEnd(ctx context.Context) error {
-	if e.mark.Input < e.endOffset {
-		return nil
+// watchHeld does nothing for a stage that holds no record.
+func (a *attempt) watchHeld(ctx context.Context) error {
+	if err := a.checkRetention(ctx); err != nil {
+		return err
 	}
-	e.caughtUpMs = e.endMs
-	wallMs := e.state.WallMs()
-	if dueMs := e.holder.DueMs(&e.mark); dueMs > wallMs || dueMs <= e.caughtUpMs {
-		return nil
+	if until := a.task.options.Until; until != NoEnd && a.mark.Input >= until && !a.inputEnd.announced {
+		a.inputEnd.announced = true
+		a.state.Log.Info("the input is read; waiting until what is held is due", "held", a.mark.Holding.Records)
 	}
-	bounds, err := e.state.Cluster.Bounds(ctx, e.state.Spec.Input, e.state.Number)
-	if e.endOffset, e.endMs = bounds.End, wallMs; err == nil && e.mark.Input >= e.endOffset {
-		e.caughtUpMs = wallMs
-	}
-	return err
+	return a.lookAtEnd(ctx)
 }
 
-// caughtUp is 0 once the open batch has read anything, so that what the wall
-// clock lets go never lies beyond the committed position.
-func (e *epoch) caughtUp() int64 {
-	if e.mark.Input != e.state.Store().Mark().Input {
+// lookAtEnd asks where the input ends once something is due. The wall clock releases
+// nothing while a record that belongs before it may lie unread.
+func (a *attempt) lookAtEnd(ctx context.Context) error {
+	end := &a.inputEnd
+	if a.mark.Input < end.offset {
+		return nil
+	}
+	end.reachedMs = end.timeMs
+	wallMs := a.state.WallMs()
+	if _, dueMs := a.stage.Holding(a.mark); dueMs > wallMs || dueMs <= end.reachedMs {
+		return nil
+	}
+	bounds, err := a.state.Cluster.Bounds(ctx, a.state.Spec.Input, a.state.Number)
+	if err != nil {
+		return err
+	}
+	end.offset, end.timeMs = bounds.End, wallMs
+	if a.mark.Input >= end.offset {
+		end.reachedMs = wallMs
+	}
+	return nil
+}
+
+// caughtUpMs is 0 once the open batch has read anything, so that what the wall
+// clock releases never lies beyond the committed position.
+func (a *attempt) caughtUpMs() int64 {
+	if a.mark.Input != a.state.Store().Mark().Input {
 		return 0
 	}
-	return e.caughtUpMs
-}
-
-// noteHeld reports whether the oldest held offset has moved.
-func (e *epoch) noteHeld() bool {
-	if e.holder == nil {
-		return false
-	}
-	oldest := e.mark.Oldest()
-	e.mark.Hold(e.holder.Held(&e.mark))
-	return e.mark.Oldest() != oldest
+	return a.inputEnd.reachedMs
 }
 
 // checkRetention warns before the input deletes a held record, of which the
 // store would then have the only copy. Retention goes by timestamps.
-func (e *epoch) checkRetention(ctx context.Context) error {
-	oldest, state := e.mark.Oldest(), e.state
-	if oldest == e.mark.Input || time.Since(e.retentionChecked) < retentionEvery {
+func (a *attempt) checkRetention(ctx context.Context) error {
+	oldest, state := a.mark.Oldest(), a.state
+	if oldest == a.mark.Input || time.Since(a.topics.retentionChecked) < retentionEvery {
 		return nil
 	}
-	e.retentionChecked = time.Now()
+	a.topics.retentionChecked = time.Now()
 	bounds, err := state.Cluster.Bounds(ctx, state.Spec.Input, state.Number)
 	if err != nil {
 		return err
@@ -87,18 +93,4 @@ func (e *epoch) checkRetention(ctx context.Context) error {
 			"oldest_held", oldest, "retention", units.FormatDuration(stage.Window(retentionMs)))
 	}
 	return err
-}
-
-func (e *epoch) tendHolder(ctx context.Context) error {
-	if e.holder == nil {
-		return nil
-	}
-	if err := e.checkRetention(ctx); err != nil {
-		return err
-	}
-	if until := e.worker.options.Until; until != NoEnd && e.mark.Input >= until && !e.toldOfWait {
-		e.toldOfWait = true
-		e.state.Log.Info("the input is read; waiting until what is held is due", "held", e.mark.Holding.Records)
-	}
-	return e.lookAtEnd(ctx)
 }

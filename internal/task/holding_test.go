@@ -7,9 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/reorder"
 	"example.com/kafka-dedup/stream"
 )
@@ -36,14 +37,12 @@ func TestWhatOnlyTheStoreHoldsOutlastsAResolution(t *testing.T) {
 
 		stopped := state()
 		facts, err := stopped.Facts(t.Context())
-		if err = errors.Join(err, stopped.Close()); err != nil {
-			t.Fatal(err)
+		expect.NoError(t, err)
+		remedy, err := recovery.Settle(t.Context(), facts, stopped.Answer, decide.Resolve)
+		if err = errors.Join(err, stopped.Close()); err != nil || len(remedy.Losses) != 1 {
+			t.Fatal(remedy, err)
 		}
-		entry, concessions, err := mark.Resolve(facts)
-		if err != nil || len(concessions) != 1 {
-			t.Fatal(concessions, err)
-		}
-		log.SetOffset("p", "in", 0, entry)
+		log.SetOffset("p", "in", 0, remedy.Commit)
 
 		runBriefly()
 		if err := runUntil(t, state(), held+1, 2*time.Hour); err != nil {

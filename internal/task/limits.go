@@ -17,7 +17,7 @@ const (
 	maxHeaders = 100_000
 )
 
-// limits is what a destination will take. A refusal spoils the transaction and
+// limits is what a destination will take. A refusal aborts the transaction and
 // costs a recovery, so a record that is sure to be refused is not sent.
 type limits struct {
 	topic  string
@@ -54,9 +54,9 @@ func (l *limits) outOfTime(record *stream.Record, wallMs int64) bool {
 	return record.TimestampMs >= 0 && (record.TimestampMs-wallMs > l.aheadMs || wallMs-record.TimestampMs > l.behindMs)
 }
 
-// suspects reports whether the topic may refuse a record. Compression and the
-// broker's own clock have the last word.
-func (l *limits) suspects(record *stream.Record, wallMs int64) bool {
+// mayRefuse reports whether the topic may refuse a record. Only sending it tells, since
+// compression and the broker's own clock count too.
+func (l *limits) mayRefuse(record *stream.Record, wallMs int64) bool {
 	return kafka.RawBytes(record) > l.bytes || l.outOfTime(record, wallMs)
 }
 

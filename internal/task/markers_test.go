@@ -24,13 +24,13 @@ var byKey = dedup.New(dedup.Fields("key"), dedup.Options{})
 func hang(t *testing.T, log *memlog.Log, disk *memdb.Dir, skipped map[string]bool) {
 	t.Helper()
 	state := newState(log.Client("p", "in"), byKey, disk)
-	worker := Manual{Task: New(state, Options{Until: NoEnd})}
-	expect.NoError(t, worker.Advance(t.Context()))
+	task := Manual{Task: New(state, Options{Until: NoEnd})}
+	expect.NoError(t, task.Advance(t.Context()))
 	log.SkipMarkers(func(_, topic string) bool { return skipped[topic] })
-	e := worker.epoch
+	e := task.attempt
 	expect.NoError(t, errors.Join(e.flush(t.Context()), e.noteEnds(t.Context())))
 	e.mark.Sent, e.mark.Tallies = nil, nil
-	expect.NoError(t, errors.Join(e.sender.producer.SendOffset(t.Context(), e.mark.Commit()), e.sender.producer.Commit(t.Context())))
+	expect.NoError(t, errors.Join(e.producer.SendOffset(t.Context(), e.mark.Commit()), e.sender.producer.Commit(t.Context())))
 	expect.NoError(t, errors.Join(state.Apply(e.mark), state.Close()))
 	log.SkipMarkers(nil)
 }
@@ -120,7 +120,7 @@ func TestAnotherProducersOpenTransactionDisturbsNothing(t *testing.T) {
 		other.Close()
 		expectOutput(t, log, 30)
 		if mark, err := mark.Parse(log.Offset("p", "in", 0).Metadata); err != nil || mark.Owner[len(mark.Owner)-2:] != "/1" {
-			t.Errorf("the worker has recovered: %v, %v", mark, err)
+			t.Errorf("the task has recovered: %v, %v", mark, err)
 		}
 	})
 }

@@ -7,68 +7,68 @@ import (
 	"example.com/kafka-dedup/internal/stall"
 )
 
-// A worker cannot tell an idle input from one that it gets nothing of, and one
-// that is blocked says nothing at all. So its process asks the brokers now and
+// A task cannot tell an idle input from one that it fails to fetch, and a task
+// that is blocked cannot report anything. So the worker asks the brokers now and
 // then, and tells it through the methods of this file.
 
-// observation is a worker as Observe last found it.
+// observation is a task as Observe last found it.
 type observation struct {
 	position, recoveries int64
 	// runningSince is when it was first found running after that many recoveries.
 	runningSince time.Time
-	// blind is why the brokers have not given the input's end, while they have not.
-	blind stall.Stall
+	// failure is why the brokers have not given the input's end, while they have not.
+	failure stall.Stall
 }
 
-// Observe takes the input's high watermark, and judges the worker's headway
-// since the last call. It reports whether the worker runs and leaves input unread.
-func (w *Task) Observe(end int64) (standsStill bool) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	s, before := &w.status, w.seen
+// Observe takes the input's high watermark, and judges the task's progress
+// since the last call. It reports whether the task runs and leaves input unread.
+func (t *Task) Observe(end int64) (standsStill bool) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	s, before := &t.status, t.seen
 	s.End, s.EndIsStale = max(s.End, end), false
-	w.seen.position, w.seen.recoveries = s.Position, s.Recoveries
+	t.seen.position, t.seen.recoveries = s.Position, s.Recoveries
 	if s.State != Running || s.Recoveries != before.recoveries {
-		w.seen.runningSince = time.Now()
+		t.seen.runningSince = time.Now()
 	}
 	moved := s.Position > before.position
 	switch {
 	case s.State != Running:
 		if moved {
-			w.watch.Restart()
+			t.watch.Restart()
 		}
-		w.watch.Expect("recovery has met no error, but is not getting on")
+		t.watch.Expect("recovery has met no error, but makes no progress")
 	case moved:
-		w.watch.Clear()
+		t.watch.Clear()
 	case s.Position < end:
-		w.watch.Expect(fmt.Sprintf("nothing is committed past input offset %d, although the input goes on", s.Position))
+		t.watch.Expect(fmt.Sprintf("nothing is committed past input offset %d, although the input goes on", s.Position))
 		return true
-	case time.Since(w.seen.runningSince) > 2*checkEvery:
-		w.watch.Clear()
+	case time.Since(t.seen.runningSince) > 2*checkEvery:
+		t.watch.Clear()
 	default:
-		w.watch.Advance() // An idle worker may yet fail at its next check.
+		t.watch.Advance() // An idle task may yet fail at its next check.
 	}
 	return false
 }
 
-// ObserveStopped is Observe for a stopped worker, which may never have learned
+// ObserveStopped is Observe for a stopped task, which may never have learned
 // its position, and whose input may be another topic than it knew.
-func (w *Task) ObserveStopped(position, end int64) {
-	w.update(func(s *Status) { s.Position, s.End, s.EndIsStale = position, end, false })
+func (t *Task) ObserveStopped(position, end int64) {
+	t.update(func(s *Status) { s.Position, s.End, s.EndIsStale = position, end, false })
 }
 
 // ObserveFailure says that the brokers have not given the input's end, and why.
-func (w *Task) ObserveFailure(cause stall.Cause, detail string) {
-	w.update(func(s *Status) {
+func (t *Task) ObserveFailure(cause stall.Cause, detail string) {
+	t.update(func(s *Status) {
 		s.EndIsStale = true
-		if s.Position > w.seen.position {
-			w.seen.position = s.Position
-			w.watch.Restart()
+		if s.Position > t.seen.position {
+			t.seen.position = s.Position
+			t.watch.Restart()
 		}
-		w.seen.blind = stall.Stall{Cause: cause, Detail: detail}
-		w.watch.Expect(detail)
+		t.seen.failure = stall.Stall{Cause: cause, Detail: detail}
+		t.watch.Expect(detail)
 	})
 }
 
-// Explain gives the reason why the worker stands still.
-func (w *Task) Explain(cause stall.Cause, detail string) { w.watch.Note(cause, detail) }
+// Explain gives the reason why the task stands still.
+func (t *Task) Explain(cause stall.Cause, detail string) { t.watch.Note(cause, detail) }

@@ -11,7 +11,7 @@ import (
 	"example.com/kafka-dedup/internal/stall"
 )
 
-func TestWhichWorkersCountAsStalled(t *testing.T) {
+func TestWhichTasksCountAsStalled(t *testing.T) {
 	const end = 1000
 	in := func(w *Task, state State, position int64) {
 		w.update(func(s *Status) { s.State, s.Position = state, position })

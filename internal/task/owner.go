@@ -23,8 +23,8 @@ const (
 	revokeWait = 15 * time.Second
 )
 
-// ownership tells this worker's commits from a rival's. The last producer to
-// initialise wins, so two workers that never looked would fence each other for ever.
+// ownership tells this task's commits from a rival's. The last producer to
+// initialise wins, so two tasks that never looked would fence each other for ever.
 type ownership struct {
 	prefix string
 	claims int
@@ -52,50 +52,50 @@ func (o *ownership) rival(committed mark.Commit) string {
 }
 
 func ownerOf(committed mark.Commit) string {
-	if mark, err := mark.Parse(committed.Metadata); err == nil {
-		return mark.Owner
+	if m := committed.Mark(); m != nil {
+		return m.Owner
 	}
 	return ""
 }
 
 // confirmMembership asks the group, if there is one. Recovery does so before it
 // fences and again before it claims, since the process may have been paused.
-func (w *Task) confirmMembership(ctx context.Context) error {
-	if w.options.Confirm == nil {
+func (t *Task) confirmMembership(ctx context.Context) error {
+	if t.options.Confirm == nil {
 		return nil
 	}
-	return w.options.Confirm(ctx, w.Status().Err != nil)
+	return t.options.Confirm(ctx, t.Status().Err != nil)
 }
 
-// confirmOwnership returns nil if the worker may fence. The group's word comes
-// first: commits show neither a new owner that has fenced but not yet claimed,
-// nor that a rival's claim was the last act of an evicted process.
-func (w *Task) confirmOwnership(ctx context.Context) error {
-	if w.options.Confirm != nil || w.owner.claims == 0 {
-		return w.confirmMembership(ctx)
+// confirmOwnership returns nil if the task may fence. A group member asks the
+// group, because commits can mislead: they do not show a new owner that has fenced but
+// not yet committed, and a rival's commit may be the last act of an evicted process.
+func (t *Task) confirmOwnership(ctx context.Context) error {
+	if t.options.Confirm != nil || t.owner.claims == 0 {
+		return t.confirmMembership(ctx)
 	}
-	committed, err := w.state.Cluster.Committed(ctx, w.state.Number)
+	committed, err := t.state.Cluster.Committed(ctx, t.state.Number)
 	if errors.Is(err, kafka.ErrUnstable) {
-		// The transaction may hang, which only a fence can mend.
+		// The transaction may hang, which only a fence can repair.
 		var commits map[int32]mark.Commit
-		commits, err = w.state.Cluster.LastCommits(ctx)
-		committed = commits[w.state.Number]
+		commits, err = t.state.Cluster.LastCommits(ctx)
+		committed = commits[t.state.Number]
 	}
 	if err != nil {
 		return err
 	}
-	rival := w.owner.rival(committed)
-	switch {
-	case rival == "":
+	rival := t.owner.rival(committed)
+	if rival == "" {
 		return nil
-	case w.options.Pinned:
+	}
+	if t.options.Pinned {
 		return &offsets.Stop{
 			Cause:  offsets.OtherOwner,
 			Detail: fmt.Sprintf("%s has taken the partition over and stands at input offset %d", rival, committed.Offset),
 			WayOut: "give each partition to one process only; the other one carries on, and nothing is lost",
 		}
 	}
-	w.state.Log.Warn("another worker has claimed the partition; waiting to hear from the group", "owner", rival)
+	t.state.Log.Warn("another task has claimed the partition; waiting to hear from the group", "owner", rival)
 	wait.Sleep(ctx, revokeWait)
 	return ctx.Err()
 }

@@ -6,80 +6,129 @@ import (
 	"errors"
 	"time"
 
-	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 )
 
-// recover fences every earlier owner and returns an epoch that stands at the
-// resume point. Start, crash, error and rebalance all come this way.
-func (w *Task) recover(ctx context.Context) (_ *epoch, err error) {
+// This file is the guarantee for everything between two batches that is not a
+// commit: a start, a crash, any error, a rebalance. All take this one path.
+// batch.go is the other half.
+//
+//  1. Fence. A new producer ends the transaction of every earlier owner and bars it
+//     from another. From then on, only this task can change what is committed.
+//  2. Decide. Read the commit, the store's mark and the output's end, in that order
+//     and only after the fence. Resume at the furthest of them, or stop.
+//  3. Commit the resume point. It is durable before the store is touched and before
+//     any record is sent, so a crash from here on finds the same origin again.
+//  4. Rebuild. Bring the store to the resume point from its sources. It only ever
+//     takes in what is committed, so a crash leaves a store that is merely behind.
+//
+// Step 2 finds every stop that the committed state gives cause for. Step 4 can still
+// stop, if a topic is recreated while it is read or a header cannot be understood,
+// and so can the last look at the topics' settings. No new record has been sent by then.
+
+// recover returns an attempt that stands at the resume point.
+func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
 	began := time.Now()
-	w.update(func(s *Status) { s.Recoveries++ })
-	e := &epoch{worker: w, state: w.state, readers: readers{watches: map[string]*kafka.MarkerWatch{}}}
-	if e.sender.producer, err = w.state.Acquire(ctx, w.confirmOwnership); err != nil {
+	t.update(func(s *Status) { s.Recoveries++ })
+	a := &attempt{task: t, state: t.state}
+	if a.producer, err = t.state.Acquire(ctx, t.confirmOwnership); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			e.close()
+			a.close()
 		}
 	}()
-	if err := e.catchUp(ctx); err != nil {
+	plan, err := a.decide(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if err := e.checkSettings(ctx); err != nil {
+	if err := a.commitResumePoint(ctx, plan); err != nil {
 		return nil, err
 	}
-	if e.reader, err = w.state.Cluster.Follow(w.state.Number, e.mark.Input); err != nil {
+	if err := a.rebuild(ctx, plan); err != nil {
 		return nil, err
 	}
-	e.effects = stage.NewEffects(w.state.Spec, w.state.Number, &e.mark, w.refusals)
-	e.effects.Reported, e.effects.Foresee = e.reported, e.foresee
-	w.update(func(s *Status) { s.State, s.Err, s.Beat = Running, nil, time.Now() })
-	w.state.Log.Info("partition is running", "position", e.mark.Input, "lag", w.Status().Lag(), "after", time.Since(began).Round(time.Millisecond))
-	return e, nil
+	if err := a.start(ctx, plan); err != nil {
+		return nil, err
+	}
+	t.update(func(s *Status) { s.State, s.Err, s.Beat = Running, nil, time.Now() })
+	t.state.Log.Info("partition is running", "position", a.mark.Input, "lag", t.Status().Lag(), "after", time.Since(began).Round(time.Millisecond))
+	return a, nil
 }
 
-// catchUp commits the resume point before it rebuilds the store. That records
-// a new partition's origin, passes any abort markers, and shows rivals who
-// owns the partition while a long rebuild runs.
-func (e *epoch) catchUp(ctx context.Context) error {
-	w := e.worker
-	plan, err := e.state.Plan(ctx)
-	if _, stops := errors.AsType[*offsets.Stop](err); stops {
-		// A worker that was paused and fenced may have mixed old facts with new.
-		plan, err = e.state.Plan(ctx)
+// decide is step 2. A stop must be found twice, since a task that was paused and
+// fenced meanwhile may have mixed old facts with new.
+func (a *attempt) decide(ctx context.Context) (*recovery.Plan, error) {
+	plan, err := a.state.Plan(ctx)
+	if asStop(err) != nil {
+		plan, err = a.state.Plan(ctx)
 	}
 	if err != nil {
-		return cmp.Or(e.noteCompaction(ctx, err), err)
+		return nil, cmp.Or(a.noteCompaction(ctx, err), err)
 	}
-	if err := w.confirmMembership(ctx); err != nil {
+	return plan, nil
+}
+
+// commitResumePoint is step 3. The commit also passes any abort markers, and shows
+// other processes who owns the partition while a long rebuild runs. It would fail
+// if another had fenced this one since the facts were read.
+func (a *attempt) commitResumePoint(ctx context.Context, plan *recovery.Plan) error {
+	if err := a.task.confirmMembership(ctx); err != nil {
 		return err
 	}
-	plan.Resume.Owner = w.owner.claim(plan.Committed)
-	e.mark, e.named, e.reported = plan.Resume, plan.AlreadySent, plan.Reported
-	w.update(func(s *Status) { s.End = plan.InputEnd })
-	if err := e.publish(ctx); err != nil {
-		return err
-	}
-	if plan.Long() {
-		if err := w.options.Rebuilds.Acquire(ctx, 1); err != nil {
+	plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)
+	a.task.update(func(s *Status) { s.End = plan.Facts.Input.End })
+	a.mark = plan.Resume
+	return a.publishMark(ctx)
+}
+
+func (a *attempt) publishMark(ctx context.Context) error {
+	a.mark.CommittedMs = a.state.WallMs()
+	return a.publish(ctx, time.Now())
+}
+
+// rebuild is step 4. If the output has fewer records than were committed to it, that
+// is committed as a fact, and the next recovery does not rely on that part of it.
+func (a *attempt) rebuild(ctx context.Context, plan *recovery.Plan) (err error) {
+	if rebuilds := a.task.options.Rebuilds; plan.Long() {
+		if err := rebuilds.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer w.options.Rebuilds.Release(1)
+		defer rebuilds.Release(1)
 	}
-	if e.stage, err = e.state.Replay(ctx, plan); errors.Is(err, recovery.ErrHoles) {
-		e.mark.NoteOutputCompacted(e.mark.Output)
-		return cmp.Or(e.publish(ctx), err)
+	a.stage, err = a.state.Replay(ctx, plan)
+	if errors.Is(err, recovery.ErrHoles) {
+		a.mark.NoteOutputCompacted(a.mark.Output)
+		return cmp.Or(a.publishMark(ctx), err)
 	} else if err != nil {
 		return err
 	}
-	e.mark = *e.state.Store().Mark()
-	if e.holder, _ = e.stage.(stage.Holder); e.holder != nil {
+	a.mark = *a.state.Store().Mark()
+	if a.mark.Holding.On {
 		// Only the rebuild has shown what is held.
-		return e.commit(ctx)
+		return a.commit(ctx)
 	}
 	return nil
+}
+
+// start readies the attempt for its first batch.
+func (a *attempt) start(ctx context.Context, plan *recovery.Plan) (err error) {
+	if err := a.checkSettings(ctx); err != nil {
+		return err
+	}
+	a.layout = newLayout(a)
+	a.effects = stage.NewEffects(a.state.Spec, a.state.Number, &a.mark)
+	a.effects.Constraints = stage.Constraints{Refusals: a.task.refusals.found, Foresee: a.foresee, Reported: plan.Reported}
+	a.input.alreadySent = plan.AlreadySent
+	a.input.forgetSentBefore(a.mark.Input)
+	a.input.reader, err = a.state.Cluster.Follow(a.state.Number, a.mark.Input)
+	return err
+}
+
+func asStop(err error) *offsets.Stop {
+	stop, _ := errors.AsType[*offsets.Stop](err)
+	return stop
 }

@@ -3,16 +3,17 @@ package task
 import (
 	"time"
 
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/offsets"
 )
 
-// State is where a worker is in its life.
+// State is what a task is doing.
 type State string
 
-// The states of a worker.
+// The states of a task.
 const (
 	// Recovering lasts from the start, or an error, until the store is ready.
 	Recovering State = "recovering"
@@ -23,7 +24,7 @@ const (
 	Finished State = "finished"
 )
 
-// Status is a worker at one moment. It counts only what is committed.
+// Status is a task at one moment. It counts only what is committed.
 type Status struct {
 	Partition int32
 	State     State
@@ -49,22 +50,26 @@ type Status struct {
 	// Err is the error that is being recovered from.
 	Err  error
 	Stop *offsets.Stop
-	// Stall is what has held the worker up for stall.Patience, or nil.
+	// Stall is what has held the task up for stall.Patience, or nil.
 	Stall *stall.Stall
-	// Beat is when a running worker last went round its loop.
+	// Beat is when a running task last went round its loop.
 	Beat time.Time
 }
 
 // CommitBounds are the buckets of commit times, in seconds.
 var CommitBounds = [...]float64{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
 
-func (s *Status) countCommit(took time.Duration) {
-	s.Commits, s.CommitTime, s.LastCommit = s.Commits+1, s.CommitTime+took, time.Now()
-	for i, bound := range CommitBounds {
-		if took.Seconds() <= bound {
-			s.CommitsWithin[i]++
+func (t *Task) noteCommit(m *mark.Mark, counts stage.Counts, took time.Duration) {
+	t.update(func(s *Status) {
+		s.Position, s.WindowMs, s.Held, s.Oldest = m.Input, m.Window(m.Input).LengthMs, m.Holding.Records, m.Oldest()
+		s.Counts.Add(counts)
+		s.Commits, s.CommitTime, s.LastCommit = s.Commits+1, s.CommitTime+took, time.Now()
+		for i, bound := range CommitBounds {
+			if took.Seconds() <= bound {
+				s.CommitsWithin[i]++
+			}
 		}
-	}
+	})
 }
 
 // LagKnown reports whether Lag can be believed.
@@ -79,23 +84,23 @@ func (s Status) Lag() int64 {
 }
 
 // Status may be called from any goroutine.
-func (w *Task) Status() Status {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	status := w.status
+func (t *Task) Status() Status {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	status := t.status
 	if status.State == Recovering || status.State == Running {
 		// A batch may stay open for an interval with nothing amiss.
-		status.Stall = w.watch.Lasted(stall.Patience() + w.options.CommitInterval)
+		status.Stall = t.watch.Lasted(stall.Patience() + t.options.CommitInterval)
 	}
 	if status.Stall != nil && status.EndIsStale {
-		// That explains whatever errors the worker meets meanwhile.
-		status.Stall.Cause, status.Stall.Detail = w.seen.blind.Cause, w.seen.blind.Detail
+		// That explains whatever errors the task meets meanwhile.
+		status.Stall.Cause, status.Stall.Detail = t.seen.failure.Cause, t.seen.failure.Detail
 	}
 	return status
 }
 
-func (w *Task) update(change func(*Status)) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	change(&w.status)
+func (t *Task) update(change func(*Status)) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	change(&t.status)
 }

@@ -9,91 +9,96 @@ import (
 	"example.com/kafka-dedup/internal/stage"
 )
 
-// settingsEvery is how often a running worker reads the topics' settings.
+// settingsEvery is how often a running task reads the topics' settings.
 const settingsEvery = 5 * time.Second
 
-// topics is what an epoch last found out about its topics.
+// topics is what an attempt last found out about its topics.
 type topics struct {
-	// checked is when their ids were compared, and read when their settings were.
-	checked, read  time.Time
-	inputCompacted bool
-	// noInputID says that the brokers give the input none. entry is the last commit's.
+	idsChecked, settingsRead, readableChecked, retentionChecked time.Time
+	inputCompacted                                              bool
+	// noInputID says that the brokers give the input no id.
 	noInputID bool
-	entry     mark.Commit
 }
 
 // checkTopics stops the partition if a topic was recreated or has grown:
-// librdkafka would go on without a word.
-func (e *epoch) checkTopics(ctx context.Context) error {
-	identity, err := e.state.Identity(ctx)
+// librdkafka would go on with no error.
+func (a *attempt) checkTopics(ctx context.Context) error {
+	identity, err := a.state.Identity(ctx)
 	if err != nil {
 		return err
 	}
-	e.topics.checked, e.topics.noInputID = time.Now(), mark.NoTopicID(identity.InputID)
-	if err := e.mark.Check(identity); err != nil {
+	a.topics.idsChecked, a.topics.noInputID = time.Now(), mark.NoTopicID(identity.InputID)
+	if err := a.mark.Check(identity); err != nil {
 		return err
 	}
-	e.mark.NoteIDs(identity)
+	a.mark.NoteIDs(identity)
 	return nil
 }
 
-// checkEntry stands in for the input's id, if it has none. Deleting a topic
-// deletes the group's entry, and recovery then looks at the records.
-func (e *epoch) checkEntry(ctx context.Context) error {
-	if !e.topics.noInputID {
+// checkTopicsBeforeCommit is checkTopics for a batch. If the input has no id, it also
+// looks at the last commit: deleting a topic deletes that, and recovery then
+// compares the records.
+func (a *attempt) checkTopicsBeforeCommit(ctx context.Context) error {
+	if a.batch.isOpen() {
+		if err := a.checkTopics(ctx); err != nil {
+			return err
+		}
+	}
+	if !a.topics.noInputID {
 		return nil
 	}
-	return e.state.AwaitCommit(ctx, e.topics.entry)
+	return a.state.AwaitCommit(ctx, a.last.Commit)
 }
 
-// noteRead keeps a sample of an input that has no id.
-func (e *epoch) noteRead() {
-	if last := len(e.waiting) - 1; e.topics.noInputID && last >= 0 && e.waiting[last].Offset < e.mark.Input {
-		e.mark.LastRead = mark.SampleOf(&e.waiting[last], e.waiting[last].Offset)
+// sampleInput keeps a sample of an input that has no id.
+func (a *attempt) sampleInput() {
+	waiting := a.input.waiting
+	if last := len(waiting) - 1; a.topics.noInputID && last >= 0 && waiting[last].Offset < a.mark.Input {
+		a.mark.LastRead = mark.SampleOf(&waiting[last], waiting[last].Offset)
 	}
 }
 
 // checkSettings stops the partition if a topic's settings break the guarantee,
 // and reads what the destinations will take. No batch may be open.
-func (e *epoch) checkSettings(ctx context.Context) (err error) {
-	e.topics.read = time.Now()
-	if err := e.checkTopics(ctx); err != nil {
+func (a *attempt) checkSettings(ctx context.Context) (err error) {
+	a.topics.settingsRead = time.Now()
+	if err := a.checkTopics(ctx); err != nil {
 		return err
 	}
-	if e.topics.inputCompacted, err = e.state.CheckCompaction(ctx); err != nil {
-		return cmp.Or(e.noteCompaction(ctx, err), err)
+	if a.topics.inputCompacted, err = a.state.CheckCompaction(ctx); err != nil {
+		return cmp.Or(a.noteCompaction(ctx, err), err)
 	}
 	for destination := range stage.Destinations {
-		if topic := e.state.Spec.Topic(destination); topic != "" {
-			config, err := e.state.Cluster.Config(ctx, topic)
+		if topic := a.state.Spec.Topic(destination); topic != "" {
+			config, err := a.state.Cluster.Config(ctx, topic)
 			if err != nil {
 				return err
 			}
-			e.worker.limits[destination].set(topic, config)
+			a.task.refusals.limits[destination].set(topic, config)
 		}
 	}
-	if e.noteInputCompaction() {
+	if a.noteInputCompaction() {
 		// The policy may be set back before the next batch comes.
-		return e.commit(ctx)
+		return a.commit(ctx)
 	}
 	return nil
 }
 
 // noteInputCompaction puts in the mark that the input read so far may get holes,
 // and reports whether that is news.
-func (e *epoch) noteInputCompaction() bool {
-	news := e.topics.inputCompacted && e.mark.Input > e.mark.Origin.Input && e.mark.InputCompacted != e.mark.Input
+func (a *attempt) noteInputCompaction() bool {
+	news := a.topics.inputCompacted && a.mark.Input > a.mark.Origin.Input && a.mark.InputCompacted != a.mark.Input
 	if news {
-		e.mark.InputCompacted = e.mark.Input
+		a.mark.InputCompacted = a.mark.Input
 	}
 	return news
 }
 
 // noteCompaction commits that a topic is compacted, if that is what cause says.
-func (e *epoch) noteCompaction(ctx context.Context, cause error) error {
-	mark, err := e.state.CompactionNote(ctx, cause)
-	if err != nil || mark == nil {
+func (a *attempt) noteCompaction(ctx context.Context, cause error) error {
+	noted, err := a.state.CompactionNote(ctx, cause)
+	if err != nil || noted == nil {
 		return err
 	}
-	return e.state.Commit(ctx, e.sender.producer, mark.Commit())
+	return a.state.Commit(ctx, a.producer, noted.Commit())
 }

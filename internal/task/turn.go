@@ -7,19 +7,19 @@ import (
 )
 
 const (
-	// backlogRecords is how far behind a worker must be to wait for a turn.
+	// backlogRecords is how far behind a task must be to wait for a turn.
 	backlogRecords = 2048
-	// maxTurnWait bounds the wait, after which a worker goes on without one.
+	// maxTurnWait bounds the wait, after which a task goes on without one.
 	maxTurnWait = 5 * time.Second
 )
 
-// takeTurn makes workers with a backlog fill their batches a few at a time.
-// All at once, each would get a sliver of the CPU before its commit was due, and
+// takeTurn makes tasks with a backlog fill their batches a few at a time.
+// All at once, each would get a small share of the CPU before its commit was due, and
 // the brokers would spend theirs on small transactions. A turn ends after one
 // commit interval whatever its holder is doing, so a slow one holds nobody up.
-func (e *epoch) takeTurn(ctx context.Context) {
-	turns := e.worker.options.Turns
-	if turns == nil || !e.behind {
+func (a *attempt) takeTurn(ctx context.Context) {
+	turns := a.task.options.Turns
+	if turns == nil || !a.input.behind {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxTurnWait)
@@ -27,13 +27,13 @@ func (e *epoch) takeTurn(ctx context.Context) {
 	if turns.Acquire(ctx, 1) != nil {
 		return
 	}
-	e.endTurn = sync.OnceFunc(func() { turns.Release(1) })
-	time.AfterFunc(e.worker.options.CommitInterval, e.endTurn)
+	a.input.endTurn = sync.OnceFunc(func() { turns.Release(1) })
+	time.AfterFunc(a.task.options.CommitInterval, a.input.endTurn)
 }
 
-// passTurn ends the worker's turn early, if it has one.
-func (e *epoch) passTurn() {
-	if e.endTurn != nil {
-		e.endTurn()
+// passTurn ends the task's turn early, if it has one.
+func (a *attempt) passTurn() {
+	if a.input.endTurn != nil {
+		a.input.endTurn()
 	}
 }

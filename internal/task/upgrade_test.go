@@ -32,7 +32,10 @@ func catchUpAsReleased(t *testing.T, log *memlog.Log, disk *memdb.Dir) {
 	t.Helper()
 	state := newState(log.Client("p", "in"), byDebezium, disk)
 	newStage := state.Spec.New
-	state.Spec.New = func(s *store.Store) stage.Stage { return noteless{newStage(s)} }
+	state.Spec.New = func(s *store.Store) (stage.Stage, error) {
+		inner, err := newStage(s)
+		return noteless{inner}, err
+	}
 	plan, err := state.Plan(t.Context())
 	expect.NoError(t, err)
 	plan.Resume.Sent = nil

@@ -55,10 +55,9 @@ func (s *scene) runOther(name, input string) {
 // beginAt starts the pipeline at an input offset, whatever the output holds.
 func (s *scene) beginAt(input int64) {
 	origin := offsets.Position{Input: input, Output: s.bounds("out").End}
-	s.commit(&mark.Mark{
-		Identity: must(s.state().Identity(s.t.Context()))(s.t), Position: origin, Origin: origin, Generation: s.wallMs.Load(),
-		Clock: offsets.NoClock, FirstClock: offsets.NoClock, Windows: []mark.Window{{From: input, LengthMs: 10_000, Floor: mark.NoHorizon}},
-	})
+	begun := mark.New(must(s.state().Identity(s.t.Context()))(s.t), origin, 10_000)
+	begun.Generation = s.wallMs.Load()
+	s.commit(&begun)
 }
 
 // expectGivenUp wants these findings, and concessions with exactly these causes.

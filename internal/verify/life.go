@@ -182,10 +182,9 @@ func (a *audit) recallMark(ctx context.Context, l *life, now mark.Identity) (*ma
 		return nil, a.otherIdentity(l.partition)
 	}
 	l.hash = last.Hash
-	return &mark.Mark{
-		Origin: offsets.Position{Output: last.Origin}, Position: offsets.Position{Output: l.output.End},
-		Clock: last.Clock, FirstClock: offsets.NoClock, Windows: []mark.Window{{LengthMs: a.Spec.WindowMs, Floor: mark.NoHorizon}},
-	}, nil
+	recalled := mark.New(mark.Identity{}, offsets.Position{Output: last.Origin}, a.Spec.WindowMs)
+	recalled.Output, recalled.Clock = l.output.End, last.Clock
+	return &recalled, nil
 }
 
 // takeOwn is takeProvenance for the records of a life. If that took another

@@ -45,7 +45,7 @@ func (s *shuffleScene) route(partition int32, keys string) {
 		must(s.Append("in", partition, stream.Record{Key: []byte(strings.Trim(key, "-")), TimestampMs: epochMs}))(s.t)
 	}
 	state := s.state()
-	state.Cluster, state.Spec, state.Number, state.Disk = repartition.Scatter(s.clientOf(&s.router), &s.router), &s.router, partition, new(memdb.Dir)
+	state.Cluster, state.Spec, state.Number, state.Disk = kafka.Routed(s.clientOf(&s.router), s.router.Output), &s.router, partition, new(memdb.Dir)
 	if stop := s.work(state); stop != nil {
 		s.t.Fatal(stop)
 	}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
@@ -128,11 +130,16 @@ func (s *scene) resolve() {
 	}
 	state := s.state()
 	facts := must(state.Facts(s.t.Context()))(s.t)
-	facts.CommittedBy = func(name string) (mark.Commit, error) { return s.Offset(name, "in", 0), nil }
-	entry, _, err := mark.Resolve(facts)
+	answer := func(ctx context.Context, facts *decide.Facts, q decide.Question) (decide.Answer, error) {
+		if q.Kind == decide.FormerCommit {
+			return decide.Answer{Commit: s.Offset(q.Name, "in", 0)}, nil
+		}
+		return state.Answer(ctx, facts, q)
+	}
+	remedy, err := recovery.Settle(s.t.Context(), facts, answer, decide.Resolve)
 	expect.NoError(s.t, err)
 	expect.NoError(s.t, state.Close())
-	s.SetOffset(s.spec.Name, "in", 0, entry)
+	s.SetOffset(s.spec.Name, "in", 0, remedy.Commit)
 }
 
 func (s *scene) commit(m *mark.Mark) {

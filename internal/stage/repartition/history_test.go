@@ -100,7 +100,7 @@ func wallMs() int64 { return 1_700_000_000_000 }
 func (h *history) start(n *node, disk *memdb.Dir) {
 	var client kafka.Cluster = delaying{h.log.Client(n.spec.Name, n.spec.Input), h, n}
 	if n.routes {
-		client = Scatter(client, &n.spec)
+		client = kafka.Routed(client, n.spec.Output)
 	}
 	state := &recovery.Partition{
 		Cluster: client, Spec: &n.spec, Number: n.number, Disk: disk, Share: store.NewMemory(0, 1<<20).Share(),

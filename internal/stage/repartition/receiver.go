@@ -6,7 +6,6 @@ import (
 	"iter"
 	"strconv"
 
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -32,49 +31,49 @@ type arrival struct {
 	from                origin
 }
 
-func (r *receiver) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+func (r *receiver) Process(in *stage.Input, out *stage.Effects) error {
 	if len(in.Records) == 0 && len(in.AlreadySent) == 0 {
-		return r.Stage.Process(in, mark, out)
+		return r.Stage.Process(in, out)
 	}
 	// A replay lies behind what the mark has seen, and repeats do it no harm.
 	var before seen
 	if !in.Replay {
 		var err error
-		if before, err = parseSeen(mark.Seen); err != nil {
+		if before, err = parseSeen(out.Seen); err != nil {
 			return err
 		}
 	}
 	after, end := before.clone(), int64(0)
 	stop := r.unstamp(in, &after, &end)
 	in.Records = r.records
-	err := r.Stage.Process(in, mark, out)
+	err := r.Stage.Process(in, out)
 	if in.Replay {
 		return err
 	}
 	if _, stops := errors.AsType[*offsets.Stop](err); stops {
-		after, end = before, mark.Input
+		after, end = before, out.Next
 		for _, arrival := range r.arrivals {
 			if arrival.offset < end {
 				after.advance(arrival.from)
 			}
 		}
 	} else if err == nil && stop != nil {
-		mark.Input, err = end, stop
+		out.Next, err = end, stop
 	}
 	if emitted := out.Records[stage.Output]; len(emitted) > 0 {
 		after.emitted = emitted[len(emitted)-1].Offset + 1
 	}
-	after.upTo = offsets.Position{Input: end, Output: mark.Output}
-	mark.Seen = after.String()
+	after.upTo = offsets.Position{Input: end, Output: in.Mark.Output}
+	out.Seen = after.String()
 	r.restore(out)
 	return err
 }
 
 // unstamp gathers the records that are new. It sets end to the offset after the
 // last one that it has looked at, or to that of a record that stops the partition.
-func (r *receiver) unstamp(in stage.Input, s *seen, end *int64) *offsets.Stop {
+func (r *receiver) unstamp(in *stage.Input, s *seen, end *int64) *offsets.Stop {
 	r.arrivals, r.records = r.arrivals[:0], r.records[:0]
-	for record, named := range inOrder(in) {
+	for record, sent := range inOrder(in) {
 		from, timestampMs, err := r.stamp.read(record)
 		if err != nil && !in.Replay {
 			*end = record.Offset
@@ -87,7 +86,7 @@ func (r *receiver) unstamp(in stage.Input, s *seen, end *int64) *offsets.Stop {
 		if *end = record.Offset + 1; err != nil || !s.advance(from) {
 			continue
 		}
-		if r.arrivals = append(r.arrivals, arrival{record.Offset, timestampMs, from}); !named {
+		if r.arrivals = append(r.arrivals, arrival{record.Offset, timestampMs, from}); !sent {
 			r.records = append(r.records, *record)
 			r.records[len(r.records)-1].Headers = record.Headers[:len(record.Headers)-1]
 		}
@@ -95,15 +94,15 @@ func (r *receiver) unstamp(in stage.Input, s *seen, end *int64) *offsets.Stop {
 	return nil
 }
 
-// inOrder yields a step's records by offset, and whether each is a named one.
-func inOrder(in stage.Input) iter.Seq2[*stream.Record, bool] {
+// inOrder yields a step's records by offset, and whether each was already sent.
+func inOrder(in *stage.Input) iter.Seq2[*stream.Record, bool] {
 	return func(yield func(*stream.Record, bool) bool) {
-		for fresh, named := in.Records, in.AlreadySent; len(fresh)+len(named) > 0; {
+		for fresh, sent := in.Records, in.AlreadySent; len(fresh)+len(sent) > 0; {
 			next := &fresh
-			if len(fresh) == 0 || len(named) > 0 && named[0].Offset < fresh[0].Offset {
-				next = &named
+			if len(fresh) == 0 || len(sent) > 0 && sent[0].Offset < fresh[0].Offset {
+				next = &sent
 			}
-			if !yield(&(*next)[0], next == &named) {
+			if !yield(&(*next)[0], next == &sent) {
 				return
 			}
 			*next = (*next)[1:]

@@ -9,7 +9,7 @@ import (
 )
 
 // checkName stops a new pipeline whose work another has done. Each name has its
-// own intermediate topic, so only the router's generation shows that, and one
+// own intermediate topic, so only the router's epoch shows that, and one
 // cannot take the other over.
 func checkName(whole *stage.Spec, partitions int32, topics stage.Topics) error {
 	if topics.Neighbour == nil {
@@ -23,12 +23,12 @@ func checkName(whole *stage.Spec, partitions int32, topics stage.Topics) error {
 	// The input may have grown since the other's intermediate topic was made.
 	for count := range partitions {
 		router := Router(*whole, count+1)
-		if RouteEpoch(&mark.Mark{Identity: mark.Identity{InputID: inputID, Rule: router.RuleHash()}}) == from.generation {
+		if RouteEpoch(&mark.Mark{Identity: mark.Identity{InputID: inputID, Rule: router.RuleHash()}}) == from.epoch {
 			other := topics.Neighbour.Pipeline
 			return &offsets.Stop{
 				Cause:  offsets.OtherPipeline,
 				Detail: fmt.Sprintf("pipeline %s has copied this input to this output; as %s, those records would be sent again", other, whole.Name),
-				WayOut: fmt.Sprintf("start again with --name %s, since a pipeline with --repartition cannot be renamed; or run `dedup reset` to start afresh", other),
+				WayOut: fmt.Sprintf("start again with the name %s, since a repartitioned pipeline cannot be renamed; or run `dedup reset` to start afresh", other),
 			}
 		}
 	}

@@ -13,11 +13,10 @@ import (
 	"fmt"
 	"strconv"
 
-	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
-	"example.com/kafka-dedup/offsets"
 )
 
 // MaxSources is the most partitions that the input may have: the highest offset
@@ -31,35 +30,27 @@ func Name(pipelineName string) string { return pipelineName + "-repartition" }
 func Check(spec *stage.Spec) error {
 	switch {
 	case spec.IDs == nil:
-		return errors.New("--repartition is for `dedup run` only")
+		return setting.Repartition.Errorf("only the dedup stage can be repartitioned")
 	case spec.Changelog:
-		return errors.New("--repartition cannot be used with --changelog or --preset debezium: it would put a key's changes out of order. " +
-			"A changelog is partitioned by its key already, so drop --repartition")
+		return setting.About(errors.New("a changelog cannot be repartitioned, since that would put a key's changes out of order. "+
+			"It is partitioned by its key already, so turn repartitioning off"), setting.Repartition, setting.Changelog, setting.Preset)
 	case spec.Start.Latest || spec.Start.Relative || spec.Start.Learn:
 		// "Latest" or "12h" would mean a later record if the router ever lost its position.
-		return errors.New("with --repartition, --start-from is earliest or a fixed time such as 2026-03-01T09:00:00Z, and --learn is not available")
+		return setting.About(errors.New("a repartitioned pipeline starts at the earliest record or at a fixed time such as 2026-03-01T09:00:00Z, and cannot learn ids"),
+			setting.Repartition, setting.StartFrom, setting.Learn)
 	}
 	return nil
 }
 
 // Router returns the first stage of spec, for an intermediate topic of so many
-// partitions. It must run on the cluster that Scatter returns.
+// partitions.
 func Router(spec stage.Spec, partitions int32) stage.Spec {
 	return stage.Spec{
 		Name: Name(spec.Name), Input: spec.Input, Output: Name(spec.Name), Start: spec.Start,
 		Definition: stage.Definition{
-			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Restore: resend,
-			New: func(*store.Store) stage.Stage { return &router{ids: spec.IDs, partitions: partitions} },
+			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Routes: true,
+			New: func(*store.Store) (stage.Stage, error) { return &router{ids: spec.IDs, partitions: partitions}, nil },
 		},
-	}
-}
-
-// Reword corrects what a router's concessions say that they give up.
-func Reword(concessions []mark.Loss) {
-	for i := range concessions {
-		if concessions[i].Cause == offsets.RuleChanged {
-			concessions[i].GivesUp = "ids go to other partitions from now on, so each may pass once more"
-		}
 	}
 }
 
@@ -67,14 +58,15 @@ func Reword(concessions []mark.Loss) {
 func Receiver(spec stage.Spec) stage.Spec {
 	inner := spec
 	spec.Input, spec.Start, spec.Rule = Name(spec.Name), stage.Start{}, "repartitioned "+spec.Rule
-	spec.New = func(ids *store.Store) stage.Stage {
-		return &receiver{Stage: inner.New(ids), source: inner.Input, stamp: stamp{router: Name(inner.Name)}}
+	spec.New = func(ids *store.Store) (stage.Stage, error) {
+		next, err := inner.New(ids)
+		return &receiver{Stage: next, source: inner.Input, stamp: stamp{router: Name(inner.Name)}}, err
 	}
-	spec.Restore = func(mark *mark.Mark, topics stage.Topics) error {
-		if err := checkName(&inner, mark.Partitions, topics); err != nil {
-			return err
+	spec.Restore = func(resume mark.Mark, topics stage.Topics) (state mark.StageState, err error) {
+		if err = checkName(&inner, resume.Partitions, topics); err == nil {
+			resume.Seen, err = restoreSeen(&spec, &resume, topics)
 		}
-		return survey(&spec, mark, topics)
+		return resume.StageState, err
 	}
 	return spec
 }
@@ -82,8 +74,8 @@ func Receiver(spec stage.Spec) stage.Spec {
 // TopicConfig is the intermediate topic's settings. It is trimmed by position,
 // so retention is off. The window runs on its append time: on record time, a
 // source that is ahead would expire the ids of one that is behind.
-func TopicConfig() kafka.Config {
-	return kafka.Config{
+func TopicConfig() map[string]string {
+	return map[string]string{
 		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1",
 		"message.timestamp.type": "LogAppendTime",
 		// Small segments let trimming free the disk.
@@ -96,10 +88,10 @@ func TopicConfig() kafka.Config {
 // Trimmable returns the offset of the intermediate topic below which the second
 // stage needs nothing. That is not its position: without its mark, it would
 // resume after the last record that it emitted.
-func Trimmable(mark *mark.Mark) int64 {
-	seen, err := parseSeen(mark.Seen)
-	if err != nil || mark.Reset {
+func Trimmable(m *mark.Mark) int64 {
+	seen, err := parseSeen(m.Seen)
+	if err != nil || m.Reset {
 		return 0
 	}
-	return min(seen.emitted, seen.upTo.Input, mark.Input)
+	return min(seen.emitted, seen.upTo.Input, m.Input)
 }

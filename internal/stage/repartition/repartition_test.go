@@ -5,9 +5,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -19,16 +17,9 @@ func TestAStartThatMovesIsRefused(t *testing.T) {
 	}
 }
 
-func TestANewRuleShowsThatIdsMove(t *testing.T) {
-	concessions := []mark.Loss{{Resolution: mark.Resolution{Cause: offsets.RuleChanged}}, {Resolution: mark.Resolution{Cause: offsets.InputDeleted}}}
-	if Reword(concessions); !strings.Contains(concessions[0].GivesUp, "once more") || concessions[1].GivesUp != "" {
-		t.Errorf("got %+v", concessions)
-	}
-}
-
 func TestAChangelogIsRefused(t *testing.T) {
 	for _, st := range []stream.Stage{dedup.New(dedup.Fields("key"), dedup.Options{Changelog: true}), dedup.New(dedup.Debezium(), dedup.Options{})} {
-		if err := Check(&stage.Spec{Definition: stage.Unseal(st)}); err == nil || !strings.Contains(err.Error(), "drop --repartition") {
+		if err := Check(&stage.Spec{Definition: stage.Unseal(st)}); err == nil || !strings.Contains(err.Error(), "turn repartitioning off") {
 			t.Errorf("got %v", err)
 		}
 	}

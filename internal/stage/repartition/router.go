@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
@@ -13,21 +12,22 @@ import (
 
 // router stamps each record with the partition that it goes to.
 type router struct {
+	stage.HoldsNothing
 	ids        field.Identifier
 	id         field.ID
 	partitions int32
 	note       []byte
 }
 
-func (r *router) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) error {
+func (r *router) Process(in *stage.Input, out *stage.Effects) error {
 	if in.Replay {
 		return nil
 	}
-	generation := RouteEpoch(mark)
+	epoch := RouteEpoch(&in.Mark)
 	for i := range in.Records {
 		record := &in.Records[i]
 		if stop := refusal(record.Offset, out); stop != nil {
-			mark.Input = record.Offset
+			out.Next = record.Offset
 			return stop
 		}
 		destination := out.Partition() % r.partitions
@@ -36,8 +36,8 @@ func (r *router) Process(in stage.Input, mark *mark.Mark, out *stage.Effects) er
 		} else if !field.IsUnusable(err) {
 			return fmt.Errorf("taking the id of input offset %d: %w", record.Offset, err)
 		}
-		r.note = appendStampNote(r.note[:0], generation, destination)
-		out.Emit(record, max(record.TimestampMs, stream.NoTimestamp), r.note)
+		r.note = appendStampNote(r.note[:0], epoch, destination)
+		out.Route(record, destination, max(record.TimestampMs, stream.NoTimestamp), r.note)
 		out.Counts.In++
 	}
 	return nil
@@ -51,8 +51,8 @@ func refusal(offset int64, out *stage.Effects) *offsets.Stop {
 	if out.Partition() >= MaxSources {
 		return &offsets.Stop{
 			Cause:  offsets.PartitionsChanged,
-			Detail: fmt.Sprintf("--repartition takes an input of at most %d partitions; input offset %d of this one cannot be routed", MaxSources, offset),
-			WayOut: "partition the input by the id, and run a new pipeline without --repartition",
+			Detail: fmt.Sprintf("repartitioning takes an input of at most %d partitions; input offset %d of this one cannot be routed", MaxSources, offset),
+			WayOut: "partition the input by the id, and run a new pipeline that is not repartitioned",
 		}
 	}
 	if reason := out.Refusal(offset); reason != "" {

@@ -22,8 +22,8 @@ type seen struct {
 }
 
 type source struct {
-	generation uint32
-	next       int64
+	epoch uint32
+	next  int64
 }
 
 // advance reports whether a record is new, and notes it.
@@ -32,10 +32,10 @@ func (s *seen) advance(from origin) bool {
 		s.sources = append(s.sources, source{})
 	}
 	known := &s.sources[from.partition]
-	if known.generation == from.generation && from.offset < known.next {
+	if known.epoch == from.epoch && from.offset < known.next {
 		return false
 	}
-	*known = source{from.generation, from.offset + 1}
+	*known = source{from.epoch, from.offset + 1}
 	return true
 }
 
@@ -45,7 +45,7 @@ func (s seen) clone() seen {
 }
 
 // String is the form that Mark.Seen holds: base64 of varints. They are the
-// three positions, then for each source its next offset and its generation's
+// three positions, then for each source its next offset and its epoch's
 // difference (XOR) from the one before, which is mostly 0.
 func (s *seen) String() string {
 	var data []byte
@@ -54,8 +54,8 @@ func (s *seen) String() string {
 	}
 	var previous uint32
 	for _, source := range s.sources {
-		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(source.next)), uint64(source.generation^previous))
-		previous = source.generation
+		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(source.next)), uint64(source.epoch^previous))
+		previous = source.epoch
 	}
 	return base64.RawStdEncoding.EncodeToString(data)
 }
@@ -79,20 +79,20 @@ func parseSeen(text string) (s seen, err error) {
 		return s, errMalformedSeen
 	}
 	s.upTo, s.emitted = offsets.Position{Input: numbers[0], Output: numbers[1]}, numbers[2]
-	var generation uint32
+	var epoch uint32
 	for pair := range slices.Chunk(numbers[3:], 2) {
-		generation ^= uint32(pair[1])
-		s.sources = append(s.sources, source{generation, pair[0]})
+		epoch ^= uint32(pair[1])
+		s.sources = append(s.sources, source{epoch, pair[0]})
 	}
 	return s, nil
 }
 
-// survey brings what a mark has seen up to its position, which recovery may
+// restoreSeen brings what a mark has seen up to its position, which recovery may
 // have moved past the last commit.
-func survey(spec *stage.Spec, m *mark.Mark, topics stage.Topics) error {
+func restoreSeen(spec *stage.Spec, m *mark.Mark, topics stage.Topics) (string, error) {
 	s, err := parseSeen(m.Seen)
 	if err != nil {
-		return mark.Unreadable("the last commit", err)
+		return "", mark.Unreadable("the last commit", err)
 	}
 	if m.Seen == "" || s.upTo.Input > m.Input {
 		s = seen{upTo: m.Origin}
@@ -102,8 +102,7 @@ func survey(spec *stage.Spec, m *mark.Mark, topics stage.Topics) error {
 	if s.upTo.Input < topics.InputStart {
 		err = topics.Scan(spec.Output, offsets.Range{Start: s.upTo.Output, End: m.Output}, func(record *stream.Record) {
 			header := offsets.Provenance{Pipeline: spec.Name}
-			value := record.Header(offsets.HeaderName)
-			if from, ok := originOf(value); ok && mark.ParseHeader(&header, value) == nil {
+			if from, ok := originOf(mark.HeaderOf(record)); ok && mark.ReadHeader(&header, record) == nil {
 				s.advance(from)
 			}
 		})
@@ -117,6 +116,5 @@ func survey(spec *stage.Spec, m *mark.Mark, topics stage.Topics) error {
 		})
 	}
 	s.upTo = m.Position
-	m.Seen = s.String()
-	return err
+	return s.String(), err
 }

@@ -29,8 +29,8 @@ type rig struct {
 
 func markAt(position int64) *mark.Mark {
 	return &mark.Mark{
-		Identity: mark.Identity{InputID: "in", OutputID: "out", Rule: "rule", Partitions: 1}, Generation: 1,
-		Position: offsets.Position{Input: position, Output: position}, Windows: []mark.Window{{}}, CommittedMs: position,
+		Identity: mark.Identity{InputID: "in", OutputID: "out", Rule: "rule", Partitions: 1}, Lineage: mark.Lineage{Generation: 1},
+		Position: offsets.Position{Input: position, Output: position}, Time: mark.Time{Windows: []mark.Window{{}}}, CommittedMs: position,
 	}
 }
 

@@ -1,0 +1,40 @@
+package mark
+
+import "strings"
+
+// Commit is what the consumer group stores for one input partition. Its metadata
+// is a mark, unless another program has written it.
+type Commit struct {
+	// Offset is negative if the group has none.
+	Offset   int64
+	Metadata string
+}
+
+// Commit returns the offset and metadata that commit the mark.
+func (m *Mark) Commit() Commit { return Commit{Offset: m.Oldest(), Metadata: m.String()} }
+
+// Mark returns the commit's mark, or nil if it has none that can be read.
+func (c Commit) Mark() *Mark {
+	m, _ := Parse(c.Metadata)
+	return m
+}
+
+// TakeoverPrefix and a former name are committed in place of a mark that the
+// former pipeline's group has lost. Recovery then goes by the output's headers.
+const TakeoverPrefix = "dedup takes over from "
+
+// TakesOver returns the pipeline that the next run takes over, or "".
+func (c Commit) TakesOver() string {
+	if former, ok := strings.CutPrefix(c.Metadata, TakeoverPrefix); ok {
+		return former
+	}
+	if m := c.Mark(); m != nil && m.Owner == "" {
+		return m.Former
+	}
+	return ""
+}
+
+// HasNoPosition reports whether the commit says nothing of where the partition stands.
+func (c Commit) HasNoPosition() bool {
+	return c.Metadata == "" || strings.HasPrefix(c.Metadata, TakeoverPrefix)
+}

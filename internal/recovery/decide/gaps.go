@@ -1,0 +1,81 @@
+package decide
+
+import (
+	"fmt"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/offsets"
+)
+
+const restoreOrForget = "put back a state directory or backup that reaches further"
+
+// planLearning plans for learned ids that the store lacks. It returns those that it
+// leaves out because they have expired.
+func (f *Facts) planLearning(plan *Plan) (expired offsets.Range, err error) {
+	resume := &plan.Resume
+	missing := offsets.Range{Start: plan.From.Input, End: resume.Learned.End}
+	if resume.Learned.Empty() || missing.Empty() {
+		return offsets.Range{}, nil
+	}
+	plan.From.Input = missing.End
+	switch {
+	case resume.Learned.WallMs <= resume.Horizon():
+		return missing, nil
+	case resume.Input == resume.Origin.Input:
+		// Nothing has been judged by them yet, so whatever is there will do.
+		missing.Start = max(missing.Start, f.Input.Start)
+	case f.InputCompacted || missing.Start < f.Input.Start:
+		return offsets.Range{}, mark.Resolvable(offsets.LearnedLost, restoreOrForget, "forget those ids, which may then pass once more",
+			fmt.Sprintf("the store lacks the ids that it learned from input offsets %v, which are still in the window, and %s",
+				missing, f.whyNoReplay()))
+	}
+	plan.Learn = missing
+	return offsets.Range{}, nil
+}
+
+// planDeletedOutput plans for output that was deleted before the store had indexed
+// it. The input is judged again in its place, up to the first record that the output
+// still has. That needs the learned ids too, even if they have expired since.
+func (f *Facts) planDeletedOutput(plan *Plan, expired offsets.Range) error {
+	resume := &plan.Resume
+	if f.Output.Start <= resume.Forgotten {
+		return nil
+	}
+	first, err := f.first(plan.ReplayOutput)
+	if err != nil {
+		return err
+	}
+	gap, clock := offsets.Range{Start: plan.From.Input, End: resume.Input}, resume.Clock
+	if first != nil {
+		gap.End, clock = first.Offset, first.Clock
+	}
+	sameInput := plan.From.NextOutput() >= resume.Replayable.Output
+	if gap.Empty() && sameInput || clock <= resume.Horizon() {
+		return nil
+	}
+	notReplayable := gap.Start < plan.From.Replayable.Input
+	why := f.whyNoReplay()
+	switch {
+	case !sameInput || notReplayable:
+		why = "the input does not show which of its records were emitted"
+	case !f.InputCompacted && gap.Start >= f.Input.Start && (expired.Empty() || expired.Start >= f.Input.Start):
+		if !expired.Empty() {
+			plan.Learn = expired
+		}
+		plan.ReplayInput, plan.ReplayClock = gap, clock
+		return nil
+	}
+	return mark.Resolvable(offsets.OutputDeleted, restoreOrForget, "forget those ids, which may then pass once more",
+		fmt.Sprintf("the store lacks the ids of input offsets %v, which are still in the window; output offsets %v are %s and %s",
+			gap, offsets.Range{Start: plan.From.Output, End: f.Output.Start}, gone(f.outputHasHoles), why))
+}
+
+func (f *Facts) whyNoReplay() string {
+	if f.InputCompacted {
+		return "the input is compacted"
+	}
+	if f.inputHasHoles {
+		return fmt.Sprintf("the input was compacted below offset %d", f.Input.Start)
+	}
+	return fmt.Sprintf("the input starts at offset %d", f.Input.Start)
+}

@@ -1,0 +1,147 @@
+package decide
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/offsets"
+)
+
+// This file finds the resume point.
+
+func (f *Facts) findResume() (*mark.Mark, error) {
+	known, err := f.latestMark()
+	switch {
+	case err != nil:
+		return nil, err
+	case known == nil:
+		return f.resumePoint(nil)
+	case known.Reset:
+		f.Committed.Offset = -1
+		m, err := f.newGeneration()
+		m.ResetMs = known.CommittedMs
+		return &m, err
+	}
+	if err := known.CheckRule(f.Identity, f.Spec.Rule); err != nil {
+		return nil, err
+	}
+	if known.Output > f.Output.End {
+		return nil, mark.Resolvable(offsets.OutputTruncated, "", "send again what the output has lost",
+			fmt.Sprintf("the output ends at offset %d, but the pipeline has written up to offset %d (input offset %d)",
+				f.Output.End, known.Output, known.Input))
+	}
+	return f.resumePoint(known)
+}
+
+// latestMark returns the most advanced record of the partition that the group
+// or the store has, or nil. The group's outranks a store of another generation.
+func (f *Facts) latestMark() (*mark.Mark, error) {
+	known, err := mark.Parse(f.Committed.Metadata)
+	known, f.Stored = f.withoutUnsureMarker(known), f.withoutUnsureMarker(f.Stored)
+	switch {
+	case errors.Is(err, mark.ErrNotMark) && f.Stored == nil:
+		return nil, nil
+	case errors.Is(err, mark.ErrNotMark):
+		// The window may have changed since the store's mark, and no record
+		// of that is left. Taking the longer one forgets the least.
+		stored := *f.Stored
+		stored.Input = max(stored.Input, stored.Origin.Input)
+		stored.SetWindow(max(f.Spec.WindowMs, stored.Window(stored.Input).LengthMs))
+		known = &stored
+	case err != nil:
+		return nil, mark.Unreadable(fmt.Sprintf("the commit at input offset %d", f.Committed.Offset), err)
+	case f.Stored != nil && f.Stored.SameGeneration(known) && (f.Stored.Input > known.Input || f.Stored.Output > known.Output):
+		known.Position = offsets.Position{Input: max(known.Input, f.Stored.Input), Output: max(known.Output, f.Stored.Output)}
+		known.Marker = known.Output == f.Stored.Output && f.Stored.Marker
+		known.MergeClocks(f.Stored)
+	}
+	return known, nil
+}
+
+// withoutUnsureMarker clears the Marker of a mark, which may be nil, if Kafka may have
+// skipped that marker. The next batch's first record would then lie at its offset.
+//
+// Once that offset is deleted, the Marker is trusted. Retention often ends just
+// after a marker, and hardly ever after the first record of a transaction.
+func (f *Facts) withoutUnsureMarker(m *mark.Mark) *mark.Mark {
+	if m == nil || !m.Marker || m.Sent != nil && m.Sent.Empty() || f.Output.Start > m.Output || f.Output.End == m.Output+1 {
+		return m
+	}
+	unsure := *m
+	unsure.Marker = false
+	return &unsure
+}
+
+// resumePoint adds to the latest mark what only the output knows: records
+// that a late commit published without their offset, or whose offset is gone.
+func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
+	tail := f.Output
+	if known != nil {
+		tail.Start = max(tail.Start, known.NextOutput())
+	}
+	last, err := f.last(tail)
+	if err != nil {
+		return nil, err
+	}
+	identity := f.identityOf(known, last)
+	if last != nil && last.Hash != identity.Hash() {
+		return nil, mark.Resolvable(offsets.SourceChanged, "start again with the earlier id rule", "go on with this input and rule",
+			fmt.Sprintf("the output's last record (input offset %d) came from another input topic, or from another id rule than %s (hash %s, now %s)",
+				last.Offset, cmp.Or(f.Spec.Rule, "this one"), last.Hash, identity.Hash()))
+	}
+	writer, err := f.lastWriter(known, last)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkName(writer); err != nil {
+		return nil, err
+	}
+
+	var resume mark.Mark
+	switch {
+	case last != nil && (known == nil || last.Origin != known.Origin.Output):
+		// Where the input began is not known. 0 is the safe guess, since it needs the most input.
+		resume = f.newMark(offsets.Position{Input: 0, Output: last.Origin})
+		resume.Identity = identity
+		if first, err := f.first(offsets.Range{Start: max(f.Output.Start, last.Origin), End: f.Output.End}); err != nil {
+			return nil, err
+		} else if first != nil {
+			resume.Tick(first.Clock)
+			f.recallOrigin(&resume, first, last)
+		}
+	case known == nil:
+		if resume, err = f.newGeneration(); err != nil {
+			return nil, err
+		}
+	case last == nil && known.NextOutput() < f.Output.Start:
+		return nil, mark.Resolvable(offsets.OutputDeleted, "", "go on at the risk of repeating those records",
+			fmt.Sprintf("output offsets %v are deleted and no record follows them, so it is unknown whether input from offset %d on was already sent",
+				offsets.Range{Start: known.NextOutput(), End: f.Output.Start}, known.Input))
+	default:
+		resume = *known
+	}
+	if last != nil {
+		resume.Input = max(resume.Input, last.Offset+1)
+		// The first clock may lie among those records; the replay will find it.
+		resume.Clock = max(resume.Clock, last.Clock)
+		recallHeld(&resume, last)
+	}
+	f.noteTakeover(&resume, writer)
+	resume.Reach(f.Output.End)
+	return &resume, nil
+}
+
+// identityOf returns the identity under which the partition has been writing,
+// as a mark or else a header shows it. Either may be nil.
+func (f *Facts) identityOf(known *mark.Mark, last *offsets.Provenance) mark.Identity {
+	identity := f.Identity
+	if known != nil {
+		return known.MatchIDs(identity)
+	}
+	if last != nil && last.Hash == identity.Hashes()[1] {
+		return identity.WithoutInputID()
+	}
+	return identity
+}

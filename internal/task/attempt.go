@@ -1,0 +1,132 @@
+package task
+
+import (
+	"context"
+	"time"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/store"
+)
+
+const (
+	// idleWait bounds how long an idle task takes to notice anything but input.
+	idleWait = 200 * time.Millisecond
+	// checkEvery is how often an idle task maintains its store and looks at the
+	// topics; recommitEvery keeps its offset from expiring.
+	checkEvery    = 2 * time.Second
+	recommitEvery = time.Minute
+)
+
+// attempt is a task from one recovery to the next error. It has one producer.
+type attempt struct {
+	task     *Task
+	state    *recovery.Partition
+	producer kafka.Producer
+	layout   layout
+
+	// in and effects are those of the stage's last step.
+	stage   stage.Stage
+	in      stage.Input
+	effects *stage.Effects
+
+	// mark includes the open batch.
+	mark  mark.Mark
+	batch batch
+	last  lastCommit
+
+	input    input
+	inputEnd inputEnd
+	topics   topics
+}
+
+// lastCommit is the attempt's latest commit, and when it began.
+type lastCommit struct {
+	mark.Commit
+	began time.Time
+}
+
+func (a *attempt) close() {
+	if a.input.reader != nil {
+		a.input.reader.Close()
+	}
+	a.producer.Close()
+}
+
+// run commits batches until working ends or the work is done. The open batch
+// may then take until ctx ends.
+func (a *attempt) run(ctx, working context.Context) error {
+	for {
+		if working.Err() != nil {
+			return a.leave(ctx)
+		}
+		if until := a.task.options.Until; until != NoEnd && a.mark.Oldest() >= until {
+			return a.finish(ctx)
+		}
+		if !a.batch.isOpen() {
+			if err := a.betweenBatches(ctx); err != nil {
+				return err
+			}
+			a.takeTurn(working)
+		}
+		err := a.step(ctx, min(a.untilDue(), idleWait))
+		if err == nil && a.batch.isOpen() && a.untilDue() <= 0 {
+			err = a.commit(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// untilDue is how long the open batch may stay open. A record that arrives
+// after a silence is committed at once; a stream of them, once an interval.
+func (a *attempt) untilDue() time.Duration {
+	switch {
+	case !a.batch.isOpen():
+		return idleWait
+	case a.state.Store().Full():
+		return 0
+	case a.input.drained:
+		return a.task.options.CommitInterval - time.Since(a.last.began)
+	}
+	return a.task.options.CommitInterval - time.Since(a.batch.opened)
+}
+
+// betweenBatches does what needs the store and the mark to be as committed.
+func (a *attempt) betweenBatches(ctx context.Context) error {
+	if err := a.task.grantStoreAccess(); err != nil {
+		return err
+	}
+	if err := a.watchHeld(ctx); err != nil {
+		return err
+	}
+	if time.Since(a.topics.settingsRead) >= settingsEvery {
+		if err := a.checkSettings(ctx); err != nil {
+			return err
+		}
+	}
+	if time.Since(a.topics.readableChecked) >= readableEvery {
+		if _, err := a.checkReadable(ctx); err != nil {
+			return err
+		}
+	}
+	// A batch that was published in part finishes under its own window, and a
+	// new window is committed before any record is judged by it.
+	if windowMs := a.state.Spec.WindowMs; len(a.input.alreadySent) == 0 && a.mark.Window(a.mark.Input).LengthMs != windowMs {
+		a.mark.SetWindow(windowMs)
+		return a.commit(ctx)
+	}
+	if time.Since(a.last.began) >= recommitEvery {
+		return a.commit(ctx)
+	}
+	if time.Since(a.topics.idsChecked) < checkEvery {
+		return nil
+	}
+	if err := a.checkTopics(ctx); err != nil {
+		return err
+	}
+	return a.state.Use((*store.Store).Maintain)
+}

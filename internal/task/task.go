@@ -1,0 +1,173 @@
+// Package task runs a stage on one partition: it recovers, commits batches, and
+// after any error recovers again. It alone moves and commits the mark of a running
+// partition. The guarantee is in two files, batch.go and recover.go.
+package task
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/wait"
+	"example.com/kafka-dedup/offsets"
+)
+
+const (
+	// grace is how long an open batch may take to finish when asked to stop.
+	grace = 10 * time.Second
+
+	firstBackOff = 50 * time.Millisecond
+	maxBackOff   = 5 * time.Second
+)
+
+// NoEnd is the Until of a task that runs until it is told to stop.
+const NoEnd = -1
+
+// ErrLost is the cause with which to cancel a task whose partition may have
+// another owner already. It then drops its open batch instead of finishing it.
+var ErrLost = errors.New("the partition was lost")
+
+// Options are a task's settings.
+type Options struct {
+	// Owner names this process in commits, for people to read.
+	Owner string
+	// Pinned says that no group decides who owns the partition.
+	Pinned bool
+	// Confirm, if set, returns nil if the group still gives the partition to
+	// this task. Its second argument says that an earlier attempt has failed.
+	Confirm func(ctx context.Context, again bool) error
+	// CommitInterval is the longest that a record waits for its commit to begin.
+	CommitInterval time.Duration
+	// Until is the input offset at which the work is done, or NoEnd.
+	Until int64
+	// Rebuilds bounds how many stores are rebuilt at once.
+	Rebuilds Slots
+	// Turns, unless nil, bounds how many tasks with a backlog fill a batch at once.
+	Turns *semaphore.Weighted
+	// Jitter returns what to add to a back-off, less than limit. Nil is random.
+	Jitter func(limit time.Duration) time.Duration
+}
+
+// Slots is a semaphore.
+type Slots interface {
+	Acquire(ctx context.Context, count int64) error
+	Release(count int64)
+}
+
+// Task owns one partition: its input, its store and its transactional id.
+type Task struct {
+	options  Options
+	state    *recovery.Partition
+	owner    ownership
+	refusals refusals
+	accesses chan storeAccess
+	// watch is in the context of all that Run calls.
+	watch stall.Watch
+
+	mutex  sync.Mutex
+	status Status
+	seen   observation
+}
+
+// New returns a task that takes state over.
+func New(state *recovery.Partition, options Options) *Task {
+	if options.Jitter == nil {
+		options.Jitter = rand.N[time.Duration]
+	}
+	t := &Task{
+		options: options, state: state, owner: newOwnership(options.Owner),
+		refusals: refusals{found: stage.Refusals{}}, accesses: make(chan storeAccess),
+		status: Status{Partition: state.Number, State: Recovering, Position: -1, End: -1, WindowMs: state.Spec.WindowMs},
+	}
+	state.OnProgress = func(progress recovery.Progress) {
+		t.watch.Advance()
+		t.update(func(s *Status) { s.Progress = progress })
+	}
+	return t
+}
+
+// Run works until ctx ends, Until is reached or the partition must stop; only
+// then is its result not nil. It saves and closes the store.
+func (t *Task) Run(ctx context.Context) *offsets.Stop {
+	stop := t.retry(stall.With(ctx, &t.watch))
+	if err := t.state.Close(); err != nil {
+		t.state.Log.Warn("the store could not be saved; the next start will catch up", "error", err)
+	}
+	t.update(func(s *Status) {
+		s.State, s.Stop, s.Err = Finished, stop, nil
+		if stop != nil {
+			s.State = Stopped
+		}
+	})
+	return stop
+}
+
+func (t *Task) retry(ctx context.Context) *offsets.Stop {
+	for backOff := firstBackOff; ; backOff = min(2*backOff, maxBackOff) {
+		position := t.Status().Position
+		err := t.runAttempt(ctx)
+		if stop := asStop(err); stop != nil {
+			return stop
+		}
+		if err == nil {
+			return nil
+		}
+		err = errors.Join(err, t.state.Rollback(err))
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // The task was told to stop, so the error no longer matters.
+		}
+		if status := t.Status(); status.State == Running && (status.Position > position || errors.Is(err, errRefusalFound)) {
+			backOff = firstBackOff
+		}
+		pause := backOff
+		if errors.Is(err, kafka.ErrFenced) {
+			pause = max(pause, fencedBackOff)
+		}
+		t.state.Log.Warn("recovering after an error", "error", err, "in", pause)
+		t.watch.Fail(err)
+		t.update(func(s *Status) { s.State, s.Err, s.Progress = Recovering, err, recovery.Progress{} })
+		if !wait.Sleep(ctx, pause+t.options.Jitter(pause/4)) {
+			return nil
+		}
+	}
+}
+
+// runAttempt uses one producer, and closes it at the first error of any kind.
+// Otherwise a delayed request could end one of its later transactions.
+func (t *Task) runAttempt(ctx context.Context) error {
+	if err := t.confirmOwnership(ctx); err != nil {
+		return err
+	}
+	a, err := t.recover(ctx)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	finishing, cancel := withGrace(ctx)
+	defer cancel()
+	return a.run(finishing, ctx)
+}
+
+// withGrace returns a context that ends some time after ctx, or with it if the
+// partition was lost.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	release := context.AfterFunc(ctx, func() {
+		if !errors.Is(context.Cause(ctx), ErrLost) {
+			wait.Sleep(later, grace)
+		}
+		cancel()
+	})
+	return later, func() {
+		release()
+		cancel()
+	}
+}
