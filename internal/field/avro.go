@@ -134,6 +134,19 @@ func (p *avroPlan) child(i int) *avroPlan {
 	return p.inner[i]
 }
 
+// clear empties the slots that the plan fills.
+func (p *avroPlan) clear(found []avroValue) {
+	if p == nil {
+		return
+	}
+	if p.slot >= 0 {
+		found[p.slot] = avroValue{}
+	}
+	for _, inner := range p.inner {
+		inner.clear(found)
+	}
+}
+
 // blocks consumes an array or a map.
 func (r *avroReader) blocks(t *avroType, p *avroPlan, found []avroValue, depth int) {
 	item, index := t.children[0], 0
@@ -156,6 +169,7 @@ func (r *avroReader) blocks(t *avroType, p *avroPlan, found []avroValue, depth i
 			var inner *avroPlan
 			if picked {
 				inner = p.inner[0]
+				inner.clear(found) // If a map repeats a key, only its last value counts.
 			}
 			r.value(item, inner, found, depth)
 		}
