@@ -1,10 +1,13 @@
 package field
 
-import "example.com/kafka-dedup/stream"
+import (
+	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/stream"
+)
 
 const (
 	errNoPosition Unusable = "the change has no position in the log of PostgreSQL, MySQL, MariaDB, SQL Server, Oracle or MongoDB; " +
-		"for another connector, give its position fields as --id, with --changelog"
+		"for another connector, use its position fields as the id, and turn on changelog mode"
 	errFlatPosition Unusable = "the flattened row lacks part of its position; add.fields or add.headers must list op,source.ts_ms and " +
 		"lsn (PostgreSQL), file,pos,row (MySQL, MariaDB), commit_lsn,change_lsn,event_serial_no (SQL Server), " +
 		"scn,txId,txSeq (Oracle) or ord (MongoDB)"
@@ -116,7 +119,7 @@ func (c *change) check(log *changeLog, keyed bool) error {
 	if c.partial {
 		return errFlatPosition
 	}
-	return errNoPosition
+	return setting.About(errNoPosition, setting.ID, setting.Changelog)
 }
 
 // knownByTime reports whether the change may be a row that was read again at an

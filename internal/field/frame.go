@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field/registry"
 	"example.com/kafka-dedup/stream"
 )
@@ -72,7 +73,7 @@ func (f *framedPlans[Plan]) load(frame []byte) (result verdict[Plan], err error)
 func (p *Parser) fetch(frame []byte) (schema registry.Schema, err error) {
 	switch {
 	case p.registry == nil:
-		err = fmt.Errorf("a record names a schema, and there is no --schema-registry: %w", registry.ErrUnknown)
+		err = fmt.Errorf("a record names a schema, and no schema registry is set: %w", registry.ErrUnknown)
 	case frame[0] == 0:
 		schema, err = p.registry.ByID(binary.BigEndian.Uint32(frame[1:]))
 	default:
@@ -84,7 +85,8 @@ func (p *Parser) fetch(frame []byte) (schema registry.Schema, err error) {
 	if p.schemas.UnknownIsBad {
 		return schema, ErrUnknownSchema
 	}
-	return schema, fmt.Errorf("%w; check --schema-registry, or add --unknown-schema-is-bad if the record is at fault", err)
+	err = fmt.Errorf("%w; check the schema registry's address or, if the record is at fault, treat unknown schemas as bad records", err)
+	return schema, setting.About(err, setting.SchemaRegistry, setting.UnknownSchemaIsBad)
 }
 
 const (

@@ -165,7 +165,7 @@ func TestDebeziumInAvro(t *testing.T) {
 	if string(first.Bytes) != string(again.Bytes) || string(first.Bytes) == string(later.Bytes) || first.Role != Plain || deleted.Role != Delete {
 		t.Errorf("got %v, %v, %v and %v", first, again, later, deleted)
 	}
-	if got := idOf(new(Parser).Debezium(), recordA); !strings.HasPrefix(got, "wait: ") || !strings.Contains(got, "--schema-registry") {
+	if got := idOf(new(Parser).Debezium(), recordA); !strings.HasPrefix(got, "wait: ") || !strings.Contains(got, "no schema registry") {
 		t.Errorf("without a registry, got %q", got)
 	}
 }

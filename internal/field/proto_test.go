@@ -104,8 +104,8 @@ func TestProtobufRuleChangesWithItsFieldAlone(t *testing.T) {
 func TestFaultyFilesAreExplained(t *testing.T) {
 	shop := shopFile(t, shopProto)
 	for want, test := range map[string]struct{ file, field string }{
-		"--schema-registry":      {"", "avro:id"},
-		"--key-schema-file":      {shop, "key-proto:id"},
+		"schema file for values": {"", "avro:id"},
+		"schema file for keys":   {shop, "key-proto:id"},
 		"no such file":           {shop + "x", "avro:id"},
 		"must be JSON":           {shop, "avro:id"},
 		"which of its messages":  {shop, "proto:id"},

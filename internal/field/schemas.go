@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field/registry"
 	"example.com/kafka-dedup/stream"
 )
@@ -81,15 +82,16 @@ type format struct {
 }
 
 func (p *Parser) schemaField(name string, f format, from side, target path) (Field, error) {
-	file, flag := p.schemas.File, "--schema-file"
+	file, fileSetting, part := p.schemas.File, setting.SchemaFile, "values"
 	if from == keySide {
-		file, flag = p.schemas.KeyFile, "--key-schema-file"
+		file, fileSetting, part = p.schemas.KeyFile, setting.KeySchemaFile, "keys"
 	}
 	if file != "" {
 		return fileField(name, f, from, target, file)
 	}
 	if p.registry == nil {
-		return Field{}, fmt.Errorf("it needs a schema: add --schema-registry URL, or %s FILE", flag)
+		err := fmt.Errorf("it needs a schema: set a schema registry, or a schema file for %s", part)
+		return Field{}, setting.About(err, setting.SchemaRegistry, fileSetting)
 	}
 	plans := &framedPlans[plan]{parser: p, schemaType: f.schemaType, from: from}
 	plans.compile = func(texts []string, indexes []int) (plan, error) { return f.compile(texts, indexes, target) }

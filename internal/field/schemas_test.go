@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/internal/testkit/registrytest"
 	"example.com/kafka-dedup/stream"
@@ -31,6 +33,27 @@ func serve(t *testing.T, handler http.Handler) string {
 	return server.URL
 }
 
+func TestErrorsAreMarkedWithTheirSettings(t *testing.T) {
+	identify := func(ids Identifier, record stream.Record) error { return ids.Identify(&record, new(ID)) }
+	answering := func(status int) error {
+		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		return identify(ruleOf(t, Schemas{Registry: url}, "avro:id"), recordA)
+	}
+	_, noSchema := new(Parser).Rule([]string{"key-avro:id"})
+	debezium := new(Parser).Debezium()
+	for want, err := range map[string]error{
+		"[schema-registry key-schema-file]":            noSchema,
+		"[schema-registry]":                            answering(http.StatusOK),
+		"[schema-registry-auth schema-registry-token]": answering(http.StatusUnauthorized),
+		"[schema-registry unknown-schema-is-bad]":      identify(debezium, recordA),
+		"[id changelog]":                               identify(debezium, keyed("1", change1(`"op":"u"`, `"vgtid":"5"`))),
+	} {
+		if got := fmt.Sprint(setting.Of(err)); got != want {
+			t.Errorf("%v is about %s, want %s", err, got, want)
+		}
+	}
+}
+
 func expectA(t *testing.T, schemas Schemas, want string) {
 	t.Helper()
 	rule := ruleOf(t, schemas, "avro:id")
@@ -47,7 +70,7 @@ func TestRegistryCredentials(t *testing.T) {
 	basic := serve(t, withA(&registrytest.Registry{Authorization: "Basic bWU6c2VjcmV0"}))
 	expectA(t, Schemas{Registry: basic + "/", User: "me", Password: "secret"}, "A")
 	expectA(t, Schemas{Registry: strings.Replace(basic, "//", "//me:secret@", 1)}, "A")
-	expectA(t, Schemas{Registry: strings.Replace(basic, "//", "//you:secret@", 1), UnknownIsBad: true}, "--schema-registry-auth")
+	expectA(t, Schemas{Registry: strings.Replace(basic, "//", "//you:secret@", 1), UnknownIsBad: true}, "user and password")
 	expectA(t, Schemas{Registry: serve(t, withA(&registrytest.Registry{Authorization: "Bearer secret"})), Token: "secret"}, "A")
 }
 
@@ -85,7 +108,7 @@ func TestNoFailureOfTheRegistryMakesARecordBad(t *testing.T) {
 func TestUnknownSchemaIsWaitedForUnlessItIsBad(t *testing.T) {
 	late := new(registrytest.Registry)
 	schemas := Schemas{Registry: serve(t, late)}
-	expectA(t, schemas, "--unknown-schema-is-bad")
+	expectA(t, schemas, "treat unknown schemas as bad records")
 	schemas.UnknownIsBad = true
 	rule := ruleOf(t, schemas, "avro:id")
 	if err := rule.Identify(&recordA, new(ID)); !errors.Is(err, ErrUnknownSchema) {

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"example.com/kafka-dedup/internal/config/setting"
 )
 
 const (
@@ -163,13 +165,14 @@ func (c *Client) ask(server *url.URL, path string) (answer document, err error) 
 	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer)
 	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return answer, fmt.Errorf("%s; check --schema-registry-auth or --schema-registry-token", response.Status)
+		err := fmt.Errorf("%s; check the registry's user and password, or its token", response.Status)
+		return answer, setting.About(err, setting.SchemaRegistryAuth, setting.SchemaRegistryToken)
 	case status == http.StatusNotFound && answer.ErrorCode == schemaNotFound && strings.HasPrefix(path, "/schemas/"):
 		return answer, ErrUnknown
 	case status != http.StatusOK:
 		return answer, fmt.Errorf("%s %.200q", response.Status, answer.Message)
 	case err != nil || answer.Schema == "":
-		return answer, errors.Join(errors.New("the answer holds no schema; check --schema-registry"), err)
+		return answer, errors.Join(setting.SchemaRegistry.Errorf("the answer holds no schema; check the registry's address"), err)
 	}
 	return answer, nil
 }

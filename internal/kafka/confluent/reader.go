@@ -107,7 +107,7 @@ func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
 		// triple in size, and gives up at the first that is over the limit.
 		stop.Detail = fmt.Sprintf("the batch at %s cannot be unpacked. With zstd, that means that it needs a buffer of more than %s (%d), "+
 			"which a batch of a third of that size can (%v)", where, setting, r.client.number(setting, defaultBytes), bad.Batch)
-		stop.WayOut = "start again with -X " + setting + "=2000000000, and with memory for the whole batch on top of --memory; " +
+		stop.WayOut = "start again with the Kafka setting " + setting + "=2000000000, and with memory for the whole batch on top of the memory budget; " +
 			"have the producer send smaller batches"
 		return stop
 	}
@@ -115,7 +115,7 @@ func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
 	stop.WayOut = "copy the record with another Kafka client if you need it, then run `dedup resolve` to skip it"
 	if *r.at.Topic != r.client.options.Input {
 		stop.WayOut = "restore a backup that was made after the record, or delete the topic's records up to and including it, " +
-			"so that the input stands in for them"
+			"so that their ids are read from the input instead"
 	}
 	return stop
 }

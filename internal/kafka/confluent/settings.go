@@ -10,14 +10,16 @@ import (
 	"time"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/config/setting"
 )
 
 // reserved lists the librdkafka settings that users may not change, and why.
 var reserved = map[string]string{
-	"bootstrap.servers":             "use --brokers",
-	"metadata.broker.list":          "use --brokers",
-	"group.id":                      "the group is named by --name",
-	"transactional.id":              "each partition's id follows from --name, and fencing depends on it",
+	"bootstrap.servers":             "the brokers have a setting of their own",
+	"metadata.broker.list":          "the brokers have a setting of their own",
+	"group.id":                      "the group has the pipeline's name",
+	"transactional.id":              "each partition's id is made from the pipeline's name, and fencing depends on it",
 	"isolation.level":               "aborted records must not be read",
 	"enable.auto.commit":            "offsets are committed only together with their records",
 	"auto.commit.enable":            "offsets are committed only together with their records",
@@ -36,6 +38,17 @@ var reserved = map[string]string{
 	"test.mock.num.brokers":         "the mock cluster has no real transactions",
 }
 
+// replacedBy gives our own setting that takes the place of a refused one.
+var replacedBy = map[string][]setting.Name{
+	"bootstrap.servers":    {setting.Brokers},
+	"metadata.broker.list": {setting.Brokers},
+	"group.id":             {setting.Pipeline},
+	"transactional.id":     {setting.Pipeline},
+	"application.id":       {setting.Pipeline},
+	"metric.reporters":     {setting.Listen},
+	"buffer.memory":        {setting.Memory},
+}
+
 // whyFixed says why users may not change a setting, or returns "".
 func whyFixed(name string) string {
 	if strings.HasPrefix(name, "go.") || name == "default.topic.config" {
@@ -49,11 +62,13 @@ func whyFixed(name string) string {
 func CheckSettings(settings map[string]string) error {
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		var fault error
 		if reason := whyFixed(name); reason != "" {
-			faults = append(faults, fmt.Errorf("the setting %s cannot be changed: %s", name, reason))
+			fault = fmt.Errorf("the setting %s cannot be changed: %s", name, reason)
 		} else if advice := javaAdvice(name); advice != "" {
-			faults = append(faults, fmt.Errorf("only Java's clients know the setting %s: %s", name, advice))
+			fault = fmt.Errorf("only Java's clients know the setting %s: %s", name, advice)
 		}
+		faults = append(faults, setting.About(fault, replacedBy[name]...))
 	}
 	if err := errors.Join(append(faults, checkTokenSource(settings))...); err != nil {
 		return err
@@ -165,8 +180,8 @@ func (c *Client) unpackBytes(bytes int64) int64 {
 }
 
 // number returns the user's value of a setting, or else fallback.
-func (c *Client) number(setting string, fallback int64) int64 {
-	if value, err := strconv.ParseInt(c.options.Settings[setting], 0, 64); err == nil {
+func (c *Client) number(name string, fallback int64) int64 {
+	if value, err := strconv.ParseInt(c.options.Settings[name], 0, 64); err == nil {
 		return value
 	}
 	return fallback
