@@ -90,15 +90,15 @@ func forwardLogs(events <-chan kafka.LogEvent, log *slog.Logger) {
 }
 
 func hasCode(err error, codes ...kafka.ErrorCode) bool {
-	var failure kafka.Error
-	return errors.As(err, &failure) && slices.Contains(codes, failure.Code())
+	failure, ok := errors.AsType[kafka.Error](err)
+	return ok && slices.Contains(codes, failure.Code())
 }
 
 // isFatal says that waiting will not help. After a batch that it cannot
 // decode, librdkafka would go on with the next, so that is fatal too.
 func isFatal(err error) bool {
-	var failure kafka.Error
-	return errors.As(err, &failure) && failure.IsFatal() || hasCode(err,
+	failure, _ := errors.AsType[kafka.Error](err)
+	return failure.IsFatal() || hasCode(err,
 		kafka.ErrFatal, kafka.ErrFencedInstanceID, kafka.ErrAutoOffsetReset,
 		kafka.ErrTopicAuthorizationFailed, kafka.ErrGroupAuthorizationFailed, kafka.ErrSaslAuthenticationFailed,
 		kafka.ErrInvalidGroupID, kafka.ErrInvalidSessionTimeout, kafka.ErrInconsistentGroupProtocol,

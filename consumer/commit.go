@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -26,16 +27,13 @@ type commit struct {
 // Kafka in order. The function that it returns waits for its end.
 func (s *subscription) startCommitting() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		if s.offsetsInKafka() {
-			s.keepCommitting(ctx)
-		}
-	}()
+	var committing sync.WaitGroup
+	if s.offsetsInKafka() {
+		committing.Go(func() { s.keepCommitting(ctx) })
+	}
 	return func() {
 		cancel()
-		<-stopped
+		committing.Wait()
 	}
 }
 

@@ -49,10 +49,11 @@ func floatText(number float64, bits int) []byte {
 func (p *avroPlan) read(body []byte, found []avroValue) error {
 	r := avroReader{body: body}
 	r.value(p.avroType, p, found, 0)
-	if r.fault == "" && r.at < len(body) {
-		return errNotAvro
-	} else if r.fault != "" {
+	switch {
+	case r.fault != "":
 		return r.fault
+	case r.at < len(body):
+		return errNotAvro
 	}
 	return nil
 }

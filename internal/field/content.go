@@ -43,15 +43,10 @@ func parseContentExcept(list string) (Field, error) {
 
 // splitPaths cuts at the commas outside quotes.
 func splitPaths(list string) (texts []string) {
-	start := 0
-	for at := 0; at < len(list); at++ {
-		if list[at] == ',' {
-			texts, start = append(texts, list[start:at]), at+1
-		} else if quoted, err := strconv.QuotedPrefix(list[at:]); err == nil && list[at] == '"' {
-			at += len(quoted) - 1
-		}
+	for bare := range strings.SplitSeq(blankQuotes(list), ",") {
+		texts, list = append(texts, list[:len(bare)]), strings.TrimPrefix(list[len(bare):], ",")
 	}
-	return append(texts, list[start:])
+	return texts
 }
 
 func contentField(targets []path) Field {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -197,4 +198,14 @@ func (s *Store) Close() {
 		<-m.done
 	}
 	s.db.Close()
+}
+
+// Checkpoint writes the store, as it was last saved, to a directory that does
+// not exist yet. If it fails, the store can still be used.
+func (s *Store) Checkpoint(dir string) error {
+	db, ok := s.db.(interface{ Checkpoint(dir string) error })
+	if !ok {
+		return errors.New("this database has no checkpoints")
+	}
+	return db.Checkpoint(dir)
 }

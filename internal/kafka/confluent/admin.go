@@ -84,7 +84,7 @@ func (c *Client) createTopic(ctx context.Context, name string, partitions int32,
 	results, err := c.admin.CreateTopics(ctx, []ckafka.TopicSpecification{
 		{Topic: name, NumPartitions: int(partitions), ReplicationFactor: -1, Config: config},
 	}, options...)
-	if err == nil && results[0].Error.Code() != ckafka.ErrNoError && results[0].Error.Code() != ckafka.ErrTopicAlreadyExists {
+	if err == nil && !hasCode(results[0].Error, ckafka.ErrNoError, ckafka.ErrTopicAlreadyExists) {
 		err = results[0].Error
 	}
 	return classify("creating topic "+name, needing(err, kafka.OnTopic(kafka.Create, name)))
@@ -95,7 +95,7 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	results, err := c.admin.DeleteTopics(ctx, []string{name})
-	if err == nil && results[0].Error.Code() != ckafka.ErrNoError && results[0].Error.Code() != ckafka.ErrUnknownTopicOrPart {
+	if err == nil && !hasCode(results[0].Error, ckafka.ErrNoError, ckafka.ErrUnknownTopicOrPart) {
 		err = results[0].Error
 	}
 	return classify("deleting topic "+name, needing(err, kafka.OnTopic(kafka.Delete, name)))

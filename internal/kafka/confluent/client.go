@@ -192,10 +192,10 @@ func (c *Client) Committed(ctx context.Context, partition int32) (mark.Commit, e
 	entry, err := wait.Call(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
 		return only(c.fetcher.Committed([]ckafka.TopicPartition{{Topic: &c.options.Input, Partition: partition}}, timeoutMs))
 	})
-	switch cause, _ := errors.AsType[ckafka.Error](err); {
-	case cause.Code() == ckafka.ErrGroupIDNotFound:
+	switch {
+	case hasCode(err, ckafka.ErrGroupIDNotFound):
 		return mark.Commit{Offset: -1}, nil
-	case cause.Code() == ckafka.ErrTimedOut, cause.Code() == ckafka.ErrUnstableOffsetCommit, errors.Is(err, context.DeadlineExceeded):
+	case hasCode(err, ckafka.ErrTimedOut, ckafka.ErrUnstableOffsetCommit), errors.Is(err, context.DeadlineExceeded):
 		err = fmt.Errorf("%w: %w", kafka.ErrUnstable, err)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent/batch"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -63,10 +64,8 @@ func (c *Client) Join(ctx context.Context, member Member) error {
 		}
 		// Under KIP-848 a static member that was killed keeps its place.
 		c.options.Log.Warn("waiting for the session of another process with this group.instance.id to end")
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, rejoinEvery) {
 			return nil
-		case <-time.After(rejoinEvery):
 		}
 	}
 }

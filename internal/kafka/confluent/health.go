@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -88,18 +89,20 @@ var classes = map[ckafka.ErrorCode]error{
 	ckafka.ErrUnknownTopicOrPart:   kafka.ErrNoTopic,
 }
 
+// hasCode reports whether err wraps a librdkafka error with one of the codes.
+func hasCode(err error, codes ...ckafka.ErrorCode) bool {
+	cause, ok := errors.AsType[ckafka.Error](err)
+	return ok && slices.Contains(codes, cause.Code())
+}
+
 // IsOutage reports whether an error means that a broker gave no answer, as
 // opposed to an answer that asking again would repeat.
 func IsOutage(err error) bool {
-	cause, _ := errors.AsType[ckafka.Error](err)
-	switch cause.Code() {
-	case ckafka.ErrTimedOut, ckafka.ErrTimedOutQueue, ckafka.ErrRequestTimedOut, ckafka.ErrTransport, ckafka.ErrAllBrokersDown,
+	return errors.Is(err, context.DeadlineExceeded) || hasCode(err,
+		ckafka.ErrTimedOut, ckafka.ErrTimedOutQueue, ckafka.ErrRequestTimedOut, ckafka.ErrTransport, ckafka.ErrAllBrokersDown,
 		ckafka.ErrResolve, ckafka.ErrDestroyBroker, ckafka.ErrNetworkException, ckafka.ErrBrokerNotAvailable, ckafka.ErrNotController,
 		ckafka.ErrLeaderNotAvailable, ckafka.ErrNotLeaderForPartition, ckafka.ErrOffsetNotAvailable,
-		ckafka.ErrWaitCoord, ckafka.ErrNotCoordinator, ckafka.ErrCoordinatorNotAvailable, ckafka.ErrCoordinatorLoadInProgress:
-		return true
-	}
-	return errors.Is(err, context.DeadlineExceeded)
+		ckafka.ErrWaitCoord, ckafka.ErrNotCoordinator, ckafka.ErrCoordinatorNotAvailable, ckafka.ErrCoordinatorLoadInProgress)
 }
 
 // classify says what was being done, and adds the error's class if it has one.

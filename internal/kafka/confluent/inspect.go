@@ -77,6 +77,24 @@ func (c *Client) Brokers(ctx context.Context) (count int64, settings kafka.Confi
 	return int64(len(result.Nodes)), settings, nil
 }
 
+// BrokerCount is the number of brokers that the cluster lists, or 0 if it does
+// not answer at once. Unlike Brokers, it needs no permission.
+func (c *Client) BrokerCount() int64 {
+	const waitMs = 2000
+	metadata, err := c.base.GetMetadata(nil, false, waitMs)
+	if err != nil {
+		return 0
+	}
+	return int64(len(metadata.Brokers))
+}
+
+// RefreshBrokers asks any broker which are up. librdkafka sends admin requests
+// to one broker, and keeps to a dead one until it next hears such an answer.
+func (c *Client) RefreshBrokers(ctx context.Context) {
+	// If this fails, no broker answers, which the caller knows already.
+	_, _ = wait.Call(ctx, &c.pending, func() (*ckafka.Metadata, error) { return c.base.GetMetadata(nil, false, 1000) })
+}
+
 // TryCreating returns the error that creating a topic would meet. It creates nothing.
 func (c *Client) TryCreating(ctx context.Context, name string, partitions int32) error {
 	return c.createTopic(ctx, name, partitions, nil, ckafka.SetAdminValidateOnly(true))
@@ -90,7 +108,7 @@ func (c *Client) TryGroup(ctx context.Context, name string) error {
 		if err == nil && !allows(group.AuthorizedOperations, kafka.Read) {
 			return kafka.Denied{onGroup(name)}
 		}
-		if cause, _ := errors.AsType[ckafka.Error](err); !slices.Contains(coordinatorMoves, cause.Code()) || time.Now().After(deadline) {
+		if !hasCode(err, coordinatorMoves...) || time.Now().After(deadline) {
 			return err
 		}
 	}
@@ -118,7 +136,7 @@ func (c *Client) TryTransactions(ctx context.Context) error {
 		defer cancel()
 		return struct{}{}, probe.InitTransactions(ctx)
 	})
-	if cause, _ := errors.AsType[ckafka.Error](err); cause.Code() == ckafka.ErrInvalidTransactionTimeout {
+	if hasCode(err, ckafka.ErrInvalidTransactionTimeout) {
 		return nil
 	}
 	return classify("starting transactions", needing(err, onTransactions(prefix)))

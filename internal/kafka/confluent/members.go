@@ -3,7 +3,6 @@ package confluent
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -66,9 +65,7 @@ func (c *Client) LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
 		}
 		return peeker.Committed(query, timeoutMs)
 	})
-	if cause, ok := errors.AsType[ckafka.Error](err); ok {
-		err = unlessMissingGroup(cause)
-	}
+	err = unlessMissingGroup(err)
 	commits := map[int32]mark.Commit{}
 	for _, entry := range entries {
 		if err = cmp.Or(err, entry.Error); entry.Offset >= 0 {
@@ -97,8 +94,8 @@ func (c *Client) peeker() (*ckafka.Consumer, error) {
 	return c.peeking.consumer, nil
 }
 
-func unlessMissingGroup(err ckafka.Error) error {
-	if err.Code() == ckafka.ErrNoError || err.Code() == ckafka.ErrGroupIDNotFound {
+func unlessMissingGroup(err error) error {
+	if hasCode(err, ckafka.ErrNoError, ckafka.ErrGroupIDNotFound) {
 		return nil
 	}
 	return err

@@ -1,8 +1,11 @@
 package confluent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"time"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -49,7 +52,73 @@ func (c *Client) OffsetAt(ctx context.Context, topic string, partition int32, ti
 	return int64(entry.Offset), classify("finding a time in topic "+topic, needing(err, kafka.OnTopic(kafka.Read, topic)))
 }
 
-func listOffset(client *servedProducer, topic string, partition int32, which ckafka.Offset) (int64, error) {
+// Edge is one of the offsets that bound a partition.
+type Edge int
+
+// The edges, in the order of their offsets.
+const (
+	LogStart Edge = iota
+	// StableEnd is where the oldest open transaction begins, which is as far
+	// as a read_committed reader gets. With none open it is the high watermark.
+	StableEnd
+	HighWatermark
+)
+
+// Answer is a partition's offset, or why its leader has given none.
+type Answer struct {
+	Offset int64
+	Err    error
+}
+
+// Edges asks for one edge of many partitions, with one request to each leader.
+// If a leader is missing or does not answer, only its own partitions get an error.
+func (c *Client) Edges(ctx context.Context, topic string, partitions []int32, edge Edge) (map[int32]Answer, error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
+	description, err := c.describeTopic(ctx, topic)
+	if err != nil {
+		return nil, classify("describing topic "+topic, err)
+	}
+	leaders := map[int32]*ckafka.Node{}
+	for _, partition := range description.Partitions {
+		leaders[int32(partition.Partition)] = partition.Leader
+	}
+	answers, led := map[int32]Answer{}, map[int][]int32{}
+	for _, number := range partitions {
+		if leader := leaders[number]; leader != nil && leader.ID >= 0 {
+			led[leader.ID] = append(led[leader.ID], number)
+		} else {
+			answers[number] = Answer{Err: fmt.Errorf("partition %d of topic %s has no leader", number, topic)}
+		}
+	}
+	client, which := offsetLister(c.base), ckafka.OffsetEnd
+	switch edge {
+	case LogStart:
+		which = ckafka.OffsetBeginning
+	case StableEnd:
+		client = c.fetcher // The answer follows the client's isolation level.
+	}
+	var asking sync.WaitGroup
+	var mutex sync.Mutex
+	for leader, numbers := range led {
+		asking.Go(func() {
+			found, err := wait.Call(ctx, &c.pending, func() (map[int32]Answer, error) { return askOffsets(client, topic, numbers, which) })
+			mutex.Lock()
+			defer mutex.Unlock()
+			for _, number := range numbers {
+				answer := found[number]
+				answer.Err = cmp.Or(err, answer.Err)
+				answer.Err = classify(fmt.Sprintf("asking broker %d for the offsets of topic %s", leader, topic), answer.Err)
+				answers[number] = answer
+			}
+		})
+	}
+	asking.Wait()
+	return answers, nil
+}
+
+func listOffset(client offsetLister, topic string, partition int32, which ckafka.Offset) (int64, error) {
 	found, err := listOffsets(client, topic, []int32{partition}, which)
 	if err != nil {
 		return 0, err
@@ -57,41 +126,46 @@ func listOffset(client *servedProducer, topic string, partition int32, which cka
 	return found[0], nil
 }
 
-// listOffsets returns an offset for each partition. It waits out a new or moving
-// leader, which librdkafka does not.
-func listOffsets(client *servedProducer, topic string, partitions []int32, which ckafka.Offset) ([]int64, error) {
+// listOffsets returns an offset for each partition, or the first error. It retries
+// while a leader is new or moving, which librdkafka does not.
+func listOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset) ([]int64, error) {
 	for deadline := time.Now().Add(requestTimeout / 2); ; time.Sleep(50 * time.Millisecond) {
-		found, err := askOffsets(client, topic, partitions, which)
-		cause, _ := errors.AsType[ckafka.Error](err)
-		if cause.Code() != ckafka.ErrNotLeaderForPartition && cause.Code() != ckafka.ErrLeaderNotAvailable || time.Now().After(deadline) {
-			return found, needing(err, kafka.OnTopic(kafka.Read, topic))
+		answers, err := askOffsets(client, topic, partitions, which)
+		found := make([]int64, len(partitions))
+		for i, partition := range partitions {
+			found[i], err = answers[partition].Offset, cmp.Or(err, answers[partition].Err)
+		}
+		if err == nil {
+			return found, nil
+		}
+		if !hasCode(err, ckafka.ErrNotLeaderForPartition, ckafka.ErrLeaderNotAvailable) || time.Now().After(deadline) {
+			return nil, needing(err, kafka.OnTopic(kafka.Read, topic))
 		}
 	}
 }
 
-func askOffsets(client *servedProducer, topic string, partitions []int32, which ckafka.Offset) ([]int64, error) {
-	query := make([]ckafka.TopicPartition, len(partitions))
+// offsetLister is a consumer or a producer.
+type offsetLister interface {
+	OffsetsForTimes(query []ckafka.TopicPartition, timeoutMs int) ([]ckafka.TopicPartition, error)
+}
+
+var errNoOffset = errors.New("the partition's leader gave no offset")
+
+// askOffsets asks once. Unless the whole request fails, each partition has an answer.
+func askOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset) (map[int32]Answer, error) {
+	query, answers := make([]ckafka.TopicPartition, len(partitions)), map[int32]Answer{}
 	for i, partition := range partitions {
 		query[i] = ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: which}
+		answers[partition] = Answer{Err: errNoOffset}
 	}
 	entries, err := client.OffsetsForTimes(query, timeoutMs)
 	if err != nil {
 		return nil, err
 	}
-	answers := map[int32]ckafka.TopicPartition{}
 	for _, entry := range entries {
-		answers[entry.Partition] = entry
-	}
-	found := make([]int64, len(partitions))
-	for i, partition := range partitions {
-		entry, ok := answers[partition]
-		if entry.Error != nil {
-			return nil, entry.Error
+		if entry.Offset >= 0 || entry.Error != nil {
+			answers[entry.Partition] = Answer{int64(entry.Offset), entry.Error}
 		}
-		if !ok || entry.Offset < 0 {
-			return nil, errors.New("the partition's leader gave no offset")
-		}
-		found[i] = int64(entry.Offset)
 	}
-	return found, nil
+	return answers, nil
 }

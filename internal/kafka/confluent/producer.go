@@ -220,7 +220,7 @@ func (p *producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 			{Topic: &p.client.options.Input, Partition: p.partition, Offset: ckafka.Offset(offset.Offset), Metadata: &offset.Metadata},
 		}, p.group)
 	})
-	if cause, ok := errors.AsType[ckafka.Error](err); ok && cause.Code() == ckafka.ErrOffsetMetadataTooLarge {
+	if hasCode(err, ckafka.ErrOffsetMetadataTooLarge) {
 		return offset.TooLarge()
 	}
 	return err

@@ -2,9 +2,7 @@
 package rocks
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,7 +24,7 @@ func (d Dir) Open() (store.DB, error) {
 	}
 	// Without CURRENT there is no database, only files that could confuse a new one.
 	leftovers := d.loading()
-	if _, err := os.Stat(filepath.Join(string(d), "CURRENT")); errors.Is(err, fs.ErrNotExist) {
+	if !d.hasDatabase() {
 		leftovers = string(d)
 	}
 	if err := os.RemoveAll(leftovers); err != nil {

@@ -1,11 +1,6 @@
 package rocks
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
-
 	"github.com/linxGnu/grocksdb"
 
 	"example.com/kafka-dedup/internal/store"
@@ -21,7 +16,7 @@ type ReadOnly struct {
 
 // Open opens the database, or an empty one in memory if there is none.
 func (r *ReadOnly) Open() (store.DB, error) {
-	if _, err := os.Stat(filepath.Join(string(r.Dir), "CURRENT")); r.ignored || errors.Is(err, fs.ErrNotExist) {
+	if r.ignored || !r.Dir.hasDatabase() {
 		return new(memdb.Dir).Open()
 	}
 	rocks, err := grocksdb.OpenDbForReadOnly(shared().db, string(r.Dir), false)
