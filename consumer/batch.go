@@ -23,8 +23,8 @@ type Batches struct {
 	// ConfirmTimeout is how long after its delivery an unconfirmed batch is
 	// delivered again; by default 30 s. A call under way is waited for.
 	ConfirmTimeout time.Duration
-	// Redeliveries is how many may go unconfirmed before a batch counts as
-	// stuck; by default 3.
+	// Redeliveries is how many times a batch is delivered again before it counts as stuck; by
+	// default 3.
 	Redeliveries int
 	// OnStuck is called each time that a stuck batch times out; the batch has
 	// the count of its Redeliveries. An error ends the run.
@@ -51,7 +51,7 @@ func (b Batches) Run(ctx context.Context, config Config, handler BatchHandler) e
 	); err != nil {
 		return err
 	}
-	s.dispatcher = &courier{Batches: b, subscription: s, handler: handler, parcels: map[*partition]*parcel{}}
+	s.dispatcher = &batcher{Batches: b, subscription: s, handler: handler, pending: map[*partition]*pendingBatch{}}
 	return s.run(ctx)
 }
 
@@ -67,13 +67,13 @@ type Batch struct {
 	// Redeliveries is 0 in the first delivery.
 	Redeliveries int
 
-	parcel *parcel
+	pending *pendingBatch
 }
 
 // Confirm says that the batch is handled, and commits nothing yet.
 func (b *Batch) Confirm() {
-	if b.parcel != nil {
-		b.parcel.courier.locked(b.parcel.confirm)
+	if b.pending != nil {
+		b.pending.batcher.locked(b.pending.confirm)
 	}
 }
 
@@ -97,10 +97,10 @@ func (b *Batch) Commit(ctx context.Context) error {
 // need not be read: a failure other than ErrRevoked also ends the run.
 func (b *Batch) CommitAsync() <-chan error {
 	result := make(chan error, 1)
-	if b.parcel == nil { // A test of a handler has made it.
+	if b.pending == nil { // The batch was made by a test.
 		result <- nil
 	} else {
-		b.parcel.courier.locked(func() { b.parcel.commit(result) })
+		b.pending.batcher.locked(func() { b.pending.commit(result) })
 	}
 	return result
 }

@@ -43,7 +43,7 @@ func checkSettings(settings map[string]string) error {
 	return nil
 }
 
-// settings layers the defaults, the user's settings and what must hold.
+// settings applies the defaults, then the user's settings, then the fixed ones.
 func (c Config) settings(defaults, fixed kafka.ConfigMap) *kafka.ConfigMap {
 	settings := kafka.ConfigMap{"client.id": c.Group, "socket.keepalive.enable": true, "reconnect.backoff.max.ms": 1000}
 	maps.Copy(settings, defaults)

@@ -90,8 +90,8 @@ func (c Config) resolved() (Config, error) {
 	return c, c.checkNames()
 }
 
-// resolveDrainTimeout keeps a drain within the group's patience. Nothing polls
-// during it, and librdkafka does not tell that it has left the group meanwhile.
+// resolveDrainTimeout keeps a drain shorter than max.poll.interval.ms. Nothing polls
+// during a drain, and librdkafka would leave the group without saying so.
 func (c *Config) resolveDrainTimeout() error {
 	pollLimit := 5 * time.Minute
 	if ms, err := strconv.Atoi(strings.TrimSpace(c.Kafka["max.poll.interval.ms"])); err == nil {
@@ -142,7 +142,7 @@ func checkTopic(name string) error {
 	return nil
 }
 
-// orDefault replaces a zero and refuses what is below it.
+// orDefault replaces zero with fallback, and refuses a negative value.
 func orDefault[T int | time.Duration](value *T, fallback T, name string) error {
 	if *value < 0 {
 		return fmt.Errorf("%s is %v: give a positive value, or zero for %v", name, *value, fallback)

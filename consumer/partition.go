@@ -76,7 +76,7 @@ func (p *partition) hold(record Record) *entry {
 	return e
 }
 
-// confirm takes an entry that is not yet confirmed.
+// confirm must be called at most once for an entry.
 func (p *partition) confirm(e *entry) {
 	p.heldBytes -= e.sizeBytes()
 	e.confirmed, e.Key, e.Value, e.Headers = true, nil, nil, nil
@@ -86,7 +86,7 @@ func (p *partition) confirm(e *entry) {
 	}
 }
 
-// reachEnd passes the markers and aborted records before a partition's end, so
+// reachEnd skips the markers and aborted records before a partition's end, so
 // that its lag reaches zero. It says whether there is something new to commit.
 func (p *partition) reachEnd(end int64) bool {
 	p.noteRewind(end)

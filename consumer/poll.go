@@ -15,7 +15,7 @@ const (
 	// stallLimit is how long all partitions wait for a full one to make room.
 	// Then it is paused, which costs what was fetched ahead.
 	stallLimit = 20 * time.Millisecond
-	// warnEvery is how often one kind of passing fault is logged.
+	// warnEvery is how often one kind of temporary error is logged.
 	warnEvery = 10 * time.Second
 )
 
@@ -81,7 +81,7 @@ func (s *subscription) report(err error) {
 func (s *subscription) hold(p *partition, record Record) {
 	s.mutex.Lock()
 	s.dispatcher.add(p, p.hold(record))
-	if s.StartAtEnd && p.target == unknown { // Or after a crash the end would be a later one.
+	if s.StartAtEnd && p.target == unknown { // Otherwise a restart would begin at a later end.
 		p.target = p.position()
 		s.commitWanted.send()
 	}

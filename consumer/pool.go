@@ -95,7 +95,7 @@ func (p *Pool) resolve(config Config, handler Handler) error {
 	)
 }
 
-// worker sees tasks through, each on a goroutine of its own.
+// worker runs jobs, each on its own goroutine.
 type worker struct {
 	Pool
 	*subscription
@@ -103,10 +103,10 @@ type worker struct {
 	deadLetters *deadLetters
 }
 
-// start calls finish, under the mutex, when the task is over.
-func (w *worker) start(t *task, finish func(handled bool)) {
+// start calls finish, under the mutex, when the job is over.
+func (w *worker) start(j *job, finish func(handled bool)) {
 	w.handlers.Go(func() {
-		handled := w.handle(t.partition, t.entry.Record)
+		handled := w.handle(j.partition, j.entry.Record)
 		w.locked(func() { finish(handled) })
 		w.progress.send()
 	})

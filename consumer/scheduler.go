@@ -2,11 +2,11 @@ package consumer
 
 import "container/heap"
 
-// task is a record that the pool has yet to finish.
-type task struct {
+// job is a record that the pool has yet to finish.
+type job struct {
 	partition *partition
 	entry     *entry
-	// arrival numbers the tasks in the order read.
+	// arrival numbers the jobs in the order read.
 	arrival int64
 	lane    lane
 	ordered bool
@@ -19,7 +19,7 @@ type lane struct {
 	key string
 }
 
-// activity is what the pool has begun of one partition.
+// activity describes the jobs that the pool has started for one partition.
 type activity struct {
 	running int
 	// newest is the latest arrival that has been started.
@@ -29,91 +29,91 @@ type activity struct {
 // scheduler decides which record runs next: the oldest that waits for no other.
 type scheduler struct {
 	Pool
-	start func(t *task, finish func(handled bool))
+	start func(j *job, finish func(handled bool))
 
 	arrivals int64
 	running  int
 	ready    oldestFirst
-	// lanes has a key for each lane with a task ready or running, and holds
-	// the tasks behind that one.
-	lanes      map[lane][]*task
+	// lanes has a key for each lane with a job ready or running, and holds
+	// the jobs behind that one.
+	lanes      map[lane][]*job
 	activities map[*partition]activity
 }
 
-func newScheduler(pool Pool, start func(*task, func(bool))) *scheduler {
-	return &scheduler{Pool: pool, start: start, lanes: map[lane][]*task{}, activities: map[*partition]activity{}}
+func newScheduler(pool Pool, start func(*job, func(bool))) *scheduler {
+	return &scheduler{Pool: pool, start: start, lanes: map[lane][]*job{}, activities: map[*partition]activity{}}
 }
 
 func (s *scheduler) add(p *partition, e *entry) {
 	s.arrivals++
-	t := &task{partition: p, entry: e, arrival: s.arrivals, lane: lane{TopicPartition: p.TopicPartition}, ordered: s.Order == ByPartition}
+	j := &job{partition: p, entry: e, arrival: s.arrivals, lane: lane{TopicPartition: p.TopicPartition}, ordered: s.Order == ByPartition}
 	if s.Order == ByKey && e.Key != nil {
-		t.lane.key, t.ordered = string(e.Key), true
+		j.lane.key, j.ordered = string(e.Key), true
 	}
-	if t.ordered {
-		if behind, busy := s.lanes[t.lane]; busy {
-			s.lanes[t.lane] = append(behind, t)
+	if j.ordered {
+		if behind, busy := s.lanes[j.lane]; busy {
+			s.lanes[j.lane] = append(behind, j)
 			return
 		}
-		s.lanes[t.lane] = nil
+		s.lanes[j.lane] = nil
 	}
-	heap.Push(&s.ready, t)
+	heap.Push(&s.ready, j)
 }
 
 func (s *scheduler) dispatch() {
 	for s.running < s.Workers && len(s.ready) > 0 {
-		t := heap.Pop(&s.ready).(*task)
-		if !s.mayStart(t) {
-			s.leaveLane(t) // None behind it may start either, bar those of a later ownership.
+		j := heap.Pop(&s.ready).(*job)
+		if !s.mayStart(j) {
+			s.leaveLane(j) // The jobs behind it are dropped too, except those of a later ownership.
 			continue
 		}
-		begun := s.activities[t.partition]
-		s.activities[t.partition] = activity{begun.running + 1, max(begun.newest, t.arrival)}
+		begun := s.activities[j.partition]
+		s.activities[j.partition] = activity{begun.running + 1, max(begun.newest, j.arrival)}
 		s.running++
-		s.start(t, func(handled bool) { s.finish(t, handled) })
+		s.start(j, func(handled bool) { s.finish(j, handled) })
 	}
 }
 
 // mayStart never turns from false to true.
-func (s *scheduler) mayStart(t *task) bool {
-	p := t.partition
-	return p.active.Err() == nil && (!p.draining() || t.arrival < s.activities[p].newest)
+func (s *scheduler) mayStart(j *job) bool {
+	p := j.partition
+	return p.active.Err() == nil && (!p.draining() || j.arrival < s.activities[p].newest)
 }
 
-func (s *scheduler) finish(t *task, handled bool) {
+func (s *scheduler) finish(j *job, handled bool) {
 	s.running--
-	if p := t.partition; !p.released() {
+	if p := j.partition; !p.released() {
 		begun := s.activities[p]
 		s.activities[p] = activity{begun.running - 1, begun.newest}
 		if handled {
-			p.confirm(t.entry)
+			p.confirm(j.entry)
 		} else {
-			p.deactivate() // Or the next of its lane would overtake it.
+			p.deactivate() // Otherwise the next job of its lane would overtake it.
 		}
 	}
-	s.leaveLane(t)
+	s.leaveLane(j)
 	s.dispatch()
 }
 
-func (s *scheduler) leaveLane(t *task) {
-	if !t.ordered {
+func (s *scheduler) leaveLane(j *job) {
+	if !j.ordered {
 		return
 	}
-	behind := s.lanes[t.lane]
+	behind := s.lanes[j.lane]
 	if len(behind) == 0 {
-		delete(s.lanes, t.lane)
+		delete(s.lanes, j.lane)
 		return
 	}
 	heap.Push(&s.ready, behind[0])
-	behind[0], s.lanes[t.lane] = nil, behind[1:]
+	behind[0], s.lanes[j.lane] = nil, behind[1:]
 }
 
 func (s *scheduler) drained(p *partition) bool {
 	if s.activities[p].running > 0 {
 		return false
 	}
-	for _, t := range s.ready {
-		if t.partition == p && s.mayStart(t) {
+	for _, j := range s.ready {
+		if j.partition == p && s.mayStart(j) {
 			return false
 		}
 	}
@@ -130,11 +130,11 @@ func (s *scheduler) forget(p *partition) {
 		}
 	}
 	var kept oldestFirst
-	for _, t := range s.ready {
-		if t.partition == p {
-			s.leaveLane(t)
+	for _, j := range s.ready {
+		if j.partition == p {
+			s.leaveLane(j)
 		} else {
-			kept = append(kept, t)
+			kept = append(kept, j)
 		}
 	}
 	s.ready = kept
@@ -142,16 +142,16 @@ func (s *scheduler) forget(p *partition) {
 }
 
 // oldestFirst is a heap.Interface.
-type oldestFirst []*task
+type oldestFirst []*job
 
 func (h oldestFirst) Len() int           { return len(h) }
 func (h oldestFirst) Less(i, j int) bool { return h[i].arrival < h[j].arrival }
 func (h oldestFirst) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *oldestFirst) Push(t any)        { *h = append(*h, t.(*task)) }
+func (h *oldestFirst) Push(j any)        { *h = append(*h, j.(*job)) }
 
 func (h *oldestFirst) Pop() any {
 	last := len(*h) - 1
-	t := (*h)[last]
+	j := (*h)[last]
 	(*h)[last], *h = nil, (*h)[:last]
-	return t
+	return j
 }

@@ -24,7 +24,7 @@ type history struct {
 }
 
 type call struct {
-	*task
+	*job
 	finish func(handled bool)
 }
 
@@ -86,7 +86,7 @@ func (h *history) read() {
 	h.scheduler.add(h.owner, e)
 }
 
-func (h *history) start(t *task, finish func(bool)) {
+func (h *history) start(t *job, finish func(bool)) {
 	inOneLane := func(e *entry) bool {
 		return h.scheduler.Order == ByPartition || h.scheduler.Order == ByKey && e.Key[0] == t.entry.Key[0]
 	}

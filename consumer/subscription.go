@@ -19,7 +19,7 @@ type dispatcher interface {
 	dispatch()
 	// drained says that a draining partition has no work left to wait for.
 	drained(p *partition) bool
-	// forget drops what waits of a released partition.
+	// forget drops the waiting work of a released partition.
 	forget(p *partition)
 }
 
@@ -47,7 +47,7 @@ type subscription struct {
 	failure    error
 }
 
-// signal wakes one goroutine, and is never lost or waited on by its sender.
+// signal wakes one goroutine. Sending never blocks, and a signal is never lost.
 type signal chan struct{}
 
 func (s signal) send() {
@@ -99,7 +99,7 @@ func (s *subscription) run(ctx context.Context) (err error) {
 // close frees the client, which must outlive a commit in flight. Where the
 // brokers are silent, both are left to time out in the background.
 func (s *subscription) close(stopCommitting func()) {
-	const patience = 5 * time.Second
+	const closeTimeout = 5 * time.Second
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
@@ -108,7 +108,7 @@ func (s *subscription) close(stopCommitting func()) {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(patience):
+	case <-time.After(closeTimeout):
 		s.Log.Warn("Kafka does not answer; leaving the group in the background")
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 // Options belong to one handler. The zero value is ready to use.
 type Options struct {
-	// Fields make a record's id, as dedup's --id does: "key", "header:NAME",
+	// Fields make a record's id, as in package dedup: "key", "header:NAME",
 	// "json:order.id" and so on. ID makes it by a function, whose error is the
 	// handler's. With neither, and for a record whose id is absent or empty,
 	// the id is the record's topic, partition and offset.
@@ -34,7 +34,7 @@ type Options struct {
 	Prefix string
 	// TTL is how long a marker lasts; by default 7 days.
 	TTL time.Duration
-	// ClaimTTL is how long the claim of a dead consumer holds others up; by
+	// ClaimTTL is how long the claim of a dead consumer blocks others; by
 	// default 30 s.
 	ClaimTTL time.Duration
 

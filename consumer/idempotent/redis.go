@@ -152,8 +152,8 @@ func (c *redisCall) settle(ctx context.Context, succeeded bool) {
 	}
 }
 
-// mark insists only if Redis has just answered, or an outage would hold every
-// record up for settleTimeout.
+// mark writes the marker. It retries only if the claim succeeded, or an outage would delay
+// every record by settleTimeout.
 func (c *redisCall) mark(ctx context.Context) error {
 	for {
 		err := c.client.Set(ctx, c.key, done, c.TTL).Err()

@@ -14,8 +14,8 @@ type avroValue struct {
 	encoded []byte
 }
 
-// text writes numbers as JSON would, so that an id outlives a change of its
-// field's type from int to long or string.
+// text writes numbers as JSON would, so that an id stays the same when its field changes
+// from int to long or string.
 func (v avroValue) text() ([]byte, error) {
 	if v.avroType == nil || v.kind == avroNull {
 		return nil, ErrAbsent
@@ -44,8 +44,8 @@ func floatText(number float64, bits int) []byte {
 	return strconv.AppendFloat(nil, number, 'f', -1, bits)
 }
 
-// read fills in found. It skips to the end of the body, though it decodes
-// nothing: a record that is cut short must not win over its whole retry.
+// read fills in found. It checks the whole body: if a truncated record had an id, its
+// complete retry would be dropped as a duplicate.
 func (p *avroPlan) read(body []byte, found []avroValue) error {
 	r := avroReader{body: body}
 	r.value(p.avroType, p, found, 0)
@@ -98,7 +98,7 @@ func (r *avroReader) choice(count int) (int, bool) {
 	return int(number), r.fault == ""
 }
 
-// value consumes one value, of which nothing is wanted if p is nil.
+// value consumes one value. If p is nil, it only skips it.
 func (r *avroReader) value(t *avroType, p *avroPlan, found []avroValue, depth int) {
 	start := r.at
 	switch {

@@ -21,10 +21,10 @@ var avroFormat = format{
 	},
 }
 
-// avroPlan says what is wanted of the values of one type.
+// avroPlan says which parts to take from a value of one type.
 type avroPlan struct {
 	*avroType
-	// slot is where the value itself goes, or negative.
+	// slot is the value's index among the results, or negative if it is not wanted.
 	slot int
 	// inner has a plan or nil for each child of the type.
 	inner []*avroPlan
@@ -73,7 +73,7 @@ func (p *avroPlan) follow(wants []avroWant, child int) (inner []avroWant) {
 	return inner
 }
 
-// fieldNamed falls back on aliases, so that an id outlives its field's name.
+// fieldNamed falls back on aliases, so that an id stays the same when its field is renamed.
 func (t *avroType) fieldNamed(name string) int {
 	if i := slices.IndexFunc(t.names, func(names []string) bool { return names[0] == name }); i >= 0 {
 		return i

@@ -31,7 +31,7 @@ const (
 // refuse schemas that registries hold and Connect writes.
 type avroType struct {
 	kind avroKind
-	// size is that of every value, or variable.
+	// size is the encoded size if all values have the same one, or else variable.
 	size int
 	// children are a record's fields, a union's branches, or the one type of
 	// an array's items or a map's values.
@@ -52,13 +52,13 @@ var avroPrimitives = map[string]*avroType{
 // parseAvro reads schemas that may name the types of earlier ones, and returns
 // the last.
 func parseAvro(texts []string) (last *avroType, err error) {
-	named := avroNames{}
+	types := avroNames{}
 	for _, text := range texts {
 		var tree any
 		if err := json.Unmarshal([]byte(strings.TrimPrefix(text, "\uFEFF")), &tree); err != nil {
 			return nil, fmt.Errorf("an Avro schema must be JSON: %w", err)
 		}
-		if last, err = named.parse(tree, ""); err != nil {
+		if last, err = types.parse(tree, ""); err != nil {
 			return nil, err
 		}
 	}

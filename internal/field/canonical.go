@@ -25,7 +25,7 @@ func canonicalJSON(text []byte, except ignored) (taken, error) {
 type canonical struct {
 	scanner
 	out, sorted []byte
-	// members is a stack of those of the open objects.
+	// members is a stack of the members of the objects that are still open.
 	members []member
 }
 
@@ -83,8 +83,8 @@ func (c *canonical) writeArray(except ignored, depth int) error {
 func (c *canonical) writeObject(except ignored, depth int) error {
 	start, first := len(c.out), len(c.members)
 	err := c.eachMember(func(name []byte) error {
-		inner, named := except[string(name)]
-		if named && inner == nil {
+		inner, listed := except[string(name)]
+		if listed && inner == nil {
 			return c.value(depth+1, false)
 		}
 		m := member{start: int32(len(c.out))}

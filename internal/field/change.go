@@ -14,7 +14,7 @@ const (
 	errNoRowKey Unusable = "the table has no key, so two equal rows cannot be told from a repeat"
 )
 
-// runHeader holds a UUID that a recent Debezium draws at each start of a task.
+// runHeader holds a UUID that recent Debezium versions generate whenever a connector starts.
 const runHeader = "__debezium.context.runId"
 
 // The fields of a change: those of envelopeNames, then those of sourceNames.
@@ -104,7 +104,7 @@ func (c *change) identify(record *stream.Record, id *ID) error {
 	return nil
 }
 
-// check refuses a change whose id another might share.
+// check fails if a different change could have the same id.
 func (c *change) check(log *changeLog, keyed bool) error {
 	snapshot := c.is(changeOp, "r")
 	timed := c.has(sourceTime) && !c.is(sourceTime, "0")
@@ -122,9 +122,9 @@ func (c *change) check(log *changeLog, keyed bool) error {
 	return setting.About(errNoPosition, setting.ID, setting.Changelog)
 }
 
-// knownByTime reports whether the change may be a row that was read again at an
-// unchanged position. An incremental snapshot is asked for in order to get the
-// rows again, so the time of reading is part of their ids.
+// knownByTime reports whether the change may be a row that was read again at an unchanged
+// position. Users start an incremental snapshot to get the rows again, so the time of
+// reading is part of their ids.
 func (c *change) knownByTime(log *changeLog) bool {
 	switch {
 	case !c.has(changeOp):
@@ -202,8 +202,8 @@ func (c *change) locate(log *changeLog, record *stream.Record, at *Position) {
 	case log == &postgres && !snapshot:
 		at.Twins = c.is(changeOp, "c")
 	case snapshot || log.sharesPlaces(c):
-		// With a key, equal changes in a row are so rare that only the run may speak
-		// for them. Without it, a replayed snapshot or last change would always pass.
+		// With a key, two equal changes in a row are rare, so they count as twins only
+		// if the run is known. Otherwise a replayed snapshot or last change would always pass.
 		at.Twins = !keyed || len(run) > 0
 	}
 }

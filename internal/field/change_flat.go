@@ -6,7 +6,7 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// What a flattened row's added field is, if it is no field of a change.
+// The slots of added fields that are not fields of a change.
 const (
 	flatDeleted = changeFields + iota
 	flatUnused

@@ -33,12 +33,13 @@ func logOf(c *change) *changeLog {
 func always(*change) bool { return true }
 func never(*change) bool  { return false }
 
-// from keeps out the connectors that use the same names for other things.
+// from reports whether the change may come from this connector. Other connectors use the
+// same field names for other things.
 func (c *change) from(connector string) bool {
 	return !c.has(sourceConnector) || c.is(sourceConnector, connector)
 }
 
-// unknownLog serves for snapshot rows alone, which are known by their time.
+// unknownLog is for other databases. Only their snapshot rows get ids, by time.
 var unknownLog = changeLog{order: func(*change) int64 { return 0 }}
 
 // postgres has an lsn for each record of the write-ahead log. COPY puts a page of
@@ -155,8 +156,8 @@ func number(text []byte, base int) int64 {
 	return int64(n)
 }
 
-// then orders by major, and then by minor as far as that fits so many bits. A major
-// that outgrows the other bits starts again from 0, which at worst lets a repeat pass.
+// then packs two numbers into one that sorts by major and then by minor. Minor is capped
+// to the given bits. A major that overflows wraps to 0, which at worst lets a repeat pass.
 func then(major, minor int64, bits int) int64 {
 	return (major<<bits | min(minor, 1<<bits-1)) & (1<<orderBits - 1)
 }

@@ -39,7 +39,7 @@ func (CloudEvents) Identify(record *stream.Record, id *ID) error {
 	return err
 }
 
-// identifyChange knows an event of Debezium's converter by the change in it.
+// identifyChange identifies an event from Debezium's converter by the change in it.
 func (e *cloudEvent) identifyChange(record *stream.Record, id *ID) error {
 	var c change
 	if err := c.readCloudEvent(record, e); err != nil {
@@ -71,7 +71,7 @@ func (c CloudEvents) Typed(parts []string) ([]byte, error) {
 	return appendParts(nil, event.source, event.id), nil
 }
 
-// cloudEvent holds the attributes of an event that bear on its id.
+// cloudEvent holds the attributes that an event's id depends on.
 type cloudEvent struct {
 	source, id, kind, time []byte
 	// structured is the event's JSON, or nil in binary mode.

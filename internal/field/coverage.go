@@ -4,19 +4,18 @@ import "strings"
 
 // Coverage says which parts of a record an id is made of.
 type Coverage struct {
-	// Value says that the id takes in the whole value.
+	// Value says that the id includes the whole value.
 	Value bool
-	// Position says that it has a part which is neither that nor from the key, and
-	// so may tell one change of a key from another with the same value.
+	// Position says that the id has a part that is neither the whole value nor from the key.
+	// Such a part can tell apart two changes with the same key and value.
 	Position bool
-	// Place is the rule of those other parts, if it takes in the value too; or nil.
+	// Place is the rule of those parts. It is nil unless Value is true.
 	Place Rule
 	// Avro says that it reads the value as Avro.
 	Avro bool
 }
 
-// CoverageOf returns what an id rule covers. Of one that is not made of fields,
-// it assumes a position and no more.
+// CoverageOf returns what an id rule covers. For a preset, it reports only Position.
 func CoverageOf(ids Identifier) (c Coverage) {
 	rule, isFields := ids.(Rule)
 	c.Position = !isFields

@@ -14,7 +14,7 @@ const errNotChange Unusable = "the value is not a Debezium change event with op 
 // event in any of three shapes into a change, which then gives the id.
 type debezium struct{ plans framedPlans[avroChange] }
 
-// avroChange is how to read the values of one schema. Either way may be nil.
+// avroChange is how to read the values of one schema. Either field may be nil.
 type avroChange struct {
 	envelope *avroPlan
 	row      *avroType

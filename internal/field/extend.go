@@ -8,7 +8,7 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// extended is a rule with more fields behind its id.
+// extended is a rule with more fields appended to its id.
 type extended struct {
 	base Identifier
 	more Rule

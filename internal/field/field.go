@@ -1,5 +1,4 @@
-// Package field takes ids from records, by the FIELD rules and the presets of
-// the command line.
+// Package field takes ids from records, by a list of fields such as json:order.id or by a preset.
 package field
 
 import (
@@ -66,7 +65,8 @@ type taken struct {
 const forms = "use key, value, header:NAME, content, content-except:PATH,... or a path after " +
 	"json:, avro:, proto:, key-json:, key-avro: or key-proto:, as in json:order.id"
 
-// Field reads a FIELD. The kind may be in any letter case; names are exact.
+// Field parses one field, such as json:order.id. The kind may be in any letter case; names
+// are exact.
 func (p *Parser) Field(text string) (field Field, err error) {
 	kind, argument, hasArgument := strings.Cut(text, ":")
 	kind, argument = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(argument)

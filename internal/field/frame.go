@@ -16,11 +16,11 @@ type framedPlans[Plan any] struct {
 	schemaType string
 	from       side
 	compile    func(texts []string, indexes []int) (Plan, error)
-	byFrame    registry.Cache[verdict[Plan]]
+	byFrame    registry.Cache[compiled[Plan]]
 }
 
-// verdict is a plan, or why no record of its schema has an id.
-type verdict[Plan any] struct {
+// compiled is a plan, or why no record of its schema has an id.
+type compiled[Plan any] struct {
 	plan     Plan
 	unusable error
 }
@@ -43,33 +43,34 @@ func (f *framedPlans[Plan]) open(record *stream.Record) (plan Plan, body []byte,
 	if header == nil {
 		payload = payload[size:]
 	}
-	known, err := f.byFrame.Get(framed[:size], func() (verdict[Plan], error) { return f.load(framed[:size]) })
+	known, err := f.byFrame.Get(framed[:size], func() (compiled[Plan], error) { return f.load(framed[:size]) })
 	if err != nil {
 		return plan, nil, err
 	}
 	return known.plan, payload, known.unusable
 }
 
-func (f *framedPlans[Plan]) load(frame []byte) (result verdict[Plan], err error) {
+func (f *framedPlans[Plan]) load(frame []byte) (result compiled[Plan], err error) {
 	schema, err := f.parser.fetch(frame)
 	if err != nil {
 		return result, err
 	}
 	if schema.Type != f.schemaType {
-		return verdict[Plan]{unusable: errOtherFormat}, nil
+		return compiled[Plan]{unusable: errOtherFormat}, nil
 	}
 	_, indexes := readFrame(frame, f.schemaType, nil)
 	result.plan, err = f.compile(schema.Texts, indexes)
 	if IsUnusable(err) {
-		return verdict[Plan]{unusable: err}, nil
+		return compiled[Plan]{unusable: err}, nil
 	} else if err != nil {
 		return result, fmt.Errorf("the schema of the framing %x cannot be read: %w", frame, err)
 	}
 	return result, nil
 }
 
-// fetch does not take an unknown schema for a bad record unless it is told to:
-// the registry may be the wrong one, behind its peers, or being restored.
+// fetch treats an unknown schema as a bad record only under UnknownIsBad. Otherwise it is
+// worth waiting for: the registry may be the wrong one, behind its peers, or being
+// restored.
 func (p *Parser) fetch(frame []byte) (schema registry.Schema, err error) {
 	switch {
 	case p.registry == nil:

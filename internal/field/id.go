@@ -9,8 +9,8 @@ import (
 // Identifier is a whole id rule: fields, or a preset. It is safe for
 // concurrent use.
 type Identifier interface {
-	// Identify sets id, whose buffers it reuses. An Unusable says that the
-	// record has none; any other error, that it cannot be told just now.
+	// Identify sets id, whose buffers it reuses. An Unusable means that the record has no id.
+	// Any other error is temporary.
 	Identify(record *stream.Record, id *ID) error
 	// Typed returns the ID.Bytes of an id that a person has typed, given as one
 	// text for each of its parts.
@@ -22,18 +22,18 @@ type Identifier interface {
 // Role says how a record is judged.
 type Role uint8
 
-// The roles. Only change data capture has others than Plain.
+// The roles. Outside change data capture, every record is Plain.
 const (
 	// Plain is a duplicate while its id is remembered.
 	Plain Role = iota
 	// Delete is judged like Plain. When it is emitted, its ID.Deletion is
 	// remembered as well.
 	Delete
-	// Tombstone has no position to tell a replay by, and one id for each key.
-	// It is a duplicate while both that id and its ID.Deletion are remembered,
-	// and the id from the later offset: the last delete has had its tombstone.
+	// Tombstone has no position, so all tombstones of a key share one id. It is a
+	// duplicate if a tombstone was already emitted after the key's last delete:
+	// both ids are remembered, and its own has a later offset than ID.Deletion.
 	Tombstone
-	// Truncate empties a table, so it bears on every key of the partition.
+	// Truncate empties a table, so it affects every key of the partition.
 	Truncate
 )
 
@@ -55,10 +55,10 @@ type Position struct {
 
 // ID is what a rule takes from a record.
 type ID struct {
-	// Bytes is the id's parts, each behind its length.
+	// Bytes is the id's parts, each prefixed with its length.
 	Bytes []byte
 	Role  Role
-	// Deletion stands for the latest delete of the record's key. It differs
+	// Deletion identifies the latest delete of the record's key. It differs
 	// from every id, and means nothing for a Plain record.
 	Deletion []byte
 	Position Position
@@ -66,8 +66,8 @@ type ID struct {
 	// Registry says that a schema from the registry was needed, so an earlier
 	// attempt may have found no id.
 	Registry bool
-	// Widened says that the first release took no id from this record, by the
-	// rule of this name. Former is the id that it took, if that was another.
+	// Widened says that the first release, with the same rule, found no id in this
+	// record. Former is the id that the first release found, if it was a different one.
 	Widened bool
 	Former  []byte
 }
@@ -90,7 +90,7 @@ func (id *ID) Parts() (parts [][]byte) {
 	return parts
 }
 
-// AppendPart appends one part of an id behind its length, so that no two
+// AppendPart appends one part of an id, prefixed with its length, so that no two
 // lists of parts give the same bytes.
 func AppendPart(dst, part []byte) ([]byte, error) {
 	if len(part) == 0 {

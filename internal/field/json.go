@@ -129,7 +129,7 @@ func (s *scanner) object(depth int, search bool) error {
 			return errRepeated
 		}
 		seen = seen || match
-		// Most members are strings off the path, and this spares each two calls.
+		// Most members are strings off the path, and this saves two calls for each.
 		if !match && s.peek() == '"' {
 			if !s.string() {
 				return errNotJSON

@@ -1,7 +1,7 @@
 package field
 
-// eachMember consumes the object at the scanner, and leaves each member's
-// value to visit.
+// eachMember consumes the object at the scanner, and calls visit, which must consume the
+// member's value.
 func (s *scanner) eachMember(visit func(name []byte) error) error {
 	s.at++
 	for more := s.peek() != '}'; more; more = s.accept(',') {
@@ -38,7 +38,7 @@ func visitMembers(text []byte, visit func(name, value []byte) error) (nonFinite 
 }
 
 // pickMembers is visitMembers that sets found[i] to the text of the member
-// names[i]. It leaves the others alone, which must be nil.
+// names[i]. All of found must be nil beforehand.
 func pickMembers(text []byte, names []string, found [][]byte) (nonFinite bool, err error) {
 	return visitMembers(text, func(name, value []byte) error {
 		for i := range names {

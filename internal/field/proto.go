@@ -24,14 +24,14 @@ type protoStep struct {
 	index int
 	keyed bool
 	key   string
-	// rivals are the other members of the field's oneof, which clear it.
-	rivals []protowire.Number
+	// siblings are the other members of the field's oneof, which clear it.
+	siblings []protowire.Number
 }
 
 var mapKey = protoStep{number: 1, kind: protoreflect.StringKind, index: -1}
 
-// find takes a field that is not on the wire for absent, although in proto3 it
-// may be a zero: producers that never set it would otherwise share one id.
+// find treats a field that is not on the wire as absent, although in proto3 it may be a
+// zero. Otherwise all records that leave it unset would share one id.
 func (p protoPlan) find(body []byte) (_ []byte, err error) {
 	for i := range p {
 		if body, err = p[i].take(body); err != nil {
@@ -52,8 +52,8 @@ func (p protoPlan) fingerprint() string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-// take returns the encoded value, without any length, or nil. As Protobuf has
-// it, the last of several scalars counts and several messages are merged.
+// take returns the encoded value, without any length, or nil. As Protobuf specifies, the
+// last of several scalars counts and several messages are merged.
 func (s *protoStep) take(message []byte) (found []byte, err error) {
 	for count := 0; len(message) > 0; {
 		number, wireType, value, size := nextProtoField(message)
@@ -63,7 +63,7 @@ func (s *protoStep) take(message []byte) (found []byte, err error) {
 		message = message[size:]
 		switch {
 		case number != s.number:
-			if slices.Contains(s.rivals, number) {
+			if slices.Contains(s.siblings, number) {
 				found = nil
 			}
 		case s.index >= 0 && wireType == protowire.BytesType && wireTypeOf(s.kind) != wireType:

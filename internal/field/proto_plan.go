@@ -16,7 +16,7 @@ func (t protoTypes) plan(message string, target path) (steps protoPlan, err erro
 			return nil, errNotInSchema
 		}
 		field := fields[at]
-		next := protoStep{number: protowire.Number(field.GetNumber()), index: -1, rivals: rivalsOf(field, fields)}
+		next := protoStep{number: protowire.Number(field.GetNumber()), index: -1, siblings: siblingsOf(field, fields)}
 		if next.kind, message, err = t.typeOf(field, message); err != nil {
 			return nil, err
 		}
@@ -62,11 +62,11 @@ func (s *protoStep) pick(item *protoMessage, target path) (path, error) {
 	return nil, errNotInSchema
 }
 
-func rivalsOf(field *protoField, fields []*protoField) (rivals []protowire.Number) {
+func siblingsOf(field *protoField, fields []*protoField) (siblings []protowire.Number) {
 	for _, other := range fields {
 		if other != field && field.OneofIndex != nil && other.OneofIndex != nil && *other.OneofIndex == *field.OneofIndex {
-			rivals = append(rivals, protowire.Number(other.GetNumber()))
+			siblings = append(siblings, protowire.Number(other.GetNumber()))
 		}
 	}
-	return rivals
+	return siblings
 }

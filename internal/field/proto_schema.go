@@ -32,7 +32,7 @@ type (
 )
 
 // protoTypes holds messages by their full names, and nil for an enum. Files are
-// parsed but not linked: only the types on the id's path need to be at hand,
+// parsed but not linked: only the types on the id's path need to be available,
 // not those of every option and import.
 type protoTypes map[string]*protoMessage
 
@@ -84,7 +84,7 @@ func (t protoTypes) resolve(name, scope string) (string, error) {
 			return full, nil
 		}
 		if scope == "" {
-			return "", fmt.Errorf("the type %s is not defined; is the file that has it at hand?", name)
+			return "", fmt.Errorf("the type %s is not defined; is an imported file missing?", name)
 		}
 		scope = scope[:max(strings.LastIndexByte(scope, '.'), 0)]
 	}

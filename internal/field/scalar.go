@@ -81,7 +81,7 @@ func skipPlain(text []byte, at int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; at+8 <= len(text); at += 8 {
 		word := binary.LittleEndian.Uint64(text[at:])
-		// A subtraction borrows first at the lowest byte that is below what it takes.
+		// Each subtraction sets the high bit of the first control character, quote or backslash.
 		special := (word - ones*' ') | ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones)
 		if special &= ^word & highs; special != 0 {
 			return at + bits.TrailingZeros64(special)/8

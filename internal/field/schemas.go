@@ -73,7 +73,7 @@ type plan interface {
 	fingerprint() string
 }
 
-// format is what Avro and Protobuf each bring.
+// format compiles plans for Avro or for Protobuf.
 type format struct {
 	schemaType string
 	// compile fails with an Unusable if the schema lacks the field.

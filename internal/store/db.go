@@ -1,10 +1,9 @@
 // Package store is a partition's index of remembered ids, kept in RocksDB.
 //
-// New ids gather in a hash table. A full table is sorted and written as an
-// immutable run: pages of about 128 packed ids, one database value each, with
-// a Bloom filter that stays in memory. Neighbouring runs are merged, and a run
-// is deleted whole once its last id has expired. A database entry for each id
-// would cost several times the CPU and twice the disk.
+// New ids gather in a hash table. A full table is sorted and written as an immutable run:
+// pages of about 128 packed ids, one database value each, with a Bloom filter that stays
+// in memory. Neighbouring runs are merged, and a run is deleted whole once its last id has
+// expired. Packing avoids the CPU and disk overhead of a database entry for each id.
 package store
 
 import "errors"

@@ -14,7 +14,7 @@ type Disk interface {
 }
 
 // DirBytes adds up the files in a directory and below it. The directory itself may
-// be a link. It passes over what it cannot read, since a live store deletes files.
+// be a link. It skips what it cannot read, since a live store deletes files.
 func DirBytes(dir string) (total int64) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {

@@ -6,7 +6,7 @@ import (
 	"math/bits"
 )
 
-// Digest stands for an id: the first 128 bits of its SHA-256.
+// Digest represents an id: the first 128 bits of its SHA-256.
 type Digest struct{ Hi, Lo uint64 }
 
 // Sum returns the digest of an id.

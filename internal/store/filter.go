@@ -41,9 +41,8 @@ func appendBlocks(dst []byte, blocks []block) []byte {
 
 func (r *run) blocks() uint64 { return r.Pages * blocksPerPage }
 
-// filterBytes is the memory that the run's filter takes when folded so often.
-// Each fold lays neighbouring blocks over each other, which halves the memory
-// and lets more new ids through.
+// filterBytes is the memory that the run's filter takes after that many folds. Each fold
+// merges neighbouring blocks, which halves the memory and lets more new ids through.
 func (r *run) filterBytes(fold uint) int64 { return int64((r.blocks()-1)>>fold+1) * blockBytes }
 
 func (r *run) loadFilter(db DB, fold uint) error {

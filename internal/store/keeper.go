@@ -29,7 +29,7 @@ type kept struct {
 }
 
 // Attach makes keeper part of every Save, and decodes its saved state, if there
-// is one, into state. A store has one keeper in the time that it is open.
+// is one, into state. An open store has at most one keeper.
 func Attach[State any](s *Store, keeper Keeper, state *State) error {
 	s.keeper = keeper
 	if s.kept.State == nil {
@@ -45,7 +45,7 @@ func Attach[State any](s *Store, keeper Keeper, state *State) error {
 // the store is not saved.
 func (s *Store) Touch() { s.touched = true }
 
-// KeeperBytes is the memory of a keeper at which the store is full.
+// KeeperBytes is how much memory the keeper may use before the store counts as full.
 func (s *Store) KeeperBytes() int64 { return max(int64(s.tableLimit)*tableEntryBytes, minHeldBytes) }
 
 func (s *Store) keeperFull() bool {

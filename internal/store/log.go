@@ -92,8 +92,8 @@ type logPage struct {
 	data   []byte
 }
 
-// LogReader returns a reader that keeps so many pages: one for each place in the
-// log from which it is to read on. It is valid while the store is open.
+// LogReader returns a reader that caches that many pages: one for each place in the log
+// that is read in sequence. It is valid while the store is open.
 func (s *Store) LogReader(pages int) *LogReader {
 	return &LogReader{db: s.db, pages: slices.Repeat([]logPage{{number: -1}}, pages)}
 }

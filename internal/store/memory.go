@@ -50,7 +50,7 @@ func (s *Share) Release() {
 }
 
 // allow returns the size of the store's table and the memory for its filters:
-// an even part, or all that the others do not want.
+// an even share, or more if the others need less.
 func (s *Share) allow(wanted int64) (tableEntries int, filterBytes int64) {
 	m := s.memory
 	m.mutex.Lock()

@@ -18,8 +18,8 @@ func AppendRecord(dst []byte, record *stream.Record) []byte {
 	return dst
 }
 
-// Keepable returns an item that was built in scratch as a slice of its own. A
-// large one takes the scratch with it, which saves a copy and frees the buffer.
+// Keepable returns an item that was built in scratch as a slice of its own. A large item
+// keeps the buffer and scratch becomes nil, which saves a copy.
 func Keepable(scratch *[]byte) []byte {
 	item := *scratch
 	if len(item) < largeBytes/4 {

@@ -11,7 +11,7 @@ const (
 	// largeBytes is the size from which a record needs room beyond its
 	// partition's own buffers.
 	largeBytes = 1 << 20
-	// largeCopies is how often a record exists on its way out: as it was held,
+	// largeCopies is how many copies of a record exist while it is sent: as it was held,
 	// merged, packed for librdkafka, queued there, and compressed.
 	largeCopies = 5
 	// roomWait is short, so that a partition that waits still commits and stops.
@@ -33,7 +33,7 @@ func (m *Memory) WithRoom(bytes int64) *Memory {
 
 // Reserve reports whether the stage may bring a held record of this size into
 // memory and send it. If not, it should end its step and ask again in the next.
-// A record that is larger than all the room gets it alone.
+// A record that is larger than all the room reserves all of it.
 func (s *Store) Reserve(recordBytes int64) bool {
 	room := s.share.memory.room
 	if room == nil || recordBytes < largeBytes {

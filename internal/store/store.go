@@ -12,7 +12,7 @@ import (
 // saveEvery bounds how long applied ids stay in memory alone.
 const saveEvery = 30 * time.Second
 
-// segmentsPerStep is how many segments of held records add saveEvery once more.
+// The time between saves grows by saveEvery for each segmentsPerStep segments of held records.
 const segmentsPerStep = 16
 
 // Store is the remembered ids of one partition and the mark that they reflect.
@@ -37,7 +37,7 @@ type Store struct {
 	keeper  Keeper
 	kept    kept
 	touched bool
-	// reserved is what it holds of the room for large records.
+	// reserved is the bytes that it has reserved for large records.
 	reserved int64
 
 	merges     []*merge
@@ -46,7 +46,7 @@ type Store struct {
 	lookup     lookup
 }
 
-// Open takes db over, and closes it if it fails.
+// Open takes ownership of db. If it fails, it closes db.
 func Open(db DB, share *Share) (*Store, error) {
 	s := &Store{db: db, share: share, table: table{slots: make([]uint32, minSlots)}, savedAt: time.Now()}
 	s.background, s.cancel = context.WithCancel(context.Background())
@@ -83,10 +83,10 @@ func (s *Store) Apply(mark mark.Mark) error {
 	return s.Maintain()
 }
 
-// Maintain saves, merges and expires as far as is due. An idle partition calls
+// Maintain does the saves, merges and expiry that are due. An idle partition calls
 // it now and then, with nothing added since the last Apply.
 func (s *Store) Maintain() error {
-	// Each save of held records is a file, so they grow rarer as those add up.
+	// Each save of held records makes a file, so saves become rarer as files add up.
 	if s.Full() || time.Since(s.savedAt) >= saveEvery*time.Duration(1+len(s.kept.Segments)/segmentsPerStep) {
 		return s.Save()
 	}

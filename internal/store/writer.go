@@ -38,7 +38,7 @@ func (w *runWriter) add(entry Entry) error {
 	return nil
 }
 
-// turnTo writes the pages before number, each chunk of the filter behind the
+// turnTo writes the pages before number, each chunk of the filter after the
 // last page that it covers.
 func (w *runWriter) turnTo(number uint64) error {
 	for w.number < number {

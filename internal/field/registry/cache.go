@@ -9,12 +9,12 @@ import (
 const (
 	// maxEntries bounds what a stream of made-up schema ids can cost.
 	maxEntries = 10_000
-	// failureLife lets the partitions that wait for one schema share one attempt.
-	failureLife = time.Second
+	// failureTTL lets the partitions that wait for one schema share one attempt.
+	failureTTL = time.Second
 )
 
-// Cache keeps what is made from schemas, which never change. A key that is
-// being loaded holds up no other. The zero value is empty.
+// Cache keeps what is made from schemas, which never change. Loading one key does not
+// block the others. The zero value is empty.
 type Cache[Value any] struct {
 	mutex   sync.RWMutex
 	entries map[string]*entry[Value]
@@ -39,7 +39,7 @@ func (c *Cache[Value]) Get(key []byte, load func() (Value, error)) (none Value, 
 	if value := e.value.Load(); value != nil {
 		return *value, nil
 	}
-	if time.Since(e.failedAt) < failureLife {
+	if time.Since(e.failedAt) < failureTTL {
 		return none, e.failure
 	}
 	value, err := load()

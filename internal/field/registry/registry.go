@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// requestTimeout is short because a worker waits, and tries again anyway.
+	// requestTimeout is short because a task is blocked meanwhile, and retries anyway.
 	requestTimeout = 3 * time.Second
 	maxAnswerBytes = 16 << 20
 	maxReferences  = 1000
@@ -45,7 +45,7 @@ type Config struct {
 // Schema is a schema with all that it refers to.
 type Schema struct {
 	Type string
-	// Texts has each schema after those that it refers to, so this one last.
+	// Texts has each schema after those that it refers to. This schema is the last.
 	Texts []string
 }
 

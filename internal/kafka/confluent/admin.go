@@ -11,15 +11,14 @@ import (
 )
 
 // topicMaxAge is how old a description may be when a commit relies on it.
-// librdkafka reads on through a recreated topic without a word, so this is the
-// time in which one would have to be recreated and refilled to go unnoticed.
+// librdkafka silently reads on when a topic is recreated. To go unnoticed, a
+// topic would have to be recreated and refilled within this time.
 const topicMaxAge = 250 * time.Millisecond
 
-// configMaxAge keeps the workers of a process to one request a second for a
-// topic's settings.
+// configMaxAge limits a pipeline's tasks to one request a second for a topic's settings.
 const configMaxAge = time.Second
 
-// Topic implements cluster.Cluster.
+// Topic implements kafka.Cluster.
 func (c *Client) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, c.describe)
 	return topic, classify("describing topic "+name, err)
@@ -47,7 +46,7 @@ func (c *Client) describeTopic(ctx context.Context, name string, options ...ckaf
 	return description, err
 }
 
-// Config implements cluster.Cluster.
+// Config implements kafka.Cluster.
 func (c *Client) Config(ctx context.Context, topic string) (kafka.Config, error) {
 	config, err := c.configs.get(ctx, &c.pending, topic, configMaxAge, func(topic string) (kafka.Config, error) {
 		return c.describeConfig(c.open, ckafka.ResourceTopic, topic)

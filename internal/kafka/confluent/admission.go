@@ -18,8 +18,8 @@ const (
 	needsKafka4 = "group.protocol=consumer needs Kafka 4.0 or later; leave that setting out"
 )
 
-// admission notices a broker that lacks KIP-848, for which librdkafka would
-// wait for ever without a word. One that has it admits a member at once.
+// admission detects a broker without KIP-848, for which librdkafka would silently wait for
+// ever. A broker with KIP-848 admits a member at once.
 type admission struct {
 	client   *Client
 	consumer *ckafka.Consumer

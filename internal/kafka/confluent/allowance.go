@@ -6,15 +6,15 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// allowance is the memory in which one producer may queue records. Few of many
-// partitions are busy at once, and on an even share alone those would keep
-// stopping to wait for the brokers.
+// allowance is the memory in which one producer may queue records. It can borrow from a
+// shared pool: few partitions are busy at once, and with only an even share they would
+// keep waiting for the brokers.
 type allowance struct {
 	ownBytes, borrowedBytes int64
 	spare                   *semaphore.Weighted
 }
 
-// covers reports whether so many bytes fit, and borrows what it takes.
+// covers reports whether the bytes fit, and borrows more if it must.
 func (a *allowance) covers(bytes int64) bool {
 	lacking := bytes - a.ownBytes - a.borrowedBytes
 	if lacking <= 0 {

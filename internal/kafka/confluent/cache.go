@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// cache lets all workers share one request about a topic.
+// cache lets all tasks share one request about a topic.
 type cache[Value any] struct {
 	mutex   sync.Mutex
 	answers map[string]*answer[Value]

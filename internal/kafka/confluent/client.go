@@ -1,4 +1,4 @@
-// Package confluent implements cluster.Cluster on confluent-kafka-go.
+// Package confluent implements kafka.Cluster on confluent-kafka-go.
 package confluent
 
 import (
@@ -18,7 +18,7 @@ import (
 	"example.com/kafka-dedup/internal/wait"
 )
 
-// requestTimeout bounds a single question to the brokers.
+// requestTimeout bounds a single request to the brokers.
 const requestTimeout = 10 * time.Second
 
 // Options describe a pipeline's connection.
@@ -56,17 +56,17 @@ type Client struct {
 	// base carries the admin client, which serves no events of its own.
 	base  *servedProducer
 	admin *ckafka.AdminClient
-	// fetcher reads the input for all workers. It never joins the group, so a
+	// fetcher reads the input for all tasks. It never joins the group, so a
 	// rebalance neither pauses it nor fails a commit.
 	fetcher *ckafka.Consumer
-	// committedBase asks for last stable offsets. The fetcher could, but its
-	// questions would wait behind its fetches.
+	// committedBase asks for last stable offsets. The fetcher could, but its requests would
+	// wait behind its fetches.
 	committedBase *servedProducer
 	topics        cache[kafka.Topic]
 	configs       cache[kafka.Config]
 	// membership is nil until the group has answered.
 	membership atomic.Pointer[membership]
-	// confirming lets the workers of a process share one answer.
+	// confirming lets the tasks share one answer.
 	confirming *semaphore.Weighted
 	peeking    struct {
 		sync.Mutex
@@ -103,7 +103,7 @@ func Connect(options Options) (*Client, error) {
 	return c, nil
 }
 
-// Start makes the client a whole cluster.Cluster. It is separate because the
+// Start prepares the client to read and write. It is separate from Connect because the
 // buffers depend on the input's partition count.
 func (c *Client) Start(buffers Buffers) (err error) {
 	c.buffers, c.spare = buffers, semaphore.NewWeighted(buffers.SpareSendBytes)
@@ -186,7 +186,7 @@ func (c *Client) Close() {
 	}
 }
 
-// Committed implements cluster.Cluster. The fetcher is read_committed, which
+// Committed implements kafka.Cluster. The fetcher is read_committed, which
 // makes it wait for a stable offset.
 func (c *Client) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
 	entry, err := wait.Call(ctx, &c.pending, func() (ckafka.TopicPartition, error) {

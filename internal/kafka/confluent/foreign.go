@@ -13,7 +13,7 @@ const (
 )
 
 // javaOnly says what to do about the settings of Java's clients that
-// librdkafka lacks. A name that ends in a dot stands for all that start so.
+// librdkafka lacks. A name that ends in a dot is a prefix.
 var javaOnly = map[string]string{
 	"sasl.jaas.config":                   "set sasl.username and sasl.password",
 	"sasl.login.":                        useOIDC,
@@ -86,8 +86,8 @@ func SettingName(name string) string {
 
 var secretWords = []string{"password", "secret", "passphrase", "key.pem", "oauthbearer.config"}
 
-// newCensor hides the values of secret settings in librdkafka's messages. One
-// of a few letters would be given away by the words that it blanked.
+// newCensor hides the values of secret settings in librdkafka's messages. It skips very
+// short ones: hiding them inside ordinary words would reveal them.
 func newCensor(settings map[string]string) *strings.Replacer {
 	const minSecretBytes = 6
 	var pairs []string

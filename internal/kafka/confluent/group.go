@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// membershipMaxAge is how long the coordinator's word is taken without
-	// asking again. It is well under the time that a handover takes.
+	// membershipMaxAge is how long the coordinator's answer is trusted. It is well under the
+	// time that a handover takes.
 	membershipMaxAge = time.Second
 	// rejoinEvery paces a static member whose place is still taken.
 	rejoinEvery = 2 * time.Second
-	// absenceLimit is how long a coordinator that answers may not know a member
-	// before its consumer is replaced. A session that times out while the
+	// absenceLimit is how long the coordinator may leave a member off its list before
+	// the consumer is replaced. A session that times out while the
 	// coordinator is moving can leave librdkafka outside the group for good.
 	absenceLimit = 20 * time.Second
 )
@@ -32,7 +32,7 @@ var errAbsent = errors.New("the coordinator does not know this member")
 // come one at a time.
 type Member interface {
 	// Assign adds partitions. If whole is true, every other partition has been
-	// given to a living member; if not, some may still wait for a dead one.
+	// given to a live member; if not, some may still wait for a dead one.
 	Assign(partitions []int32, whole bool)
 	// Revoke returns once another process may take the partitions. If lost is
 	// true, one may have done so already.
@@ -46,7 +46,7 @@ type membership struct {
 }
 
 // Join keeps the process in the consumer group until ctx ends. The group only
-// decides where workers run: its consumer fetches and commits nothing.
+// decides where tasks run: its consumer fetches and commits nothing.
 func (c *Client) Join(ctx context.Context, member Member) error {
 	for admitted := c.isClassic(); ; {
 		err := c.join(ctx, member, admitted)
@@ -94,7 +94,7 @@ func (c *Client) memberConfig() *ckafka.ConfigMap {
 	return c.consumerConfig(defaults)
 }
 
-// join is the life of one consumer, up to a fatal error. admitted says that the
+// join runs one consumer until ctx ends or it fails. admitted says that the
 // brokers are known to speak the group's protocol.
 func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 	consumer, err := ckafka.NewConsumer(c.memberConfig())
@@ -106,11 +106,11 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	owned := 0
-	c.health.seat.reset()
+	c.health.presence.reset()
 	err = consumer.Subscribe(c.options.Input, func(_ *ckafka.Consumer, event ckafka.Event) error {
 		if ctx.Err() == nil {
 			owned += c.rebalance(consumer, event, member)
-			c.health.seat.reset()
+			c.health.presence.reset()
 		}
 		if _, assigned := event.(ckafka.AssignedPartitions); assigned {
 			return consumer.IncrementalAssign([]ckafka.TopicPartition{})
@@ -122,7 +122,7 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 		if time.Since(noted) > membershipMaxAge {
 			noted = time.Now()
 			id, _ := batch.MemberID(consumer) // Without it, the process does not count as a spare.
-			if absence := c.health.seat.claim(id); absence > absenceLimit && owned == 0 {
+			if absence := c.health.presence.update(id); absence > absenceLimit && owned == 0 {
 				return errAbsent
 			}
 		}
@@ -142,7 +142,7 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 	return err
 }
 
-// denialOf returns the permissions whose lack the member reports, or nil.
+// denialOf returns the permissions that an event reports as missing, or nil.
 func (c *Client) denialOf(event ckafka.Event) kafka.Denied {
 	cause, _ := event.(ckafka.Error)
 	denied, _ := errors.AsType[kafka.Denied](needing(cause, c.onOffsets()...))
@@ -153,7 +153,7 @@ func (c *Client) denialOf(event ckafka.Event) kafka.Denied {
 func (c *Client) rebalance(consumer *ckafka.Consumer, event ckafka.Event, member Member) (gained int) {
 	switch event := event.(type) {
 	case ckafka.AssignedPartitions:
-		id, _ := batch.MemberID(consumer) // Where this fails no worker can start, and each says why.
+		id, _ := batch.MemberID(consumer) // Where this fails no task can start, and each says why.
 		c.membership.Store(&membership{id, time.Now()})
 		member.Assign(numbers(event.Partitions), c.isClassic())
 		gained = len(event.Partitions)

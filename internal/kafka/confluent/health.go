@@ -15,21 +15,20 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 )
 
-// complainEvery keeps an outage, which every client notices, to one log line
-// in that time.
-const complainEvery = 5 * time.Second
+// warnEvery limits the warnings during an outage, which every client reports.
+const warnEvery = 5 * time.Second
 
 // health turns librdkafka's events and logs into the pipeline's log.
 type health struct {
 	log    *slog.Logger
 	censor *strings.Replacer
 
-	mutex      sync.Mutex
-	last       error
-	refused    error
-	complained time.Time
+	mutex   sync.Mutex
+	last    error
+	refused error
+	warned  time.Time
 
-	seat seat
+	presence presence
 }
 
 func (h *health) observe(event ckafka.Event) {
@@ -45,10 +44,10 @@ func (h *health) observe(event ckafka.Event) {
 	if refused != nil {
 		h.refused = refused
 	}
-	if time.Since(h.complained) < complainEvery {
+	if time.Since(h.warned) < warnEvery {
 		return
 	}
-	h.complained = time.Now()
+	h.warned = time.Now()
 	if refused != nil {
 		h.log.Warn("a connection to Kafka was refused", "error", refused)
 	} else if err.Code() == ckafka.ErrTransport || err.Code() == ckafka.ErrResolve {

@@ -16,14 +16,13 @@ import (
 
 // Inspection is what the brokers tell this user of a topic.
 type Inspection struct {
-	// Missing says that the topic does not exist. With neither that nor
-	// partitions, the user may not see it.
+	// Missing says that the topic does not exist. If it is false and Partitions is 0, the user
+	// may not see the topic.
 	Missing    bool
 	Partitions int32
 	// Replicas and InSync are the fewest of any partition.
 	Replicas, InSync int64
-	// Lacks is those of the wanted operations that the user may not do. Of a
-	// missing topic it tells nothing.
+	// Lacks lists the wanted operations that the user may not do. It is empty for a missing topic.
 	Lacks kafka.Denied
 }
 
@@ -32,8 +31,8 @@ var aclOperations = map[kafka.Operation]ckafka.ACLOperation{
 	kafka.Delete: ckafka.ACLOperationDelete, kafka.DescribeConfigs: ckafka.ACLOperationDescribeConfigs,
 }
 
-// allows is true if the broker has not said: it would have listed Describe,
-// which the question itself needs.
+// allows reports whether an operation is granted. A list without Describe, which the
+// request itself needs, means that the broker did not say; that counts as granted.
 func allows(granted []ckafka.ACLOperation, operation kafka.Operation) bool {
 	return !slices.Contains(granted, ckafka.ACLOperationDescribe) || slices.Contains(granted, aclOperations[operation])
 }
@@ -119,7 +118,7 @@ var coordinatorMoves = []ckafka.ErrorCode{ckafka.ErrNotCoordinator, ckafka.ErrCo
 
 // TryTransactions returns nil if a coordinator answers and the user may use the
 // transactional ids that start with the pipeline's name. It starts a producer
-// under an id that no worker has, so it fences none. The time-out that it asks
+// under an id that no task has, so it fences none. The time-out that it asks
 // for is one that brokers refuse, after authorizing and before storing anything.
 func (c *Client) TryTransactions(ctx context.Context) error {
 	const absurdTimeoutMs = 2_000_000_000

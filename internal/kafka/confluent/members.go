@@ -25,7 +25,7 @@ func (c *Client) describeGroup(ctx context.Context) ([]ckafka.MemberDescription,
 }
 
 // inspectGroup asks through a client of its own, which finds the coordinator
-// afresh: an older one may go on asking a broker that no longer is.
+// afresh: an older client may keep asking the former coordinator.
 func (c *Client) inspectGroup(ctx context.Context, name string) (group ckafka.ConsumerGroupDescription, _ error) {
 	base, err := c.newProducer(c.producerConfig(nil, nil))
 	if err != nil {
@@ -76,7 +76,7 @@ func (c *Client) LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
 }
 
 // peeker returns a consumer that does not wait for stable offsets. The admin
-// client's ListConsumerGroupOffsets cannot stand in: it crashes the process if
+// client's ListConsumerGroupOffsets cannot be used: it crashes the process if
 // the group's coordinator has moved (librdkafka issue 5040).
 func (c *Client) peeker() (*ckafka.Consumer, error) {
 	c.peeking.Lock()

@@ -15,7 +15,7 @@ import (
 	"example.com/kafka-dedup/offsets"
 )
 
-// Bounds implements cluster.Cluster.
+// Bounds implements kafka.Cluster.
 func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
 	bounds, err := wait.Call(ctx, &c.pending, func() (bounds offsets.Range, err error) {
 		if bounds.Start, err = listOffset(c.base, topic, partition, ckafka.OffsetBeginning); err == nil {
@@ -26,7 +26,7 @@ func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (off
 	return bounds, classify("reading the offsets of topic "+topic, err)
 }
 
-// Undecided implements cluster.Cluster.
+// Undecided implements kafka.Cluster.
 func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
 	ranges, err := wait.Call(ctx, &c.pending, func() ([]offsets.Range, error) {
 		stable, err := listOffsets(c.committedBase, topic, partitions, ckafka.OffsetEnd)
@@ -43,7 +43,7 @@ func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int3
 	return ranges, classify("reading the offsets of topic "+topic, err)
 }
 
-// OffsetAt implements cluster.Cluster.
+// OffsetAt implements kafka.Cluster.
 func (c *Client) OffsetAt(ctx context.Context, topic string, partition int32, timeMs int64) (int64, error) {
 	entry, err := wait.Call(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
 		query := ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: ckafka.Offset(max(timeMs, 0))}

@@ -12,7 +12,7 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// compressors has one for each value of compression.type, but for zstd.
+// compressors has one for each value of compression.type except zstd.
 var compressors = sync.OnceValue(func() map[string]kgo.Compressor {
 	all := map[string]kgo.Compressor{}
 	for name, codec := range map[string]kgo.CompressionCodec{"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression()} {
@@ -21,15 +21,15 @@ var compressors = sync.OnceValue(func() map[string]kgo.Compressor {
 	return all
 })
 
-// zstdEncoder looks as far back as librdkafka's, and also packs text that has no
-// repeats. That of franz-go does neither.
+// zstdEncoder has the same window as librdkafka's, and also compresses text that has no
+// repeats. The encoder of franz-go does neither.
 var zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
 	encoder, _ := zstd.NewWriter(nil, // It fails only for a wrong option.
 		zstd.WithWindowSize(4<<20), zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true))
 	return encoder
 })
 
-// PackedBytes implements cluster.Producer. A broker checks a batch as it arrives,
+// PackedBytes implements kafka.Producer. A broker checks a batch as it arrives,
 // and again if the topic has a compression of its own.
 func (p *producer) PackedBytes(record *stream.Record, topic kafka.Config) (about, least int64) {
 	const batchFraming = 61

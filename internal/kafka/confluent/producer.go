@@ -42,7 +42,7 @@ type producer struct {
 	unflushed []kafka.Permission
 }
 
-// Fence implements cluster.Cluster.
+// Fence implements kafka.Cluster.
 func (c *Client) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
 	// A pipeline whose output is gone can still be reset.
 	output, err := c.Config(ctx, c.options.Output)
@@ -83,7 +83,7 @@ func (p *producer) initialise(ctx context.Context, outputExists bool) error {
 	if outputExists {
 		// librdkafka drops its first connection once it knows the brokers, and
 		// sleeps 500 ms if it then has none over which to find the coordinator.
-		// This question, whose answer does not matter, opens one that lasts.
+		// This request, whose answer does not matter, opens one that lasts.
 		_, _ = wait.Call(ctx, &p.calls, func() ([]ckafka.TopicPartition, error) {
 			return p.kafka.OffsetsForTimes([]ckafka.TopicPartition{{Topic: &p.client.options.Output, Partition: p.partition, Offset: ckafka.OffsetEnd}}, 1000)
 		})
@@ -103,7 +103,7 @@ func (c *Client) transactionalConfig(partition int32, output kafka.Config) *ckaf
 		"linger.ms":              50, // A commit does not wait for it.
 		"message.max.bytes":      maxRecordBytes,
 		"batch.num.messages":     100_000,
-		// A batch must not be refused for the sake of records that would each fit.
+		// Records that each fit the topic's limit must not form a batch that exceeds it.
 		"batch.size": int(max(min(output.MaxMessageBytes()-200, 512<<10), 1)),
 	}, ckafka.ConfigMap{"transactional.id": c.transactionalID(partition)})
 }
@@ -140,8 +140,8 @@ func (p *producer) begin() error {
 	return p.classify("beginning a transaction", p.kafka.BeginTransaction())
 }
 
-// failure returns what has spoilt the open transaction, or nil. Asking to
-// begin another is the one call that tells and has no effect.
+// failure returns the error that has failed the open transaction, or nil. BeginTransaction
+// is the only call that reports it without side effects.
 func (p *producer) failure() error {
 	err := p.kafka.BeginTransaction()
 	if cause, ok := errors.AsType[ckafka.Error](err); ok && cause.Code() == ckafka.ErrState && !cause.IsFatal() && !cause.TxnRequiresAbort() {

@@ -22,12 +22,12 @@ type reader struct {
 	release  func()
 }
 
-// Follow implements cluster.Cluster.
+// Follow implements kafka.Cluster.
 func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
 	return c.newReader(c.fetcher, c.buffers.FetchBytes, c.options.Input, partition, from, func() {})
 }
 
-// Scan implements cluster.Cluster, with a consumer of its own.
+// Scan implements kafka.Cluster, with a consumer of its own.
 func (c *Client) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
 	return c.scan("read_committed", topic, partition, from)
 }
@@ -68,8 +68,8 @@ func (c *Client) newReader(consumer *ckafka.Consumer, bytes int64, topic string,
 		r.Close()
 		return nil, classify("starting to read topic "+topic, err)
 	}
-	// Unasked, librdkafka looks for the leader of an assigned partition only
-	// once a second. If this fails, that timer is all that is lost.
+	// Left alone, librdkafka looks for the leader of an assigned partition only once
+	// a second. If this request fails, reading merely starts that much later.
 	_, _ = consumer.GetMetadata(&topic, false, 250)
 	return r, nil
 }
@@ -77,8 +77,8 @@ func (c *Client) newReader(consumer *ckafka.Consumer, bytes int64, topic string,
 func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	records, end, err := r.source.Read(limit, wait)
 	if bad, is := errors.AsType[*batch.Unreadable](err); is && bad.Offset > r.next {
-		// Markers or aborted records lie between. The caller passes them first,
-		// so that it stands at the record when the next read stops.
+		// Markers or aborted records come first. Let the caller advance past them,
+		// so that its position is the bad record when the next read fails.
 		end = bad.Offset
 	} else if is {
 		return kafka.Batch{}, r.stop(bad)
@@ -96,7 +96,7 @@ func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	return kafka.Batch{Records: records, Next: r.next, End: high}, nil
 }
 
-// stop names the limit that a record has passed, and what to do about it.
+// stop names the limit that a record exceeds, and what to do about it.
 func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
 	const setting, defaultBytes = "receive.message.max.bytes", 100_000_000
 	where := fmt.Sprintf("offset %d of topic %s, partition %d,", bad.Offset, *r.at.Topic, r.at.Partition)

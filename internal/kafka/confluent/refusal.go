@@ -11,9 +11,8 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 )
 
-// refusals say what a failed connection means, where trying again is of no use
-// until someone acts. librdkafka gives passing faults the same codes, so only
-// the text tells. The first match counts.
+// refusals explain the connection errors that retrying does not fix. librdkafka gives
+// temporary errors the same codes, so they are matched by text. The first match counts.
 var refusals = []struct {
 	text    *regexp.Regexp
 	meaning string
@@ -34,7 +33,7 @@ var refusals = []struct {
 		"wrong user name or password: check sasl.username and sasl.password"},
 }
 
-// refusal returns a connection's error with its meaning, or nil if it may pass.
+// refusal returns a connection's error with its meaning, or nil if it may be temporary.
 func refusal(err error) error {
 	for _, known := range refusals {
 		if known.text.MatchString(err.Error()) {
@@ -94,7 +93,7 @@ func mechanism(settings map[string]string) string {
 // Protection is how the settings guard a connection.
 type Protection struct {
 	TLS bool
-	// Unverified names the setting that lets an impostor pass for a broker, if any.
+	// Unverified names the setting that turns off the check of the broker's identity, if any.
 	Unverified string
 	// Mechanism is SASL's, or "".
 	Mechanism string

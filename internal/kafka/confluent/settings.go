@@ -92,7 +92,7 @@ func CheckSettings(settings map[string]string) error {
 	return nil
 }
 
-// config layers the defaults, the user's settings and what must hold.
+// config applies the defaults, then the user's settings, then the fixed ones.
 func (c *Client) config(defaults, fixed ckafka.ConfigMap) *ckafka.ConfigMap {
 	config := ckafka.ConfigMap{
 		"client.id":                c.options.Name,
@@ -157,7 +157,7 @@ func fetchDefaults(bytes int64, wait time.Duration) ckafka.ConfigMap {
 		"queued.min.messages":        int(min(max(bytes/2/500, 100), 25_000)),
 		"queued.max.messages.kbytes": int(max(bytes/4>>10, 64)),
 		"max.partition.fetch.bytes":  int(fetchBytes(bytes)),
-		// A worker empties a small queue in a few milliseconds, and would spend
+		// A task empties a small queue in a few milliseconds, and would spend
 		// its turn waiting for the next fetch.
 		"fetch.queue.backoff.ms": 1,
 		// A broker has one fetch open for all partitions, so a busy one that
@@ -173,7 +173,7 @@ func fetchBytes(bytes int64) int64 { return min(max(bytes/20, 16<<10), 1<<20) }
 
 // unpackBytes is the memory that such a fetch may take once it is unpacked.
 // Ordinary records grow less than fifteenfold, so no part of their fetches is
-// fetched twice. Whoever sets a larger fetch gets the room for it.
+// fetched twice. It grows if the user sets a larger fetch size.
 func (c *Client) unpackBytes(bytes int64) int64 {
 	fetched := max(fetchBytes(bytes), c.number("max.partition.fetch.bytes", 0), c.number("fetch.message.max.bytes", 0))
 	return max(min(bytes/4*3, 128<<20), 15*fetched)

@@ -9,44 +9,44 @@ import (
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// seat compares what the group's consumer believes with what the coordinator
+// presence compares what the group's consumer believes with what the coordinator
 // says. No event tells a member with no partitions that it has been dropped,
 // nor under KIP-848 that it has joined.
-type seat struct {
+type presence struct {
 	mutex sync.Mutex
 	id    string
 	// The coordinator's answers from absentFrom to absentTo have all lacked the member.
 	absentFrom, absentTo time.Time
 }
 
-// claim takes the consumer's member id, and returns for how long it was absent.
-func (s *seat) claim(id string) time.Duration {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.id = id
-	return s.absentTo.Sub(s.absentFrom)
+// update records the consumer's member id, and returns how long it has been absent.
+func (p *presence) update(id string) time.Duration {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.id = id
+	return p.absentTo.Sub(p.absentFrom)
 }
 
-// isAmong takes an answer of the coordinator.
-func (s *seat) isAmong(members []ckafka.MemberDescription) bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if hasMember(members, s.id) {
-		s.absentFrom, s.absentTo = time.Time{}, time.Time{}
+// observe records the coordinator's list, and reports whether the member is on it.
+func (p *presence) observe(members []ckafka.MemberDescription) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if hasMember(members, p.id) {
+		p.absentFrom, p.absentTo = time.Time{}, time.Time{}
 		return true
 	}
-	s.absentTo = time.Now()
-	if s.absentFrom.IsZero() {
-		s.absentFrom = s.absentTo
+	p.absentTo = time.Now()
+	if p.absentFrom.IsZero() {
+		p.absentFrom = p.absentTo
 	}
 	return false
 }
 
 // reset forgets an absence.
-func (s *seat) reset() {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.absentFrom, s.absentTo = time.Time{}, time.Time{}
+func (p *presence) reset() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.absentFrom, p.absentTo = time.Time{}, time.Time{}
 }
 
 // CheckSpare returns nil if this process has no partitions for a good reason:
@@ -60,7 +60,7 @@ func (c *Client) CheckSpare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !c.health.seat.isAmong(group.Members) {
+	if !c.health.presence.observe(group.Members) {
 		return fmt.Errorf("the coordinator has not admitted this process to group %s, whose state is %s", c.options.Name, group.State)
 	}
 	unowned := int(input.Partitions)

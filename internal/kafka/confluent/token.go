@@ -32,7 +32,7 @@ var bearerToken = regexp.MustCompile(`^[A-Za-z0-9._~+/-]+=*$`)
 type tokenFile struct {
 	path       string
 	extensions map[string]string
-	// last stands in while the file is being replaced.
+	// last is the last good token. It is used while the file is being replaced.
 	last atomic.Pointer[string]
 }
 
@@ -67,7 +67,7 @@ func (f *tokenFile) read() (token string, err error) {
 	return *f.last.Load(), err
 }
 
-// hide keeps librdkafka from taking the file for a server.
+// hide removes the settings that would make librdkafka treat the file as a server.
 func (f *tokenFile) hide(config ckafka.ConfigMap) {
 	if f != nil {
 		delete(config, tokenURLSetting)

@@ -13,11 +13,11 @@ import (
 	"path/filepath"
 )
 
-// copyStepBytes is how much is copied between looks at the context.
+// copyStepBytes is how much is copied between checks of the context.
 const copyStepBytes = 8 << 20
 
-// directory is a bucket on a file system. Writing creates it. Reading does not
-// take a missing one for empty, since it may be a volume that is not mounted.
+// directory is a bucket on a file system. Writing creates it. Reading a missing one is an
+// error, since it may be a volume that is not mounted.
 type directory string
 
 func openDirectory(root string) *Target {

@@ -43,17 +43,17 @@ var (
 // series is the objects of one series by their names.
 type series map[string]object
 
-// shelf is one partition's part of a target.
-type shelf struct {
+// partitionDir is one partition's part of a target.
+type partitionDir struct {
 	backend
 	pipeline  string
 	partition int32
 }
 
-func (s shelf) folder() string { return path.Join(s.pipeline, strconv.Itoa(int(s.partition))) }
+func (s partitionDir) folder() string { return path.Join(s.pipeline, strconv.Itoa(int(s.partition))) }
 
-// listSeries returns the series below a folder, by their own folders. Whatever
-// else lies there is not this package's, and is never touched.
+// listSeries returns the series below a folder, by their own folders. Other objects there
+// are never touched.
 func listSeries(ctx context.Context, b backend, folder string) (map[string]series, error) {
 	objects, err := b.list(ctx, folder)
 	all := map[string]series{}
@@ -68,7 +68,7 @@ func listSeries(ctx context.Context, b backend, folder string) (map[string]serie
 	return all, err
 }
 
-// Partitions returns those for which the target holds anything of a pipeline.
+// Partitions returns the partitions of a pipeline that have files in the target.
 func (t *Target) Partitions(ctx context.Context, pipeline string) ([]int32, error) {
 	all, err := listSeries(ctx, t.backend, pipeline)
 	found := map[int32]bool{}
@@ -83,7 +83,7 @@ func (t *Target) Partitions(ctx context.Context, pipeline string) ([]int32, erro
 // List returns a partition's backups, the highest mark first. A target that
 // cannot be reached gives an error, never an empty list.
 func (t *Target) List(ctx context.Context, pipeline string, partition int32) ([]Backup, error) {
-	s := shelf{t.backend, pipeline, partition}
+	s := partitionDir{t.backend, pipeline, partition}
 	all, err := listSeries(ctx, s, s.folder())
 	if err != nil {
 		return nil, t.explain(err)
@@ -92,7 +92,7 @@ func (t *Target) List(ctx context.Context, pipeline string, partition int32) ([]
 	return backups, t.explain(err)
 }
 
-func (s shelf) backups(ctx context.Context, all map[string]series) (backups []Backup, err error) {
+func (s partitionDir) backups(ctx context.Context, all map[string]series) (backups []Backup, err error) {
 	for _, objects := range all {
 		for name, o := range objects {
 			if !manifestName.MatchString(name) {
@@ -114,7 +114,7 @@ func (s shelf) backups(ctx context.Context, all map[string]series) (backups []Ba
 	return backups, nil
 }
 
-func (s shelf) describe(o object, text []byte, beside series) Backup {
+func (s partitionDir) describe(o object, text []byte, beside series) Backup {
 	b := Backup{Name: o.key, Partition: s.partition, Created: o.modified}
 	m, mark, err := parseManifest(text)
 	if err == nil && (m.Pipeline != s.pipeline || m.Partition != s.partition) {
@@ -138,7 +138,7 @@ func (s series) holds(f file) bool {
 	return ok && o.size == f.Size
 }
 
-// rank orders by mark and only then by time: a worker that was fenced long ago
+// rank orders by mark and only then by time: a task that was fenced long ago
 // may still write a backup now.
 func rank(a, b Backup) int {
 	p, q := a.position(), b.position()

@@ -21,7 +21,8 @@ const (
 // ErrDamaged says that a backup is not as it was written.
 var ErrDamaged = errors.New("the backup is damaged")
 
-// errForeign marks a manifest that is not this release's to use or to delete.
+// errForeign marks a manifest of a newer format or of another partition. It is neither
+// used nor deleted.
 var errForeign = errors.New("the backup is left alone")
 
 // envelope guards a manifest with a checksum of its own.
@@ -52,8 +53,7 @@ var (
 	plainSum  = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// object names the file within its series. RocksDB reuses names, so the
-// content is part of it.
+// object names the file within its series. RocksDB reuses names, so the name includes the checksum.
 func (f file) object() string { return f.SHA256[:32] + "-" + f.Name }
 
 func checksum(data []byte) string {

@@ -13,11 +13,11 @@ import (
 
 // A writer puts writingMarker in its series before it relies on the files
 // there, and anyone else puts retiredMarker before deleting them. Each then
-// looks for the other's marker, so at least one of them stands back.
+// looks for the other's marker, so at least one of them backs off.
 const (
 	writingMarker = "writing"
 	retiredMarker = "retired"
-	// abandonedAfter is the silence after which a writer counts as dead.
+	// abandonedAfter is how long a writer may write nothing before it counts as dead.
 	abandonedAfter = 15 * time.Minute
 )
 
@@ -26,8 +26,8 @@ func (s series) has(name string) bool {
 	return ok
 }
 
-// mark puts a marker in a series and returns what that holds afterwards.
-func (s shelf) mark(ctx context.Context, folder, marker string) (series, error) {
+// mark puts a marker in a series and then lists the series.
+func (s partitionDir) mark(ctx context.Context, folder, marker string) (series, error) {
 	if err := putText(ctx, s, path.Join(folder, marker), marker+"\n"); err != nil {
 		return nil, err
 	}
@@ -78,30 +78,31 @@ func (u *upload) prune(ctx context.Context, name string, keep int) (written Back
 	return backups[at], slices.ContainsFunc(remaining, isWritten), err
 }
 
-// superseded reports whether keep whole backups of the current life beat b.
+// superseded reports whether at least keep complete backups of the current history outrank b.
 func superseded(b Backup, all []Backup, current *mark.Mark, keep int) bool {
 	for _, other := range all {
-		if other.Err == nil && sameLife(other.Mark, current) && beats(other, b) {
+		if other.Err == nil && sameHistory(other.Mark, current) && outranks(other, b) {
 			keep--
 		}
 	}
 	return keep <= 0
 }
 
-func beats(whole, b Backup) bool {
+func outranks(whole, b Backup) bool {
 	switch {
 	case b.Mark == nil:
 		return !errors.Is(b.Err, errForeign) && whole.Created.After(b.Created)
-	case sameLife(whole.Mark, b.Mark):
+	case sameHistory(whole.Mark, b.Mark):
 		return rank(whole, b) > 0
 	case whole.Mark.InputID == b.Mark.InputID || whole.Mark.OutputID == b.Mark.OutputID:
-		// The offsets of two lives cannot be compared.
+		// Offsets from before and after a reset cannot be compared.
 		return whole.Mark.CommittedMs > b.Mark.CommittedMs
 	}
-	return false // It may be a namesake's, on another cluster.
+	return false // It may belong to a pipeline of the same name on another cluster.
 }
 
-func sameLife(a, b *mark.Mark) bool {
+// sameHistory is mark.SameGeneration, but it also compares the partition counts.
+func sameHistory(a, b *mark.Mark) bool {
 	return a.Identity == b.Identity && a.Origin.Output == b.Origin.Output && a.Generation == b.Generation
 }
 
@@ -144,7 +145,7 @@ func (u *upload) sweep(ctx context.Context, own series, backups []Backup) error 
 }
 
 // retire deletes a series that has no backups, unless its writer is back.
-func (s shelf) retire(ctx context.Context, folder string, now time.Time) error {
+func (s partitionDir) retire(ctx context.Context, folder string, now time.Time) error {
 	objects, err := s.mark(ctx, folder, retiredMarker)
 	if err != nil || objects.underWay(now) {
 		return err

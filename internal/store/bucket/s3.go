@@ -20,13 +20,13 @@ import (
 
 const (
 	awsEndpoint = "https://s3.amazonaws.com"
-	// A request fails after requestPatience, plus the time that its bytes take
+	// A request fails after requestTimeout, plus the time that its bytes take
 	// at slowestBytesPerSecond.
-	requestPatience       = time.Minute
+	requestTimeout        = time.Minute
 	slowestBytesPerSecond = 128 << 10
 	requestTries          = 3
-	// rolePatience is short because a machine without a role may never answer.
-	rolePatience = 5 * time.Second
+	// roleTimeout is short because a machine without a role may never answer.
+	roleTimeout = 5 * time.Second
 )
 
 // s3 is a bucket on a server that speaks Amazon's protocol.
@@ -83,12 +83,12 @@ func ambientCredentials() *credentials.Credentials {
 	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
 	namedRole := variable("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
 	if namedRole != "" || !strings.EqualFold(variable("AWS_EC2_METADATA_DISABLED"), "true") {
-		providers = append(providers, &credentials.IAM{Client: &http.Client{Timeout: rolePatience}})
+		providers = append(providers, &credentials.IAM{Client: &http.Client{Timeout: roleTimeout}})
 	}
 	return credentials.NewChainCredentials(providers)
 }
 
-// variable returns the first of the environment's variables that is set.
+// variable returns the value of the first of these environment variables that is set.
 func variable(names ...string) (value string) {
 	for _, name := range names {
 		value = cmp.Or(value, strings.TrimSpace(os.Getenv(name)))
@@ -116,7 +116,7 @@ func readS3Options(query string) (endpoint *url.URL, region string, err error) {
 }
 
 func bounded(ctx context.Context, size int64) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, requestPatience+time.Duration(size/slowestBytesPerSecond)*time.Second)
+	return context.WithTimeout(ctx, requestTimeout+time.Duration(size/slowestBytesPerSecond)*time.Second)
 }
 
 // put sends one request, since the parts of an abandoned upload would be billed

@@ -50,7 +50,7 @@ type Target struct {
 
 const forms = "use file:///absolute/path or s3://bucket/prefix"
 
-// Open reads a target's URL, without reaching out to it:
+// Open reads a target's URL, without contacting it:
 //
 //	file:///absolute/path
 //	s3://[KEY:SECRET@]bucket/prefix[?endpoint=https://host:port&region=name]

@@ -53,7 +53,7 @@ func (t *Target) Write(ctx context.Context, checkpoint Checkpoint, keep int) (Re
 	if keep < 1 || checkpoint.Mark == nil || checkpoint.Writer == "" {
 		return Receipt{}, errors.New("a backup needs a mark, a writer, and room for at least one to be kept")
 	}
-	u := &upload{shelf: shelf{t.backend, checkpoint.Pipeline, checkpoint.Partition}, checkpoint: checkpoint, created: time.Now().UTC()}
+	u := &upload{partitionDir: partitionDir{t.backend, checkpoint.Pipeline, checkpoint.Partition}, checkpoint: checkpoint, created: time.Now().UTC()}
 	var err error
 	if u.files, err = t.sum(ctx, u.folder(), checkpoint); err != nil {
 		return Receipt{}, fmt.Errorf("reading the checkpoint: %w", err)
@@ -67,7 +67,7 @@ func (t *Target) Write(ctx context.Context, checkpoint Checkpoint, keep int) (Re
 	return receipt, t.explain(err)
 }
 
-// stamp tells that a table file is the one that was summed before.
+// stamp identifies a table file, so that its checksum can be reused.
 type stamp struct {
 	writer, name     string
 	size, modifiedNs int64
@@ -115,7 +115,7 @@ func sumFile(ctx context.Context, name string) (string, error) {
 
 // upload is one Write.
 type upload struct {
-	shelf
+	partitionDir
 	checkpoint Checkpoint
 	created    time.Time
 	files      []file
@@ -128,7 +128,7 @@ func (u *upload) run(ctx context.Context, keep int) (receipt Receipt, err error)
 	if err != nil {
 		return receipt, err
 	}
-	// What failed attempts have left goes first, or a full target would stay full.
+	// Delete the leftovers of failed attempts first, or a full target would stay full.
 	earlier, err := u.backups(ctx, map[string]series{u.own: present})
 	if err != nil {
 		return receipt, err
@@ -148,7 +148,7 @@ func (u *upload) run(ctx context.Context, keep int) (receipt Receipt, err error)
 }
 
 // claim marks the writer's series as being written to, and returns what it
-// holds. It begins a new one if that is gone or going.
+// holds. It begins a new one if the old one is deleted or being deleted.
 func (u *upload) claim(ctx context.Context) (series, error) {
 	all, err := listSeries(ctx, u, u.folder())
 	if err != nil {

@@ -16,7 +16,7 @@ var (
 	errClosed = errors.New("memdb: the database is closed")
 )
 
-// Dir stands for a store's directory: its contents outlast Close. Every call
+// Dir simulates a store's directory: its contents survive Close. Every call
 // is durable at once, so closing a store without saving it is a crash.
 //
 // The zero value is empty and ready. It is safe for concurrent use.

@@ -80,7 +80,7 @@ func (d Dir) ReplaceWith(whole Dir) error {
 	return d.finishReplacing()
 }
 
-// successor holds a replacement from the moment that it is whole.
+// successor holds a replacement once it is complete.
 func (d Dir) successor() Dir { return d + ".new" }
 
 func (d Dir) finishReplacing() error {

@@ -89,8 +89,8 @@ func (d *db) Drop(from, to []byte) error {
 
 func (d *db) Close() { d.closed.Do(d.rocks.Close) }
 
-// passing lists the faults of the machine, which a rebuild would not mend.
-var passing = []string{
+// machineFaults lists the errors that a rebuild would not fix.
+var machineFaults = []string{
 	"No space left", "Disk quota", "File too large", "Too many open files", "Permission denied",
 	"Read-only file system", "Cannot allocate memory", "lock hold by", "While lock file",
 }
@@ -100,7 +100,7 @@ func classify(err error) error {
 	if err == nil {
 		return nil
 	}
-	for _, text := range passing {
+	for _, text := range machineFaults {
 		if strings.Contains(err.Error(), text) {
 			return fmt.Errorf("the store's disk: %w", err)
 		}

@@ -11,7 +11,7 @@ import (
 // fileBytes is the size at which a loader starts another file.
 const fileBytes = 64 << 20
 
-// loader writes table files and ingests them, past the memtable.
+// loader writes table files and ingests them, bypassing the memtable.
 type loader struct {
 	db     *db
 	paths  []string

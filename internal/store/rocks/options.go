@@ -10,7 +10,7 @@ import (
 
 const minCacheBytes = 4 << 20
 
-// GrowCache makes the block cache that all databases share at least so large.
+// GrowCache makes the block cache that all databases share at least this large.
 // It is for their indexes: pages pass through it, but are read at random and
 // left to the operating system's cache.
 func GrowCache(bytes int64) {
@@ -19,9 +19,9 @@ func GrowCache(bytes int64) {
 	}
 }
 
-// LimitOpenTables makes each database that is opened from here on keep at most
-// so many tables open, and open the others as it needs them. A limit that no
-// store would reach is not set, since it costs a look-up for each read.
+// LimitOpenTables makes each database that is opened from here on keep at most this many
+// tables open, and open the others as it needs them. A limit that no store would reach is
+// not set, since it costs a look-up for each read.
 func LimitOpenTables(tables int64) {
 	const unreached, otherFiles = 4096, 10
 	if tables < unreached {

@@ -7,7 +7,7 @@ import (
 	"example.com/kafka-dedup/internal/store/memdb"
 )
 
-// ReadOnly is a store's directory for a command that only looks, also while a
+// ReadOnly is a store's directory for a command that only reads, even while a
 // worker has it open. It shows the last save.
 type ReadOnly struct {
 	Dir     Dir
@@ -26,7 +26,7 @@ func (r *ReadOnly) Open() (store.DB, error) {
 	return readOnlyDB{&db{rocks: rocks, dir: r.Dir}}, nil
 }
 
-// Erase only makes Open pass the directory over.
+// Erase only makes Open ignore the directory.
 func (r *ReadOnly) Erase() error {
 	r.ignored = true
 	return nil

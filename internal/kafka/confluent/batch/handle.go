@@ -1,6 +1,6 @@
 // Package batch moves records between Go and librdkafka with one cgo call for
 // many. The binding makes four or more for each, which costs more than Kafka
-// does. Everything else (settings, the group, transactions) stays with it.
+// does. Everything else (settings, the group, transactions) uses the binding.
 package batch
 
 // #include "batch.h"

@@ -34,7 +34,7 @@ enum {
   RECORD_BYTES = 500,
   // The budget has room for one batch of the usual size in each partition.
   USUAL_BATCH_BYTES = 1 << 20,
-  // A larger record also outgrows the buffers on its way through the worker.
+  // A larger record also outgrows the buffers on its way through the task.
   LARGE_COPIES = 4,
   // A client may lend as much as its shares add up to, and at least this.
   MIN_LENDABLE_BYTES = 24 << 20,
