@@ -43,7 +43,7 @@ func checkSettings(settings map[string]string) error {
 	return nil
 }
 
-// settings layers the defaults, the user's settings and what must hold.
+// settings applies the defaults, then the user's settings, then the fixed ones.
 func (c Config) settings(defaults, fixed kafka.ConfigMap) *kafka.ConfigMap {
 	settings := kafka.ConfigMap{"client.id": c.Group, "socket.keepalive.enable": true, "reconnect.backoff.max.ms": 1000}
 	maps.Copy(settings, defaults)
@@ -90,15 +90,15 @@ func forwardLogs(events <-chan kafka.LogEvent, log *slog.Logger) {
 }
 
 func hasCode(err error, codes ...kafka.ErrorCode) bool {
-	var failure kafka.Error
-	return errors.As(err, &failure) && slices.Contains(codes, failure.Code())
+	failure, ok := errors.AsType[kafka.Error](err)
+	return ok && slices.Contains(codes, failure.Code())
 }
 
 // isFatal says that waiting will not help. After a batch that it cannot
 // decode, librdkafka would go on with the next, so that is fatal too.
 func isFatal(err error) bool {
-	var failure kafka.Error
-	return errors.As(err, &failure) && failure.IsFatal() || hasCode(err,
+	failure, _ := errors.AsType[kafka.Error](err)
+	return failure.IsFatal() || hasCode(err,
 		kafka.ErrFatal, kafka.ErrFencedInstanceID, kafka.ErrAutoOffsetReset,
 		kafka.ErrTopicAuthorizationFailed, kafka.ErrGroupAuthorizationFailed, kafka.ErrSaslAuthenticationFailed,
 		kafka.ErrInvalidGroupID, kafka.ErrInvalidSessionTimeout, kafka.ErrInconsistentGroupProtocol,

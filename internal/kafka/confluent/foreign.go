@@ -13,7 +13,7 @@ const (
 )
 
 // javaOnly says what to do about the settings of Java's clients that
-// librdkafka lacks. A name that ends in a dot stands for all that start so.
+// librdkafka lacks. A name that ends in a dot is a prefix.
 var javaOnly = map[string]string{
 	"sasl.jaas.config":                   "set sasl.username and sasl.password",
 	"sasl.login.":                        useOIDC,
@@ -34,17 +34,17 @@ var javaOnly = map[string]string{
 	"value.deserializer":                 leaveOut,
 	"partitioner.class":                  leaveOut,
 	"interceptor.classes":                leaveOut,
-	"metric.reporters":                   "use --listen",
+	"metric.reporters":                   "metrics are served on the listen address",
 	"config.providers":                   "write ${env:NAME} or ${file:PATH}, which need no provider",
 	"max.poll.records":                   leaveOut,
 	"max.block.ms":                       leaveOut,
 	"default.api.timeout.ms":             "set socket.timeout.ms",
-	"buffer.memory":                      "use --memory",
+	"buffer.memory":                      "set the memory budget",
 	"max.request.size":                   "set message.max.bytes",
 	"fetch.max.wait.ms":                  "set fetch.wait.max.ms",
 	"send.buffer.bytes":                  "set socket.send.buffer.bytes",
 	"receive.buffer.bytes":               "set socket.receive.buffer.bytes",
-	"application.id":                     "use --name",
+	"application.id":                     "set the pipeline's name",
 	"processing.guarantee":               leaveOut,
 }
 
@@ -86,8 +86,8 @@ func SettingName(name string) string {
 
 var secretWords = []string{"password", "secret", "passphrase", "key.pem", "oauthbearer.config"}
 
-// newCensor hides the values of secret settings in librdkafka's messages. One
-// of a few letters would be given away by the words that it blanked.
+// newCensor hides the values of secret settings in librdkafka's messages. It skips very
+// short ones: hiding them inside ordinary words would reveal them.
 func newCensor(settings map[string]string) *strings.Replacer {
 	const minSecretBytes = 6
 	var pairs []string

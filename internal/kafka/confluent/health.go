@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,21 +15,20 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 )
 
-// complainEvery keeps an outage, which every client notices, to one log line
-// in that time.
-const complainEvery = 5 * time.Second
+// warnEvery limits the warnings during an outage, which every client reports.
+const warnEvery = 5 * time.Second
 
 // health turns librdkafka's events and logs into the pipeline's log.
 type health struct {
 	log    *slog.Logger
 	censor *strings.Replacer
 
-	mutex      sync.Mutex
-	last       error
-	refused    error
-	complained time.Time
+	mutex   sync.Mutex
+	last    error
+	refused error
+	warned  time.Time
 
-	seat seat
+	presence presence
 }
 
 func (h *health) observe(event ckafka.Event) {
@@ -44,10 +44,10 @@ func (h *health) observe(event ckafka.Event) {
 	if refused != nil {
 		h.refused = refused
 	}
-	if time.Since(h.complained) < complainEvery {
+	if time.Since(h.warned) < warnEvery {
 		return
 	}
-	h.complained = time.Now()
+	h.warned = time.Now()
 	if refused != nil {
 		h.log.Warn("a connection to Kafka was refused", "error", refused)
 	} else if err.Code() == ckafka.ErrTransport || err.Code() == ckafka.ErrResolve {
@@ -88,18 +88,20 @@ var classes = map[ckafka.ErrorCode]error{
 	ckafka.ErrUnknownTopicOrPart:   kafka.ErrNoTopic,
 }
 
+// hasCode reports whether err wraps a librdkafka error with one of the codes.
+func hasCode(err error, codes ...ckafka.ErrorCode) bool {
+	cause, ok := errors.AsType[ckafka.Error](err)
+	return ok && slices.Contains(codes, cause.Code())
+}
+
 // IsOutage reports whether an error means that a broker gave no answer, as
 // opposed to an answer that asking again would repeat.
 func IsOutage(err error) bool {
-	cause, _ := errors.AsType[ckafka.Error](err)
-	switch cause.Code() {
-	case ckafka.ErrTimedOut, ckafka.ErrTimedOutQueue, ckafka.ErrRequestTimedOut, ckafka.ErrTransport, ckafka.ErrAllBrokersDown,
+	return errors.Is(err, context.DeadlineExceeded) || hasCode(err,
+		ckafka.ErrTimedOut, ckafka.ErrTimedOutQueue, ckafka.ErrRequestTimedOut, ckafka.ErrTransport, ckafka.ErrAllBrokersDown,
 		ckafka.ErrResolve, ckafka.ErrDestroyBroker, ckafka.ErrNetworkException, ckafka.ErrBrokerNotAvailable, ckafka.ErrNotController,
 		ckafka.ErrLeaderNotAvailable, ckafka.ErrNotLeaderForPartition, ckafka.ErrOffsetNotAvailable,
-		ckafka.ErrWaitCoord, ckafka.ErrNotCoordinator, ckafka.ErrCoordinatorNotAvailable, ckafka.ErrCoordinatorLoadInProgress:
-		return true
-	}
-	return errors.Is(err, context.DeadlineExceeded)
+		ckafka.ErrWaitCoord, ckafka.ErrNotCoordinator, ckafka.ErrCoordinatorNotAvailable, ckafka.ErrCoordinatorLoadInProgress)
 }
 
 // classify says what was being done, and adds the error's class if it has one.

@@ -16,14 +16,13 @@ import (
 
 // Inspection is what the brokers tell this user of a topic.
 type Inspection struct {
-	// Missing says that the topic does not exist. With neither that nor
-	// partitions, the user may not see it.
+	// Missing says that the topic does not exist. If it is false and Partitions is 0, the user
+	// may not see the topic.
 	Missing    bool
 	Partitions int32
 	// Replicas and InSync are the fewest of any partition.
 	Replicas, InSync int64
-	// Lacks is those of the wanted operations that the user may not do. Of a
-	// missing topic it tells nothing.
+	// Lacks lists the wanted operations that the user may not do. It is empty for a missing topic.
 	Lacks kafka.Denied
 }
 
@@ -32,8 +31,8 @@ var aclOperations = map[kafka.Operation]ckafka.ACLOperation{
 	kafka.Delete: ckafka.ACLOperationDelete, kafka.DescribeConfigs: ckafka.ACLOperationDescribeConfigs,
 }
 
-// allows is true if the broker has not said: it would have listed Describe,
-// which the question itself needs.
+// allows reports whether an operation is granted. A list without Describe, which the
+// request itself needs, means that the broker did not say; that counts as granted.
 func allows(granted []ckafka.ACLOperation, operation kafka.Operation) bool {
 	return !slices.Contains(granted, ckafka.ACLOperationDescribe) || slices.Contains(granted, aclOperations[operation])
 }
@@ -77,6 +76,24 @@ func (c *Client) Brokers(ctx context.Context) (count int64, settings kafka.Confi
 	return int64(len(result.Nodes)), settings, nil
 }
 
+// BrokerCount is the number of brokers that the cluster lists, or 0 if it does
+// not answer at once. Unlike Brokers, it needs no permission.
+func (c *Client) BrokerCount() int64 {
+	const waitMs = 2000
+	metadata, err := c.base.GetMetadata(nil, false, waitMs)
+	if err != nil {
+		return 0
+	}
+	return int64(len(metadata.Brokers))
+}
+
+// RefreshBrokers asks any broker which are up. librdkafka sends admin requests
+// to one broker, and keeps to a dead one until it next hears such an answer.
+func (c *Client) RefreshBrokers(ctx context.Context) {
+	// If this fails, no broker answers, which the caller knows already.
+	_, _ = wait.Call(ctx, &c.pending, func() (*ckafka.Metadata, error) { return c.base.GetMetadata(nil, false, 1000) })
+}
+
 // TryCreating returns the error that creating a topic would meet. It creates nothing.
 func (c *Client) TryCreating(ctx context.Context, name string, partitions int32) error {
 	return c.createTopic(ctx, name, partitions, nil, ckafka.SetAdminValidateOnly(true))
@@ -90,7 +107,7 @@ func (c *Client) TryGroup(ctx context.Context, name string) error {
 		if err == nil && !allows(group.AuthorizedOperations, kafka.Read) {
 			return kafka.Denied{onGroup(name)}
 		}
-		if cause, _ := errors.AsType[ckafka.Error](err); !slices.Contains(coordinatorMoves, cause.Code()) || time.Now().After(deadline) {
+		if !hasCode(err, coordinatorMoves...) || time.Now().After(deadline) {
 			return err
 		}
 	}
@@ -101,7 +118,7 @@ var coordinatorMoves = []ckafka.ErrorCode{ckafka.ErrNotCoordinator, ckafka.ErrCo
 
 // TryTransactions returns nil if a coordinator answers and the user may use the
 // transactional ids that start with the pipeline's name. It starts a producer
-// under an id that no worker has, so it fences none. The time-out that it asks
+// under an id that no task has, so it fences none. The time-out that it asks
 // for is one that brokers refuse, after authorizing and before storing anything.
 func (c *Client) TryTransactions(ctx context.Context) error {
 	const absurdTimeoutMs = 2_000_000_000
@@ -118,7 +135,7 @@ func (c *Client) TryTransactions(ctx context.Context) error {
 		defer cancel()
 		return struct{}{}, probe.InitTransactions(ctx)
 	})
-	if cause, _ := errors.AsType[ckafka.Error](err); cause.Code() == ckafka.ErrInvalidTransactionTimeout {
+	if hasCode(err, ckafka.ErrInvalidTransactionTimeout) {
 		return nil
 	}
 	return classify("starting transactions", needing(err, onTransactions(prefix)))

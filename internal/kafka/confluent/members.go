@@ -3,7 +3,6 @@ package confluent
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -26,7 +25,7 @@ func (c *Client) describeGroup(ctx context.Context) ([]ckafka.MemberDescription,
 }
 
 // inspectGroup asks through a client of its own, which finds the coordinator
-// afresh: an older one may go on asking a broker that no longer is.
+// afresh: an older client may keep asking the former coordinator.
 func (c *Client) inspectGroup(ctx context.Context, name string) (group ckafka.ConsumerGroupDescription, _ error) {
 	base, err := c.newProducer(c.producerConfig(nil, nil))
 	if err != nil {
@@ -66,9 +65,7 @@ func (c *Client) LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
 		}
 		return peeker.Committed(query, timeoutMs)
 	})
-	if cause, ok := errors.AsType[ckafka.Error](err); ok {
-		err = unlessMissingGroup(cause)
-	}
+	err = unlessMissingGroup(err)
 	commits := map[int32]mark.Commit{}
 	for _, entry := range entries {
 		if err = cmp.Or(err, entry.Error); entry.Offset >= 0 {
@@ -79,7 +76,7 @@ func (c *Client) LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
 }
 
 // peeker returns a consumer that does not wait for stable offsets. The admin
-// client's ListConsumerGroupOffsets cannot stand in: it crashes the process if
+// client's ListConsumerGroupOffsets cannot be used: it crashes the process if
 // the group's coordinator has moved (librdkafka issue 5040).
 func (c *Client) peeker() (*ckafka.Consumer, error) {
 	c.peeking.Lock()
@@ -97,8 +94,8 @@ func (c *Client) peeker() (*ckafka.Consumer, error) {
 	return c.peeking.consumer, nil
 }
 
-func unlessMissingGroup(err ckafka.Error) error {
-	if err.Code() == ckafka.ErrNoError || err.Code() == ckafka.ErrGroupIDNotFound {
+func unlessMissingGroup(err error) error {
+	if hasCode(err, ckafka.ErrNoError, ckafka.ErrGroupIDNotFound) {
 		return nil
 	}
 	return err

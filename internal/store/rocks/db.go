@@ -2,9 +2,7 @@
 package rocks
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,7 +24,7 @@ func (d Dir) Open() (store.DB, error) {
 	}
 	// Without CURRENT there is no database, only files that could confuse a new one.
 	leftovers := d.loading()
-	if _, err := os.Stat(filepath.Join(string(d), "CURRENT")); errors.Is(err, fs.ErrNotExist) {
+	if !d.hasDatabase() {
 		leftovers = string(d)
 	}
 	if err := os.RemoveAll(leftovers); err != nil {
@@ -91,8 +89,8 @@ func (d *db) Drop(from, to []byte) error {
 
 func (d *db) Close() { d.closed.Do(d.rocks.Close) }
 
-// passing lists the faults of the machine, which a rebuild would not mend.
-var passing = []string{
+// machineFaults lists the errors that a rebuild would not fix.
+var machineFaults = []string{
 	"No space left", "Disk quota", "File too large", "Too many open files", "Permission denied",
 	"Read-only file system", "Cannot allocate memory", "lock hold by", "While lock file",
 }
@@ -102,7 +100,7 @@ func classify(err error) error {
 	if err == nil {
 		return nil
 	}
-	for _, text := range passing {
+	for _, text := range machineFaults {
 		if strings.Contains(err.Error(), text) {
 			return fmt.Errorf("the store's disk: %w", err)
 		}

@@ -1,18 +1,13 @@
 package rocks
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
-
 	"github.com/linxGnu/grocksdb"
 
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 )
 
-// ReadOnly is a store's directory for a command that only looks, also while a
+// ReadOnly is a store's directory for a command that only reads, even while a
 // worker has it open. It shows the last save.
 type ReadOnly struct {
 	Dir     Dir
@@ -21,7 +16,7 @@ type ReadOnly struct {
 
 // Open opens the database, or an empty one in memory if there is none.
 func (r *ReadOnly) Open() (store.DB, error) {
-	if _, err := os.Stat(filepath.Join(string(r.Dir), "CURRENT")); r.ignored || errors.Is(err, fs.ErrNotExist) {
+	if r.ignored || !r.Dir.hasDatabase() {
 		return new(memdb.Dir).Open()
 	}
 	rocks, err := grocksdb.OpenDbForReadOnly(shared().db, string(r.Dir), false)
@@ -31,7 +26,7 @@ func (r *ReadOnly) Open() (store.DB, error) {
 	return readOnlyDB{&db{rocks: rocks, dir: r.Dir}}, nil
 }
 
-// Erase only makes Open pass the directory over.
+// Erase only makes Open ignore the directory.
 func (r *ReadOnly) Erase() error {
 	r.ignored = true
 	return nil
