@@ -24,7 +24,7 @@ func (a acl) String() string { return fmt.Sprintf("%s on %s %s", a.operation, a.
 // documentedACLs reads the manual's table: the rows whose last column holds needed.
 func documentedACLs(t *testing.T, p *harness.Pipeline, needed string) (acls []acl) {
 	t.Helper()
-	page, err := os.ReadFile("../docs/security.md")
+	page, err := os.ReadFile("../docs/configuration.md")
 	harness.Must(t, err)
 	_, table, _ := strings.Cut(string(page), "| Resource | Name | Operations | Needed |\n|---|---|---|---|\n")
 	table, _, _ = strings.Cut(table, "\n\n")
@@ -39,7 +39,7 @@ func documentedACLs(t *testing.T, p *harness.Pipeline, needed string) (acls []ac
 		}
 	}
 	if len(acls) == 0 {
-		t.Fatal("docs/security.md has no table of ACLs")
+		t.Fatal("docs/configuration.md has no table of ACLs")
 	}
 	return acls
 }
