@@ -234,11 +234,11 @@ func TestManyTimesTheMemoryIsJoined(t *testing.T) {
 
 func TestFaultyOptions(t *testing.T) {
 	for want, st := range map[string]stream.Stage{
-		"--part header:part":  assemble.New(assemble.Options{ID: []string{"key"}}),
-		"is not a field":      assemble.New(assemble.Options{ID: []string{"key"}, Part: "n", Total: "header:of"}),
-		"between 1 and 64":    byHeaders(assemble.Options{MaxBytes: 1 << 30}),
-		"the window is":       byHeaders(assemble.Options{Window: -time.Second}),
-		"--dead-letter-topic": byHeaders(assemble.Options{OnBadRecord: dedup.DeadLetter}),
+		"header:part and header:total": assemble.New(assemble.Options{ID: []string{"key"}}),
+		"is not a field":               assemble.New(assemble.Options{ID: []string{"key"}, Part: "n", Total: "header:of"}),
+		"between 1 and 64":             byHeaders(assemble.Options{MaxBytes: 1 << 30}),
+		"the window is":                byHeaders(assemble.Options{Window: -time.Second}),
+		"set a dead-letter topic":      byHeaders(assemble.Options{OnBadRecord: dedup.DeadLetter}),
 	} {
 		if err := stage.Unseal(st).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v, without %q", err, want)

@@ -242,13 +242,13 @@ func TestRebuildNeverGuessesAboutAnUnknownSchema(t *testing.T) {
 
 func TestFaultySettingsAreReported(t *testing.T) {
 	for want, st := range map[string]stream.Stage{
-		"no id rule":          New(Rule{}, Options{}),
-		"needs a name":        New(Func("", nil), Options{}),
-		"--schema-registry":   New(Fields("avro:id"), Options{}),
-		"must be a URL":       New(Debezium().WithSchemas(Schemas{Registry: "registry"}), Options{}),
-		"at least 1ms":        New(CloudEvents(), Options{Window: -1}),
-		"not a policy":        New(CloudEvents(), Options{OnBadRecord: "drop"}),
-		"--dead-letter-topic": New(CloudEvents(), Options{OnBadRecord: DeadLetter}),
+		"no id rule":              New(Rule{}, Options{}),
+		"needs a name":            New(Func("", nil), Options{}),
+		"set a schema registry":   New(Fields("avro:id"), Options{}),
+		"must be a URL":           New(Debezium().WithSchemas(Schemas{Registry: "registry"}), Options{}),
+		"at least 1ms":            New(CloudEvents(), Options{Window: -1}),
+		"not a policy":            New(CloudEvents(), Options{OnBadRecord: "drop"}),
+		"set a dead-letter topic": New(CloudEvents(), Options{OnBadRecord: DeadLetter}),
 	} {
 		if err := stage.Unseal(st).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

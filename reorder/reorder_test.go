@@ -204,7 +204,7 @@ func TestFaultyOptions(t *testing.T) {
 		"timestamp or by a field": {By: "jsn:at"},
 		"unit of a time":          {By: "json:at", Unit: time.Minute},
 		"pass or dead-letter":     {OnLate: dedup.Stop},
-		"--dead-letter-topic":     {OnLate: dedup.DeadLetter},
+		"set a dead-letter topic": {OnLate: dedup.DeadLetter},
 	} {
 		if err := stage.Unseal(reorder.New(options)).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, not %q", options, err, want)

@@ -257,6 +257,10 @@ func (m *dedupModel) judgeDuplicate(record stream.Record, f fate, now int64) err
 }
 
 func (m *dedupModel) judgeDeadLetter(record stream.Record, f fate) error {
+	// The limit of the guarantee for learning: with no mark, only the dead letter shows that an id did not pass.
+	if m.begin.Learn && m.history.markLost && m.ever(func(o dedup.Options) bool { return o.DeadLetterTopic == "" }) {
+		m.learned[string(record.Key)] = true
+	}
 	switch {
 	case f.Header(stage.OmittedHeader) != nil && refusable(record):
 		m.notes.count("dead letter without its record")

@@ -27,15 +27,15 @@ func hang(t *testing.T, log *memlog.Log, disk *memdb.Dir, skipped map[string]boo
 	task := Manual{Task: New(state, Options{Until: NoEnd})}
 	expect.NoError(t, task.Advance(t.Context()))
 	log.SkipMarkers(func(_, topic string) bool { return skipped[topic] })
-	e := task.attempt
-	expect.NoError(t, errors.Join(e.flush(t.Context()), e.noteEnds(t.Context())))
-	e.mark.Sent, e.mark.Tallies = nil, nil
-	expect.NoError(t, errors.Join(e.producer.SendOffset(t.Context(), e.mark.Commit()), e.sender.producer.Commit(t.Context())))
-	expect.NoError(t, errors.Join(state.Apply(e.mark), state.Close()))
+	a := task.attempt
+	expect.NoError(t, errors.Join(a.flush(t.Context()), a.layout.noteEnds(t.Context())))
+	a.mark.Sent, a.mark.Tallies = nil, nil
+	expect.NoError(t, errors.Join(a.producer.SendOffset(t.Context(), a.mark.Commit()), a.producer.Commit(t.Context())))
+	expect.NoError(t, errors.Join(state.Apply(a.mark), state.Close()))
 	log.SkipMarkers(nil)
 }
 
-func TestWhatHungUnderTheFirstReleaseIsMended(t *testing.T) {
+func TestWhatHungUnderTheFirstReleaseIsRepaired(t *testing.T) {
 	const count = 5000 // More than one look back takes in.
 	for _, skipped := range []map[string]bool{{"out": true}, {memlog.OffsetsTopic: true}, {"out": true, memlog.OffsetsTopic: true}} {
 		for _, byHand := range []bool{false, true} {
@@ -71,7 +71,7 @@ func (d *denying) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	return d.Cluster.Topic(ctx, name)
 }
 
-func TestATopicThatIsDeniedForAMomentIsMended(t *testing.T) {
+func TestATopicThatIsDeniedForAMomentIsRepaired(t *testing.T) {
 	for question := 1; question <= 8; question++ {
 		for _, byHand := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -139,7 +139,7 @@ func (o *overtaken) Bounds(ctx context.Context, topic string, partition int32) (
 	return o.Cluster.Bounds(ctx, topic, partition)
 }
 
-func TestWhatARivalLeavesHangingDuringARecoveryIsMended(t *testing.T) {
+func TestWhatARivalLeavesHangingDuringARecoveryIsRepaired(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := newLog(t, 3)
 		client := &overtaken{log.Client("p", "in"), func() { hang(t, log, &memdb.Dir{}, map[string]bool{"out": true}) }}
