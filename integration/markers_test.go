@@ -14,7 +14,7 @@ import (
 
 const (
 	offsetsTopic = "__consumer_offsets"
-	mending      = "mending a transaction"
+	mending      = "repairing a transaction"
 )
 
 // skipping is a broker whose coordinator reaches it through a proxy.

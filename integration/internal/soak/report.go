@@ -15,7 +15,7 @@ const warmRecords = 3_000_000
 var effects = []struct{ name, logged string }{
 	{"recoveries", harness.Running},
 	{"errors recovered from", "recovering after an error"},
-	{"transactions mended", "mending a transaction"},
+	{"transactions repaired", "repairing a transaction"},
 	{"evictions", "lost=true"},
 	{"damaged stores found", "the store is damaged"},
 	{"backups restored", "from=backup"},
