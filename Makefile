@@ -22,7 +22,7 @@ TEST_ENV = source bin/env.sh
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
 
-.PHONY: build dist install demo env test soak soak-fleet soak-connectors captures lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env quick test soak soak-fleet soak-connectors captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -38,6 +38,9 @@ demo: build ## Show the main job on an embedded broker
 
 env: ## Write bin/env.sh; source it for plain `go test` and editors
 	@mkdir -p bin && tools/env $(KAFKA) > bin/env.sh.part && mv bin/env.sh.part bin/env.sh
+
+quick: ## Run the tests that need no server, with fewer simulated histories
+	@$(BUILD_ENV) && SIMULATION_SEEDS=200 go test $$(go list ./... | grep -vE '/(integration|consumer|monitor|bucket)(/|$$)')
 
 test: env ## Run every test, on real Kafka and RocksDB
 	@for tool in $(TEST_TOOLS); do tools/need $$tool >/dev/null; done
