@@ -2,8 +2,8 @@ package assemble
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 
@@ -116,18 +116,22 @@ func (s *assembler) loadParts(m *message, count int) (fit bool, err error) {
 	return true, nil
 }
 
-// mergeValues concatenates the values that Merge fails on, and says why.
+// mergeValues calls Merge. If that fails, it concatenates the values and says why.
+// A panic counts as a failure, or the same message would end the process at every start.
 func (s *assembler) mergeValues(step *step, message Message, offset int64) (value []byte, failure string) {
-	value, err := s.options.Merge.call(message, offset)
-	if err == nil {
-		return value, ""
+	defer func() {
+		if cause := recover(); cause != nil {
+			err := fmt.Errorf("Merge panicked on the message that begins at input offset %d: %.1000s\n%.8000s", offset, fmt.Sprint(cause), debug.Stack()) //nolint:staticcheck // Merge is a name.
+			// Counting it as a bad record puts the stack in the log.
+			step.out.Counts.Bad, step.out.Counts.Reason = step.out.Counts.Bad+1, err
+			value, failure = concat(message), err.Error()
+		}
+	}()
+	value, err := s.options.Merge(message)
+	if err != nil {
+		return concat(message), fmt.Sprintf("its parts cannot be merged: %.1000s", err)
 	}
-	if _, is := errors.AsType[*panicked](err); is {
-		// As a bad record it reaches the log too, where a bug is looked for.
-		step.out.Counts.Bad, step.out.Counts.Reason = step.out.Counts.Bad+1, err
-		return concat(message), err.Error()
-	}
-	return concat(message), fmt.Sprintf("its parts cannot be merged: %.1000s", err)
+	return value, ""
 }
 
 // dropParts lets the last message's records be freed, and keeps the slices.

@@ -20,6 +20,8 @@ const NoClock int64 = -1
 
 const provenanceVersion = 1
 
+var separator = []byte(";")
+
 // Provenance says where an output record came from. As a header it reads
 // "1;pipeline;hash;origin;partition;offset;clock", then ";note" if it has one.
 type Provenance struct {
@@ -46,20 +48,20 @@ func (p *Provenance) Parse(value []byte) error {
 	if len(value) == 0 {
 		return errors.New("there is no provenance header, so dedup did not write the record")
 	}
-	version, rest := cutField(value)
+	version, rest, _ := bytes.Cut(value, separator)
 	if len(version) != 1 || version[0] != '0'+provenanceVersion {
 		return fmt.Errorf("provenance header %q has a format that this release does not know", value)
 	}
 	for _, name := range [...]*string{&p.Pipeline, &p.Hash} {
 		var text []byte
-		if text, rest = cutField(rest); string(text) != *name {
+		if text, rest, _ = bytes.Cut(rest, separator); string(text) != *name {
 			*name = string(text)
 		}
 	}
 	var numbers [4]int64
 	for i := range numbers {
 		var text []byte
-		text, rest = cutField(rest)
+		text, rest, _ = bytes.Cut(rest, separator)
 		number, err := strconv.ParseInt(string(text), 10, 64)
 		if err != nil {
 			return fmt.Errorf("provenance header %q is malformed", value)
@@ -77,19 +79,11 @@ func (p *Provenance) Parse(value []byte) error {
 // DuplicateOf reports whether the record is a duplicate, which --observe has
 // forwarded or the duplicates topic holds, and the Offset of the one that passed.
 func (p *Provenance) DuplicateOf() (offset int64, duplicate bool) {
-	note, _ := cutField(p.Note)
+	note, _, _ := bytes.Cut(p.Note, separator)
 	text, duplicate := bytes.CutPrefix(note, []byte("duplicate-of="))
 	if !duplicate {
 		return 0, false
 	}
 	offset, err := strconv.ParseInt(string(text), 10, 64)
 	return offset, err == nil
-}
-
-// cutField splits at the first semicolon; rest is nil if there is none.
-func cutField(text []byte) (field, rest []byte) {
-	if i := bytes.IndexByte(text, ';'); i >= 0 {
-		return text[:i], text[i+1:]
-	}
-	return text, nil
 }

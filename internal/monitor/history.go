@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -53,14 +54,8 @@ type history struct {
 }
 
 func (h *history) follow(ctx context.Context, source Source) {
-	tick := time.NewTicker(sampleEvery)
-	defer tick.Stop()
-	for ctx.Err() == nil {
+	for live := true; live; live = wait.Sleep(ctx, sampleEvery) {
 		h.add(source(), time.Now())
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-		}
 	}
 }
 

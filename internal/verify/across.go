@@ -3,7 +3,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"sync"
 )
 
 // writer says which pipeline wrote an output record.
@@ -29,7 +28,7 @@ type pass struct {
 	source, at     place
 	writer         writer
 	// excuse, if there is one, makes a repeat something other than a fault.
-	excuse concessionKind
+	excuse excuse
 }
 
 func passLess(a, b *pass) bool {
@@ -44,18 +43,13 @@ func passLess(a, b *pass) bool {
 	return a.at.compare(b.at) < 0
 }
 
-// passes gathers the ids of all audits. An audit adds its own only after it has
-// read everything, since until then it may have to start again.
-type passes struct {
-	mutex  sync.Mutex
-	sorter *sorter[pass]
-}
-
-func (p *passes) add(e *event) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
+// addPass keeps an id for judgeAcross. An audit calls it only after it has read
+// everything, because until then it may have to start again.
+func (v *verifier) addPass(e *event) {
+	v.passesMutex.Lock()
+	defer v.passesMutex.Unlock()
 	clock := e.now.low
-	p.sorter.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, e.writer, e.excuse})
+	v.passes.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, e.writer, e.excuse})
 }
 
 // judgeAcross finds the ids that passed on two partitions, or through two
@@ -66,7 +60,7 @@ func (v *verifier) judgeAcross(ctx context.Context, memoryBytes int64) error {
 	// latest has each writer's latest pass of the id in hand.
 	var latest [writers]pass
 	var digest [2]uint64
-	err := v.passes.sorter.each(ctx, func(p *pass) {
+	err := v.passes.each(ctx, func(p *pass) {
 		if p.digest != digest {
 			digest, latest = p.digest, [writers]pass{}
 		}
@@ -104,8 +98,8 @@ func (a *audit) judgePair(earlier, later *pass) bool {
 	case own.at.partition == other.at.partition || a.Router != nil:
 		return false // One audit has seen both.
 	case excuse != 0:
-		a.concedeRecord(later.at, excuse)
-	case a.firstAdded > 0:
+		a.concedeRecord(later.at, excuses[excuse])
+	case a.shared.firstAdded > 0:
 		a.faults.add(fault{later.source, later.at, earlier.at, passedAfterGrowth})
 	case a.Spec.Changelog:
 		a.faults.add(fault{later.source, later.at, earlier.at, changedElsewhere})

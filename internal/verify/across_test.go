@@ -80,7 +80,7 @@ func TestAnIDOnTwoPartitionsIsARepeatWithinTheWindow(t *testing.T) {
 	s.run("A@0 B@1 C@30 -@30")
 	s.runOn(1, "B@11 C@25 -@30")
 	s.expect("repeated 2")
-	if got := fmt.Sprint(s.findings); !strings.Contains(got, "in/0/2 out/0/2 out/1/1") || !strings.Contains(got, "--repartition") {
+	if got := fmt.Sprint(s.findings); !strings.Contains(got, "in/0/2 out/0/2 out/1/1") || !strings.Contains(got, "needs repartitioning") {
 		t.Error(got)
 	}
 }
@@ -256,7 +256,7 @@ func TestTheConclusionClaimsOnlyWhatWasJudged(t *testing.T) {
 	for want, arrange := range map[string]func(*scene){
 		"Judged 2 records: none lost, repeated, altered or reordered.":                                                   func(s *scene) { s.run("A A") },
 		"Judged 1 record: none lost, repeated, altered or reordered. 1 record passed with no id to tell a duplicate by.": func(s *scene) { s.run("-") },
-		"Judged 2 records: no fault found. The output holds 1 duplicate, marked by --observe.": func(s *scene) {
+		"Judged 2 records: no fault found. The output holds 1 duplicate, marked in observe mode.": func(s *scene) {
 			s.options.Observe = true
 			s.run("A A")
 		},

@@ -14,7 +14,8 @@ import (
 // audit judges one partition, or all of them behind a first stage. One goroutine
 // runs it.
 type audit struct {
-	*verifier
+	*Options
+	shared *verifier
 	topics []string
 	// sources are the input partitions, and lives the output partitions.
 	sources map[int32]*source
@@ -24,16 +25,14 @@ type audit struct {
 	// hiddenClock is the latest clock of an id that no topic shows, or never.
 	hiddenClock int64
 
-	copies *sorter[written]
-	events *sorter[event]
-	steps  *sorter[step]
-	faults *sorter[fault]
-	gaps   []Gap
-	// doubts indexes the gaps that are made of single records.
-	doubts map[doubtKey]int
-	// givenUp and conceded are the same for concessions.
-	givenUp  []Concession
-	conceded map[concessionKey]int
+	copies  *sorter[written]
+	events  *sorter[event]
+	steps   *sorter[step]
+	faults  *sorter[fault]
+	gaps    []Gap
+	givenUp []Concession
+	// entries has the index in gaps or givenUp of each entry that counts single records.
+	entries map[entryKey]int
 	// pipelines has the reason for a gap that names each other pipeline, and
 	// hasOthers says that the output has ids which this life did not pass.
 	pipelines map[string]string
@@ -53,18 +52,19 @@ type audit struct {
 	traced     bool
 }
 
-type doubtKey struct {
-	topic     topicIndex
-	partition int32
-	why       string
+// entryKey has no cause for a gap.
+type entryKey struct {
+	topic       topicIndex
+	partition   int32
+	cause, text string
 }
 
 func (v *verifier) newAudit(memoryBytes int64) *audit {
 	return &audit{
-		verifier: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input}, sources: map[int32]*source{}, hiddenClock: never,
+		Options: &v.Options, shared: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input}, sources: map[int32]*source{}, hiddenClock: never,
 		copies: newSorter(memoryBytes/10*3, writtenLess), events: newSorter(memoryBytes/10*4, eventLess),
 		steps: newSorter(memoryBytes/10*2, stepLess), faults: newSorter(memoryBytes/10, faultLess), followsChanges: v.Spec.Changelog && v.Router == nil,
-		doubts: map[doubtKey]int{}, conceded: map[concessionKey]int{}, pipelines: map[string]string{}, seed: maphash.MakeSeed(),
+		entries: map[entryKey]int{}, pipelines: map[string]string{}, seed: maphash.MakeSeed(),
 	}
 }
 
@@ -111,10 +111,10 @@ func (a *audit) gap(topic topicIndex, partition int32, within offsets.Range, why
 
 // doubt counts one record that cannot be judged.
 func (a *audit) doubt(at place, why string) {
-	key := doubtKey{at.topic, at.partition, why}
-	i, known := a.doubts[key]
+	key := entryKey{at.topic, at.partition, "", why}
+	i, known := a.entries[key]
 	if !known {
-		i, a.doubts[key] = len(a.gaps), len(a.gaps)
+		i, a.entries[key] = len(a.gaps), len(a.gaps)
 		a.gap(at.topic, at.partition, offsets.Range{Start: at.offset, End: at.offset + 1}, why)
 	}
 	gap := &a.gaps[i]
@@ -123,22 +123,23 @@ func (a *audit) doubt(at place, why string) {
 
 // report adds the audit's result to the verifier's.
 func (a *audit) report(ctx context.Context) error {
+	v := a.shared
 	for faults := a.faults.sorted(ctx); faults.peek() != nil; faults.pop() {
 		f := faults.peek()
-		finding := Finding{causes[f.cause].kind, a.locate(f.source), a.locate(f.at), a.locate(f.other), causes[f.cause].detail}
-		a.summary.Faults[finding.Kind]++
+		finding := Finding{causes[f.cause].Kind, a.locate(f.source), a.locate(f.at), a.locate(f.other), causes[f.cause].Detail}
+		v.summary.Faults[finding.Kind]++
 		if err := cmp.Or(a.OnFinding(finding), ctx.Err()); err != nil {
 			return err
 		}
 	}
 	for _, s := range a.sources {
-		a.summary.Partitions = append(a.summary.Partitions, s.Tally)
+		v.summary.Partitions = append(v.summary.Partitions, s.Tally)
 	}
 	for _, l := range a.lives {
-		a.firstAdded = max(a.firstAdded, l.Added)
+		v.firstAdded = max(v.firstAdded, l.Added)
 	}
-	a.summary.Gaps, a.summary.GivenUp = append(a.summary.Gaps, a.gaps...), append(a.summary.GivenUp, a.givenUp...)
-	a.verifier.traced = a.verifier.traced || a.traced
+	v.summary.Gaps, v.summary.GivenUp = append(v.summary.Gaps, a.gaps...), append(v.summary.GivenUp, a.givenUp...)
+	v.traced = v.traced || a.traced
 	return a.failure()
 }
 

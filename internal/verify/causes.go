@@ -1,72 +1,47 @@
 package verify
 
-import (
-	"cmp"
-)
+import "cmp"
 
-// cause is what exactly is wrong with a record.
+// cause is what exactly is wrong with a record. It indexes causes, since a sorted
+// item cannot hold strings.
 type cause uint8
 
-const (
-	lostWithID cause = iota
-	lostAfterWindow
-	lostWithoutID
-	lostAsDuplicate
-	lostAsBad
-	lostMaybeNew
-	lostHalfReplay
-	lostAfterTruncate
-	lostTombstone
-	passedWithoutCause
-	copiedTwice
-	passedTwice
-	passedElsewhere
-	changedElsewhere
-	passedAfterGrowth
-	passedInTwin
-	copiedByOther
-	foreignRepeat
-	alteredKey
-	alteredValue
-	alteredHeaders
-	alteredTimestamp
-	alteredClock
-	alteredProvenance
-	overtaken
-	noSource
-)
+var causes []Finding
 
-var causes = [...]struct {
-	kind   Kind
-	detail string
-}{
-	lostWithID:         {Lost, "it is missing, and no record with its id passed in its place"},
-	lostAfterWindow:    {Lost, "it is missing, though its id had left the window"},
-	lostWithoutID:      {Lost, "it has no id, and is neither in the output nor a dead letter"},
-	lostAsDuplicate:    {Lost, "it is marked as a duplicate, but is not one"},
-	lostAsBad:          {Lost, "it is a dead letter, but has a usable id and was not refused"},
-	lostMaybeNew:       {Lost, "it was dropped as a repeat, but may be a new change that equals an earlier one"},
-	lostHalfReplay:     {Lost, "its replay was dropped only in part, so a sink on the output may be left at an older change of its key"},
-	lostAfterTruncate:  {Lost, "it was dropped as a repeat, but a truncate or a record in doubt may have undone it since it passed"},
-	lostTombstone:      {Lost, "it is a tombstone that was dropped, and no replay of its delete shows it to be a repeat"},
-	passedWithoutCause: {Repeated, "it belongs to an ordinary replay, and nothing had put it in doubt"},
-	copiedTwice:        {Repeated, "the same input record was written before"},
-	passedTwice:        {Repeated, "its id had passed within the window"},
-	passedElsewhere:    {Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs --repartition"},
-	changedElsewhere:   {Repeated, "it had passed on another partition within the window; a changelog must keep each key on one partition"},
-	passedAfterGrowth:  {Repeated, "its id had passed on another partition within the window; its key may have moved when the input gained partitions"},
-	passedInTwin:       {Repeated, "its id passed within the window under two names, with the same input and id rule"},
-	copiedByOther:      {Repeated, "the same input record was written before, under another --name"},
-	foreignRepeat:      {Repeated, "another producer wrote it, and its id had passed within the window"},
-	alteredKey:         {Altered, "its key differs"},
-	alteredValue:       {Altered, "its value differs"},
-	alteredHeaders:     {Altered, "its headers differ"},
-	alteredTimestamp:   {Altered, "its timestamp differs"},
-	alteredClock:       {Altered, "the clock in its dedup header is ahead of the input's timestamps"},
-	alteredProvenance:  {Altered, "its dedup headers cannot be read"},
-	overtaken:          {Reordered, "it follows a record that it precedes in the input"},
-	noSource:           {Invented, "the input has no record for it"},
+func newCause(kind Kind, detail string) cause {
+	causes = append(causes, Finding{Kind: kind, Detail: detail})
+	return cause(len(causes) - 1)
 }
+
+// The findings of one record are reported in this order.
+var (
+	lostWithID         = newCause(Lost, "it is missing, and no record with its id passed in its place")
+	lostAfterWindow    = newCause(Lost, "it is missing, though its id had left the window")
+	lostWithoutID      = newCause(Lost, "it has no id, and is neither in the output nor a dead letter")
+	lostAsDuplicate    = newCause(Lost, "it is marked as a duplicate, but is not one")
+	lostAsBad          = newCause(Lost, "it is a dead letter, but has a usable id and was not refused")
+	lostMaybeNew       = newCause(Lost, "it was dropped as a repeat, but may be a new change that equals an earlier one")
+	lostHalfReplay     = newCause(Lost, "its replay was dropped only in part, so a sink on the output may be left at an older change of its key")
+	lostAfterTruncate  = newCause(Lost, "it was dropped as a repeat, but a truncate or a record in doubt may have undone it since it passed")
+	lostTombstone      = newCause(Lost, "it is a tombstone that was dropped, and no replay of its delete shows it to be a repeat")
+	passedWithoutCause = newCause(Repeated, "it belongs to an ordinary replay, and nothing had put it in doubt")
+	copiedTwice        = newCause(Repeated, "the same input record was written before")
+	passedTwice        = newCause(Repeated, "its id had passed within the window")
+	passedElsewhere    = newCause(Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs repartitioning")
+	changedElsewhere   = newCause(Repeated, "it had passed on another partition within the window; a changelog must keep each key on one partition")
+	passedAfterGrowth  = newCause(Repeated, "its id had passed on another partition within the window; its key may have moved when the input gained partitions")
+	passedInTwin       = newCause(Repeated, "its id passed within the window under two names, with the same input and id rule")
+	copiedByOther      = newCause(Repeated, "the same input record was written before, under another pipeline name")
+	foreignRepeat      = newCause(Repeated, "another producer wrote it, and its id had passed within the window")
+	alteredKey         = newCause(Altered, "its key differs")
+	alteredValue       = newCause(Altered, "its value differs")
+	alteredHeaders     = newCause(Altered, "its headers differ")
+	alteredTimestamp   = newCause(Altered, "its timestamp differs")
+	alteredClock       = newCause(Altered, "the clock in its dedup header is ahead of the input's timestamps")
+	alteredProvenance  = newCause(Altered, "its dedup headers cannot be read")
+	overtaken          = newCause(Reordered, "it follows a record that it precedes in the input")
+	noSource           = newCause(Invented, "the input has no record for it")
+)
 
 // fault is a Finding as it is sorted.
 type fault struct {

@@ -61,7 +61,7 @@ func (s *scene) mark() *mark.Mark {
 func (s *scene) passed() (sources []int64) {
 	header := offsets.Provenance{Pipeline: "p"}
 	for _, record := range s.read("out") {
-		expect.NoError(s.t, takeProvenance(&record, &header))
+		expect.NoError(s.t, takeOwnHeader(&record, &header))
 		sources = append(sources, header.Offset)
 	}
 	return sources

@@ -122,6 +122,11 @@ func (a *audit) changeDigest(change *stage.Change) (digest [2]uint64, shared boo
 	return [2]uint64{change.ID.Hi, change.ID.Lo}, false
 }
 
+// hasOwnID reports whether a change can be told from others. A tombstone cannot.
+func hasOwnID(change *stage.Change) bool {
+	return change.NoID == nil && change.Role != field.Tombstone
+}
+
 // isOrdinaryEvent reports whether a record is judged by its id even where changes
 // lie around it. Among CloudEvents, only Debezium's and tombstones are changes.
 func (a *audit) isOrdinaryEvent(record *stream.Record) bool {

@@ -11,39 +11,37 @@ import (
 	"example.com/kafka-dedup/offsets"
 )
 
-// concessionKind is a way in which single records go outside the guarantee.
-// The zero value is none.
-type concessionKind uint8
-
-const (
-	forgottenByReset concessionKind = iota + 1
-	repeatedAfterReset
-	repeatedWithoutKey
-	repeatedByFormerID
-	droppedByFormerID
-	// inDoubt is followed by a kind for each further pipeline.Doubt.
-	inDoubt
-)
+// loss is a way in which single records fall outside the guarantee. It is accepted,
+// and so no fault. The fields become a Concession's Cause and What.
+type loss struct{ cause, what string }
 
 const causeReset = "reset"
 
-func (k concessionKind) describe() (cause, what string) {
-	if k >= inDoubt {
-		reason := "other"
-		if known := stage.Doubt(k - inDoubt); known < stage.DoubtReasons {
-			reason = known.String()
-		}
-		return stage.DoubtNote + reason, "passed in doubt, so each may be a repeat"
+var (
+	forgottenByReset   = loss{causeReset, "written before a `dedup reset`, which forgot their ids"}
+	repeatedAfterReset = loss{causeReset, "each repeats an id that passed within the window, but before a `dedup reset`"}
+	repeatedWithoutKey = loss{"no-key", "each also passed on another partition, which can happen when a change with no key is replayed"}
+	repeatedByFormerID = loss{"earlier-release", "each repeats an id within the window, but an earlier release found a different id in such records, or none"}
+	droppedByFormerID  = loss{"earlier-release", "missing, and perhaps not duplicates: an earlier release gave the same id to different records of this kind"}
+)
+
+func passedInDoubt(reason stage.Doubt) loss {
+	name := "other"
+	if reason < stage.DoubtReasons {
+		name = reason.String()
 	}
-	words := [...][2]string{
-		forgottenByReset:   {causeReset, "written before a `dedup reset`, which forgot their ids"},
-		repeatedAfterReset: {causeReset, "each repeats an id that passed within the window, but before a `dedup reset`"},
-		repeatedWithoutKey: {"no-key", "each passed on another partition too, as a replayed change with no key can"},
-		repeatedByFormerID: {"earlier-release", "each repeats an id within the window, but an earlier release took no id, or another, from such records"},
-		droppedByFormerID:  {"earlier-release", "missing, and perhaps no repeats: an earlier release gave different records of this kind one id"},
-	}[k]
-	return words[0], words[1]
+	return loss{stage.DoubtNote + name, "passed in doubt, so each may be a repeat"}
 }
+
+// excuse indexes excuses, since a sorted item cannot hold strings. The zero value is none.
+type excuse uint8
+
+const (
+	noKey excuse = iota + 1
+	formerID
+)
+
+var excuses = [...]loss{noKey: repeatedWithoutKey, formerID: repeatedByFormerID}
 
 const (
 	skippedInput = "`dedup resolve` skipped this input"
@@ -71,23 +69,16 @@ func (a *audit) concede(topic topicIndex, partition int32, c Concession) {
 }
 
 // concedeRecord counts one record for which the guarantee does not hold.
-func (a *audit) concedeRecord(at place, kind concessionKind) {
-	key := concessionKey{at.topic, at.partition, kind}
-	i, known := a.conceded[key]
+func (a *audit) concedeRecord(at place, kind loss) {
+	key := entryKey{at.topic, at.partition, kind.cause, kind.what}
+	i, known := a.entries[key]
 	if !known {
-		i, a.conceded[key] = len(a.givenUp), len(a.givenUp)
-		cause, what := kind.describe()
-		a.concede(at.topic, at.partition, Concession{Cause: cause, What: what, Offsets: offsets.Range{Start: at.offset, End: at.offset + 1}})
+		i, a.entries[key] = len(a.givenUp), len(a.givenUp)
+		a.concede(at.topic, at.partition, Concession{Cause: kind.cause, What: kind.what, Offsets: offsets.Range{Start: at.offset, End: at.offset + 1}})
 	}
 	c := &a.givenUp[i]
 	c.Offsets = offsets.Range{Start: min(c.Offsets.Start, at.offset), End: max(c.Offsets.End, at.offset+1)}
 	c.Records++
-}
-
-type concessionKey struct {
-	topic     topicIndex
-	partition int32
-	kind      concessionKind
 }
 
 func timeOf(wallMs int64) time.Time {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"sort"
 
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
@@ -79,12 +80,7 @@ func (l *life) closeEras() {
 
 // rulesAt returns the rules for a record that did not pass.
 func (l *life) rulesAt(offset int64) rules {
-	i, _ := slices.BinarySearchFunc(l.eras, offset, func(e era, offset int64) int {
-		if e.End <= offset {
-			return -1
-		}
-		return 1
-	})
+	i := sort.Search(len(l.eras), func(i int) bool { return l.eras[i].End > offset })
 	if i < len(l.eras) && l.eras[i].Start <= offset {
 		return l.eras[i].rules
 	}

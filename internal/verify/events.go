@@ -19,7 +19,7 @@ func (a *audit) identify(record *stream.Record, e *event) (usable bool, err erro
 	// Only the first release can have judged a record by an id that it no longer has.
 	if a.formerOnly = field.IsUnusable(err) && len(a.id.Former) > 0; a.formerOnly {
 		a.id.Bytes, a.id.Former, a.id.Role = append(a.id.Bytes[:0], a.id.Former...), a.id.Former[:0], field.Plain
-		e.excuse, err = repeatedByFormerID, nil
+		e.excuse, err = formerID, nil
 	}
 	if err != nil {
 		if a.id.Reset(); field.IsUnusable(err) && !errors.Is(err, field.ErrUnknownSchema) {
@@ -75,7 +75,7 @@ func (a *audit) addUnjudgedChange(record *stream.Record, e event) error {
 	}
 	change, err := a.readChange(record, cmp.Or(e.at, e.source))
 	digest, shared := a.changeDigest(&change)
-	if err == nil && change.NoID == nil && change.Role != field.Tombstone && !shared {
+	if err == nil && hasOwnID(&change) && !shared {
 		if e.digest = digest; e.role == judged {
 			e.role = perhapsJudged
 		}

@@ -2,12 +2,14 @@ package verify
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
@@ -129,7 +131,7 @@ func TestAGroupWithoutOffsets(t *testing.T) {
 func TestAPipelineThatHasNotStarted(t *testing.T) {
 	s := newScene(t)
 	s.send("A")
-	if _, _, err := s.verify(); err == nil || !strings.Contains(err.Error(), "--name") {
+	if _, _, err := s.verify(); !slices.Contains(setting.Of(err), setting.Pipeline) {
 		t.Errorf("with no trace of the pipeline, got %v", err)
 	}
 	s.run("B")

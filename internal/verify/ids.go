@@ -1,6 +1,9 @@
 package verify
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 // event is one thing that happened to an id.
 type event struct {
@@ -13,7 +16,7 @@ type event struct {
 	// windowMs and writer are for comparing it with other partitions and pipelines.
 	windowMs  int64
 	writer    writer
-	excuse    concessionKind
+	excuse    excuse
 	role      role
 	tombstone bool
 	// rules, doubted and key are for a changelog. A doubted record may pass again.
@@ -97,7 +100,7 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 			// A tombstone is remembered only as long as the delete before it.
 			e.now = span{min(e.now.low, lastDelete.low), min(e.now.high, lastDelete.high)}
 		case compared && !e.doubted && (e.role == emitted || e.role == elsewhere):
-			a.passes.add(e)
+			a.shared.addPass(e)
 		}
 		a.judgeEvent(e, &m)
 	})
@@ -155,12 +158,8 @@ func (m *memory) delete(now, earlier span) span {
 	return now
 }
 
-func (m *memory) winner() place {
-	if m.at.topic == 0 {
-		return m.source
-	}
-	return m.at
-}
+// winner locates the record that passed last: its copy if that is known, else its source.
+func (m *memory) winner() place { return cmp.Or(m.at, m.source) }
 
 // judgeDrop is for a record whose id is not sure to have been remembered.
 func (a *audit) judgeDrop(e *event, m *memory, forgotten bool) {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
@@ -90,33 +91,33 @@ func readMark(ctx context.Context, from kafka.Cluster, partition int32) (*mark.M
 
 // readLife returns nil for a partition that has not started.
 func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
-	mark, err := readMark(ctx, a.Cluster, partition)
+	m, err := readMark(ctx, a.Cluster, partition)
 	if err != nil {
 		return nil, err
 	}
-	if mark != nil && mark.Reset {
+	if m != nil && m.Reset {
 		a.traced = true
-		a.concedeReset(a.stageInput(), partition, mark.CommittedMs)
+		a.concedeReset(a.stageInput(), partition, m.CommittedMs)
 		return nil, nil
 	}
 	now, output, err := a.identity(ctx)
-	if mark == nil && (errors.Is(err, kafka.ErrNoTopic) || err == nil && partition >= output.Partitions) {
+	if m == nil && (errors.Is(err, kafka.ErrNoTopic) || err == nil && partition >= output.Partitions) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	l := &life{partition: partition, committed: mark != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
+	l := &life{partition: partition, committed: m != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
 	if l.output, err = a.bounds(ctx, outputTopic, partition); err != nil {
 		return nil, err
 	}
-	if mark == nil {
-		if mark, err = a.recallMark(ctx, l, now); mark == nil {
+	if m == nil {
+		if m, err = a.recallMark(ctx, l, now); m == nil {
 			return nil, err
 		}
 	}
-	l.Mark, l.firstClock, a.traced = *mark, math.MaxInt64, true
+	l.Mark, l.firstClock, a.traced = *m, math.MaxInt64, true
 	if l.committed {
-		now = mark.MatchIDs(now)
+		now = m.MatchIDs(now)
 		l.hash = now.Hash()
 	}
 	if l.Hash() != l.hash && l.committed {
@@ -137,8 +138,9 @@ func (a *audit) identity(ctx context.Context) (now mark.Identity, output kafka.T
 }
 
 func (a *audit) otherIdentity(partition int32) error {
-	return fmt.Errorf("partition %d was written under another id rule than %q, or from an earlier topic named %s; give the --id, --preset and --repartition that it ran with",
+	err := fmt.Errorf("partition %d was written under another id rule than %q, or from an earlier topic named %s; use the id rule and the repartitioning that the pipeline ran with",
 		partition, a.Spec.Rule, a.input())
+	return setting.About(err, setting.ID, setting.Preset, setting.Repartition)
 }
 
 // findOrigin narrows the output to this life.
@@ -165,7 +167,7 @@ func (a *audit) recallMark(ctx context.Context, l *life, now mark.Identity) (*ma
 	for left, length := l.output, int64(4096); !found && !left.Empty(); length *= 8 {
 		tail := offsets.Range{Start: max(left.Start, left.End-length), End: left.End}
 		err := a.scan(ctx, stretch{topic: outputTopic, partition: l.partition, Range: tail}, func(record *stream.Record) error {
-			if takeProvenance(record, &header) == nil {
+			if mark.ReadHeader(&header, record) == nil {
 				last, found = header, true
 			}
 			return nil
@@ -187,43 +189,38 @@ func (a *audit) recallMark(ctx context.Context, l *life, now mark.Identity) (*ma
 	return &recalled, nil
 }
 
-// takeOwn is takeProvenance for the records of a life. If that took another
-// pipeline over, they include those with its name.
-func (l *life) takeOwn(record *stream.Record, header *offsets.Provenance) error {
-	err := takeProvenance(record, header)
-	if !errors.Is(err, mark.ErrOtherPipeline) || !l.mayHaveTakenOver() {
-		return err
-	}
-	name, former := header.Pipeline, *record
-	ours := takeAnyProvenance(&former, header) && header.Hash == l.hash && header.Origin == l.Origin.Output && header.Partition == l.partition
-	if header.Pipeline = name; !ours {
-		return err
-	}
-	record.Headers = former.Headers
-	return nil
-}
+// author is who wrote a record, by its provenance header.
+type author uint8
 
-func (l *life) mayHaveTakenOver() bool {
-	return l.Former != "" || l.recalled()
-}
+const (
+	// thisPipeline includes a pipeline that this one has taken over.
+	thisPipeline author = iota
+	anotherPipeline
+	// anotherProducer wrote no header that can be read.
+	anotherProducer
+	// damagedHeader has this pipeline's name, but cannot be read.
+	damagedHeader
+)
 
-// takeAnyProvenance moves the record's last header into header, if any pipeline
-// has written it.
-func takeAnyProvenance(record *stream.Record, header *offsets.Provenance) bool {
-	value := mark.HeaderOf(record)
-	if value == nil || header.Parse(value) != nil {
-		return false
+// takeHeader reads a record's provenance header and says who wrote it. If the header
+// can be read, it is removed, so that the record can be compared with its source.
+func (l *life) takeHeader(record *stream.Record, header *offsets.Provenance, pipeline string) author {
+	header.Pipeline = pipeline
+	by := thisPipeline
+	switch err := mark.ReadHeader(header, record); {
+	case err == nil:
+	case !errors.Is(err, mark.ErrOtherPipeline):
+		return damagedHeader
+	case header.Parse(mark.HeaderOf(record)) != nil:
+		return anotherProducer
+	case l.Former == "" && !l.recalled(), !l.wrote(header), header.Partition != l.partition:
+		by = anotherPipeline // It cannot be one that was taken over.
 	}
 	record.Headers = record.Headers[:len(record.Headers)-1]
-	return true
+	return by
 }
 
-// takeProvenance moves the record's last header into header, if it is one of
-// header.Pipeline.
-func takeProvenance(record *stream.Record, header *offsets.Provenance) error {
-	err := mark.ParseHeader(header, mark.HeaderOf(record))
-	if err == nil {
-		record.Headers = record.Headers[:len(record.Headers)-1]
-	}
-	return err
+// wrote reports whether a header has this generation's input, id rule and origin.
+func (l *life) wrote(header *offsets.Provenance) bool {
+	return header.Hash == l.hash && header.Origin == l.Origin.Output
 }

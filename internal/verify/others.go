@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 )
@@ -15,12 +14,12 @@ const maxNamedPipelines = 8
 
 // visitEarlier takes note of a record from before the pipeline's origin.
 func (r *outputReader) visitEarlier(record *stream.Record) error {
-	if !takeAnyProvenance(record, &r.other) {
+	if by := r.life.takeHeader(record, &r.header, r.Spec.Name); by == anotherProducer || by == damagedHeader {
 		return nil
 	}
 	at := place{record.Offset, r.life.partition, outputTopic}
 	// A reset starts afresh on purpose, whichever name did the job before.
-	if r.other.Pipeline != r.Spec.Name && r.life.ResetMs == 0 {
+	if r.header.Pipeline != r.Spec.Name && r.life.ResetMs == 0 {
 		return r.otherPipeline(record, at)
 	}
 	if r.life.ResetMs == 0 {
@@ -33,7 +32,7 @@ func (r *outputReader) visitEarlier(record *stream.Record) error {
 // output is no fault, but two things show that both pipelines do the same job:
 // a header with this input and id rule, or the same copy of one input record.
 func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
-	header := &r.other
+	header := &r.header
 	r.doubt(at, r.whyOtherPipeline(header.Pipeline))
 	from := place{header.Offset, header.Partition, inputTopic}
 	if bytes.Contains(header.Note, []byte(";from=")) {
@@ -49,18 +48,18 @@ func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
 }
 
 func (r *outputReader) addOther(record *stream.Record, e event) error {
-	if _, doubted := doubtOf(r.other.Note); doubted || !hasPassedID(r.other.Note) {
+	if _, doubted := doubtOf(r.header.Note); doubted || !hasPassedID(r.header.Note) {
 		return nil
 	}
 	r.hasOthers = true
-	e.role, e.now, e.horizon = elsewhere, exactly(r.other.Clock), exactly(never)
-	e.windowMs = r.life.Window(r.other.Offset).LengthMs
+	e.role, e.now, e.horizon = elsewhere, exactly(r.header.Clock), exactly(never)
+	e.windowMs = r.life.Window(r.header.Offset).LengthMs
 	usable, err := r.identify(record, &e)
-	if usable && rulesOf(r.other.Note) == changelogRules {
+	if usable && rulesOf(r.header.Note) == changelogRules {
 		var change stage.Change
 		change, err = r.readChange(record, e.at)
 		e.digest, _ = r.changeDigest(&change)
-		usable = err == nil && change.NoID == nil && change.Role != field.Tombstone
+		usable = err == nil && hasOwnID(&change)
 	}
 	if usable {
 		r.events.add(e)

@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -16,10 +15,10 @@ import (
 type outputReader struct {
 	*audit
 	life *life
-	// header is that of the pipeline's latest record, and other of another's.
-	header, other offsets.Provenance
-	// furthest is, for each source partition, the record with the latest source.
-	furthest []struct{ source, at int64 }
+	// header is that of the current record.
+	header offsets.Provenance
+	// furthest has, for each input partition, the copy of its highest offset so far.
+	furthest map[int32]struct{ source, at int64 }
 	// offset and clock are the highest in the headers so far.
 	offset, clock int64
 	// lastRead is the offset of the latest record, whoever wrote it.
@@ -39,7 +38,7 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 	if a.comparesTimestamps = config["message.timestamp.type"] != "LogAppendTime"; !a.comparesTimestamps {
 		a.gap(outputTopic, l.partition, l.output, whyAppendTime)
 	}
-	r := &outputReader{audit: a, life: l, header: offsets.Provenance{Pipeline: a.Spec.Name}, offset: -1, lastRead: none, clock: offsets.NoClock}
+	r := &outputReader{audit: a, life: l, furthest: map[int32]struct{ source, at int64 }{}, offset: -1, lastRead: none, clock: offsets.NoClock}
 	if err := a.scan(ctx, stretch{topic: outputTopic, partition: l.partition, Range: l.earlier}, r.visitEarlier); err != nil {
 		return err
 	}
@@ -66,21 +65,21 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 func (r *outputReader) visit(record *stream.Record) error {
 	l, header, at := r.life, &r.header, place{record.Offset, r.life.partition, outputTopic}
 	r.lastRead = record.Offset
-	err := l.takeOwn(record, header)
-	if err == nil && r.Router == nil && rulesOf(header.Note) == changelogRules {
+	by := l.takeHeader(record, header, r.Spec.Name)
+	if by == thisPipeline && r.Router == nil && rulesOf(header.Note) == changelogRules {
 		r.followsChanges = true
 	}
 	switch {
-	case errors.Is(err, mark.ErrOtherPipeline) && takeAnyProvenance(record, &r.other):
+	case by == anotherPipeline:
 		return r.otherPipeline(record, at)
-	case errors.Is(err, mark.ErrOtherPipeline):
+	case by == anotherProducer:
 		return r.foreign(record, at)
-	case err != nil:
+	case by == damagedHeader:
 		r.faults.add(fault{at: at, cause: alteredProvenance})
-		return nil //nolint:nilerr // It is a finding.
+		return nil
 	case record.Offset < l.Replayable.Output, header.Hash != l.hash && l.recalled() && r.offset < 0:
 		return r.inherit(record, at)
-	case header.Hash != l.hash || header.Origin != l.Origin.Output:
+	case !l.wrote(header):
 		return r.foreign(record, at)
 	}
 	from, ok := r.sourceOf(header, header.Note)
@@ -128,7 +127,7 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	l, header := r.life, &r.header
 	reason, doubted := doubtOf(header.Note)
 	if w.rules, w.doubted = rulesOf(header.Note), doubted; doubted {
-		r.concedeRecord(w.at, inDoubt+concessionKind(reason))
+		r.concedeRecord(w.at, passedInDoubt(reason))
 		w.missesTruncate = reason == stage.MissingTruncate
 	}
 	isChange := w.rules == changelogRules || !r.isOrdinaryEvent(record)
@@ -166,11 +165,11 @@ func (r *outputReader) passChange(record *stream.Record, e event, usable bool) (
 	s.kind, s.at, s.rules, s.doubted, s.clock = passStep, e.at.offset, e.rules, e.doubted, e.horizon.high
 	r.steps.add(s)
 	if e.key == 0 {
-		e.excuse = repeatedWithoutKey
+		e.excuse = noKey
 	}
 	digest, shared := r.changeDigest(&change)
 	if e.rules == changelogRules && (!shared || e.tombstone) {
-		if change.NoID == nil && change.Role != field.Tombstone {
+		if hasOwnID(&change) {
 			own := e
 			own.digest = digest
 			r.events.add(own)
@@ -201,16 +200,13 @@ func (r *outputReader) tick() {
 	}
 }
 
+// overtaker returns the output offset of an earlier copy of a later input record, or none.
 func (r *outputReader) overtaker(from, at place) int64 {
-	for len(r.furthest) <= int(from.partition) {
-		r.furthest = append(r.furthest, struct{ source, at int64 }{-1, -1})
-	}
-	furthest := &r.furthest[from.partition]
-	if from.offset < furthest.source {
+	if furthest := r.furthest[from.partition]; from.offset < furthest.source {
 		return furthest.at
 	}
-	furthest.source, furthest.at = from.offset, at.offset
-	return -1
+	r.furthest[from.partition] = struct{ source, at int64 }{from.offset, at.offset}
+	return none
 }
 
 // inherit takes the id of a record from before a change of rule or input as a

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Printer writes a result as it comes, so that no list of findings is held.
@@ -119,7 +121,7 @@ func (s *Summary) conclusion() string {
 		text += " " + counted(doubts, "record") + " passed in doubt."
 	}
 	if observed > 0 {
-		text += " The output holds " + counted(observed, "duplicate") + ", marked by --observe."
+		text += " The output holds " + counted(observed, "duplicate") + ", marked in observe mode."
 	}
 	if withoutID := s.sum(func(t Tally) int64 { return t.WithoutID }); withoutID > 0 {
 		text += " " + counted(withoutID, "record") + " passed with no id to tell a duplicate by."
@@ -128,10 +130,7 @@ func (s *Summary) conclusion() string {
 }
 
 func counted(count int64, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(count, " ", noun)
+	return fmt.Sprint(count, " ", english.PluralWord(int(count), noun, ""))
 }
 
 // FaultList counts the findings in words.

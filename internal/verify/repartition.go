@@ -116,7 +116,7 @@ func (a *audit) holdBack(ctx context.Context, routers []*life, partition int32, 
 	}
 	header := offsets.Provenance{Pipeline: a.Router.Spec.Name}
 	return a.scan(ctx, stretch{topic: routedTopic, partition: partition, Range: waiting}, func(record *stream.Record) error {
-		if takeProvenance(record, &header) == nil && int(header.Partition) < len(routers) && routers[header.Partition] != nil {
+		if mark.ReadHeader(&header, record) == nil && int(header.Partition) < len(routers) && routers[header.Partition] != nil {
 			routers[header.Partition].Input = min(routers[header.Partition].Input, header.Offset)
 		}
 		return nil

@@ -44,7 +44,7 @@ func (a *audit) scan(ctx context.Context, left stretch, visit func(*stream.Recor
 					return err
 				}
 			}
-			a.offsetsRead.Add(next - left.Start)
+			a.shared.offsetsRead.Add(next - left.Start)
 			left.Start = next
 			return a.failure()
 		},

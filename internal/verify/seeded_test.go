@@ -103,7 +103,7 @@ func TestAnyOneLossIsFound(t *testing.T) {
 			s.expectGaps("")
 			header, all := offsets.Provenance{Pipeline: "p"}, s.read("out")
 			victim := random.IntN(len(all))
-			expect.NoError(t, takeProvenance(&all[victim], &header))
+			expect.NoError(t, takeOwnHeader(&all[victim], &header))
 			s.rewrite("out", without(victim))
 			s.expect(fmt.Sprint("lost ", header.Offset))
 		})
@@ -155,4 +155,12 @@ func BenchmarkVerify(b *testing.B) {
 			b.ReportMetric(count*float64(b.N)/b.Elapsed().Seconds(), "records/s")
 		})
 	}
+}
+
+// takeOwnHeader moves a record's provenance header, which must be of header.Pipeline, into header.
+func takeOwnHeader(record *stream.Record, header *offsets.Provenance) error {
+	if by := new(life).takeHeader(record, header, header.Pipeline); by != thisPipeline {
+		return fmt.Errorf("the record at offset %d has author %d", record.Offset, by)
+	}
+	return nil
 }

@@ -40,7 +40,7 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
 		return err
 	}
-	header, first := offsets.Provenance{Pipeline: a.Spec.Name}, map[int32]int64{}
+	header, first := offsets.Provenance{}, map[int32]int64{}
 	var committed mark.Side
 	if i := slices.IndexFunc(l.Sides, func(side mark.Side) bool { return side.Topic == name }); i >= 0 {
 		committed = l.Sides[i]
@@ -48,7 +48,7 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 	lastRead := int64(none)
 	err = a.scan(ctx, stretch{topic, l.partition, bounds, unsettled(bounds, bounds.End, committed.Sent)}, func(record *stream.Record) error {
 		lastRead = record.Offset
-		if l.takeOwn(record, &header) == nil && header.Hash == l.hash && header.Origin == l.Origin.Output && header.Offset < l.Input {
+		if l.takeHeader(record, &header, a.Spec.Name) == thisPipeline && l.wrote(&header) && header.Offset < l.Input {
 			a.side(l, record, &header, topic, first)
 		}
 		return nil

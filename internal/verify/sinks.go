@@ -17,8 +17,9 @@ const tombstoneReach = 16
 // The sinks differ while a replay is on its way, since the output's has already got
 // further. If it stands at an older change instead, the replay will never reach it.
 type row struct {
-	*changelog
-	key uint64
+	*audit
+	source *source
+	key    uint64
 	// sink is the last record that passed, and previous the last of any kind.
 	sink, previous change
 	// link and doubted belong to the record in hand, if they have its offset.
@@ -74,7 +75,7 @@ func (c *changelog) judgeRows(ctx context.Context) error {
 
 func (c *changelog) newRow(key uint64) row {
 	nothing := change{step: noStep, repeats: noStep}
-	return row{changelog: c, key: key, sink: nothing, previous: nothing, link: noStep, doubted: noStep, tombstoneAt: none, doubtAt: none, sharedAt: none}
+	return row{audit: c.audit, source: c.source, key: key, sink: nothing, previous: nothing, link: noStep, doubted: noStep, tombstoneAt: none, doubtAt: none, sharedAt: none}
 }
 
 func (r *row) take(s *step) {
@@ -207,7 +208,7 @@ func (r *row) dropTombstone(now *change) {
 		// The sinks differ as they did at the delete.
 	case r.source.compacted && r.sink.offset != none:
 		r.differs, r.difference = now.offset, undeleted
-	case r.source.compacted || judged.Start > r.life.Origin.Input && deleted.offset < judged.Start && now.offset < judged.Start+tombstoneReach:
+	case r.source.compacted || judged.Start > r.changes.life.Origin.Input && deleted.offset < judged.Start && now.offset < judged.Start+tombstoneReach:
 		r.doubt(r.input(now.offset), whyDeleteGone)
 	default:
 		r.lose(now.offset, lostTombstone)

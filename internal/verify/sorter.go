@@ -3,11 +3,12 @@ package verify
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
+	"slices"
 	"sort"
 	"unsafe"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -83,7 +84,7 @@ func (s *sorter[Item]) write(items []Item) {
 
 func (s *sorter[Item]) failure() error {
 	if s.err != nil {
-		return fmt.Errorf("a temporary file failed; set TMPDIR to a folder with room, or raise --memory: %w", s.err)
+		return setting.Memory.Errorf("a temporary file failed; set TMPDIR to a folder with room, or raise the memory budget: %w", s.err)
 	}
 	return nil
 }
@@ -100,7 +101,7 @@ func (s *sorter[Item]) sorted(ctx context.Context) *merger[Item] {
 	if len(s.runs) == 0 {
 		sort.Sort(s)
 		m := &merger[Item]{sorter: s}
-		m.start(&run[Item]{ready: s.items})
+		m.insert(&run[Item]{ready: s.items})
 		return m
 	}
 	s.spill()
@@ -133,7 +134,7 @@ func (s *sorter[Item]) buffer(index, count int) []Item {
 func (s *sorter[Item]) merge(runs []offsets.Range) *merger[Item] {
 	m := &merger[Item]{sorter: s}
 	for i, unread := range runs {
-		m.start(&run[Item]{buffer: s.buffer(i, len(runs)+1), unread: unread})
+		m.insert(&run[Item]{buffer: s.buffer(i, len(runs)+1), unread: unread})
 	}
 	return m
 }
@@ -148,4 +149,46 @@ func (s *sorter[Item]) mergeOldest() {
 	}
 	s.write(out)
 	s.runs = append(s.runs[fanIn:], offsets.Range{Start: start, End: s.written})
+}
+
+// run is a sorted list of items: those that are ready in its buffer, then the rest in the file.
+type run[Item any] struct {
+	buffer, ready []Item
+	unread        offsets.Range
+}
+
+// merger yields a sorter's items in order.
+type merger[Item any] struct {
+	sorter *sorter[Item]
+	// runs each have an item ready. The run with the least item is the last.
+	runs []*run[Item]
+}
+
+// insert refills a run and puts it in its place, unless it is used up.
+func (m *merger[Item]) insert(r *run[Item]) {
+	s := m.sorter
+	if len(r.ready) == 0 && !r.unread.Empty() && s.err == nil {
+		items := r.buffer[:min(int64(len(r.buffer)), r.unread.Len())]
+		if _, s.err = s.file.ReadAt(bytesOf(items), r.unread.Start*sizeOf[Item]()); s.err == nil {
+			r.ready, r.unread.Start = items, r.unread.Start+int64(len(items))
+		}
+	}
+	if len(r.ready) > 0 {
+		at := sort.Search(len(m.runs), func(i int) bool { return s.less(&m.runs[i].ready[0], &r.ready[0]) })
+		m.runs = slices.Insert(m.runs, at, r)
+	}
+}
+
+// peek returns the least item, valid until pop, or nil at the end.
+func (m *merger[Item]) peek() *Item {
+	if len(m.runs) == 0 {
+		return nil
+	}
+	return &m.runs[len(m.runs)-1].ready[0]
+}
+
+func (m *merger[Item]) pop() {
+	least := m.runs[len(m.runs)-1]
+	m.runs, least.ready = m.runs[:len(m.runs)-1], least.ready[1:]
+	m.insert(least)
 }

@@ -12,16 +12,19 @@ package verify
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -51,11 +54,17 @@ type Options struct {
 	OnProgress func(Progress)
 }
 
+// Progress is how far a verification has come, in offsets of all its topics.
+// Total is an estimate.
+type Progress struct{ Done, Total int64 }
+
 // verifier is what the audits of one Run share.
 type verifier struct {
 	Options
 	offsetsRead atomic.Int64
-	passes      passes
+	// passes has the ids that passed, from all audits.
+	passes      *sorter[pass]
+	passesMutex sync.Mutex
 	// The rest belongs to the audit whose turn it is to report.
 	summary Summary
 	traced  bool
@@ -67,15 +76,15 @@ type verifier struct {
 // pipeline may be running. Faults are not an error.
 func Run(ctx context.Context, options Options) (*Summary, error) {
 	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, GivenUp: []Concession{}, Faults: map[Kind]int64{}}}
-	v.passes.sorter = newSorter(v.MemoryBytes/4, passLess)
-	defer v.passes.sorter.close()
+	v.passes = newSorter(v.MemoryBytes/4, passLess)
+	defer v.passes.close()
 	defer v.showProgress(ctx)()
 	auditBytes := v.MemoryBytes - v.MemoryBytes/4
 	if err := v.judgeEach(ctx, auditBytes); err != nil {
 		return nil, err
 	}
 	if !v.traced {
-		return nil, fmt.Errorf("pipeline %s has no offsets, and no records in topic %s; if it has run, give the --name and topics that it ran with",
+		return nil, setting.Pipeline.Errorf("pipeline %s has no offsets, and no records in topic %s; if it has run, use the name and topics that it ran with",
 			v.Spec.Name, v.Spec.Output)
 	}
 	if err := v.judgeAcross(ctx, auditBytes); err != nil {
@@ -115,11 +124,11 @@ func (v *verifier) judgeEach(ctx context.Context, memoryBytes int64) error {
 }
 
 // input is the topic that the output is compared with.
-func (v *verifier) input() string {
-	if v.Router != nil {
-		return v.Router.Spec.Input
+func (o *Options) input() string {
+	if o.Router != nil {
+		return o.Router.Spec.Input
 	}
-	return v.Spec.Input
+	return o.Spec.Input
 }
 
 // judge audits some partitions, and reports when its turn has come.
@@ -141,4 +150,32 @@ func (v *verifier) judge(ctx context.Context, partitions []int32, memoryBytes in
 		}
 		v.Log.Warn("starting a partition again", "error", err)
 	}
+}
+
+// showProgress calls OnProgress every second until stop is called.
+func (v *verifier) showProgress(ctx context.Context) (stop func()) {
+	if v.OnProgress == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for total := v.estimate(ctx); wait.Sleep(ctx, time.Second); {
+			done := v.offsetsRead.Load()
+			v.OnProgress(Progress{done, max(done, total)})
+		}
+	})
+	return func() { cancel(); running.Wait() }
+}
+
+// estimate returns the number of offsets to read. It ignores errors, which the audits will meet too.
+func (v *verifier) estimate(ctx context.Context) (total int64) {
+	for _, topic := range append(v.Spec.Sides(), v.input(), v.Spec.Output) {
+		for _, partition := range v.Partitions {
+			if bounds, err := v.Cluster.Bounds(ctx, topic, partition); err == nil {
+				total += bounds.Len()
+			}
+		}
+	}
+	return total
 }
