@@ -19,7 +19,7 @@ import (
 const (
 	// DefaultTimeout is the timeout of the zero Options.
 	DefaultTimeout = 5 * time.Minute
-	// DefaultMaxBytes is their limit of a message.
+	// DefaultMaxBytes is the size limit of a message in the zero Options.
 	DefaultMaxBytes = 16 << 20
 	// MaxParts is the most parts that a message may have.
 	MaxParts = 10_000
@@ -65,7 +65,7 @@ type Options struct {
 	DeadLetterTopic string
 }
 
-// New returns the stage for worker.Run, which reports any fault in it.
+// New returns the stage for worker.Run, which reports any error in the options.
 func New(options Options) stream.Stage {
 	options = options.withDefaults()
 	labels, err := newLabelRule(options)

@@ -9,8 +9,8 @@ import (
 	"example.com/kafka-dedup/internal/store"
 )
 
-// The Offset of an id's entry is the address of a waiting message's description
-// above waitingBit, or else the fields of a finished one.
+// The layout of the Offset in an id's store entry. With waitingBit set, the higher bits
+// are the address of the message's description. Otherwise they are the fields of finished.
 const (
 	waitingBit   = 1
 	partialBit   = 2
@@ -52,7 +52,7 @@ func (f *finished) partEntry(index int64) store.Entry {
 }
 
 // covers reports whether a part at an input offset still belongs to the message.
-// The wall clock has no say, since a replay must give the same answer.
+// It ignores the wall clock, since a replay must give the same answer.
 func (f *finished) covers(offset, timestampMs int64, now *mark.Time) bool {
 	for i, window := range now.Windows {
 		if window.LengthMs == 0 && window.From <= offset && (i == len(now.Windows)-1 || now.Windows[i+1].From > f.decided) {
@@ -63,9 +63,9 @@ func (f *finished) covers(offset, timestampMs int64, now *mark.Time) bool {
 	return f.total > 0 && f.atMs > window.Floor && max(now.Clock, timestampMs)-f.atMs < window.LengthMs
 }
 
-// appendWords appends what a result's provenance says of it: in base64, the id,
-// the total, the time and, if it is partial, a bit for each part that came.
-func (f *finished) appendWords(dst []byte, came []int64) []byte {
+// appendNote appends the note for a result's provenance header. It has, in base64, the id,
+// the total, the time and, for a partial message, a bit for each part that arrived.
+func (f *finished) appendNote(dst []byte, came []int64) []byte {
 	numbers := store.AppendNumbers(make([]byte, 0, 48), int64(f.id.Hi), int64(f.id.Lo), f.total, f.atMs)
 	if f.partial {
 		set := make([]int64, came[len(came)-1]/64+1)
@@ -77,10 +77,10 @@ func (f *finished) appendWords(dst []byte, came []int64) []byte {
 	return base64.RawURLEncoding.AppendEncode(dst, numbers)
 }
 
-var errWords = errors.New("its provenance does not describe a message")
+var errBadNote = errors.New("its provenance does not describe a message")
 
-func parseWords(words []byte, decided int64) (f finished, came []int64, err error) {
-	numbers, err := base64.RawURLEncoding.AppendDecode(make([]byte, 0, 48), words)
+func parseNote(note []byte, decided int64) (f finished, came []int64, err error) {
+	numbers, err := base64.RawURLEncoding.AppendDecode(make([]byte, 0, 48), note)
 	item := store.ReadItem(numbers)
 	f = finished{id: readDigest(&item), total: item.Number(), atMs: item.Number(), decided: decided}
 	for base := int64(0); item.More() && base < MaxParts; base += 64 {
@@ -89,7 +89,7 @@ func parseWords(words []byte, decided int64) (f finished, came []int64, err erro
 		}
 	}
 	if f.partial = len(came) > 0; err != nil || item.Err() != nil || item.More() || f.total < 1 || f.total > MaxParts {
-		return f, nil, errWords
+		return f, nil, errBadNote
 	}
 	return f, came, nil
 }

@@ -10,10 +10,10 @@ import (
 func TestAResultKeepsItsFormat(t *testing.T) {
 	const words = "AgSgnAHQDwYAAg"
 	want, came := finished{id: store.Digest{Hi: 1, Lo: 2}, total: MaxParts, decided: 1 << 40, atMs: 1000, partial: true}, []int64{0, 1, 128}
-	if got := string(want.appendWords(nil, came)); got != words {
+	if got := string(want.appendNote(nil, came)); got != words {
 		t.Errorf("the words are %q", got)
 	}
-	if got, gotCame, err := parseWords([]byte(words), want.decided); got != want || !slices.Equal(gotCame, came) || err != nil {
+	if got, gotCame, err := parseNote([]byte(words), want.decided); got != want || !slices.Equal(gotCame, came) || err != nil {
 		t.Errorf("the words say %+v, %v, %v", got, gotCame, err)
 	}
 	if got := finishedOf(want.entry()); got != want {
@@ -39,8 +39,8 @@ func FuzzParsers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		parseCount(text)
 		_, _ = readMessage(text) // It must only not panic.
-		if result, came, err := parseWords(text, 0); err == nil {
-			if again, _, err := parseWords(result.appendWords(nil, came), 0); again != result || err != nil {
+		if result, came, err := parseNote(text, 0); err == nil {
+			if again, _, err := parseNote(result.appendNote(nil, came), 0); again != result || err != nil {
 				t.Errorf("%q says %+v, and then %+v, %v", text, result, again, err)
 			}
 		}

@@ -13,8 +13,8 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// label is what makes a record a part. Its index counts from 0, whatever the
-// producer's numbers do.
+// label says which part of which message a record is. Its index counts from 0, whatever
+// the producer's numbers do.
 type label struct {
 	id           store.Digest
 	index, total int64
@@ -104,8 +104,8 @@ func unusable(format string, arguments ...any) error {
 	return field.Unusable(fmt.Sprintf(format, arguments...))
 }
 
-// agrees says why the label cannot be that of a message with this total.
-func (l label) agrees(total int64) error {
+// checkTotal returns an error unless the label has this total.
+func (l label) checkTotal(total int64) error {
 	if l.total != total {
 		return unusable("the totals disagree: this part says %d, and earlier ones with its id said %d", l.total, total)
 	}

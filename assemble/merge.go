@@ -15,7 +15,7 @@ type Message struct {
 	Total int
 }
 
-// Part is one record of a message, with the number that it bears.
+// Part is one record of a message, with its part number.
 type Part struct {
 	Number int
 	stream.Record

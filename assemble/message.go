@@ -17,11 +17,11 @@ const (
 // usualParts is the room for parts that a message starts with.
 const usualParts = 8
 
-// message is one that waits for parts.
+// message is a message that waits for parts.
 type message struct {
 	id    store.Digest
 	total int64
-	// first is the input offset that began it, and clock the partition's then.
+	// first is the input offset of the part that arrived first, and clock the partition clock then.
 	first, clock int64
 	// newestMs is the latest timestamp of a part, and bytes the sum of the values.
 	newestMs, bytes int64

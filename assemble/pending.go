@@ -16,11 +16,15 @@ const (
 	addressBytes = 48
 )
 
-// pending is the messages that wait for parts. Most are done before they leave
-// memory. A save writes the rest as a segment of the store's log: the new parts,
-// then a description of each message that has gained some, last those that are
-// new, in the order of their deadlines. The store's entry for an id points to
-// its latest description, so memory does not grow with what is held.
+// pending is the messages that wait for parts. Most finish while they are still in memory.
+// A save writes the rest as one segment of the store's log, in this order:
+//
+//  1. The new parts.
+//  2. A description of each older message that has gained parts.
+//  3. A description of each new message, in the order of their deadlines.
+//
+// The store's entry for an id points to its latest description, so memory does not grow
+// with what is held.
 type pending struct {
 	store *store.Store
 	saved
@@ -29,8 +33,8 @@ type pending struct {
 	// written, in input order, and the others.
 	begun, resumed list.List
 	memoryBytes    int64
-	// addresses are those of the descriptions of as many written messages as fit.
-	// They save a read of the store's index for each part.
+	// addresses caches where the descriptions of written messages are, for as many as fit.
+	// It saves a read of the store's index for each part.
 	addresses map[store.Digest]store.Address
 
 	// head is the description at the first segment's Next, or nil if there is no
@@ -53,11 +57,11 @@ type saved struct {
 	Latest int64 `json:"latest"`
 }
 
-// segment's new messages before Next are all done.
+// segment is a segment of the log. Its new messages before Next have all finished.
 type segment struct {
 	store.Segment
 	Next store.Address `json:"next"`
-	// addressed says that those which wait are all among the addresses.
+	// addressed says that all its waiting messages are in pending.addresses.
 	addressed bool
 }
 
@@ -165,7 +169,7 @@ func (p *pending) record(of part, headers []stream.Header) (stream.Record, error
 }
 
 // oldest returns a description of the message that began first, or nil. Unless
-// settle has said so, that message may be done.
+// skipFinished has said so, that message may be done.
 func (p *pending) oldest() *message {
 	if p.head == nil && p.begun.Len() > 0 {
 		return p.begun.Front().Value.(*message)
@@ -173,9 +177,9 @@ func (p *pending) oldest() *message {
 	return p.head
 }
 
-// settle passes at most limit written messages that are done, and reports
-// whether none is left in front.
-func (p *pending) settle(limit int) (settled bool, err error) {
+// skipFinished skips the finished messages at the front of the log, at most limit of them.
+// It reports whether none is left there.
+func (p *pending) skipFinished(limit int) (settled bool, err error) {
 	for ; p.head != nil && !p.headWaits; limit-- {
 		if limit == 0 {
 			return false, nil

@@ -35,13 +35,13 @@ func (s *assembler) finish(step *step, m *message) error {
 	for i := 0; result.partial && i < len(m.parts); i++ {
 		s.came = append(s.came, m.parts[i].index)
 	}
-	s.words = result.appendWords(s.words[:0], s.came)
+	s.note = result.appendNote(s.note[:0], s.came)
 	headers := completeHeaders
 	if result.partial || failure != "" {
 		headers = s.errorHeaders(step, m, failure)
 		step.out.Counts.Incomplete++
 	}
-	step.out.Release(&record, result.partial, s.words, headers...)
+	step.out.Release(&record, result.partial, s.note, headers...)
 	s.dropParts()
 	s.pending.remove(m)
 	s.remember(&result, s.came)
@@ -64,7 +64,7 @@ func (s *assembler) tick(step *step, m *message) (atMs int64) {
 	return atMs
 }
 
-// merge returns the message's record, and why it lacks its proper value if so.
+// merge returns the message's record, and the reason if its value could not be merged.
 func (s *assembler) merge(step *step, m *message) (record stream.Record, failure string, err error) {
 	count := len(m.parts)
 	if m.bytes > s.options.MaxBytes {

@@ -12,9 +12,9 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// settleLimit bounds the finished messages that one step passes on the way to
+// skipLimit bounds the finished messages that one step skips on the way to
 // the oldest that waits.
-const settleLimit = 4096
+const skipLimit = 4096
 
 // assembler assembles one partition. A result covers every part of its id that had
 // been read, and only results move the partition clock.
@@ -23,9 +23,9 @@ type assembler struct {
 	labels  labelRule
 	pending *pending
 
-	id, words []byte
-	came      []int64
-	parts     []Part
+	id, note []byte
+	came     []int64
+	parts    []Part
 }
 
 // step is the arguments of one Process.
@@ -34,13 +34,13 @@ type step struct {
 	out *stage.Effects
 }
 
-// load takes up what the store has saved. Like Remember, it skips every finished
+// load restores what the store has saved. Like Remember, it skips every finished
 // message before the oldest that waits, since the store may forget those after a replay.
 func (s *assembler) load() error {
 	if err := s.pending.load(); err != nil {
 		return err
 	}
-	_, err := s.pending.settle(math.MaxInt)
+	_, err := s.pending.skipFinished(math.MaxInt)
 	return err
 }
 
@@ -67,14 +67,14 @@ func (s *assembler) Process(in *stage.Input, out *stage.Effects) error {
 		}
 		out.Counts.In++
 	}
-	_, err := s.pending.settle(settleLimit)
+	_, err := s.pending.skipFinished(skipLimit)
 	return err
 }
 
 // expire sends the messages whose time is up, the oldest first.
 func (s *assembler) expire(step *step) error {
 	for {
-		settled, err := s.pending.settle(settleLimit)
+		settled, err := s.pending.skipFinished(skipLimit)
 		if step.out.Unfinished = !settled || step.out.Full(); err != nil || step.out.Unfinished || s.dueMs(&step.Mark) > step.CaughtUpMs {
 			return err
 		}
@@ -115,12 +115,12 @@ func (s *assembler) take(step *step, record *stream.Record) error {
 	case err != nil:
 		return err
 	case m == nil && last.covers(record.Offset, record.TimestampMs, &step.out.Time):
-		return s.afterwards(step, record, l, &last)
+		return s.takeAfterRelease(step, record, l, &last)
 	case m == nil:
 		m = &message{id: l.id, total: l.total, first: record.Offset, clock: step.out.Clock, newestMs: stream.NoTimestamp}
 		m.parts = make([]part, 0, min(l.total, usualParts))
 	}
-	if err := l.agrees(m.total); err != nil {
+	if err := l.checkTotal(m.total); err != nil {
 		return err
 	}
 	if _, repeated := m.position(l.index); repeated {
@@ -144,9 +144,9 @@ func (s *assembler) makeRoom(step *step, bytes int64) bool {
 	return !step.out.Unfinished
 }
 
-// afterwards deals with a part of a message that has gone out.
-func (s *assembler) afterwards(step *step, record *stream.Record, l label, last *finished) error {
-	if err := l.agrees(last.total); err != nil || step.Replay {
+// takeAfterRelease handles a part of a message that has already been released.
+func (s *assembler) takeAfterRelease(step *step, record *stream.Record, l label, last *finished) error {
+	if err := l.checkTotal(last.total); err != nil || step.Replay {
 		return err
 	}
 	if last.partial {
@@ -171,11 +171,11 @@ func (s *assembler) passLate(step *step, record *stream.Record, entry store.Entr
 }
 
 func (s *assembler) Remember(record *stream.Record, header *offsets.Provenance) error {
-	words, released := mark.Released(header)
+	note, released := mark.Released(header)
 	if !released {
 		return s.rememberLate(record)
 	}
-	result, came, err := parseWords(words, header.Offset)
+	result, came, err := parseNote(note, header.Offset)
 	if err != nil {
 		return mark.Unreadable(fmt.Sprintf("the result of input offset %d", header.Offset), err)
 	}
@@ -187,7 +187,7 @@ func (s *assembler) Remember(record *stream.Record, header *offsets.Provenance) 
 		s.pending.remove(m)
 	}
 	s.remember(&result, came)
-	_, err = s.pending.settle(math.MaxInt)
+	_, err = s.pending.skipFinished(math.MaxInt)
 	return err
 }
 

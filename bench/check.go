@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// checker holds an output against the sequence that went in, byte for byte.
+// checker compares an output with the sequence that went in, byte for byte.
 // It keeps one offset for each partition.
 type checker struct {
 	sequence

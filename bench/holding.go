@@ -19,9 +19,9 @@ type holding struct {
 	Total int64 `json:"total,omitempty"`
 }
 
-// partOrder is the order in which a message's parts come. A quarter of each
-// round of messages lies between two of them, so on average half a round's
-// three earlier quarters are held.
+// partOrder is the order in which a message's parts arrive. Messages go in rounds: the
+// first part of each, then the second of each, and so on. So on average, a stage holds
+// half of the first three quarters of a round.
 var partOrder = [...]int64{3, 1, 4, 2}
 
 const (

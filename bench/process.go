@@ -12,7 +12,7 @@ import (
 	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
-// process is one life of a contender.
+// process is one run of a contender.
 type process struct {
 	command *exec.Cmd
 	logPath string

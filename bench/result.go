@@ -4,7 +4,7 @@ package main
 type result struct {
 	Contender string   `json:"contender"`
 	Workload  workload `json:"workload"`
-	// Progress follows the first life from its first commit to its last.
+	// Progress follows the first run of the process from its first commit to its last.
 	Progress []sample `json:"progress"`
 	// LongestPauseSeconds is the longest time in it without a commit.
 	LongestPauseSeconds float64 `json:"longest_pause_seconds"`

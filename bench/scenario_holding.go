@@ -15,20 +15,20 @@ func sortRecords(ctx context.Context, b *bench) ([]*table, error) {
 }
 
 // holdingRates holds 100k and then 1M records at the standard size.
-func holdingRates(ctx context.Context, b *bench, stage, title string) ([]*table, error) {
+func holdingRates(ctx context.Context, b *bench, command, title string) ([]*table, error) {
 	reference, err := b.baseline(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var results []*result
 	for _, held := range []int64{b.records / 100, b.records / 10} {
-		r, err := b.holdingTrial(ctx, b.standard(), stage, held)
+		r, err := b.holdingTrial(ctx, b.standard(), command, held)
 		if err != nil {
 			return nil, err
 		}
 		results = append(results, r)
 	}
-	return []*table{rateTable(stage, titled(title, b.standard()), append(results, reference), reference, results[0])}, nil
+	return []*table{rateTable(command, titled(title, b.standard()), append(results, reference), reference, results[0])}, nil
 }
 
 // holdTenTimes holds 1,400 MB at the standard size.
@@ -41,8 +41,8 @@ func holdTenTimes(ctx context.Context, b *bench) ([]*table, error) {
 		return nil, err
 	}
 	var results []*result
-	for _, stage := range []string{"assemble", "sort"} {
-		r, err := b.holdingTrial(ctx, w, stage, b.records*14/100, budget...)
+	for _, command := range []string{"assemble", "sort"} {
+		r, err := b.holdingTrial(ctx, w, command, b.records*14/100, budget...)
 		if err != nil {
 			return nil, err
 		}
@@ -52,15 +52,15 @@ func holdTenTimes(ctx context.Context, b *bench) ([]*table, error) {
 }
 
 // holdingTrial has a stage hold about that many records in all.
-func (b *bench) holdingTrial(ctx context.Context, w workload, stage string, held int64, flags ...string) (*result, error) {
-	w.RepeatsInTen, w.Holding = 0, holding{Stage: stage, Held: held / int64(w.Active)}
-	if stage == "sort" {
+func (b *bench) holdingTrial(ctx context.Context, w workload, command string, held int64, flags ...string) (*result, error) {
+	w.RepeatsInTen, w.Holding = 0, holding{Stage: command, Held: held / int64(w.Active)}
+	if command == "sort" {
 		flags = append(flags, "--delay", fmt.Sprint(w.Holding.delayMs(), "ms"))
 	} else {
 		flags = append(flags, "--id", "key", "--part", "header:part", "--total", "header:total", "--timeout", "1h")
 	}
-	c := contender{name: fmt.Sprintf("%s, %s held", stage, formatNumber(float64(held), 0)), command: func(p *pipeline) []string {
-		return slices.Concat(p.dedupCommand(stage), flags)
+	c := contender{name: fmt.Sprintf("%s, %s held", command, formatNumber(float64(held), 0)), command: func(p *pipeline) []string {
+		return slices.Concat(p.dedupCommand(command), flags)
 	}}
 	r, err := b.trial(ctx, c, w)
 	if err != nil {

@@ -2,7 +2,7 @@ package main
 
 import "context"
 
-// shapes holds dedup against the copy on each unusual input. The sizes give
+// shapes compares dedup with the bare copy on each unusual input. The sizes give
 // each trial several seconds of work.
 func shapes(ctx context.Context, b *bench) (tables []*table, err error) {
 	big, repetitive, hot := b.standard(), b.standard(), b.wide()

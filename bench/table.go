@@ -110,7 +110,7 @@ func rateTable(name, title string, results []*result, references ...*result) *ta
 	return t
 }
 
-// restartRow is one row of a restartTable, and the restart that it is held against.
+// restartRow is one row of a restartTable, and the restart that it is compared with.
 type restartRow struct {
 	label              string
 	restart, reference restart

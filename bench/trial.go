@@ -83,7 +83,7 @@ func prepare(ctx context.Context, p *pipeline) error {
 	return p.bench.createTopic(ctx, p.output, p.input.Partitions)
 }
 
-// drain is the first life, up to the commit of the input's last record.
+// drain is the first run of the process, up to the commit of the input's last record.
 func drain(ctx context.Context, p *pipeline) (err error) {
 	if err := p.start(); err != nil {
 		return err
@@ -150,8 +150,8 @@ func (p *pipeline) committed(ctx context.Context) (lowest, sum int64, err error)
 	for partition := range p.input.Active {
 		entry := entries[p.input.topic][partition]
 		offset := max(entry.At, 0)
-		if mark, err := mark.Parse(entry.Metadata); err == nil {
-			offset = mark.Input // A stage that holds records commits the oldest of them.
+		if m, err := mark.Parse(entry.Metadata); err == nil {
+			offset = m.Input // A stage that holds records commits the oldest of them.
 		}
 		lowest, sum = min(lowest, offset), sum+offset
 	}

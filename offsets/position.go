@@ -16,8 +16,8 @@ func (r Range) Len() int64 { return max(r.End-r.Start, 0) }
 
 func (r Range) String() string { return fmt.Sprintf("%d to %d", r.Start, r.End-1) }
 
-// Position is how far a partition has come: the input before Input has been
-// dealt with, and all that it gave lies in the output before Output.
+// Position is how far a partition has come. The input before Input has been processed,
+// and all its results are in the output before Output.
 type Position struct {
 	Input  int64 `json:"input"`
 	Output int64 `json:"output"`

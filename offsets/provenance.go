@@ -26,13 +26,14 @@ var separator = []byte(";")
 // "1;pipeline;hash;origin;partition;offset;clock", then ";note" if it has one.
 type Provenance struct {
 	Pipeline string
-	// Hash stands for the input's topic id and the id rule.
+	// Hash is a hash of the input's topic id and the id rule.
 	Hash string
-	// Origin is the output offset at which this life of the pipeline began.
+	// Origin is the output offset at which the pipeline began, or began again after
+	// the last `dedup reset`.
 	Origin int64
-	// Partition and Offset locate the record in the input; under --repartition,
-	// in the intermediate topic. For a record that a stage had held back, Offset
-	// is the last that had been read when it was let go.
+	// Partition and Offset locate the record in the input, or in the intermediate topic
+	// if the pipeline is repartitioned. For a record that a stage held back, Offset is
+	// the last offset that had been read when the record was released.
 	Partition int32
 	Offset    int64
 	// Clock is the partition clock after the record, in milliseconds since
@@ -42,7 +43,7 @@ type Provenance struct {
 	Note []byte
 }
 
-// Parse reads a header's value into p, of which nothing counts after an error.
+// Parse reads a header's value into p. After an error, p is not valid.
 // It does not allocate while the pipeline and the hash stay the same.
 func (p *Provenance) Parse(value []byte) error {
 	if len(value) == 0 {
@@ -76,8 +77,8 @@ func (p *Provenance) Parse(value []byte) error {
 	return nil
 }
 
-// DuplicateOf reports whether the record is a duplicate, which --observe has
-// forwarded or the duplicates topic holds, and the Offset of the one that passed.
+// DuplicateOf reports whether the record is a duplicate, and returns the Offset of the
+// record that passed. Duplicates appear in the duplicates topic, and in the output in observe mode.
 func (p *Provenance) DuplicateOf() (offset int64, duplicate bool) {
 	note, _, _ := bytes.Cut(p.Note, separator)
 	text, duplicate := bytes.CutPrefix(note, []byte("duplicate-of="))

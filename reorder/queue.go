@@ -34,7 +34,7 @@ type saved struct {
 	EventMs int64 `json:"event"`
 }
 
-// run is what is left of a segment. Each item is a time and a record.
+// run is the unreleased part of a sorted segment. Each item is a time and a record.
 type run struct {
 	store.Segment
 	Next store.Address `json:"next"`
@@ -185,9 +185,9 @@ func (q *queue) Keep() (state json.RawMessage, spent []store.Segment, err error)
 	return state, spent, err
 }
 
-// buffer is the records in memory. Those that came in order need no sorting.
-// Each of the others leaves before some earlier one of those, so the first of
-// rising has the least offset.
+// buffer is the records in memory. Those that came in order go to rising, and need no
+// sorting. Each of the others is released before some earlier record of rising, so
+// rising[0] always has the lowest offset.
 type buffer struct {
 	rising []keyed[[]byte]
 	others heap[[]byte]

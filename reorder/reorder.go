@@ -1,5 +1,5 @@
 // Package reorder is the stage of `dedup sort`: it holds records for a while
-// and lets them go in time order. It has no Kafka, goroutines or clock of its
+// and releases them in time order. It has no Kafka, goroutines or clock of its
 // own; package worker runs it.
 package reorder
 
@@ -27,8 +27,8 @@ type Options struct {
 	// By is "timestamp", the default, or a FIELD such as "json:createdAt" that
 	// holds an RFC 3339 time or a number since 1970.
 	By string
-	// Unit is that of such a number, from a second down to a nanosecond. By
-	// default its size tells, which is right for the years 1974 to 5138.
+	// Unit is the unit of such a number, from a second down to a nanosecond. By default
+	// it is guessed from the number's size, which is right for the years 1974 to 5138.
 	Unit    time.Duration
 	Schemas dedup.Schemas
 	// OnLate is for a record that is older than one already sent, or over an
@@ -41,7 +41,7 @@ type Options struct {
 	DeadLetterTopic string
 }
 
-// New returns the stage for worker.Run, which reports any fault in it.
+// New returns the stage for worker.Run, which reports any error in the options.
 func New(options Options) stream.Stage {
 	options.Delay = cmp.Or(options.Delay, DefaultDelay)
 	options.OnLate, options.OnBadRecord = cmp.Or(options.OnLate, dedup.Pass), cmp.Or(options.OnBadRecord, dedup.Pass)

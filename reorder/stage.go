@@ -13,16 +13,16 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// sorter sorts one partition. The partition clock is the time of the last record
-// that was released, and that record's header has its input offset. Together
-// they cover every held record up to that one.
+// sorter sorts one partition. A released record's header has its time, as the partition
+// clock, and its input offset. Every held record that sorts before that pair has been
+// released too, which is all that recovery needs to know.
 type sorter struct {
 	options Options
 	times   timeRule
 	queue   queue
 
 	headers []stream.Header
-	words   []byte
+	note    []byte
 }
 
 func (s *sorter) Process(in *stage.Input, out *stage.Effects) error {
@@ -114,8 +114,8 @@ func (s *sorter) release(upToMs int64, out *stage.Effects) error {
 			}
 		} else {
 			out.Tick(first.TimeMs)
-			s.words = strconv.AppendInt(s.words[:0], first.Offset, 10)
-			out.Release(&record, false, s.words)
+			s.note = strconv.AppendInt(s.note[:0], first.Offset, 10)
+			out.Release(&record, false, s.note)
 		}
 		if err := s.queue.dropFirst(); err != nil {
 			return err
@@ -125,11 +125,11 @@ func (s *sorter) release(upToMs int64, out *stage.Effects) error {
 }
 
 func (s *sorter) Remember(record *stream.Record, header *offsets.Provenance) error {
-	words, released := mark.Released(header)
+	note, released := mark.Released(header)
 	if !released {
 		return nil
 	}
-	offset, err := strconv.ParseInt(string(words), 10, 64)
+	offset, err := strconv.ParseInt(string(note), 10, 64)
 	if err != nil {
 		return mark.Unreadable(fmt.Sprintf("output offset %d", record.Offset), err)
 	}

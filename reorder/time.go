@@ -101,7 +101,7 @@ func parseNumber(text string, unit time.Duration) (int64, error) {
 			return whole / int64(time.Millisecond/unit), nil
 		}
 	}
-	// A microsecond more mends a fraction such as .001 that lies just below itself.
+	// A float64 may store a fraction such as .001 slightly too low. The added microsecond corrects that.
 	timeMs := math.Floor(number*(float64(unit)/float64(time.Millisecond)) + 0.001)
 	return int64(min(max(timeMs, -1), maxTimeMs)), nil
 }

@@ -6,10 +6,10 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// Abort fails the open transaction. The worker recovers and does it again.
+// Abort fails the open transaction. The task recovers and processes its records again.
 func (d *Driver) Abort() {
 	d.t.Helper()
-	d.must(d.worker.Abort())
+	d.must(d.task.Abort())
 	d.Pipe()
 }
 

@@ -1,6 +1,6 @@
-// Package streamtest tests a stage with no broker. It runs the worker, the
-// store and the recovery path of production, on a log and a disk in memory,
-// and nothing happens but what the test calls for.
+// Package streamtest tests a stage with no broker. It runs the same task, store and
+// recovery code as production, on a log and a disk in memory. Nothing happens until
+// the test calls a method.
 //
 //	d := streamtest.New(t, reorder.New(reorder.Options{Delay: time.Minute}))
 //	d.Pipe(d.Record("b", ""))
@@ -52,9 +52,9 @@ type Driver struct {
 
 	wallMs, eventMs int64
 	state           *recovery.Partition
-	worker          *task.Manual
+	task            *task.Manual
 	stop            *offsets.Stop
-	// read counts the records of each topic that the test has had.
+	// read counts the records of each topic that the test has read.
 	read map[string]int
 }
 
@@ -65,7 +65,7 @@ func New(t testing.TB, st stream.Stage) *Driver {
 	d := &Driver{t: t, disk: &memdb.Dir{}, wallMs: startMs, eventMs: startMs, read: map[string]int{}}
 	d.log = memlog.New(func() int64 { return d.wallMs })
 	t.Cleanup(func() {
-		if d.worker != nil {
+		if d.task != nil {
 			d.halt()
 		}
 	})
@@ -87,12 +87,12 @@ func (d *Driver) start(st stage.Definition) {
 		Cluster: d.log.Client(name, input), Spec: &d.spec, Disk: d.disk, Share: memory.Share(),
 		WallMs: func() int64 { return d.wallMs }, Log: slog.New(slog.NewTextHandler(d.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-	d.worker = &task.Manual{Task: task.New(d.state, task.Options{Owner: name, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
-	d.settle(d.worker.Advance(d.t.Context()))
+	d.task = &task.Manual{Task: task.New(d.state, task.Options{Owner: name, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
+	d.settle(d.task.Advance(d.t.Context()))
 }
 
-// halt ends the process cleanly, but for its open batch.
-func (d *Driver) halt() { d.must(errors.Join(d.state.Close(), d.worker.Abort())) }
+// halt aborts the open batch and ends the process cleanly.
+func (d *Driver) halt() { d.must(errors.Join(d.state.Close(), d.task.Abort())) }
 
 func (d *Driver) must(err error) {
 	d.t.Helper()
@@ -134,20 +134,20 @@ func (d *Driver) Tombstone(key string, headers ...string) stream.Record {
 }
 
 // Pipe writes records to the input and lets the stage take them. Their
-// transaction stays open, so a failure that follows meets work half done.
+// transaction stays open, so a failure that follows interrupts it.
 func (d *Driver) Pipe(records ...stream.Record) {
 	d.t.Helper()
 	_, err := d.log.Append(input, 0, records...)
 	if d.must(err); d.stop == nil {
-		d.settle(d.worker.Advance(d.t.Context()))
+		d.settle(d.task.Advance(d.t.Context()))
 	}
 }
 
-// Commit finishes all that is read or due.
+// Commit processes all input, releases whatever is due, and commits.
 func (d *Driver) Commit() {
 	d.t.Helper()
 	if d.stop == nil {
-		d.settle(d.worker.Commit(d.t.Context()))
+		d.settle(d.task.Commit(d.t.Context()))
 	}
 }
 
@@ -173,7 +173,7 @@ func (d *Driver) ReadTopic(topic string) []stream.Record {
 func (d *Driver) Held() int {
 	d.t.Helper()
 	d.Commit()
-	return int(d.worker.Status().Held)
+	return int(d.task.Status().Held)
 }
 
 // Stopped commits, and returns why the partition has stopped, or nil. A stopped

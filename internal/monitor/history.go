@@ -33,15 +33,15 @@ type point struct {
 	Lag *int64 `json:"lag"`
 }
 
-type workerID struct {
+type taskID struct {
 	stage  string
 	number int32
 }
 
 type sample struct {
-	at      time.Time
-	total   stage.Counts
-	workers map[workerID]stage.Counts
+	at    time.Time
+	total stage.Counts
+	tasks map[taskID]stage.Counts
 }
 
 // history is kept by the server, so that the charts are full when the page opens.
@@ -50,7 +50,7 @@ type history struct {
 	recent []sample
 	points []point
 	// latest is replaced, never changed.
-	latest map[workerID]rates
+	latest map[taskID]rates
 }
 
 func (h *history) follow(ctx context.Context, source Source) {
@@ -60,9 +60,9 @@ func (h *history) follow(ctx context.Context, source Source) {
 }
 
 func (h *history) add(snapshot Snapshot, at time.Time) {
-	now := sample{at, snapshot.Total, map[workerID]stage.Counts{}}
+	now := sample{at, snapshot.Total, map[taskID]stage.Counts{}}
 	for _, p := range snapshot.Partitions {
-		now.workers[workerID{p.Stage, p.Partition}] = p.Counts
+		now.tasks[taskID{p.Stage, p.Partition}] = p.Counts
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
@@ -73,13 +73,13 @@ func (h *history) add(snapshot Snapshot, at time.Time) {
 		return
 	}
 	h.points = append(tail(h.points, keptPoints-1), point{at.UnixMilli(), ratesBetween(then.total, now.total, seconds), ifKnown(snapshot.Lag())})
-	h.latest = map[workerID]rates{}
-	for id, counts := range now.workers {
-		h.latest[id] = ratesBetween(then.workers[id], counts, seconds)
+	h.latest = map[taskID]rates{}
+	for id, counts := range now.tasks {
+		h.latest[id] = ratesBetween(then.tasks[id], counts, seconds)
 	}
 }
 
-func (h *history) read() ([]point, map[workerID]rates) {
+func (h *history) read() ([]point, map[taskID]rates) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	return slices.Clone(h.points), h.latest

@@ -15,11 +15,11 @@ import (
 
 var states = []task.State{task.Recovering, task.Running, task.Stopped, task.Finished}
 
-// collector makes the metrics from a snapshot at each scrape, so those of a
-// partition leave the process together with it.
+// collector makes the metrics from a snapshot at each scrape. When a partition leaves
+// the process, so do its metrics.
 type collector struct{ server *Server }
 
-// Describe names nothing ahead, since the set of metrics varies.
+// Describe declares no metrics, since the set of them varies.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
@@ -29,7 +29,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	process.gauge("dedup_ready", "1 if /readyz passes.", oneIf(snapshot.ready() == nil))
 	process.gauge("dedup_healthy", "1 if /healthz passes.", oneIf(snapshot.healthy() == nil))
 	_, known := snapshot.Lag()
-	process.gauge("dedup_lag_known", "1 if the process knows the lag of all that it should be working on.", oneIf(known))
+	process.gauge("dedup_lag_known", "1 if the process knows the lag of every partition that it should be working on.", oneIf(known))
 	for _, report := range snapshot.AllStalls() {
 		process.stall(report)
 	}
@@ -40,7 +40,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			s.gauge("dedup_lag_records", "Input offsets between the position and the input's end.", float64(lag))
 		}
 		s.commits(p)
-		s.life(p)
+		s.state(p)
 		s.store(p, c.server.sizes.of(p.StoreDir))
 		if p.Backup != nil {
 			s.backup(p.Backup)
@@ -58,7 +58,7 @@ func (s series) records(p Partition) {
 	s.counter("dedup_messages_incomplete_total", "Messages that went out incomplete or failed.", p.Counts.Incomplete)
 	s.counter("dedup_records_tombstone_total", "Tombstones that were dropped as duplicates, or passed with no id, outside a changelog.", p.Counts.Tombstones)
 	s.counter("dedup_records_stale_total", "Records that passed with a timestamp more than a window behind the clock.", p.Counts.Stale)
-	// A rule may judge some records as a changelog's although the pipeline is none.
+	// An id rule can apply the changelog rules to some records of an ordinary pipeline.
 	if p.Changelog || p.Counts.Doubts != [stage.DoubtReasons]int64{} {
 		for reason := range stage.DoubtReasons {
 			s.with("reason", reason.String()).counter("dedup_records_doubt_total", "Records of a changelog that passed although they may be repeats.", p.Counts.Doubts[reason])
@@ -76,7 +76,7 @@ func (s series) stall(report stall.Report) {
 		number = strconv.Itoa(int(*report.Partition))
 	}
 	s.with("stage", report.Stage).with("partition", number).with("cause", string(report.Cause)).
-		gauge("dedup_stalled_seconds", "How long a partition, or with none the process, has been held up; the label says by what.", time.Since(report.Since).Seconds())
+		gauge("dedup_stalled_seconds", "How long a partition has been stalled, or the process if the partition label is empty.", time.Since(report.Since).Seconds())
 }
 
 func (s series) commits(p Partition) {
@@ -91,7 +91,7 @@ func (s series) commits(p Partition) {
 	s.out <- prometheus.MustNewConstHistogram(description, uint64(p.Commits), p.CommitTime.Seconds(), buckets, s.values...)
 }
 
-func (s series) life(p Partition) {
+func (s series) state(p Partition) {
 	for _, state := range states {
 		s.with("state", string(state)).gauge("dedup_partition_state", "1 for the state that the partition is in.", oneIf(p.State == state))
 	}

@@ -222,7 +222,7 @@ func TestHistoryGivesRatesAndIsBounded(t *testing.T) {
 	}
 	points, latest := h.read()
 	want := point{(2*keptPoints - 1) * 1000, rates{10, 8, 2}, new(int64(7))}
-	if last := points[len(points)-1]; len(points) != keptPoints || !reflect.DeepEqual(last, want) || latest[workerID{"dedup", 0}] != want.rates {
+	if last := points[len(points)-1]; len(points) != keptPoints || !reflect.DeepEqual(last, want) || latest[taskID{"dedup", 0}] != want.rates {
 		t.Errorf("%d points end in %v, with %v; want %v", len(points), last, latest, want)
 	}
 }

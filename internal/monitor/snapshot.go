@@ -20,7 +20,7 @@ type Pipeline struct {
 	Output string `json:"output"`
 }
 
-// Partition is one worker. Its stage and number tell it from all others.
+// Partition is the status of one task. Its stage and partition number identify it.
 type Partition struct {
 	task.Status
 	Stage    string
@@ -44,19 +44,19 @@ type Backup struct {
 type Snapshot struct {
 	// Waiting says what the process lacks before it can work, or is empty.
 	Waiting string
-	// Stalls are those of the stages. Each partition has its own.
+	// Stalls are those that affect a whole stage. Each partition has its own.
 	Stalls     []stall.Report
 	Partitions []Partition
-	// Total includes the partitions that have been given up.
+	// Total includes the partitions that the process has released.
 	Total stage.Counts
-	// BeatLimit is the longest that a sound worker takes to go round its loop.
+	// BeatLimit is the longest that one turn of a healthy task's loop may take.
 	BeatLimit time.Duration
 }
 
-// Source may be called from any goroutine.
+// Source returns the current snapshot. It may be called from any goroutine.
 type Source func() Snapshot
 
-// AllStalls returns those of the stages, and then those of the partitions.
+// AllStalls returns the stalls of the stages, then those of the partitions.
 func (s Snapshot) AllStalls() []stall.Report {
 	reports := slices.Clone(s.Stalls)
 	for _, p := range s.Partitions {
@@ -67,7 +67,7 @@ func (s Snapshot) AllStalls() []stall.Report {
 	return reports
 }
 
-// fault returns what keeps the process from all work, or nil.
+// fault returns the stall that blocks all work, or nil.
 func (s Snapshot) fault() *stall.Report {
 	if i := slices.IndexFunc(s.Stalls, stall.Report.IsFault); i >= 0 {
 		return &s.Stalls[i]
@@ -80,8 +80,8 @@ func (s Snapshot) lagOf(p Partition) (lag int64, known bool) {
 	return p.Lag(), p.LagKnown() && s.fault() == nil
 }
 
-// Lag returns that of all the partitions, if it is known. A process that has
-// none knows its lag only if it is a spare.
+// Lag returns the total lag, if it is known. A process with no partitions knows its
+// lag only if it is a spare.
 func (s Snapshot) Lag() (total int64, known bool) {
 	known = s.Waiting == "" && s.fault() == nil
 	for _, p := range s.Partitions {
@@ -90,8 +90,8 @@ func (s Snapshot) Lag() (total int64, known bool) {
 	return total, known
 }
 
-// healthy returns an error if a restart would help. It would not help a worker
-// that is recovering, nor any while the brokers are out of reach.
+// healthy returns an error if a restart would help. It does not help a task that is
+// recovering, or while the brokers cannot be reached.
 func (s Snapshot) healthy() error {
 	if slices.ContainsFunc(s.Stalls, func(r stall.Report) bool { return r.Cause == stall.Brokers }) {
 		return nil

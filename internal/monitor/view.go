@@ -82,7 +82,7 @@ func (s *Server) serveView(w http.ResponseWriter, _ *http.Request) {
 		v.Stalls = append(v.Stalls, stallView{report, report.IsFault(), time.Since(report.Since).Seconds(), report.Cause.WayOut()})
 	}
 	for _, p := range snapshot.Partitions {
-		shown := viewOf(p, latest[workerID{p.Stage, p.Partition}], s.sizes.of(p.StoreDir))
+		shown := viewOf(p, latest[taskID{p.Stage, p.Partition}], s.sizes.of(p.StoreDir))
 		shown.Lag = ifKnown(snapshot.lagOf(p))
 		v.Partitions = append(v.Partitions, shown)
 	}

@@ -1,7 +1,6 @@
-// Package stall keeps a wait from being silent. Each job that may wait or retry
-// has a Watch, and whoever learns why the job does not get on notes it there.
-// The log, the metrics, the status page and `dedup status` all show the waits
-// that have lasted for Patience.
+// Package stall reports why work is waiting. Each job that may wait or retry has a
+// Watch, and the code that learns the reason notes it there. The log, the metrics, the
+// status page and `dedup status` show every wait that has lasted for Patience.
 package stall
 
 import (
@@ -34,12 +33,12 @@ var waysOut = map[Cause]string{
 	Group:           "look at the group's coordinator, and at its members with kafka-consumer-groups.sh --describe --members",
 	Leader:          "bring back a broker that holds the partition, or the network to it",
 	OpenTransaction: "wait until the transaction times out; if it never does, kafka-transactions.sh find-hanging names its producer",
-	Error:           "mend what the error names; work resumes by itself",
+	Error:           "fix the cause of the error; work resumes by itself",
 	NoProgress:      "look at the brokers' load and quotas, and at the disk of the state directory",
 	RebuildQueue:    "let the other rebuilds finish; backups shorten them",
 	OtherInstances:  "look at the other instances, with `dedup status`",
 	Backup:          "look at the backup target's address, credentials and free space",
-	Trim:            "mend what the error names, before the brokers' disks fill",
+	Trim:            "fix the cause of the error before the brokers' disks fill",
 }
 
 // WayOut says what the operator can do.
@@ -53,7 +52,7 @@ type Stall struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
-// HeldBack is the stall of a reader that stands before an open transaction.
+// HeldBack is the stall of a reader that waits for an open transaction.
 func HeldBack(topic string, offset int64) Stall {
 	return Stall{Cause: OpenTransaction, Detail: fmt.Sprintf("an open transaction holds topic %s back at offset %d", topic, offset)}
 }
@@ -76,7 +75,7 @@ type Alike struct {
 	Partitions []int32
 }
 
-// Gather sorts reports into those that are alike, in the order first met.
+// Gather groups the reports that are alike, in order of first appearance.
 func Gather(reports []Report) (gathered []Alike) {
 	for _, report := range reports {
 		i := slices.IndexFunc(gathered, func(a Alike) bool { return a.IsLike(report) })

@@ -11,14 +11,14 @@ import (
 // concurrent use.
 type Watch struct {
 	mutex sync.Mutex
-	// wait has no cause while the job gets on.
+	// wait has no cause while the job makes progress.
 	wait Stall
-	// failures counts those of this wait, and failed is when the last was.
+	// failures counts the errors during this wait, and failed is the time of the last.
 	failures int
 	failed   time.Time
 }
 
-// Note says why the job does not get on.
+// Note says why the job makes no progress.
 func (w *Watch) Note(cause Cause, detail string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -32,7 +32,7 @@ func (w *Watch) note(cause Cause, detail string) {
 	w.wait.Cause, w.wait.Detail = cause, detail
 }
 
-// Expect notes that the job should be getting on. It keeps any better reason.
+// Expect notes that the job should be making progress. A more specific cause is kept.
 func (w *Watch) Expect(detail string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -49,8 +49,8 @@ func (w *Watch) Fail(err error) {
 	w.failures, w.failed = w.failures+1, time.Now()
 }
 
-// Advance is Clear for a step that another try would repeat, such as part of a
-// rebuild. While the job keeps failing, such a step proves nothing.
+// Advance is Clear for a step that a retry would repeat, such as part of a rebuild.
+// It is ignored while the job keeps failing, since such a step is then no real progress.
 func (w *Watch) Advance() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -59,22 +59,22 @@ func (w *Watch) Advance() {
 	}
 }
 
-// Restart says that the job has got on, although it may be waiting again. The
-// cause stays, since whoever noted it may not do so twice.
+// Restart says that the job has made progress, but may be waiting again. It keeps the
+// cause, which may not be noted a second time.
 func (w *Watch) Restart() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.wait.Since, w.failures = time.Now(), 0
 }
 
-// Clear says that the job has got on, or has nothing to do.
+// Clear says that the job has made progress, or has nothing to do.
 func (w *Watch) Clear() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.wait, w.failures = Stall{}, 0
 }
 
-// Lasted returns the wait if it has lasted for so long, or else nil.
+// Lasted returns the wait if it has lasted for the duration, or else nil.
 func (w *Watch) Lasted(duration time.Duration) *Stall {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()

@@ -11,23 +11,23 @@ type writer uint8
 const (
 	// self is the pipeline that is being verified.
 	self writer = iota
-	// twin has another name, but the same input and id rule.
-	twin
-	// earlierSelf is a pipeline that wrote before this one was reset.
-	earlierSelf
-	// stranger is any other pipeline. Its ids may mean something else.
-	stranger
+	// sameJob is a pipeline with another name, but the same input and id rule.
+	sameJob
+	// beforeReset is any pipeline that wrote before the last `dedup reset`.
+	beforeReset
+	// otherJob is any other pipeline. Its ids may mean something else.
+	otherJob
 	writers
 )
 
-// pass is an id in the output, as partitions and pipelines are compared by it.
+// pass is an id in the output, with what is needed to compare it across partitions and pipelines.
 type pass struct {
 	digest [2]uint64
-	// It repeats another pass whose clock is above its horizon.
+	// A pass repeats an earlier one if that one's clock is above this one's horizon.
 	clock, horizon int64
 	source, at     place
 	writer         writer
-	// excuse, if there is one, makes a repeat something other than a fault.
+	// excuse, if set, makes a repeat an accepted loss instead of a fault.
 	excuse excuse
 }
 
@@ -57,7 +57,7 @@ func (v *verifier) addPass(e *event) {
 func (v *verifier) judgeAcross(ctx context.Context, memoryBytes int64) error {
 	a := v.newAudit(memoryBytes)
 	defer a.close()
-	// latest has each writer's latest pass of the id in hand.
+	// latest has each writer's latest pass of the current id.
 	var latest [writers]pass
 	var digest [2]uint64
 	err := v.passes.each(ctx, func(p *pass) {
@@ -87,18 +87,18 @@ func (a *audit) judgePair(earlier, later *pass) bool {
 	}
 	excuse := cmp.Or(later.excuse, earlier.excuse)
 	switch {
-	case other.writer == stranger:
-		a.doubt(other.at, whySharedID)
-	case other.writer == earlierSelf:
-		a.concedeRecord(own.at, repeatedAfterReset)
-	case other.writer == twin && own.source == other.source:
+	case other.writer == otherJob:
+		a.cannotJudge(other.at, whySharedID)
+	case other.writer == beforeReset:
+		a.acceptRecord(own.at, repeatedAfterReset)
+	case other.writer == sameJob && own.source == other.source:
 		// Pairing has reported it, as one input record that was written twice.
-	case other.writer == twin:
-		a.faults.add(fault{later.source, later.at, earlier.at, passedInTwin})
+	case other.writer == sameJob:
+		a.faults.add(fault{later.source, later.at, earlier.at, passedInSameJob})
 	case own.at.partition == other.at.partition || a.Router != nil:
 		return false // One audit has seen both.
 	case excuse != 0:
-		a.concedeRecord(later.at, excuses[excuse])
+		a.acceptRecord(later.at, excuses[excuse])
 	case a.shared.firstAdded > 0:
 		a.faults.add(fault{later.source, later.at, earlier.at, passedAfterGrowth})
 	case a.Spec.Changelog:

@@ -60,7 +60,7 @@ func (s *scene) beginAt(input int64) {
 	s.commit(&begun)
 }
 
-// expectGivenUp wants these findings, and concessions with exactly these causes.
+// expectGivenUp wants these findings, and accepted losses with exactly these causes.
 func (s *scene) expectGivenUp(findings, causes string) []Concession {
 	s.t.Helper()
 	s.expect(findings)
@@ -133,7 +133,7 @@ func TestARenameIsARepeatUnderEitherName(t *testing.T) {
 		s := newScene(t)
 		s.run("A - A B")
 		s.runOther("new", "in")
-		s.expectGaps("repeated 0, repeated 1, repeated 3", fmt.Sprintf(whyNamedPipeline, "new"))
+		s.expectGaps("repeated 0, repeated 1, repeated 3", fmt.Sprintf(whyOtherPipeline, "new"))
 	})
 	t.Run("the later name, with another rule", func(t *testing.T) {
 		s := newScene(t)
@@ -176,7 +176,7 @@ func TestPipelinesMayShareAnOutputOrFollowEachOther(t *testing.T) {
 	s.sendTo("elsewhere", 0, "A C -")
 	s.runOther("other", "elsewhere")
 	s.run("C")
-	s.expectGaps("", fmt.Sprintf(whyNamedPipeline, "other"), whySharedID)
+	s.expectGaps("", fmt.Sprintf(whyOtherPipeline, "other"), whySharedID)
 
 	s = newScene(t)
 	s.CreateTopic("source", 1, kafka.Config{})
@@ -255,7 +255,7 @@ func TestAShortenedWindowIsListed(t *testing.T) {
 func TestTheConclusionClaimsOnlyWhatWasJudged(t *testing.T) {
 	for want, arrange := range map[string]func(*scene){
 		"Judged 2 records: none lost, repeated, altered or reordered.":                                                   func(s *scene) { s.run("A A") },
-		"Judged 1 record: none lost, repeated, altered or reordered. 1 record passed with no id to tell a duplicate by.": func(s *scene) { s.run("-") },
+		"Judged 1 record: none lost, repeated, altered or reordered. 1 record passed with no id, so duplicates among them cannot be detected.": func(s *scene) { s.run("-") },
 		"Judged 2 records: no fault found. The output holds 1 duplicate, marked in observe mode.": func(s *scene) {
 			s.options.Observe = true
 			s.run("A A")
@@ -267,7 +267,7 @@ func TestTheConclusionClaimsOnlyWhatWasJudged(t *testing.T) {
 			s.grow(2)
 			s.resolve()
 		},
-		"Judged 1 record in 1 of 2 partitions: no fault found. An id that also passed on a partition that was left out goes unseen.": func(s *scene) {
+		"Judged 1 record in 1 of 2 partitions: no fault found. A repeat on a partition that was left out cannot be detected.": func(s *scene) {
 			s.grow(2)
 			s.run("A")
 			s.runOn(1, "A")

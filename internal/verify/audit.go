@@ -11,30 +11,31 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// audit judges one partition, or all of them behind a first stage. One goroutine
-// runs it.
+// audit judges one partition, or all partitions of a repartitioned pipeline.
+// One goroutine runs it.
 type audit struct {
 	*Options
 	shared *verifier
 	topics []string
-	// sources are the input partitions, and lives the output partitions.
-	sources map[int32]*source
-	lives   []*life
-	// comparesTimestamps is false for an output that sets its own.
+	// sources are the input partitions, and generations the output partitions.
+	sources     map[int32]*source
+	generations []*generation
+	// comparesTimestamps is false if the broker sets the output's timestamps.
 	comparesTimestamps bool
-	// hiddenClock is the latest clock of an id that no topic shows, or never.
+	// hiddenClock is the latest clock at which an id may have passed that no topic
+	// shows any more, or never.
 	hiddenClock int64
 
-	copies  *sorter[written]
-	events  *sorter[event]
-	steps   *sorter[step]
-	faults  *sorter[fault]
-	gaps    []Gap
-	givenUp []Concession
-	// entries has the index in gaps or givenUp of each entry that counts single records.
+	copies *sorter[written]
+	events *sorter[event]
+	steps  *sorter[step]
+	faults *sorter[fault]
+	gaps   []Gap
+	losses []Concession
+	// entries has the index in gaps or losses of each entry that counts single records.
 	entries map[entryKey]int
-	// pipelines has the reason for a gap that names each other pipeline, and
-	// hasOthers says that the output has ids which this life did not pass.
+	// pipelines maps the name of another pipeline to the reason for its gap.
+	// hasOthers says that the output has ids from another pipeline or generation.
 	pipelines map[string]string
 	hasOthers bool
 
@@ -45,11 +46,11 @@ type audit struct {
 	changes *changelog
 
 	seed maphash.Seed
-	// id is that of the record that was identified last, and formerOnly says that
-	// it is the one that the first release took.
+	// id belongs to the record that was identified last. formerOnly says that only
+	// the first release found an id in that record.
 	id         field.ID
 	formerOnly bool
-	traced     bool
+	hasRun     bool
 }
 
 // entryKey has no cause for a gap.
@@ -109,8 +110,8 @@ func (a *audit) gap(topic topicIndex, partition int32, within offsets.Range, why
 	}
 }
 
-// doubt counts one record that cannot be judged.
-func (a *audit) doubt(at place, why string) {
+// cannotJudge counts one record that cannot be judged.
+func (a *audit) cannotJudge(at place, why string) {
 	key := entryKey{at.topic, at.partition, "", why}
 	i, known := a.entries[key]
 	if !known {
@@ -135,11 +136,11 @@ func (a *audit) report(ctx context.Context) error {
 	for _, s := range a.sources {
 		v.summary.Partitions = append(v.summary.Partitions, s.Tally)
 	}
-	for _, l := range a.lives {
-		v.firstAdded = max(v.firstAdded, l.Added)
+	for _, g := range a.generations {
+		v.firstAdded = max(v.firstAdded, g.Added)
 	}
-	v.summary.Gaps, v.summary.GivenUp = append(v.summary.Gaps, a.gaps...), append(v.summary.GivenUp, a.givenUp...)
-	v.traced = v.traced || a.traced
+	v.summary.Gaps, v.summary.GivenUp = append(v.summary.Gaps, a.gaps...), append(v.summary.GivenUp, a.losses...)
+	v.hasRun = v.hasRun || a.hasRun
 	return a.failure()
 }
 

@@ -20,12 +20,12 @@ type step struct {
 	// key is a hash, or 0 for the records that have none.
 	key    uint64
 	offset int64
-	// at is the output offset of a pass, or of a link's original.
+	// at is an output offset: of the record in a passStep, of its original in a linkStep.
 	at    int64
 	order int64
-	// clock is that of a link's original, and for a pass the most that was forgotten.
+	// clock is the original's clock in a linkStep, and the highest possible horizon in a passStep.
 	clock int64
-	// original is the input offset of the record that a link's record repeats.
+	// original is the input offset of the earlier record that a linkStep's record repeats.
 	original int64
 	circumstances
 	spot  uint32
@@ -60,14 +60,14 @@ func stepLess(a, b *step) bool {
 	return a.at < b.at
 }
 
-// circumstances are what the other keys of the partition mean for one record.
+// circumstances are the events on other keys of the partition that bear on one record.
 type circumstances struct {
-	// undoneAt is the last pass that may have undone this change in every key: a
-	// truncate that does not follow it, or a doubt that no one key contains.
+	// undoneAt is the input offset of the last pass that may have undone this change. That
+	// is a truncate that is not newer than it, or a doubt that can affect any key.
 	undoneAt int64
-	// twinsFrom is where the rows begin that may equal this one without being it. It
-	// is math.MaxInt64 if there can be none.
-	twinsFrom int64
+	// equalRowsFrom is the offset from which a different row may look exactly like this one,
+	// or math.MaxInt64.
+	equalRowsFrom int64
 	// unjudgedAt is the last pass without the changelog rules, and holeAt the last
 	// offset that the input lacks.
 	unjudgedAt, holeAt int64
@@ -76,32 +76,33 @@ type circumstances struct {
 // changelog follows the input of a partition whose records are updates of their key.
 type changelog struct {
 	*audit
-	life   *life
-	source *source
+	generation *generation
+	source     *source
 
-	// change is the record in hand, and step what is known of it so far.
+	// change is the current record, and step what is known of it so far.
 	change stage.Change
 	step   step
-	// ordinary says that it is no change at all.
+	// ordinary says that the current record is an ordinary event, not a change.
 	ordinary bool
 
 	next, holeAt, unjudgedAt   int64
 	anyDoubtAt, keylessDoubtAt int64
 	truncate                   struct{ offset, order int64 }
-	// rows are the latest records, as far as they have one position and have all passed.
+	// rows describes the latest records that share one position in the database's log
+	// and have all passed.
 	rows struct {
 		from      int64
 		spot, run uint32
 	}
 }
 
-func (a *audit) newChangelog(l *life, s *source) *changelog {
-	c := &changelog{audit: a, life: l, source: s, next: s.Judged.Start, holeAt: none, unjudgedAt: none, anyDoubtAt: none, keylessDoubtAt: none}
+func (a *audit) newChangelog(g *generation, s *source) *changelog {
+	c := &changelog{audit: a, generation: g, source: s, next: s.Judged.Start, holeAt: none, unjudgedAt: none, anyDoubtAt: none, keylessDoubtAt: none}
 	c.truncate.offset = none
 	return c
 }
 
-// readChange takes what the changelog rules go by from a record.
+// readChange extracts what the changelog rules need from a record.
 func (a *audit) readChange(record *stream.Record, at place) (stage.Change, error) {
 	if a.changeReader == nil {
 		a.changeReader = a.Spec.Changes()
@@ -113,8 +114,8 @@ func (a *audit) readChange(record *stream.Record, at place) (stage.Change, error
 	return change, err
 }
 
-// changeDigest names a change. Where that is the id of the record that was
-// identified last, the two kinds of rules share one history.
+// changeDigest returns the digest of a change. shared says that it equals the id of the
+// record that was identified last, so the id rules and the changelog rules share one history.
 func (a *audit) changeDigest(change *stage.Change) (digest [2]uint64, shared bool) {
 	if store.Sum(a.id.Bytes) == change.ID {
 		return digestOf(a.id.Bytes), true
@@ -150,14 +151,14 @@ func (a *audit) stepOf(record *stream.Record, change *stage.Change, offset int64
 	}
 }
 
-// reach takes the next input record in hand.
-func (c *changelog) reach(record *stream.Record) (err error) {
+// advance makes the next input record the current one.
+func (c *changelog) advance(record *stream.Record) (err error) {
 	if c.ordinary = c.isOrdinaryEvent(record); c.ordinary {
 		return nil
 	}
 	c.change, err = c.readChange(record, place{record.Offset, c.source.Partition, inputTopic})
 	if lacksSchema(err) {
-		c.change, err = stage.Change{NoID: err}, nil // Where its id matters, taking it fails again.
+		c.change, err = stage.Change{NoID: err}, nil // If its id is needed, identify reports the error.
 	}
 	if record.Offset > c.next {
 		c.holeAt = record.Offset - 1
@@ -166,7 +167,7 @@ func (c *changelog) reach(record *stream.Record) (err error) {
 		c.rows.from = max(c.rows.from, c.holeAt+1) // Other records may have lain between.
 	}
 	c.next, c.step = record.Offset+1, c.stepOf(record, &c.change, record.Offset)
-	c.step.circumstances = circumstances{undoneAt: c.keylessDoubtAt, twinsFrom: math.MaxInt64, unjudgedAt: c.unjudgedAt, holeAt: c.holeAt}
+	c.step.circumstances = circumstances{undoneAt: c.keylessDoubtAt, equalRowsFrom: math.MaxInt64, unjudgedAt: c.unjudgedAt, holeAt: c.holeAt}
 	if c.step.key == 0 {
 		c.step.undoneAt = c.anyDoubtAt
 	}
@@ -178,12 +179,12 @@ func (c *changelog) reach(record *stream.Record) (err error) {
 		c.rows.from, c.rows.spot, c.rows.run = record.Offset, c.change.Spot, c.change.Run
 	}
 	if c.change.Twins && (sameRows || c.source.compacted) {
-		c.step.twinsFrom = c.rows.from
+		c.step.equalRowsFrom = c.rows.from
 	}
 	return err
 }
 
-// passed notes that the record in hand is in the output.
+// passed notes that the current record is in the output.
 func (c *changelog) passed(w *written) {
 	offset := c.step.offset
 	if c.ordinary {
@@ -208,7 +209,7 @@ func (c *changelog) passed(w *written) {
 	}
 }
 
-// dropped notes that the record in hand was taken for a repeat.
+// dropped notes that the current record was taken for a repeat.
 func (c *changelog) dropped(by rules) {
 	if c.ordinary {
 		return

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// futureMs is how far past the wall clock a pipeline believes a timestamp.
+	// futureMs is how far a timestamp may be ahead of the wall clock and still move the partition clock.
 	futureMs = 60 * 60 * 1000
-	// skewMs is how far the clocks of two machines are taken to differ at most.
+	// skewMs is the most that the clocks of two machines are assumed to differ.
 	skewMs = 60 * 1000
 	// never is below every clock and every horizon.
 	never = math.MinInt64
@@ -36,29 +36,29 @@ func judgedAt(timestampMs int64, clock, wall span) span {
 
 // horizon bounds the clock at or below which ids were forgotten when the
 // record at an offset was judged.
-func (l *life) horizon(offset int64, now span) span {
-	windows := l.Windows
-	if offset < windows[0].From && !l.windowsComplete() {
+func (g *generation) horizon(offset int64, now span) span {
+	windows := g.Windows
+	if offset < windows[0].From && !g.windowsComplete() {
 		return span{mark.NoHorizon, now.high}
 	}
 	for len(windows) > 1 && windows[1].From <= offset {
 		windows = windows[1:]
 	}
 	at := func(nowMs, firstClock int64) int64 {
-		// Ids from before the clock had a value last as long as its first.
+		// An id that passed before the clock had a value counts from its first value.
 		if firstClock == offsets.NoClock || nowMs-firstClock < windows[0].LengthMs {
 			return windows[0].Floor
 		}
 		return max(windows[0].Floor, nowMs-windows[0].LengthMs)
 	}
-	horizon := span{at(now.low, l.FirstClock), at(now.high, l.FirstClock)}
-	if !l.Learned.Empty() {
+	horizon := span{at(now.low, g.FirstClock), at(now.high, g.FirstClock)}
+	if !g.Learned.Empty() {
 		// The mark may record neither the first clock nor the window of learning.
-		if horizon.high = at(now.high, 0); offset < l.Origin.Input {
+		if horizon.high = at(now.high, 0); offset < g.Origin.Input {
 			horizon.low = mark.NoHorizon
 		}
 	}
 	return horizon
 }
 
-func (l *life) windowsComplete() bool { return l.Windows[0].From <= l.Origin.Input }
+func (g *generation) windowsComplete() bool { return g.Windows[0].From <= g.Origin.Input }

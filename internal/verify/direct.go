@@ -11,150 +11,151 @@ import (
 // direct judges an input partition that goes straight to one output partition.
 type direct struct {
 	*audit
-	life   *life
-	source *source
-	// wall bounds the wall clock over the whole life.
+	generation *generation
+	source     *source
+	// wall bounds the wall clock over the whole generation.
 	wall span
-	// clock is the partition clock, and ceiling the most that it could have
-	// become if records have been lost since the last copy.
+	// clock is the partition clock. ceiling is the most that it can be if the records
+	// since the last copy were lost instead of dropped.
 	clock   span
 	ceiling int64
 }
 
 func (a *audit) pairPartition(ctx context.Context, partition int32) error {
-	l, err := a.readLife(ctx, partition)
+	g, err := a.readGeneration(ctx, partition)
 	if err != nil {
 		return err
 	}
 	// The input's end is taken after the output's, so that it covers every source.
-	s, err := a.addSource(ctx, partition, l)
+	s, err := a.addSource(ctx, partition, g)
 	if err != nil {
 		return err
 	}
-	if l == nil {
+	if g == nil {
 		a.gap(inputTopic, partition, s.bounds, whyNotStarted)
 		return nil
 	}
-	if err := a.readDestinations(ctx, l); err != nil {
+	if err := a.readDestinations(ctx, g); err != nil {
 		return err
 	}
 	if err := a.refreshStart(ctx, s); err != nil {
 		return err
 	}
-	d := &direct{audit: a, life: l, source: s, wall: l.wall(a.WallMs())}
+	d := &direct{audit: a, generation: g, source: s, wall: g.wall(a.WallMs())}
 	if err := d.readEarlier(ctx, d.plan()); err != nil {
 		return err
 	}
 	if a.followsChanges {
-		a.changes = a.newChangelog(l, s)
-		l.closeEras()
-		for _, part := range l.withoutChangelogRules(s.Judged) {
+		a.changes = a.newChangelog(g, s)
+		g.extendRuleRanges()
+		for _, part := range g.withoutChangelogRules(s.Judged) {
 			a.gap(inputTopic, partition, part, whyByIDAlone)
 		}
 	}
 	return (&pairing{a, s, d, a.copies.sorted(ctx)}).run(ctx)
 }
 
-func (a *audit) readDestinations(ctx context.Context, l *life) error {
-	if err := a.readOutput(ctx, l); err != nil {
+func (a *audit) readDestinations(ctx context.Context, g *generation) error {
+	if err := a.readOutput(ctx, g); err != nil {
 		return err
 	}
-	return a.readSides(ctx, l)
+	return a.readSides(ctx, g)
 }
 
-// wall bounds the wall clock at which any record of the life was judged.
-func (l *life) wall(nowMs int64) span {
-	wall := span{offsets.NoClock, max(nowMs, l.CommittedMs, l.Clock) + skewMs}
-	// Going back over a truncated output renews Life and keeps the records.
-	if !l.recalled() && l.resolutionsComplete() && !l.resolved(offsets.OutputTruncated) {
-		wall.low = l.Generation - skewMs
+// wall bounds the wall clock at which any record of the generation was judged.
+func (g *generation) wall(nowMs int64) span {
+	wall := span{offsets.NoClock, max(nowMs, g.CommittedMs, g.Clock) + skewMs}
+	// Resolving a truncated output starts a new generation, but keeps the older records.
+	if !g.markWasLost() && g.resolutionsComplete() && !g.resolved(offsets.OutputTruncated) {
+		wall.low = g.Generation - skewMs
 	}
 	return wall
 }
 
-func (l *life) ruleChanged() bool {
-	return l.inherited || l.Replayable.Output > l.Origin.Output || l.resolved(offsets.RuleChanged)
+func (g *generation) ruleChanged() bool {
+	return g.inherited || g.Replayable.Output > g.Origin.Output || g.resolved(offsets.RuleChanged)
 }
 
-// plan decides which input is judged and says why the rest is not. It returns
-// the input before that whose ids may have passed.
+// plan decides which input is judged, and adds a gap for the rest. It returns the
+// earlier input that is not judged, but whose ids may have passed.
 func (d *direct) plan() (earlier offsets.Range) {
-	l, s := d.life, d.source
+	g, s := d.generation, d.source
 	gap := func(start, end int64, why string) {
 		d.gap(inputTopic, s.Partition, offsets.Range{Start: max(start, s.bounds.Start), End: end}, why)
 	}
-	gap(0, l.Origin.Input, whyBeforeOrigin)
-	first, begin := max(min(l.firstSource, l.Input), l.Origin.Input), l.Origin.Input
+	gap(0, g.Origin.Input, whyBeforeOrigin)
+	first, begin := max(min(g.firstSource, g.Input), g.Origin.Input), g.Origin.Input
 	switch {
-	case l.outputDeleted && l.output.Start > l.Replayable.Output:
+	case g.outputDeleted && g.output.Start > g.Replayable.Output:
 		begin, earlier = first, offsets.Range{Start: begin, End: first}
 		d.gap(inputTopic, s.Partition, earlier, whyOutputDeleted)
-	case l.recalled():
+	case g.markWasLost():
 		begin, earlier = first, offsets.Range{Start: begin, End: first}
 		gap(earlier.Start, earlier.End, whyOriginUnknown)
-	case l.ruleChanged():
-		// Faithful may have moved on since the change.
-		begin = max(begin, min(l.Replayable.Input, first))
-		gap(l.Origin.Input, begin, whyEarlierRule)
+	case g.ruleChanged():
+		// Replayable may have advanced since the rule changed.
+		begin = max(begin, min(g.Replayable.Input, first))
+		gap(g.Origin.Input, begin, whyEarlierRule)
 	}
-	d.narrow(s, offsets.Range{Start: begin, End: l.Input})
-	if l.committed {
-		gap(l.Input, s.bounds.End, whyAhead)
+	d.narrow(s, offsets.Range{Start: begin, End: g.Input})
+	if g.committed {
+		gap(g.Input, s.bounds.End, whyAhead)
 	} else {
-		gap(l.Input, s.bounds.End, whyNoMarkAhead)
+		gap(g.Input, s.bounds.End, whyNoMarkAhead)
 	}
-	if l.recalled() && l.Former != "" {
+	if g.markWasLost() && g.Former != "" {
 		gap(s.Judged.Start, s.Judged.End, whyTakenOver)
-	} else if l.recalled() {
+	} else if g.markWasLost() {
 		gap(s.Judged.Start, s.Judged.End, whyNoMark)
 	}
-	if !l.windowsComplete() {
-		gap(s.Judged.Start, l.Windows[0].From, whyWindowUnknown)
+	if !g.windowsComplete() {
+		gap(s.Judged.Start, g.Windows[0].From, whyWindowUnknown)
 	}
-	s.refusalsBelow, s.holesBelow, s.holesClock = l.Replayable.Input, l.holes.below, l.holes.clock
-	d.planSkips(s, l)
+	s.refusalsBelow, s.holesBelow, s.holesClock = g.Replayable.Input, g.holes.below, g.holes.clock
+	d.planSkips(s, g)
 	return earlier
 }
 
-// readEarlier takes note of the ids that were learned, or whose output is
-// deleted, and bounds the clock at the first judged record.
+// readEarlier adds events for the ids that were learned, or whose output is deleted.
+// It also finds the bounds of the clock at the first judged record.
 func (d *direct) readEarlier(ctx context.Context, earlier offsets.Range) error {
-	l, s := d.life, d.source
+	g, s := d.generation, d.source
 	gone := func(r offsets.Range) bool { return !r.Empty() && (s.compacted || r.Start < s.bounds.Start) }
-	if gone(l.Learned.Range) || l.resolved(offsets.LearnedLost) || !l.resolutionsComplete() ||
-		gone(earlier) && (l.outputDeleted || d.Spec.Start.Learn) || l.outputDeleted && l.ruleChanged() {
-		d.hiddenClock = l.firstClock
+	if gone(g.Learned.Range) || g.resolved(offsets.LearnedLost) || !g.resolutionsComplete() ||
+		gone(earlier) && (g.outputDeleted || d.Spec.Start.Learn) || g.outputDeleted && g.ruleChanged() {
+		d.hiddenClock = g.firstClock
 	}
 	d.clock = exactly(offsets.NoClock)
-	if d.hiddenClock != never || l.recalled() || len(l.Resolved) > 0 {
-		d.clock.high = l.firstClock
+	if d.hiddenClock != never || g.markWasLost() || len(g.Resolved) > 0 {
+		d.clock.high = g.firstClock
 	}
-	if gone(offsets.Range{Start: l.Origin.Input, End: l.holes.below}) {
-		d.hiddenClock = max(d.hiddenClock, l.holes.clock)
+	if gone(offsets.Range{Start: g.Origin.Input, End: g.holes.below}) {
+		d.hiddenClock = max(d.hiddenClock, g.holes.clock)
 	}
-	err := d.readUnseen(ctx, l.Learned.Range, exactly(l.Learned.WallMs), l.recalled())
+	err := d.readWithoutOutput(ctx, g.Learned.Range, exactly(g.Learned.WallMs), g.markWasLost())
 	if err == nil {
-		err = d.readUnseen(ctx, earlier, d.wall, l.recalled() || l.Forgotten > 0 || l.Replayable.Input > earlier.Start || l.ruleChanged())
+		err = d.readWithoutOutput(ctx, earlier, d.wall, g.markWasLost() || g.Forgotten > 0 || g.Replayable.Input > earlier.Start || g.ruleChanged())
 	}
-	d.clock = span{l.inheritedClock, max(d.clock.high, l.inheritedClock)}
+	d.clock = span{g.inheritedClock, max(d.clock.high, g.inheritedClock)}
 	d.ceiling = d.clock.high
 	return err
 }
 
-// readUnseen reads input that was judged, or perhaps was, but has no output.
-func (d *direct) readUnseen(ctx context.Context, within offsets.Range, wall span, perhaps bool) error {
+// readWithoutOutput reads input that has no output to compare with. perhaps says that the
+// pipeline may not have judged it at all.
+func (d *direct) readWithoutOutput(ctx context.Context, within offsets.Range, wall span, perhaps bool) error {
 	s, e := d.source, event{role: judged}
 	if perhaps {
 		e.role = perhapsJudged
 	}
 	within = offsets.Range{Start: max(within.Start, s.bounds.Start), End: min(within.End, s.bounds.End)}
-	return d.scan(ctx, stretch{topic: inputTopic, partition: s.Partition, Range: within}, func(record *stream.Record) error {
+	return d.scan(ctx, scanRange{topic: inputTopic, partition: s.Partition, Range: within}, func(record *stream.Record) error {
 		e.order, e.source = record.Offset, place{record.Offset, s.Partition, inputTopic}
 		e.now = judgedAt(record.TimestampMs, d.clock, wall)
-		e.horizon = d.life.horizon(record.Offset, e.now)
-		// The clock never runs backwards, so the first that survives bounds it.
-		if d.life.firstSource != math.MaxInt64 {
-			e.now.high = min(e.now.high, max(d.life.firstClock, d.life.inheritedClock, e.now.low))
+		e.horizon = d.generation.horizon(record.Offset, e.now)
+		// The clock never runs backwards, so the first surviving output record bounds it.
+		if d.generation.firstSource != math.MaxInt64 {
+			e.now.high = min(e.now.high, max(d.generation.firstClock, d.generation.inheritedClock, e.now.low))
 		}
 		d.clock.high = max(d.clock.high, e.now.high)
 		return d.addEvent(record, e)
@@ -162,16 +163,16 @@ func (d *direct) readUnseen(ctx context.Context, within offsets.Range, wall span
 }
 
 func (d *direct) missing(record *stream.Record) event {
-	// The partition clock is never ahead of the wall.
+	// The partition clock is never ahead of the wall clock.
 	now := judgedAt(record.TimestampMs, d.clock, span{max(d.wall.low, d.clock.low), d.wall.high})
 	d.ceiling = max(d.ceiling, now.high)
 	return event{
 		role: dropped, order: record.Offset, source: place{record.Offset, d.source.Partition, inputTopic},
-		now: now, horizon: d.life.horizon(record.Offset, now),
+		now: now, horizon: d.generation.horizon(record.Offset, now),
 	}
 }
 
-// copied checks the header's clock, since one that ran ahead would excuse repeats.
+// copied checks the header's clock, since a clock that ran ahead would hide repeats.
 func (d *direct) copied(record *stream.Record, w *written) {
 	if w.at.topic != outputTopic {
 		return // Its clock may be that of a batch that was judged again.

@@ -43,15 +43,15 @@ func lacksSchema(err error) bool {
 	return errors.Is(err, field.ErrUnknownSchema) || errors.Is(err, registry.ErrUnknown)
 }
 
-// digestOf is the half of the SHA-256 that the store does not use, so that a
-// collision there would show as a lost record here.
+// digestOf returns the half of the SHA-256 that the store does not use. A collision
+// in the store then shows here as a lost record.
 func digestOf(id []byte) [2]uint64 {
 	sum := sha256.Sum256(id)
 	return [2]uint64{binary.BigEndian.Uint64(sum[16:]), binary.BigEndian.Uint64(sum[24:])}
 }
 
-// addEvent adds the events of a record that the pipeline may have taken no id
-// from, if it has one.
+// addEvent adds a record's events if it has an id. An unknown schema is no error here,
+// since the pipeline may not have taken an id from the record either.
 func (a *audit) addEvent(record *stream.Record, e event) error {
 	usable, err := a.identify(record, &e)
 	if usable && e.role != foreign {
@@ -67,8 +67,8 @@ func (a *audit) addEvent(record *stream.Record, e event) error {
 	return err
 }
 
-// addUnjudgedChange adds a record that was identified last to the history of its
-// change too, where that is another than the history of its id.
+// addUnjudgedChange adds the record that was identified last to the history of its
+// change, unless that is the same as the history of its id.
 func (a *audit) addUnjudgedChange(record *stream.Record, e event) error {
 	if !a.followsChanges {
 		return nil
@@ -103,9 +103,9 @@ func (a *audit) addIdentified(e event) {
 	}
 }
 
-// addFormer adds a record to the history of the id that the first release took
-// from it. Several of today's ids can share that one, and no header says which of
-// the two was used. So a drop is a fault only if even that id had not passed.
+// addFormer adds a record to the history of its former id, the one that the first release
+// took from it. Several current ids can share one former id, and no header says which was
+// used. So a drop is a fault only if the former id had not passed either.
 func (a *audit) addFormer(e event) {
 	if e.role == emitted {
 		e.role = inherited

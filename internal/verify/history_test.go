@@ -140,7 +140,7 @@ func TestAPipelineThatHasNotStarted(t *testing.T) {
 	s.expectGaps("", whyNotStarted)
 	s.run("A")
 	s.send("C")
-	s.expectGaps("", whyEarlierLife, whyAhead)
+	s.expectGaps("", whyEarlierGeneration, whyAhead)
 }
 
 func TestAChangedRule(t *testing.T) {
@@ -182,7 +182,7 @@ func TestForgivenIDsMayPassAgain(t *testing.T) {
 	expect.NoError(t, s.disk.Erase())
 	s.resolve()
 	s.run("A B")
-	s.expectGaps("", whyForgiven, whyOutputDeleted, whyCompacted)
+	s.expectGaps("", whyIDsForgotten, whyOutputDeleted, whyCompacted)
 }
 
 func TestRecreatedTopics(t *testing.T) {

@@ -11,7 +11,7 @@ type event struct {
 	order  int64
 	// source is the input record and at its copy, where there are such.
 	source, at place
-	// now is when it was judged, and horizon what was forgotten by then.
+	// now is the clock when it was judged. Ids at or below horizon had expired by then.
 	now, horizon span
 	// windowMs and writer are for comparing it with other partitions and pipelines.
 	windowMs  int64
@@ -25,8 +25,8 @@ type event struct {
 	key     uint64
 	// unsure says that a judged record may have passed although it was a repeat.
 	unsure bool
-	// renamed says that the record may have been judged by another id, or by none,
-	// hasFormer that it has such another id, and former that digest is that id.
+	// renamed says that an earlier release may have found another id in the record, or none.
+	// hasFormer says that the record has such a former id, and former that digest is that id.
 	renamed, hasFormer, former bool
 }
 
@@ -37,13 +37,13 @@ const (
 	emitted role = iota
 	// inherited was emitted under an earlier rule or input, or by another id.
 	inherited
-	// judged passed unless it was a duplicate: it was learned, or its copy is
-	// deleted or altered. perhapsJudged may also have been left out.
+	// judged has no copy to go by: it was learned, or its copy is deleted or altered. It
+	// passed unless it was a duplicate. perhapsJudged may not have been processed at all.
 	judged
 	perhapsJudged
 	// dropped is in no destination, or is marked as a duplicate.
 	dropped
-	// absent is dropped behind a first stage, where any record of an id may
+	// absent is dropped in a repartitioned pipeline, where any one record of an id may
 	// be the one that passes.
 	absent
 	// foreign was written by another producer.
@@ -118,9 +118,9 @@ func (a *audit) judgeEvent(e *event, m *memory) {
 	case emitted:
 		switch {
 		case !remembered || e.doubted:
-		case m.source == e.source: // A second copy has been reported as that.
+		case m.source == e.source: // Pairing has reported the second copy.
 		case e.renamed || m.renamed:
-			a.concedeRecord(e.at, repeatedByFormerID)
+			a.acceptRecord(e.at, repeatedByFormerID)
 		default:
 			a.faults.add(fault{e.source, e.at, m.winner(), passedTwice})
 		}
@@ -161,14 +161,14 @@ func (m *memory) delete(now, earlier span) span {
 // winner locates the record that passed last: its copy if that is known, else its source.
 func (m *memory) winner() place { return cmp.Or(m.at, m.source) }
 
-// judgeDrop is for a record whose id is not sure to have been remembered.
+// judgeDrop judges a dropped record whose id the pipeline may not have remembered.
 func (a *audit) judgeDrop(e *event, m *memory, forgotten bool) {
 	switch {
 	case forgotten && e.rules == eitherRules && e.tombstone:
-		a.doubt(e.source, whyEitherRules)
+		a.cannotJudge(e.source, whyEitherRules)
 	case forgotten && e.hasFormer:
-		a.concedeRecord(e.source, droppedByFormerID)
-	case e.former && !forgotten: // The history of its own id says how sure that is.
+		a.acceptRecord(e.source, droppedByFormerID)
+	case e.former && !forgotten: // It is judged in the history of its current id.
 	case forgotten:
 		f := fault{e.source, e.at, m.winner(), lostWithID}
 		if e.at.topic != 0 {
@@ -177,12 +177,12 @@ func (a *audit) judgeDrop(e *event, m *memory, forgotten bool) {
 			f.cause = lostAfterWindow
 		}
 		a.faults.add(f)
-		// Its own duplicates are dropped rightly.
+		// Later duplicates of the lost record are not reported too.
 		*m = memory{clock: span{never, e.now.high}, lost: true}
 	case m.lost:
 	case m.clock.low == never:
-		a.doubt(e.source, whyWinnerGone)
+		a.cannotJudge(e.source, whyWinnerGone)
 	default:
-		a.doubt(e.source, whyWindowEdge)
+		a.cannotJudge(e.source, whyWindowEdge)
 	}
 }

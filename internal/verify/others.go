@@ -9,23 +9,23 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// maxNamedPipelines bounds how many other pipelines an audit names.
-const maxNamedPipelines = 8
+// maxListedPipelines bounds how many other pipelines an audit lists by name.
+const maxListedPipelines = 8
 
-// visitEarlier takes note of a record from before the pipeline's origin.
-func (r *outputReader) visitEarlier(record *stream.Record) error {
-	if by := r.life.takeHeader(record, &r.header, r.Spec.Name); by == anotherProducer || by == damagedHeader {
+// readEarlierRecord takes note of a record from before the pipeline's origin.
+func (r *outputReader) readEarlierRecord(record *stream.Record) error {
+	if by := r.generation.takeHeader(record, &r.header, r.Spec.Name); by == anotherProducer || by == damagedHeader {
 		return nil
 	}
-	at := place{record.Offset, r.life.partition, outputTopic}
-	// A reset starts afresh on purpose, whichever name did the job before.
-	if r.header.Pipeline != r.Spec.Name && r.life.ResetMs == 0 {
+	at := place{record.Offset, r.generation.partition, outputTopic}
+	// A reset forgets all earlier output on purpose, even if it was written under another name.
+	if r.header.Pipeline != r.Spec.Name && r.generation.ResetMs == 0 {
 		return r.otherPipeline(record, at)
 	}
-	if r.life.ResetMs == 0 {
-		r.concedeRecord(at, forgottenByReset)
+	if r.generation.ResetMs == 0 {
+		r.acceptRecord(at, forgottenByReset)
 	}
-	return r.addOther(record, event{writer: earlierSelf, at: at})
+	return r.addOther(record, event{writer: beforeReset, at: at})
 }
 
 // otherPipeline takes note of a record that another pipeline wrote. Sharing an
@@ -33,7 +33,7 @@ func (r *outputReader) visitEarlier(record *stream.Record) error {
 // a header with this input and id rule, or the same copy of one input record.
 func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
 	header := &r.header
-	r.doubt(at, r.whyOtherPipeline(header.Pipeline))
+	r.cannotJudge(at, r.reasonForPipeline(header.Pipeline))
 	from := place{header.Offset, header.Partition, inputTopic}
 	if bytes.Contains(header.Note, []byte(";from=")) {
 		from, _ = routedSource(header.Note)
@@ -41,10 +41,10 @@ func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
 	if r.sources[from.partition] != nil {
 		r.copies.add(written{source: from, at: at, print: r.fingerprint(record), byOther: true})
 	}
-	if header.Hash == r.life.hash && r.life.inputHasID {
-		return r.addOther(record, event{writer: twin, source: from, at: at})
+	if header.Hash == r.generation.hash && r.generation.inputHasID {
+		return r.addOther(record, event{writer: sameJob, source: from, at: at})
 	}
-	return r.addOther(record, event{writer: stranger, at: at})
+	return r.addOther(record, event{writer: otherJob, at: at})
 }
 
 func (r *outputReader) addOther(record *stream.Record, e event) error {
@@ -53,7 +53,7 @@ func (r *outputReader) addOther(record *stream.Record, e event) error {
 	}
 	r.hasOthers = true
 	e.role, e.now, e.horizon = elsewhere, exactly(r.header.Clock), exactly(never)
-	e.windowMs = r.life.Window(r.header.Offset).LengthMs
+	e.windowMs = r.generation.Window(r.header.Offset).LengthMs
 	usable, err := r.identify(record, &e)
 	if usable && rulesOf(r.header.Note) == changelogRules {
 		var change stage.Change
@@ -70,9 +70,9 @@ func (r *outputReader) addOther(record *stream.Record, e event) error {
 	return err
 }
 
-func (a *audit) whyOtherPipeline(name string) string {
-	if a.pipelines[name] == "" && len(a.pipelines) < maxNamedPipelines {
-		a.pipelines[name] = fmt.Sprintf(whyNamedPipeline, name)
+func (a *audit) reasonForPipeline(name string) string {
+	if a.pipelines[name] == "" && len(a.pipelines) < maxListedPipelines {
+		a.pipelines[name] = fmt.Sprintf(whyOtherPipeline, name)
 	}
-	return cmp.Or(a.pipelines[name], whyOtherPipelines)
+	return cmp.Or(a.pipelines[name], whyMorePipelines)
 }

@@ -14,7 +14,7 @@ import (
 // outputReader takes note of each record of one output partition.
 type outputReader struct {
 	*audit
-	life *life
+	generation *generation
 	// header is that of the current record.
 	header offsets.Provenance
 	// furthest has, for each input partition, the copy of its highest offset so far.
@@ -25,9 +25,9 @@ type outputReader struct {
 	lastRead int64
 }
 
-// readOutput reads past the mark, to the topic's end: whatever lies there must
-// not come from input that the mark has passed.
-func (a *audit) readOutput(ctx context.Context, l *life) error {
+// readOutput reads to the topic's end, not only to the mark. A record beyond the mark
+// is a fault if it comes from input that the mark has already passed.
+func (a *audit) readOutput(ctx context.Context, g *generation) error {
 	config, err := a.Cluster.Config(ctx, a.Spec.Output)
 	if err != nil {
 		return err
@@ -36,36 +36,36 @@ func (a *audit) readOutput(ctx context.Context, l *life) error {
 		return errors.New("the output is compacted, so a lost record cannot be told from a removed one; give it cleanup.policy=delete")
 	}
 	if a.comparesTimestamps = config["message.timestamp.type"] != "LogAppendTime"; !a.comparesTimestamps {
-		a.gap(outputTopic, l.partition, l.output, whyAppendTime)
+		a.gap(outputTopic, g.partition, g.output, whyAppendTime)
 	}
-	r := &outputReader{audit: a, life: l, furthest: map[int32]struct{ source, at int64 }{}, offset: -1, lastRead: none, clock: offsets.NoClock}
-	if err := a.scan(ctx, stretch{topic: outputTopic, partition: l.partition, Range: l.earlier}, r.visitEarlier); err != nil {
+	r := &outputReader{audit: a, generation: g, furthest: map[int32]struct{ source, at int64 }{}, offset: -1, lastRead: none, clock: offsets.NoClock}
+	if err := a.scan(ctx, scanRange{topic: outputTopic, partition: g.partition, Range: g.earlier}, r.readEarlierRecord); err != nil {
 		return err
 	}
-	if err := a.scan(ctx, stretch{outputTopic, l.partition, l.output, unsettled(l.output, l.Output, l.Sent)}, r.visit); err != nil {
+	if err := a.scan(ctx, scanRange{outputTopic, g.partition, g.output, mayBeHeldBack(g.output, g.Output, g.Sent)}, r.readRecord); err != nil {
 		return err
 	}
-	if l.unreadable = isUnreadable(l.output, r.lastRead, l.Sent); l.unreadable {
-		a.gap(outputTopic, l.partition, *l.Sent, whyUnreadable)
+	if g.unreadable = isUnreadable(g.output, r.lastRead, g.Sent); g.unreadable {
+		a.gap(outputTopic, g.partition, *g.Sent, whyUnreadable)
 	}
-	if !l.committed || l.unreadable {
-		l.Input = max(r.offset+1, l.Origin.Input)
+	if !g.committed || g.unreadable {
+		g.Input = max(r.offset+1, g.Origin.Input)
 	}
-	if l.Compacted > l.output.Start && l.holes.below == 0 {
-		l.holes.below, l.holes.clock = l.Input, l.Clock
+	if g.Compacted > g.output.Start && g.holes.below == 0 {
+		g.holes.below, g.holes.clock = g.Input, g.Clock
 	}
-	if l.firstClock > r.clock {
-		l.firstClock = l.Clock
+	if g.firstClock > r.clock {
+		g.firstClock = g.Clock
 	}
-	a.concedeWindows(a.stageInput(), l)
-	a.lives = append(a.lives, l)
+	a.listWindowLosses(a.stageInput(), g)
+	a.generations = append(a.generations, g)
 	return nil
 }
 
-func (r *outputReader) visit(record *stream.Record) error {
-	l, header, at := r.life, &r.header, place{record.Offset, r.life.partition, outputTopic}
+func (r *outputReader) readRecord(record *stream.Record) error {
+	g, header, at := r.generation, &r.header, place{record.Offset, r.generation.partition, outputTopic}
 	r.lastRead = record.Offset
-	by := l.takeHeader(record, header, r.Spec.Name)
+	by := g.takeHeader(record, header, r.Spec.Name)
 	if by == thisPipeline && r.Router == nil && rulesOf(header.Note) == changelogRules {
 		r.followsChanges = true
 	}
@@ -77,9 +77,9 @@ func (r *outputReader) visit(record *stream.Record) error {
 	case by == damagedHeader:
 		r.faults.add(fault{at: at, cause: alteredProvenance})
 		return nil
-	case record.Offset < l.Replayable.Output, header.Hash != l.hash && l.recalled() && r.offset < 0:
+	case record.Offset < g.Replayable.Output, header.Hash != g.hash && g.markWasLost() && r.offset < 0:
 		return r.inherit(record, at)
-	case !l.wrote(header):
+	case !g.wrote(header):
 		return r.foreign(record, at)
 	}
 	from, ok := r.sourceOf(header, header.Note)
@@ -98,20 +98,20 @@ func (r *outputReader) visit(record *stream.Record) error {
 }
 
 func (r *outputReader) own(record *stream.Record, from, at place) error {
-	l, header := r.life, &r.header
+	g, header := r.generation, &r.header
 	w := written{source: from, at: at, print: r.fingerprint(record), clock: header.Clock, verdict: verdictOf(header.Note, outputTopic)}
 	if r.offset < 0 {
-		l.firstSource = from.offset
+		g.firstSource = from.offset
 	}
 	w.overtaker, r.offset = r.overtaker(from, at), max(r.offset, header.Offset)
 	r.tick()
-	if l.Compacted > l.output.Start && at.offset >= l.Compacted && l.holes.below == 0 {
-		l.holes.below, l.holes.clock = header.Offset+1, r.clock
+	if g.Compacted > g.output.Start && at.offset >= g.Compacted && g.holes.below == 0 {
+		g.holes.below, g.holes.clock = header.Offset+1, r.clock
 	}
-	for len(l.windowClocks) < len(l.Windows) && l.Windows[len(l.windowClocks)].From <= header.Offset {
-		l.windowClocks = append(l.windowClocks, r.clock)
+	for len(g.windowClocks) < len(g.Windows) && g.Windows[len(g.windowClocks)].From <= header.Offset {
+		g.windowClocks = append(g.windowClocks, r.clock)
 	}
-	if l.committed && header.Offset >= l.Input && at.offset >= l.Output {
+	if g.committed && header.Offset >= g.Input && at.offset >= g.Output {
 		return nil // A later commit, perhaps under another window.
 	}
 	var err error
@@ -124,20 +124,20 @@ func (r *outputReader) own(record *stream.Record, from, at place) error {
 
 // pass adds the events of a record that passed, and completes its copy.
 func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
-	l, header := r.life, &r.header
+	g, header := r.generation, &r.header
 	reason, doubted := doubtOf(header.Note)
 	if w.rules, w.doubted = rulesOf(header.Note), doubted; doubted {
-		r.concedeRecord(w.at, passedInDoubt(reason))
+		r.acceptRecord(w.at, passedInDoubt(reason))
 		w.missesTruncate = reason == stage.MissingTruncate
 	}
 	isChange := w.rules == changelogRules || !r.isOrdinaryEvent(record)
 	if isChange {
-		l.notePass(header.Offset, w.rules)
+		g.notePass(header.Offset, w.rules)
 	}
 	now := exactly(header.Clock)
 	e := event{
 		role: emitted, order: r.order(header.Offset), source: w.source, at: w.at, rules: w.rules, doubted: doubted,
-		now: now, horizon: l.horizon(header.Offset, now), windowMs: l.Window(header.Offset).LengthMs,
+		now: now, horizon: g.horizon(header.Offset, now), windowMs: g.Window(header.Offset).LengthMs,
 	}
 	usable := hasPassedID(header.Note)
 	if usable {
@@ -152,8 +152,8 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	return err
 }
 
-// passChange is pass for a changelog, whose rules tell changes apart by more than
-// their id, and tombstones by none.
+// passChange is pass for a changelog. Its rules tell changes apart by more than their
+// id, and do not judge tombstones by id at all.
 func (r *outputReader) passChange(record *stream.Record, e event, usable bool) (err error) {
 	change := stage.Change{NoID: field.ErrUnknownSchema}
 	if hasPassedID(r.header.Note) {
@@ -183,8 +183,8 @@ func (r *outputReader) passChange(record *stream.Record, e event, usable bool) (
 	return nil
 }
 
-// order says where an event lies among those of its id. Behind a first stage
-// they may, wrongly, be on several partitions, and only clocks compare.
+// order returns the sort key of an event among those of its id. In a repartitioned pipeline
+// a fault can put them on several partitions, so only their clocks can be compared.
 func (r *outputReader) order(offset int64) int64 {
 	if r.Router != nil {
 		return r.clock
@@ -193,10 +193,10 @@ func (r *outputReader) order(offset int64) int64 {
 }
 
 func (r *outputReader) tick() {
-	l := r.life
-	r.clock, l.firstClock = max(r.clock, r.header.Clock), min(l.firstClock, max(r.clock, r.header.Clock))
-	if !l.committed && l.FirstClock == offsets.NoClock {
-		l.FirstClock = r.clock
+	g := r.generation
+	r.clock, g.firstClock = max(r.clock, r.header.Clock), min(g.firstClock, max(r.clock, r.header.Clock))
+	if !g.committed && g.FirstClock == offsets.NoClock {
+		g.FirstClock = r.clock
 	}
 }
 
@@ -209,12 +209,12 @@ func (r *outputReader) overtaker(from, at place) int64 {
 	return none
 }
 
-// inherit takes the id of a record from before a change of rule or input as a
-// fact, as the pipeline does.
+// inherit handles a record from before a change of id rule or input. Its id counts as
+// passed, as it does for the pipeline, and the record is not judged.
 func (r *outputReader) inherit(record *stream.Record, at place) error {
 	r.tick()
-	r.life.inherited, r.life.inheritedClock = true, r.clock
-	r.doubt(at, whyEarlierRule)
+	r.generation.inherited, r.generation.inheritedClock = true, r.clock
+	r.cannotJudge(at, whyEarlierRule)
 	if !hasPassedID(r.header.Note) {
 		return nil
 	}
@@ -222,7 +222,7 @@ func (r *outputReader) inherit(record *stream.Record, at place) error {
 }
 
 func (r *outputReader) foreign(record *stream.Record, at place) error {
-	r.doubt(at, whyForeign)
+	r.cannotJudge(at, whyForeign)
 	now := judgedAt(record.TimestampMs, exactly(r.clock), exactly(r.WallMs()))
-	return r.addEvent(record, event{role: foreign, order: r.order(r.offset), at: at, now: now, horizon: r.life.horizon(max(r.offset, r.life.Origin.Input), now)})
+	return r.addEvent(record, event{role: foreign, order: r.order(r.offset), at: at, now: now, horizon: r.generation.horizon(max(r.offset, r.generation.Origin.Input), now)})
 }

@@ -38,7 +38,7 @@ func (p textPrinter) Finding(f Finding) error {
 	return err
 }
 
-// End leaves a failure to the caller, who has a better place for it.
+// End does not print a failure; the caller does.
 func (p textPrinter) End(s *Summary, _ error) error {
 	if s == nil {
 		return nil
@@ -115,7 +115,7 @@ func (s *Summary) conclusion() string {
 		text += " " + counted(int64(len(s.Gaps)), "range") + " could not be judged in full."
 	}
 	if len(s.LeftOut) > 0 {
-		text += " An id that also passed on a partition that was left out goes unseen."
+		text += " A repeat on a partition that was left out cannot be detected."
 	}
 	if doubts := s.sum(func(t Tally) int64 { return t.Doubts }); doubts > 0 {
 		text += " " + counted(doubts, "record") + " passed in doubt."
@@ -124,7 +124,7 @@ func (s *Summary) conclusion() string {
 		text += " The output holds " + counted(observed, "duplicate") + ", marked in observe mode."
 	}
 	if withoutID := s.sum(func(t Tally) int64 { return t.WithoutID }); withoutID > 0 {
-		text += " " + counted(withoutID, "record") + " passed with no id to tell a duplicate by."
+		text += " " + counted(withoutID, "record") + " passed with no id, so duplicates among them cannot be detected."
 	}
 	return text
 }

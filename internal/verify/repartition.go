@@ -21,32 +21,32 @@ type Router struct {
 	Spec    *stage.Spec
 }
 
-// shuffled judges an input partition whose records a first stage has spread
-// over all output partitions. The window runs on the time at which it did so.
-type shuffled struct {
+// repartitioned judges an input partition whose records the router has spread over all
+// output partitions. The window goes by the time at which a record was routed.
+type repartitioned struct {
 	*audit
 	source *source
-	// clock is the latest among the copies so far. A later record of the
-	// partition cannot have been passed on much earlier.
+	// clock is the latest among the copies so far. A later record of the partition
+	// cannot have been routed much earlier.
 	clock int64
 }
 
-// pairRepartitioned reads in an order in which each step covers all that the
-// one before points to: the router's marks, the second stage's, what lies
-// between the stages, the destinations, and the input.
+// pairRepartitioned reads the router's marks, the second stage's marks, the intermediate
+// topic, the destinations and the input. In that order, each read includes everything
+// that the one before refers to, even while the pipeline runs.
 func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error {
 	routers, err := a.readRouters(ctx)
 	if err != nil {
 		return err
 	}
-	lives := make([]*life, len(partitions))
+	generations := make([]*generation, len(partitions))
 	for i, partition := range partitions {
-		if lives[i], err = a.readLife(ctx, partition); err != nil {
+		if generations[i], err = a.readGeneration(ctx, partition); err != nil {
 			return err
 		}
 		// A running pipeline trims what it has read, so this cannot wait.
-		if lives[i] == nil || lives[i].committed {
-			if err := a.holdBack(ctx, routers, partition, lives[i]); err != nil {
+		if generations[i] == nil || generations[i].committed {
+			if err := a.excludeWaiting(ctx, routers, partition, generations[i]); err != nil {
 				return err
 			}
 		}
@@ -60,18 +60,18 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 			s.via, s.rebasedMs = fmt.Appendf(nil, "via=%x;", repartition.RouteEpoch(&router.Mark)), router.Rebased
 		}
 	}
-	for _, l := range lives {
-		if err := a.readShuffled(ctx, routers, l); err != nil {
+	for _, g := range generations {
+		if err := a.readRoutedDestinations(ctx, routers, g); err != nil {
 			return err
 		}
 	}
 	copies := a.copies.sorted(ctx)
 	for partition, router := range routers {
 		s := a.sources[int32(partition)]
-		if err := a.planShuffled(ctx, s, router); err != nil {
+		if err := a.planRepartitioned(ctx, s, router); err != nil {
 			return err
 		}
-		if err := (&pairing{a, s, &shuffled{a, s, offsets.NoClock}, copies}).run(ctx); err != nil {
+		if err := (&pairing{a, s, &repartitioned{a, s, offsets.NoClock}, copies}).run(ctx); err != nil {
 			return err
 		}
 	}
@@ -79,12 +79,12 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 }
 
 // readRouters returns the router's mark for each input partition, or nil.
-func (a *audit) readRouters(ctx context.Context) ([]*life, error) {
+func (a *audit) readRouters(ctx context.Context) ([]*generation, error) {
 	input, err := a.Cluster.Topic(ctx, a.Router.Spec.Input)
 	if err != nil {
 		return nil, err
 	}
-	routers := make([]*life, input.Partitions)
+	routers := make([]*generation, input.Partitions)
 	for partition := range input.Partitions {
 		m, err := readMark(ctx, a.Router.Cluster, partition)
 		switch {
@@ -94,8 +94,8 @@ func (a *audit) readRouters(ctx context.Context) ([]*life, error) {
 		case m.MatchIDs(mark.Identity{InputID: input.ID}).InputID != m.InputID || m.Rule != a.Router.Spec.RuleHash():
 			return nil, a.otherIdentity(partition)
 		default:
-			routers[partition], a.traced = &life{Mark: *m, partition: partition}, true
-			a.concedeMark(inputTopic, routers[partition])
+			routers[partition], a.hasRun = &generation{Mark: *m, partition: partition}, true
+			a.listMarkLosses(inputTopic, routers[partition])
 			if m.Resend != nil {
 				routers[partition].Input = min(m.Input, *m.Resend)
 			}
@@ -104,18 +104,18 @@ func (a *audit) readRouters(ctx context.Context) ([]*life, error) {
 	return routers, nil
 }
 
-// holdBack lowers the routers' positions to what a partition of the second
-// stage, whose life may be nil, has not yet judged.
-func (a *audit) holdBack(ctx context.Context, routers []*life, partition int32, l *life) error {
+// excludeWaiting moves each router's position back to its first record that still waits in one
+// partition of the intermediate topic. g is nil if that partition has not started.
+func (a *audit) excludeWaiting(ctx context.Context, routers []*generation, partition int32, g *generation) error {
 	waiting, err := a.bounds(ctx, routedTopic, partition)
 	if err != nil {
 		return err
 	}
-	if l != nil {
-		waiting.Start = l.Input
+	if g != nil {
+		waiting.Start = g.Input
 	}
 	header := offsets.Provenance{Pipeline: a.Router.Spec.Name}
-	return a.scan(ctx, stretch{topic: routedTopic, partition: partition, Range: waiting}, func(record *stream.Record) error {
+	return a.scan(ctx, scanRange{topic: routedTopic, partition: partition, Range: waiting}, func(record *stream.Record) error {
 		if mark.ReadHeader(&header, record) == nil && int(header.Partition) < len(routers) && routers[header.Partition] != nil {
 			routers[header.Partition].Input = min(routers[header.Partition].Input, header.Offset)
 		}
@@ -123,37 +123,37 @@ func (a *audit) holdBack(ctx context.Context, routers []*life, partition int32, 
 	})
 }
 
-// readShuffled reads one partition's destinations, and notes until when
-// something that they do not show may have become of a record.
-func (a *audit) readShuffled(ctx context.Context, routers []*life, l *life) error {
-	if l == nil {
+// readRoutedDestinations reads one partition's destinations. If records may be missing from them,
+// it raises hiddenClock.
+func (a *audit) readRoutedDestinations(ctx context.Context, routers []*generation, g *generation) error {
+	if g == nil {
 		return nil
 	}
-	if err := a.readDestinations(ctx, l); err != nil {
+	if err := a.readDestinations(ctx, g); err != nil {
 		return err
 	}
-	if l.outputDeleted {
-		a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.output.Start}, whyDeleted)
-		a.hiddenClock = max(a.hiddenClock, l.firstClock)
+	if g.outputDeleted {
+		a.gap(outputTopic, g.partition, offsets.Range{Start: g.Origin.Output, End: g.output.Start}, whyDeleted)
+		a.hiddenClock = max(a.hiddenClock, g.firstClock)
 	}
-	if l.holes.below > 0 {
-		a.hiddenClock = max(a.hiddenClock, l.holes.clock)
+	if g.holes.below > 0 {
+		a.hiddenClock = max(a.hiddenClock, g.holes.clock)
 	}
-	if l.unreadable {
-		a.hiddenClock = max(a.hiddenClock, l.Clock)
+	if g.unreadable {
+		a.hiddenClock = max(a.hiddenClock, g.Clock)
 	}
-	for _, resolution := range l.Resolved {
-		a.gap(routedTopic, l.partition, resolution.Skipped, whySkipped)
+	for _, resolution := range g.Resolved {
+		a.gap(routedTopic, g.partition, resolution.Skipped, whySkipped)
 		a.hiddenClock = max(a.hiddenClock, resolution.WallMs)
 	}
-	if l.committed {
+	if g.committed {
 		return nil
 	}
-	a.gap(outputTopic, l.partition, l.output, whyNoMark)
-	return a.holdBack(ctx, routers, l.partition, l)
+	a.gap(outputTopic, g.partition, g.output, whyNoMark)
+	return a.excludeWaiting(ctx, routers, g.partition, g)
 }
 
-func (a *audit) planShuffled(ctx context.Context, s *source, router *life) error {
+func (a *audit) planRepartitioned(ctx context.Context, s *source, router *generation) error {
 	if err := a.refreshStart(ctx, s); err != nil {
 		return err
 	}
@@ -170,15 +170,15 @@ func (a *audit) planShuffled(ctx context.Context, s *source, router *life) error
 	}
 	a.narrow(s, done)
 	a.planSkips(s, router)
-	if slices.ContainsFunc(a.lives, func(l *life) bool { return l.Replayable.Input > 0 }) {
+	if slices.ContainsFunc(a.generations, func(g *generation) bool { return g.Replayable.Input > 0 }) {
 		s.refusalsBelow = math.MaxInt64
 	}
 	return nil
 }
 
-func (j *shuffled) copied(_ *stream.Record, w *written) { j.clock = max(j.clock, w.clock) }
+func (j *repartitioned) copied(_ *stream.Record, w *written) { j.clock = max(j.clock, w.clock) }
 
-func (j *shuffled) missing(record *stream.Record) event {
+func (j *repartitioned) missing(record *stream.Record) event {
 	return event{
 		role: absent, order: math.MaxInt64, source: place{record.Offset, j.source.Partition, inputTopic},
 		now: span{j.clock, math.MaxInt64}, horizon: span{j.horizon(), math.MaxInt64},
@@ -186,17 +186,17 @@ func (j *shuffled) missing(record *stream.Record) event {
 }
 
 // horizon is a clock at or below which ids were surely forgotten by now.
-func (j *shuffled) horizon() int64 {
+func (j *repartitioned) horizon() int64 {
 	horizon := int64(math.MaxInt64 - 1)
 	if j.hiddenClock == never {
 		return mark.NoHorizon
 	}
-	for _, l := range j.lives {
-		for _, window := range l.Windows {
+	for _, g := range j.generations {
+		for _, window := range g.Windows {
 			horizon = min(horizon, max(j.clock-skewMs, 0)-window.LengthMs)
 		}
 	}
 	return horizon
 }
 
-func (j *shuffled) mayBeDeleted() bool { return j.hiddenClock >= j.clock-skewMs }
+func (j *repartitioned) mayBeDeleted() bool { return j.hiddenClock >= j.clock-skewMs }

@@ -51,7 +51,7 @@ type Gap struct {
 	Why     string `json:"why"`
 }
 
-// Concession is a place where the guarantee was given up. It is no fault.
+// Concession is an accepted loss: a place where the guarantee was given up. It is no fault.
 type Concession struct {
 	// Cause is that of a stop that was resolved, or another that docs/verify.md lists.
 	Cause     string `json:"cause"`
@@ -70,7 +70,7 @@ type Tally struct {
 	Judged    offsets.Range `json:"judged"`
 	Records   int64         `json:"records"`
 	Passed    int64         `json:"passed"`
-	// Duplicates were dropped or marked. It includes any that were lost so.
+	// Duplicates were dropped or marked. It includes any that were wrongly dropped.
 	Duplicates  int64 `json:"duplicates"`
 	DeadLetters int64 `json:"deadLetters"`
 	// Observed are the duplicates that the output holds, marked as such.

@@ -14,11 +14,11 @@ import (
 // stallAfter is how long a scan waits before it asks why nothing comes.
 const stallAfter = 5 * time.Second
 
-// errShrank makes an audit start again, since what it set out to read is gone.
-var errShrank = errors.New("records were deleted while they were being read")
+// errDeletedMeanwhile makes an audit start again, since what it set out to read is gone.
+var errDeletedMeanwhile = errors.New("records were deleted while they were being read")
 
-// stretch is a part of a partition to read.
-type stretch struct {
+// scanRange is a range of a partition to read.
+type scanRange struct {
 	topic     topicIndex
 	partition int32
 	offsets.Range
@@ -27,8 +27,8 @@ type stretch struct {
 	optional int64
 }
 
-// scan passes each committed record of a stretch to visit, which may change it.
-func (a *audit) scan(ctx context.Context, left stretch, visit func(*stream.Record) error) error {
+// scan passes each committed record of a scanRange to visit, which may change it.
+func (a *audit) scan(ctx context.Context, left scanRange, visit func(*stream.Record) error) error {
 	if left.Empty() {
 		return nil
 	}
@@ -51,14 +51,14 @@ func (a *audit) scan(ctx context.Context, left stretch, visit func(*stream.Recor
 		Stalled:  func(_ offsets.Range, end int64) error { return a.explainStall(ctx, left, end) },
 		Patience: stallAfter,
 	}.Read(ctx, reader, left.Range)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errShrank) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errDeletedMeanwhile) {
 		return errors.Join(err, a.checkStillThere(ctx, left))
 	}
 	return err
 }
 
-// explainStall ends the wait for what is optional, or will never come.
-func (a *audit) explainStall(ctx context.Context, left stretch, end int64) error {
+// explainStall is called when nothing arrives. It ends the scan if the rest is optional or deleted.
+func (a *audit) explainStall(ctx context.Context, left scanRange, end int64) error {
 	if left.Len() <= left.optional && end >= left.End {
 		a.gap(left.topic, left.partition, left.Range, whyHeldBack)
 		return kafka.ErrEnough
@@ -68,10 +68,10 @@ func (a *audit) explainStall(ctx context.Context, left stretch, end int64) error
 	return a.checkStillThere(ctx, left)
 }
 
-func (a *audit) checkStillThere(ctx context.Context, left stretch) error {
+func (a *audit) checkStillThere(ctx context.Context, left scanRange) error {
 	bounds, err := a.bounds(ctx, left.topic, left.partition)
 	if err == nil && (bounds.Start > left.Start || bounds.End < left.End) {
-		err = fmt.Errorf("topic %s, partition %d, offsets %v: %w", a.topics[left.topic], left.partition, left.Range, errShrank)
+		err = fmt.Errorf("topic %s, partition %d, offsets %v: %w", a.topics[left.topic], left.partition, left.Range, errDeletedMeanwhile)
 	}
 	return err
 }

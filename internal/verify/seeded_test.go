@@ -159,7 +159,7 @@ func BenchmarkVerify(b *testing.B) {
 
 // takeOwnHeader moves a record's provenance header, which must be of header.Pipeline, into header.
 func takeOwnHeader(record *stream.Record, header *offsets.Provenance) error {
-	if by := new(life).takeHeader(record, header, header.Pipeline); by != thisPipeline {
+	if by := new(generation).takeHeader(record, header, header.Pipeline); by != thisPipeline {
 		return fmt.Errorf("the record at offset %d has author %d", record.Offset, by)
 	}
 	return nil

@@ -11,10 +11,10 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// readSides reads the side topics that the flags or the mark name.
-func (a *audit) readSides(ctx context.Context, l *life) error {
+// readSides reads the side topics that the settings or the mark name.
+func (a *audit) readSides(ctx context.Context, g *generation) error {
 	names := a.Spec.Sides()
-	for _, side := range l.Sides {
+	for _, side := range g.Sides {
 		if !slices.Contains(names, side.Topic) {
 			names = append(names, side.Topic)
 		}
@@ -23,40 +23,40 @@ func (a *audit) readSides(ctx context.Context, l *life) error {
 		if !slices.Contains(a.topics, name) {
 			a.topics = append(a.topics, name)
 		}
-		if err := a.readSide(ctx, l, topicIndex(slices.Index(a.topics, name))); err != nil {
+		if err := a.readSide(ctx, g, topicIndex(slices.Index(a.topics, name))); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
+func (a *audit) readSide(ctx context.Context, g *generation, topic topicIndex) error {
 	name := a.topics[topic]
 	found, err := a.Cluster.Topic(ctx, name)
 	var bounds offsets.Range
-	if err == nil && l.partition < found.Partitions {
-		bounds, err = a.bounds(ctx, topic, l.partition)
+	if err == nil && g.partition < found.Partitions {
+		bounds, err = a.bounds(ctx, topic, g.partition)
 	}
 	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
 		return err
 	}
 	header, first := offsets.Provenance{}, map[int32]int64{}
 	var committed mark.Side
-	if i := slices.IndexFunc(l.Sides, func(side mark.Side) bool { return side.Topic == name }); i >= 0 {
-		committed = l.Sides[i]
+	if i := slices.IndexFunc(g.Sides, func(side mark.Side) bool { return side.Topic == name }); i >= 0 {
+		committed = g.Sides[i]
 	}
 	lastRead := int64(none)
-	err = a.scan(ctx, stretch{topic, l.partition, bounds, unsettled(bounds, bounds.End, committed.Sent)}, func(record *stream.Record) error {
+	err = a.scan(ctx, scanRange{topic, g.partition, bounds, mayBeHeldBack(bounds, bounds.End, committed.Sent)}, func(record *stream.Record) error {
 		lastRead = record.Offset
-		if l.takeHeader(record, &header, a.Spec.Name) == thisPipeline && l.wrote(&header) && header.Offset < l.Input {
-			a.side(l, record, &header, topic, first)
+		if g.takeHeader(record, &header, a.Spec.Name) == thisPipeline && g.wrote(&header) && header.Offset < g.Input {
+			a.side(g, record, &header, topic, first)
 		}
 		return nil
 	})
 	recreated := committed.Topic != "" && !mark.SameTopic(committed.ID, found.ID)
 	unreadable := !recreated && isUnreadable(bounds, lastRead, committed.Sent)
 	if unreadable {
-		a.gap(topic, l.partition, *committed.Sent, whyUnreadable)
+		a.gap(topic, g.partition, *committed.Sent, whyUnreadable)
 	}
 	if (bounds.Start > 0 || recreated || unreadable) && (name == a.Spec.DeadLetters || name != a.Spec.Reports) {
 		for partition, s := range a.sources {
@@ -64,15 +64,15 @@ func (a *audit) readSide(ctx context.Context, l *life, topic topicIndex) error {
 			if !survives || unreadable {
 				survivor = s.bounds.End
 			}
-			s.lettersDeletedBelow = max(s.lettersDeletedBelow, survivor)
+			s.deadLettersDeletedBelow = max(s.deadLettersDeletedBelow, survivor)
 		}
 	}
 	return err
 }
 
-// side takes note of a side record, and in first of each partition's first source.
-func (a *audit) side(l *life, record *stream.Record, header *offsets.Provenance, topic topicIndex, first map[int32]int64) {
-	w := written{at: place{record.Offset, l.partition, topic}, clock: header.Clock, overtaker: -1, verdict: verdictOf(header.Note, topic)}
+// side takes note of a side record. first collects the first input offset seen for each partition.
+func (a *audit) side(g *generation, record *stream.Record, header *offsets.Provenance, topic topicIndex, first map[int32]int64) {
+	w := written{at: place{record.Offset, g.partition, topic}, clock: header.Clock, overtaker: -1, verdict: verdictOf(header.Note, topic)}
 	writtenMs := record.TimestampMs
 	text, omitted, ok := restoreSide(record)
 	if ok {
@@ -85,7 +85,7 @@ func (a *audit) side(l *life, record *stream.Record, header *offsets.Provenance,
 		a.faults.add(fault{source: w.source, at: w.at, cause: noSource})
 	default:
 		w.print, w.omitted = a.fingerprint(record), omitted
-		w.old = writtenMs < max(l.Generation, a.sources[w.source.partition].rebasedMs)
+		w.old = writtenMs < max(g.Generation, a.sources[w.source.partition].rebasedMs)
 		a.copies.add(w)
 		if _, known := first[w.source.partition]; !known {
 			first[w.source.partition] = w.source.offset

@@ -10,27 +10,27 @@ import (
 // tombstoneReach is how many offsets before a tombstone its delete may lie.
 const tombstoneReach = 16
 
-// row compares two sinks at one key: one that applies the input, and one that
-// applies the output. The history of ids has shown that each dropped record is a
-// repeat; a row shows whether dropping it did harm.
+// row compares two sinks at one key: one applies the input, and one applies the output.
+// The history of ids has shown that each dropped record is a repeat. A row shows whether
+// dropping it did harm.
 //
-// The sinks differ while a replay is on its way, since the output's has already got
-// further. If it stands at an older change instead, the replay will never reach it.
+// During a replay the sinks differ, because the output's sink is ahead. That is harmless.
+// But if the output's sink is at an older change, it will stay wrong.
 type row struct {
 	*audit
 	source *source
 	key    uint64
 	// sink is the last record that passed, and previous the last of any kind.
 	sink, previous change
-	// link and doubted belong to the record in hand, if they have its offset.
+	// link and doubted belong to the current record if they have its offset.
 	link, doubted step
-	// These are the offsets of the last passes of their kinds. A shared one has the
-	// position of the one before it.
+	// The offsets of the last tombstone that passed, the last pass in doubt, and the last
+	// pass with the same log position as the one before it.
 	tombstoneAt, doubtAt, sharedAt int64
-	// order is the last that the changelog rules have seen.
+	// order is the log order of the last pass under the changelog rules.
 	order int64
-	// differs is the dropped record at which the input's sink stands, unless the
-	// sinks are equal.
+	// differs is the offset of the dropped record that the input's sink is at. It counts
+	// only while the sinks differ.
 	differs    int64
 	difference difference
 }
@@ -47,11 +47,11 @@ type difference uint8
 
 const (
 	equal difference = iota
-	// replaying may be a replay on its way.
+	// replaying means that a replay may be in progress.
 	replaying
-	// setBack is the output's sink at a change that may be older.
+	// setBack means that the output's sink may be at an older change.
 	setBack
-	// undeleted is a dropped tombstone whose delete compaction may have removed.
+	// undeleted means that a tombstone was dropped, and compaction may have removed its delete.
 	undeleted
 )
 
@@ -91,7 +91,7 @@ func (r *row) take(s *step) {
 		r.doubted = *s
 		return
 	case s.offset == r.previous.offset:
-		return // A second copy has been reported as that.
+		return // Pairing has reported the second copy.
 	case s.kind == passStep:
 		r.pass(&now)
 	case s.role == field.Tombstone:
@@ -107,7 +107,7 @@ func (r *row) take(s *step) {
 func (r *row) input(offset int64) place  { return place{offset, r.source.Partition, inputTopic} }
 func (r *row) output(offset int64) place { return place{offset, r.source.Partition, outputTopic} }
 
-// lose reports a dropped record, with the pass at which the output's sink stands.
+// lose reports a dropped record as lost, and points to the key's last output record.
 func (r *row) lose(offset int64, why cause) {
 	f := fault{source: r.input(offset), cause: why}
 	if r.sink.offset != none {
@@ -121,7 +121,7 @@ func (r *row) pass(now *change) {
 	if r.difference == setBack {
 		r.lose(r.differs, lostHalfReplay)
 	}
-	if original, needless := r.isNeedless(now); needless {
+	if original, needless := r.isOrdinaryReplay(now); needless {
 		r.faults.add(fault{r.input(now.offset), r.output(now.at), r.output(original.at), passedWithoutCause})
 	}
 	if now.role == field.Tombstone {
@@ -139,9 +139,8 @@ func (r *row) pass(now *change) {
 	r.sink, r.difference = *now, equal
 }
 
-// isNeedless reports whether a pass belongs to an ordinary replay, which nothing
-// has put in doubt.
-func (r *row) isNeedless(now *change) (original *step, needless bool) {
+// isOrdinaryReplay reports whether a pass belongs to an ordinary replay, and so should have been dropped.
+func (r *row) isOrdinaryReplay(now *change) (original *step, needless bool) {
 	if now.rules != changelogRules || r.source.Observed > 0 {
 		return nil, false
 	}
@@ -155,15 +154,15 @@ func (r *row) isNeedless(now *change) (original *step, needless bool) {
 	if r.doubted.offset != now.offset || passedAt < r.source.Judged.Start || now.repeats.expired {
 		return nil, false
 	}
-	caused := max(r.doubtAt, r.sharedAt, r.doubted.undoneAt) > passedAt || r.doubted.twinsFrom != math.MaxInt64 ||
+	caused := max(r.doubtAt, r.sharedAt, r.doubted.undoneAt) > passedAt || r.doubted.equalRowsFrom != math.MaxInt64 ||
 		// A pipeline without these rules may have rebuilt the store since.
 		now.repeats.rules == changelogRules && r.doubted.unjudgedAt > passedAt ||
 		r.sink.offset != passedAt && (r.mayReturn(now) || now.order > r.order && r.order > 0)
 	return &now.repeats, !caused
 }
 
-// mayReturn reports whether a repeat of an earlier record than the key's last may
-// be a new change back to that value.
+// mayReturn reports whether a record that equals an older one of its key may be a new
+// change, which sets the key back to that value.
 func (r *row) mayReturn(now *change) bool {
 	return now.positionless || now.opaque && r.sink.role == field.Tombstone ||
 		r.key != 0 && now.spot != 0 && now.spot == r.sink.spot && now.order == r.sink.order
@@ -175,7 +174,7 @@ func (r *row) dropRepeat(now *change) {
 	switch {
 	case now.rules != changelogRules:
 		r.difference = equal
-	case passedAt >= now.twinsFrom || moved && r.mayReturn(now):
+	case passedAt >= now.equalRowsFrom || moved && r.mayReturn(now):
 		r.lose(now.offset, lostMaybeNew)
 	case now.undoneAt > passedAt:
 		r.lose(now.offset, lostAfterTruncate)
@@ -188,16 +187,16 @@ func (r *row) dropRepeat(now *change) {
 	}
 }
 
-// sinkMayBeOlder reports whether the output's sink may stand at a change from
-// before a dropped one, though that change passed later.
+// sinkMayBeOlder reports whether the last change that passed may be older than a dropped
+// one, even though it passed after the dropped one's original.
 func (r *row) sinkMayBeOlder(dropped *change) bool {
 	sink := &r.sink
 	return sink.doubted || sink.lone || sink.order > 0 && sink.order < dropped.order ||
 		sink.repeats.original != none && sink.repeats.original < dropped.repeats.original
 }
 
-// dropTombstone wants a tombstone to be the replay of one that passed. Having no
-// position, it can show that only by following the replay of its delete.
+// dropTombstone checks that a dropped tombstone is the replay of one that passed. A tombstone
+// has no log position, so the only evidence is that it follows the replay of its delete.
 func (r *row) dropTombstone(now *change) {
 	deleted, judged := &r.previous, r.source.Judged
 	follows := deleted.kind == dropStep && deleted.mayDelete() && (deleted.repeats.original == none || r.tombstoneAt > deleted.repeats.original)
@@ -208,11 +207,11 @@ func (r *row) dropTombstone(now *change) {
 		// The sinks differ as they did at the delete.
 	case r.source.compacted && r.sink.offset != none:
 		r.differs, r.difference = now.offset, undeleted
-	case r.source.compacted || judged.Start > r.changes.life.Origin.Input && deleted.offset < judged.Start && now.offset < judged.Start+tombstoneReach:
-		r.doubt(r.input(now.offset), whyDeleteGone)
+	case r.source.compacted || judged.Start > r.changes.generation.Origin.Input && deleted.offset < judged.Start && now.offset < judged.Start+tombstoneReach:
+		r.cannotJudge(r.input(now.offset), whyDeleteGone)
 	default:
 		r.lose(now.offset, lostTombstone)
-		r.tombstoneAt = now.offset // Its own replays are dropped rightly.
+		r.tombstoneAt = now.offset // Later replays of the lost tombstone are not reported too.
 	}
 }
 
@@ -221,7 +220,7 @@ func (r *row) end() {
 	switch r.difference {
 	case equal:
 	case replaying:
-		r.doubt(r.input(r.differs), whyReplaying)
+		r.cannotJudge(r.input(r.differs), whyReplaying)
 	case setBack:
 		r.lose(r.differs, lostHalfReplay)
 	case undeleted:

@@ -23,7 +23,7 @@ type sorter[Item any] struct {
 	items []Item
 
 	file *os.File
-	// runs are the sorted stretches of the file, and written its length, in items.
+	// runs are the sorted ranges of the file, and written its length, in items.
 	runs    []offsets.Range
 	written int64
 	// err is the first failure. Nothing is added after it.
@@ -96,7 +96,7 @@ func (s *sorter[Item]) close() {
 	s.file, s.items = nil, nil
 }
 
-// sorted ends the adding. Ask failure once the result has been read.
+// sorted returns the items in order. Add none afterwards, and call failure after reading them.
 func (s *sorter[Item]) sorted(ctx context.Context) *merger[Item] {
 	if len(s.runs) == 0 {
 		sort.Sort(s)
@@ -112,7 +112,7 @@ func (s *sorter[Item]) sorted(ctx context.Context) *merger[Item] {
 	return s.merge(s.runs)
 }
 
-// each ends the adding, and visits the items in order.
+// each visits the items in order. Add none afterwards.
 func (s *sorter[Item]) each(ctx context.Context, visit func(*Item)) error {
 	const itemsPerCheck = 1024 // Of the context.
 	for items, count := s.sorted(ctx), 1; items.peek() != nil; items.pop() {
@@ -130,7 +130,7 @@ func (s *sorter[Item]) buffer(index, count int) []Item {
 	return s.items[index*size : (index+1)*size : (index+1)*size]
 }
 
-// merge leaves the last of len(runs)+1 buffers free.
+// merge merges runs. It divides the memory into len(runs)+1 buffers, and leaves the last free.
 func (s *sorter[Item]) merge(runs []offsets.Range) *merger[Item] {
 	m := &merger[Item]{sorter: s}
 	for i, unread := range runs {

@@ -15,21 +15,21 @@ type source struct {
 	Tally
 	bounds    offsets.Range
 	compacted bool
-	// via is in the note of each output record that the router's present
-	// generation has routed, and rebasedMs is when its offsets began.
+	// via appears in the note of each output record that the router's current generation
+	// has routed. rebasedMs is when the router's input offsets last started afresh.
 	via       []byte
 	rebasedMs int64
 	// skipped is input that an operator gave up.
 	skipped []offsets.Range
-	// Below these offsets a missing record may have been skipped, may be a
-	// deleted dead letter, and may have been refused by the output.
-	skipsUnknownBelow, lettersDeletedBelow, refusalsBelow int64
-	// Below holesBelow it may have passed by holesClock, and been compacted away.
+	// A missing record below these offsets may have been, in turn: skipped, a dead letter
+	// that is now deleted, or refused by the output.
+	skipsUnknownBelow, deadLettersDeletedBelow, refusalsBelow int64
+	// A missing record below holesBelow may have passed by holesClock, and been removed by compaction.
 	holesBelow, holesClock int64
 }
 
-// judge applies the rules that differ behind a first stage. It is called in
-// input order.
+// judge has the rules that differ between a direct and a repartitioned pipeline.
+// Its methods are called in input order.
 type judge interface {
 	// copied is called for each source's first copy, after missing if that is
 	// called. The record is nil if the input no longer has it.
@@ -40,8 +40,8 @@ type judge interface {
 	mayBeDeleted() bool
 }
 
-// addSource takes the life that has read the partition, or nil.
-func (a *audit) addSource(ctx context.Context, partition int32, reader *life) (*source, error) {
+// addSource adds an input partition. reader is the generation that has read it, or nil.
+func (a *audit) addSource(ctx context.Context, partition int32, reader *generation) (*source, error) {
 	config, err := a.Cluster.Config(ctx, a.topics[inputTopic])
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (a *audit) refreshStart(ctx context.Context, s *source) error {
 	return err
 }
 
-// narrow makes what the input still has of a range the judged one.
+// narrow sets the judged range to the part of wanted that the input still has.
 func (a *audit) narrow(s *source, wanted offsets.Range) {
 	a.gap(inputTopic, s.Partition, offsets.Range{Start: wanted.Start, End: min(s.bounds.Start, wanted.End)}, whyInputDeleted)
 	s.Judged = offsets.Range{Start: min(max(wanted.Start, s.bounds.Start), wanted.End), End: min(wanted.End, s.bounds.End)}
@@ -72,12 +72,12 @@ func (a *audit) narrow(s *source, wanted offsets.Range) {
 	}
 }
 
-// planSkips takes what was given up from the life that read the source.
-func (a *audit) planSkips(s *source, l *life) {
-	if !l.resolutionsComplete() {
-		s.skipsUnknownBelow = l.Replayable.Input
+// planSkips finds the input that `dedup resolve` skipped.
+func (a *audit) planSkips(s *source, g *generation) {
+	if !g.resolutionsComplete() {
+		s.skipsUnknownBelow = g.Replayable.Input
 	}
-	for _, resolution := range l.Resolved {
+	for _, resolution := range g.Resolved {
 		switch cause := resolution.Cause; {
 		case cause == offsets.InputRecreated || cause == offsets.SourceChanged || cause == offsets.InputTruncated:
 			s.skipped, s.skipsUnknownBelow = nil, 0 // They were offsets of another log.
@@ -99,18 +99,18 @@ type pairing struct {
 }
 
 func (p *pairing) run(ctx context.Context) error {
-	if err := p.scan(ctx, stretch{topic: inputTopic, partition: p.Partition, Range: p.Judged}, p.visit); err != nil {
+	if err := p.scan(ctx, scanRange{topic: inputTopic, partition: p.Partition, Range: p.Judged}, p.pair); err != nil {
 		return err
 	}
-	p.passUnpaired(math.MaxInt64)
+	p.skipUnpaired(math.MaxInt64)
 	return nil
 }
 
-// take returns the first copy of the next source below an offset, and reports
-// the others.
+// take returns the first copy of the next input record below an offset. It reports
+// any further copies of that record.
 func (p *pairing) take(below int64) (first written, ok bool) {
 	next := p.copies.peek()
-	// With no copy of the pipeline's own, those of others repeat nothing.
+	// Another pipeline's copy is no repeat if this pipeline made none.
 	for ; next != nil && next.byOther && next.source.partition == p.Partition && next.source.offset < below; next = p.copies.peek() {
 		p.copies.pop()
 	}
@@ -124,7 +124,7 @@ func (p *pairing) take(below int64) (first written, ok bool) {
 			p.compareOther(&first, again)
 		case again.old:
 		case again.isReport() && !first.isReport():
-			p.doubt(again.at, whyOverruled)
+			p.cannotJudge(again.at, whyOverruled)
 		default:
 			p.faults.add(fault{first.source, again.at, first.at, copiedTwice})
 		}
@@ -147,8 +147,8 @@ func (p *pairing) compareOther(own, other *written) {
 	p.faults.add(fault{own.source, later, earlier, copiedByOther})
 }
 
-// passUnpaired passes the copies below an offset, which no record has claimed.
-func (p *pairing) passUnpaired(below int64) {
+// skipUnpaired handles the copies below an offset that no input record was paired with.
+func (p *pairing) skipUnpaired(below int64) {
 	for w, ok := p.take(below); ok; w, ok = p.take(below) {
 		if w.old {
 			continue
@@ -161,10 +161,10 @@ func (p *pairing) passUnpaired(below int64) {
 	}
 }
 
-func (p *pairing) visit(record *stream.Record) error {
-	p.passUnpaired(record.Offset)
+func (p *pairing) pair(record *stream.Record) error {
+	p.skipUnpaired(record.Offset)
 	if p.changes != nil {
-		if err := p.changes.reach(record); err != nil {
+		if err := p.changes.advance(record); err != nil {
 			return err
 		}
 	}
@@ -215,7 +215,7 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 	}
 	if w.verdict != duplicate {
 		p.DeadLetters++
-		return p.checkLetter(record, w)
+		return p.checkDeadLetter(record, w)
 	}
 	if p.Duplicates++; w.at.topic == outputTopic {
 		p.Observed++
@@ -231,8 +231,8 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 	return err
 }
 
-// checkLetter wants a dead letter to have a cause.
-func (p *pairing) checkLetter(record *stream.Record, w *written) error {
+// checkDeadLetter checks that there was a reason for a dead letter.
+func (p *pairing) checkDeadLetter(record *stream.Record, w *written) error {
 	if w.verdict == refused {
 		return nil
 	}
@@ -242,7 +242,7 @@ func (p *pairing) checkLetter(record *stream.Record, w *written) error {
 		return nil
 	case !usable, p.formerOnly, w.verdict == unexplained && p.id.Widened:
 	case w.verdict == unexplained && p.id.Registry:
-		p.doubt(w.at, whyMaybeUnknown)
+		p.cannotJudge(w.at, whyMaybeUnknown)
 	default:
 		p.faults.add(fault{source: w.source, at: w.at, cause: lostAsBad})
 	}
@@ -257,18 +257,18 @@ func (p *pairing) uncopied(record *stream.Record) error {
 	case err != nil:
 		return err
 	case offset < p.holesBelow:
-		p.doubt(e.source, whyMaybeCompacted)
+		p.cannotJudge(e.source, whyMaybeCompacted)
 		err = p.addEvent(record, event{role: perhapsJudged, order: e.order, source: e.source, now: span{e.now.low, p.holesClock}, horizon: e.horizon, unsure: true})
 	case offset < p.skipsUnknownBelow:
-		p.doubt(e.source, whyMaybeSkipped)
-	case offset < p.lettersDeletedBelow && (!usable || offset < p.refusalsBelow || p.id.Widened && e.rules != changelogRules):
-		p.doubt(e.source, whySideDeleted)
+		p.cannotJudge(e.source, whyMaybeSkipped)
+	case offset < p.deadLettersDeletedBelow && (!usable || offset < p.refusalsBelow || p.id.Widened && e.rules != changelogRules):
+		p.cannotJudge(e.source, whySideDeleted)
 	case usable:
 		p.Duplicates++
 		p.addDrop(e)
 		return nil
 	case p.judge.mayBeDeleted():
-		p.doubt(e.source, whyOutputDeleted)
+		p.cannotJudge(e.source, whyOutputDeleted)
 	default:
 		p.faults.add(fault{source: e.source, cause: lostWithoutID})
 	}
@@ -278,7 +278,7 @@ func (p *pairing) uncopied(record *stream.Record) error {
 	return err
 }
 
-// identifyDrop is identify for a record that did not pass, by the rules of its time.
+// identifyDrop is identify for a record that did not pass. It uses the rules that were in force then.
 func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, err error) {
 	usable, err = p.identify(record, e)
 	if p.changes == nil || p.changes.ordinary || err != nil {
@@ -286,7 +286,7 @@ func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, er
 	}
 	change := &p.changes.change
 	isTombstone := change.NoID == nil && change.Role == field.Tombstone
-	switch e.rules = p.changes.life.rulesAt(record.Offset); {
+	switch e.rules = p.changes.generation.rulesAt(record.Offset); {
 	case e.rules == changelogRules:
 		e.digest, _ = p.changeDigest(change)
 		e.tombstone = isTombstone
@@ -303,7 +303,7 @@ func (p *pairing) addDrop(e event) {
 	switch {
 	case e.rules != changelogRules:
 		if p.addIdentified(e); p.formerOnly {
-			p.concedeRecord(e.source, droppedByFormerID)
+			p.acceptRecord(e.source, droppedByFormerID)
 		}
 	case !e.tombstone:
 		p.events.add(e)

@@ -1,12 +1,18 @@
 // Package verify compares a pipeline's output with its input. It judges from
 // the topics alone, and shares no decision with the stage or the store.
 //
-// An audit reads the destinations, then the input, and sorts what it needs of
-// each record: by source, to pair each input record with its copies, and by
-// id, to see whether each passed or was dropped rightly. The ids that passed are
-// then compared across all partitions. What cannot be known
-// afterwards is carried as bounds. Only what is wrong for every value within
-// them is a fault; what is wrong for some is a gap.
+// Each partition gets an audit, which works in three steps:
+//
+//  1. It reads the output and the side topics (outputs.go, sides.go).
+//  2. It reads the input, and pairs each record with its copies (source.go).
+//  3. It goes through the history of each id, to see whether each record was right
+//     to pass or be dropped (ids.go). For a changelog it does so for each key too (sinks.go).
+//
+// At the end, the ids that passed are compared across partitions (across.go).
+//
+// Some facts cannot be known afterwards, such as the clock at which a record was
+// dropped. They are kept as a lower and an upper bound. A record is a fault only if
+// it is wrong for every value between them. If it is wrong for some, it is a gap.
 package verify
 
 import (
@@ -38,11 +44,11 @@ const (
 type Options struct {
 	Cluster kafka.Cluster
 	Spec    *stage.Spec
-	// Router is nil unless a first stage fills Spec.Input.
+	// Router is nil unless the pipeline is repartitioned. Spec.Input is then the intermediate topic.
 	Router *Router
-	// Partitions are those of Spec.Input to judge: with a Router, all.
+	// Partitions are the partitions of Spec.Input to judge. With a Router, that must be all.
 	Partitions []int32
-	// MemoryBytes is what is sorted in memory. The rest goes to os.TempDir.
+	// MemoryBytes bounds the memory for sorting. The rest goes to os.TempDir.
 	MemoryBytes int64
 	// WallMs reads the wall clock.
 	WallMs func() int64
@@ -67,7 +73,8 @@ type verifier struct {
 	passesMutex sync.Mutex
 	// The rest belongs to the audit whose turn it is to report.
 	summary Summary
-	traced  bool
+	// hasRun says that some partition has a commit or an output record of the pipeline.
+	hasRun bool
 	// firstAdded is a partition that the input has gained, or 0.
 	firstAdded int32
 }
@@ -83,7 +90,7 @@ func Run(ctx context.Context, options Options) (*Summary, error) {
 	if err := v.judgeEach(ctx, auditBytes); err != nil {
 		return nil, err
 	}
-	if !v.traced {
+	if !v.hasRun {
 		return nil, setting.Pipeline.Errorf("pipeline %s has no offsets, and no records in topic %s; if it has run, use the name and topics that it ran with",
 			v.Spec.Name, v.Spec.Output)
 	}
@@ -98,7 +105,7 @@ func Run(ctx context.Context, options Options) (*Summary, error) {
 	return &v.summary, nil
 }
 
-// judgeEach runs the audits of the partitions.
+// judgeEach runs the audits, several at once. They report in the order of their partitions.
 func (v *verifier) judgeEach(ctx context.Context, memoryBytes int64) error {
 	units := slices.Collect(slices.Chunk(v.Partitions, 1))
 	if v.Router != nil {
@@ -145,10 +152,10 @@ func (v *verifier) judge(ctx context.Context, partitions []int32, memoryBytes in
 			}
 		}
 		a.close()
-		if !errors.Is(err, errShrank) || attempt == maxAttempts {
+		if !errors.Is(err, errDeletedMeanwhile) || attempt == maxAttempts {
 			return err
 		}
-		v.Log.Warn("starting a partition again", "error", err)
+		v.Log.Warn("checking a partition again from its start", "error", err)
 	}
 }
 

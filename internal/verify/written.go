@@ -28,8 +28,8 @@ type written struct {
 	missesTruncate bool
 	// omitted says that a side topic took only a note of the record.
 	omitted bool
-	// old says that a side record may be from an earlier life. It can account
-	// for a record, but is no evidence of a fault.
+	// old says that a side record may be from an earlier generation. It can explain a
+	// missing record, but is no evidence of a fault.
 	old bool
 	// byOther says that another pipeline wrote it, perhaps from another input.
 	byOther bool
@@ -62,8 +62,8 @@ const (
 	passed verdict = iota
 	duplicate
 	bad
-	// unexplained is a dead letter whose header gives no reason. It had no id
-	// then, perhaps only for want of a schema.
+	// unexplained is a dead letter whose header gives no reason. It had no id then,
+	// perhaps only because its schema was missing.
 	unexplained
 	// refused is a dead letter that may well have an id.
 	refused
@@ -88,8 +88,8 @@ func hasPassedID(note []byte) bool {
 	return verdictOf(note, outputTopic) == passed && !bytes.HasPrefix(note, []byte(stage.UnknownSchemaNote))
 }
 
-// fingerprint stands for a record's content. Its hashes are seeded afresh for
-// each audit, so no change escapes them twice.
+// fingerprint summarises a record's content. Each audit has a new seed, so a hash
+// collision does not hide the same change twice.
 type fingerprint struct {
 	key, value, headers uint64
 	timestampMs         int64
@@ -128,8 +128,8 @@ func (a *audit) difference(source fingerprint, w *written) (_ cause, differs boo
 	return alteredTimestamp, !sameTime && (a.comparesTimestamps || w.at.topic != outputTopic)
 }
 
-// restoreSide makes a side record, less its provenance, what it was in the
-// input, and returns the value of its source header.
+// restoreSide turns a side record back into the input record, and returns the value of
+// its source header. The provenance header must have been removed.
 func restoreSide(record *stream.Record) (source []byte, omitted, ok bool) {
 	headers := record.Headers
 	if last := len(headers) - 1; last >= 0 && string(headers[last].Name) == stage.OmittedHeader {
@@ -145,8 +145,8 @@ func restoreSide(record *stream.Record) (source []byte, omitted, ok bool) {
 	return headers[own+1].Value, omitted, err == nil
 }
 
-// sourceOf locates a record in the input. Behind a first stage that is the
-// "PARTITION/OFFSET" with which text ends.
+// sourceOf locates a record in the input. In a repartitioned pipeline, that is the
+// "PARTITION/OFFSET" at the end of text.
 func (a *audit) sourceOf(header *offsets.Provenance, text []byte) (_ place, ok bool) {
 	if a.Router == nil {
 		return place{header.Offset, header.Partition, inputTopic}, true

@@ -26,7 +26,7 @@ func (p *Pipeline) entries() (entries map[int32]kadm.OffsetResponse) {
 }
 
 // Owners returns the owner that each partition's last commit names, or "". An
-// owner stands for one recovery by one process.
+// owner identifies one recovery by one process.
 func (p *Pipeline) Owners() []string {
 	p.t.Helper()
 	owners := make([]string, p.Partitions)

@@ -38,11 +38,11 @@ import (
 )
 
 // Patience bounds every wait. It is far more than any should take, since it
-// also has to do for an overloaded machine.
+// must also be enough for an overloaded machine.
 const Patience = 90 * time.Second
 
 // testsPerCore is above one because tests mostly wait. More would cost more than
-// it gains, since a waiting worker still polls. -parallel overrides it.
+// it gains, since a waiting process still polls. -parallel overrides it.
 const testsPerCore, maxParallel = 2, 16
 
 var (

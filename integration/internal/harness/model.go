@@ -45,7 +45,7 @@ func (m Model) Filter(input []*kgo.Record) (output []*kgo.Record) {
 	return output
 }
 
-// Check waits until the pipeline has caught up, holds the whole output against
+// Check waits until the pipeline has caught up, compares the whole output with
 // the model, and returns it.
 func (p *Pipeline) Check() []*kgo.Record {
 	p.t.Helper()

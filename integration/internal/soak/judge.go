@@ -26,7 +26,7 @@ type position struct {
 	offset    int64
 }
 
-// judge holds the output against the workload as it is written. It goes by the
+// judge compares the output with the workload as it is written. It goes by the
 // records' own contents, not by anything that dedup adds.
 type judge struct {
 	workload

@@ -43,8 +43,8 @@ func measure(pid int) (now usage, peakBytes int64, err error) {
 	return now, peakBytes, err
 }
 
-// isLiveTable tells the files that grow with the ids remembered. The link to one
-// that was deleted, and is still open, ends otherwise.
+// isLiveTable reports whether a descriptor is a table file, whose number grows with the ids
+// remembered. A deleted file that is still open does not count: its link has another suffix.
 func isLiveTable(descriptor string) bool {
 	target, _ := os.Readlink(descriptor) // One that has just been closed counts once more.
 	return strings.HasSuffix(target, ".sst")

@@ -65,7 +65,8 @@ func (c *faultyCluster) Scan(topic string, partition int32, from int64) (kafka.R
 	return c.read("Scan", partition, func() (kafka.Reader, error) { return c.Cluster.Scan(topic, partition, from) })
 }
 
-// acquire makes a call whose result must be closed, as it is if a fault hides it.
+// acquire makes a call whose result must be closed. It closes the result itself if a
+// fault turns the call into an error.
 func acquire[T interface{ Close() }](p plan, method string, partition int32, do func() (T, error)) (result T, err error) {
 	acquired := false
 	err = p.around(method, partition, false, func() (err error) {

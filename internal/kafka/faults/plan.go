@@ -25,7 +25,7 @@ var (
 	errInjected = errors.New("injected fault")
 )
 
-// call is one side of a call to Kafka.
+// call is the moment before or after a call to Kafka.
 type call struct {
 	when, method string
 	partition    int32

@@ -46,7 +46,7 @@ function showNotices(nodes) {
   if (nodes.map((node) => node.textContent).join("") !== find("#notices").textContent) find("#notices").replaceChildren(...nodes);
 }
 
-// withStalls shows a partition that is held up as stalled, whatever its worker is trying.
+// withStalls shows a partition that is held up as stalled, whatever its task is doing.
 function withStalls(view) {
   const holdsUp = (stall, p) => stall.stage === p.stage && (stall.fault || stall.partition === p.number);
   const isStalled = (p) => ["running", "recovering"].includes(p.state) && view.stalls.some((stall) => holdsUp(stall, p));

@@ -23,13 +23,13 @@ function details([first, ...others], textOf) {
 
 export const faultTitles = { brokers: "Kafka does not answer", topic: "A topic cannot be used" };
 
-// lasting changes seldom, so that a notice stays put while it is copied.
+// lasting is coarse, so that a notice does not change while someone copies its text.
 function lasting(seconds) {
   if (seconds < 60) return "";
   return seconds < 7200 ? ` for ${Math.floor(seconds / 60)} min` : ` for ${Math.floor(seconds / 3600)} h`;
 }
 
-// stallNotices has one for each cause in a stage. A fault explains the stalls of its stage's partitions.
+// stallNotices makes one notice for each stage and cause. A fault of a whole stage hides the stalls of its partitions.
 function stallNotices(stalls, subject) {
   const explained = (stall) => !stall.fault && stalls.some((other) => other.fault && other.stage === stall.stage);
   const shown = stalls.filter((stall) => stall.cause !== "backup" && !explained(stall)).map((stall) => ({ ...stall, number: stall.partition }));
@@ -56,6 +56,6 @@ export function notices({ stuck, stalls, total, partitions }) {
     ...warnings("recovering after an error", (p) => p.error),
     ...warnings("could not be backed up", (p) => p.backupError),
     total.bad > 0 && total.bad === total.in &&
-      notice("recovering", "No record so far has a usable id; check --id", element("p", "", total.badReason ?? "")),
+      notice("recovering", "No record so far has a usable id; check the id rule", element("p", "", total.badReason ?? "")),
   ].filter(Boolean);
 }

@@ -14,12 +14,13 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// life is what one output partition and its commit say about their history.
-type life struct {
+// generation is the history of one output partition since the pipeline began, or since the last
+// `dedup reset`. It comes from the partition's mark and from its output.
+type generation struct {
 	mark.Mark
 	partition int32
 	hash      string
-	// inputHasID says that hash tells this input from others.
+	// inputHasID says that hash includes the input's topic id.
 	inputHasID bool
 	// committed is false where the mark had to be made from the output alone.
 	committed bool
@@ -27,7 +28,7 @@ type life struct {
 	output offsets.Range
 	// earlier is the output before the origin.
 	earlier offsets.Range
-	// outputDeleted says that the start of this life's output is gone.
+	// outputDeleted says that the start of this generation's output is gone.
 	outputDeleted bool
 
 	// The rest is found by reading the output.
@@ -39,38 +40,38 @@ type life struct {
 	// inheritedClock is where that left the clock.
 	inherited      bool
 	inheritedClock int64
-	// holes says that compaction may have removed the copies of input below an
-	// offset, which had passed by a clock. It is zero if there can be none.
+	// holes says that compaction may have removed the copies of the input before offset
+	// below. Those had passed by clock. It is zero if nothing can have been removed.
 	holes struct{ below, clock int64 }
 	// unreadable says that the last commit's records cannot be read yet.
 	unreadable bool
-	// eras are in input order.
-	eras []era
+	// ruleRanges are in input order.
+	ruleRanges []ruleRange
 	// windowClocks has the clock of the first record under each window, or after it.
 	windowClocks []int64
 }
 
-// recalled reports that the mark's origin is a guess.
-func (l *life) recalled() bool { return l.Generation == 0 }
+// markWasLost reports that the mark was once lost, so its origin comes from the output's headers.
+func (g *generation) markWasLost() bool { return g.Generation == 0 }
 
-func (l *life) resolved(causes ...offsets.Cause) bool {
-	return slices.ContainsFunc(l.Resolved, func(r mark.Resolution) bool { return slices.Contains(causes, r.Cause) })
+func (g *generation) resolved(causes ...offsets.Cause) bool {
+	return slices.ContainsFunc(g.Resolved, func(r mark.Resolution) bool { return slices.Contains(causes, r.Cause) })
 }
 
-// resolutionsComplete reports that the mark has dropped none of them.
-func (l *life) resolutionsComplete() bool { return len(l.Resolved) < mark.MaxResolutions }
+// resolutionsComplete reports that the mark still has every decision of `dedup resolve`.
+func (g *generation) resolutionsComplete() bool { return len(g.Resolved) < mark.MaxResolutions }
 
-// unsettled is how many offsets at the end of a topic an open transaction may hold
+// mayBeHeldBack is how many offsets at the end of a topic an open transaction may hold
 // back: those from committed on, and those of a commit that Kafka has not finished.
-func unsettled(topic offsets.Range, committed int64, sent *offsets.Range) int64 {
+func mayBeHeldBack(topic offsets.Range, committed int64, sent *offsets.Range) int64 {
 	if sent != nil && !sent.Empty() {
 		committed = min(committed, sent.Start)
 	}
 	return topic.End - committed
 }
 
-// isUnreadable reports whether a topic holds the records of a commit, but gave a
-// reader none of the last. The pipeline's next start writes them again.
+// isUnreadable reports whether the last commit's records are in the topic, but Kafka
+// has not shown the last of them to the reader. The pipeline's next start writes them again.
 func isUnreadable(topic offsets.Range, lastRead int64, sent *offsets.Range) bool {
 	const marker = 1
 	return sent != nil && !sent.Empty() && topic.Start < sent.End && sent.End <= topic.End && (lastRead < sent.Start || lastRead+1+marker < sent.End)
@@ -89,15 +90,15 @@ func readMark(ctx context.Context, from kafka.Cluster, partition int32) (*mark.M
 	return m, nil
 }
 
-// readLife returns nil for a partition that has not started.
-func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
+// readGeneration returns nil for a partition that has not started.
+func (a *audit) readGeneration(ctx context.Context, partition int32) (*generation, error) {
 	m, err := readMark(ctx, a.Cluster, partition)
 	if err != nil {
 		return nil, err
 	}
 	if m != nil && m.Reset {
-		a.traced = true
-		a.concedeReset(a.stageInput(), partition, m.CommittedMs)
+		a.hasRun = true
+		a.acceptReset(a.stageInput(), partition, m.CommittedMs)
 		return nil, nil
 	}
 	now, output, err := a.identity(ctx)
@@ -106,27 +107,27 @@ func (a *audit) readLife(ctx context.Context, partition int32) (*life, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	l := &life{partition: partition, committed: m != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
-	if l.output, err = a.bounds(ctx, outputTopic, partition); err != nil {
+	g := &generation{partition: partition, committed: m != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
+	if g.output, err = a.bounds(ctx, outputTopic, partition); err != nil {
 		return nil, err
 	}
 	if m == nil {
-		if m, err = a.recallMark(ctx, l, now); m == nil {
+		if m, err = a.markFromOutput(ctx, g, now); m == nil {
 			return nil, err
 		}
 	}
-	l.Mark, l.firstClock, a.traced = *m, math.MaxInt64, true
-	if l.committed {
+	g.Mark, g.firstClock, a.hasRun = *m, math.MaxInt64, true
+	if g.committed {
 		now = m.MatchIDs(now)
-		l.hash = now.Hash()
+		g.hash = now.Hash()
 	}
-	if l.Hash() != l.hash && l.committed {
+	if g.Hash() != g.hash && g.committed {
 		return nil, a.otherIdentity(partition)
 	}
-	l.inputHasID = l.hash != now.Hashes()[1]
-	a.concedeMark(a.stageInput(), l)
-	a.findOrigin(l, now)
-	return l, nil
+	g.inputHasID = g.hash != now.Hashes()[1]
+	a.listMarkLosses(a.stageInput(), g)
+	a.findOrigin(g, now)
+	return g, nil
 }
 
 func (a *audit) identity(ctx context.Context) (now mark.Identity, output kafka.Topic, err error) {
@@ -143,30 +144,30 @@ func (a *audit) otherIdentity(partition int32) error {
 	return setting.About(err, setting.ID, setting.Preset, setting.Repartition)
 }
 
-// findOrigin narrows the output to this life.
-func (a *audit) findOrigin(l *life, now mark.Identity) {
-	if l.committed && l.OutputID != now.OutputID {
+// findOrigin narrows the output to this generation.
+func (a *audit) findOrigin(g *generation, now mark.Identity) {
+	if g.committed && g.OutputID != now.OutputID {
 		// What the mark says of output offsets is about another topic.
-		a.gap(outputTopic, l.partition, l.output, whyOutputNew)
-		l.Output, l.Replayable.Output, l.Forgotten, l.Compacted, l.Sent = l.output.Start, 0, 0, 0, nil
+		a.gap(outputTopic, g.partition, g.output, whyOutputNew)
+		g.Output, g.Replayable.Output, g.Forgotten, g.Compacted, g.Sent = g.output.Start, 0, 0, 0, nil
 		return
 	}
-	l.earlier = offsets.Range{Start: l.output.Start, End: min(l.Origin.Output, l.output.End)}
-	a.gap(outputTopic, l.partition, l.earlier, whyEarlierLife)
-	a.gap(outputTopic, l.partition, offsets.Range{Start: l.Origin.Output, End: l.Forgotten}, whyForgiven)
-	l.outputDeleted = l.output.Start > l.Origin.Output
-	l.output.Start = max(l.output.Start, l.Origin.Output)
-	a.gap(outputTopic, l.partition, offsets.Range{Start: l.output.Start, End: min(l.Compacted, l.output.End)}, whyWasCompacted)
+	g.earlier = offsets.Range{Start: g.output.Start, End: min(g.Origin.Output, g.output.End)}
+	a.gap(outputTopic, g.partition, g.earlier, whyEarlierGeneration)
+	a.gap(outputTopic, g.partition, offsets.Range{Start: g.Origin.Output, End: g.Forgotten}, whyIDsForgotten)
+	g.outputDeleted = g.output.Start > g.Origin.Output
+	g.output.Start = max(g.output.Start, g.Origin.Output)
+	a.gap(outputTopic, g.partition, offsets.Range{Start: g.output.Start, End: min(g.Compacted, g.output.End)}, whyWasCompacted)
 }
 
-// recallMark stands in for a commit that is gone, by the output's last header.
-// Reading the output fills in the position. It returns nil if there is none.
-func (a *audit) recallMark(ctx context.Context, l *life, now mark.Identity) (*mark.Mark, error) {
+// markFromOutput rebuilds a lost mark from the pipeline's last header in the output, or returns
+// nil if there is none. readOutput fills in the input position later.
+func (a *audit) markFromOutput(ctx context.Context, g *generation, now mark.Identity) (*mark.Mark, error) {
 	header, found := offsets.Provenance{Pipeline: a.Spec.Name}, false
 	var last offsets.Provenance
-	for left, length := l.output, int64(4096); !found && !left.Empty(); length *= 8 {
+	for left, length := g.output, int64(4096); !found && !left.Empty(); length *= 8 {
 		tail := offsets.Range{Start: max(left.Start, left.End-length), End: left.End}
-		err := a.scan(ctx, stretch{topic: outputTopic, partition: l.partition, Range: tail}, func(record *stream.Record) error {
+		err := a.scan(ctx, scanRange{topic: outputTopic, partition: g.partition, Range: tail}, func(record *stream.Record) error {
 			if mark.ReadHeader(&header, record) == nil {
 				last, found = header, true
 			}
@@ -181,12 +182,12 @@ func (a *audit) recallMark(ctx context.Context, l *life, now mark.Identity) (*ma
 	case !found:
 		return nil, nil
 	case last.Hash != now.Hashes()[0] && last.Hash != now.Hashes()[1]:
-		return nil, a.otherIdentity(l.partition)
+		return nil, a.otherIdentity(g.partition)
 	}
-	l.hash = last.Hash
-	recalled := mark.New(mark.Identity{}, offsets.Position{Output: last.Origin}, a.Spec.WindowMs)
-	recalled.Output, recalled.Clock = l.output.End, last.Clock
-	return &recalled, nil
+	g.hash = last.Hash
+	m := mark.New(mark.Identity{}, offsets.Position{Output: last.Origin}, a.Spec.WindowMs)
+	m.Output, m.Clock = g.output.End, last.Clock
+	return &m, nil
 }
 
 // author is who wrote a record, by its provenance header.
@@ -204,7 +205,7 @@ const (
 
 // takeHeader reads a record's provenance header and says who wrote it. If the header
 // can be read, it is removed, so that the record can be compared with its source.
-func (l *life) takeHeader(record *stream.Record, header *offsets.Provenance, pipeline string) author {
+func (g *generation) takeHeader(record *stream.Record, header *offsets.Provenance, pipeline string) author {
 	header.Pipeline = pipeline
 	by := thisPipeline
 	switch err := mark.ReadHeader(header, record); {
@@ -213,7 +214,7 @@ func (l *life) takeHeader(record *stream.Record, header *offsets.Provenance, pip
 		return damagedHeader
 	case header.Parse(mark.HeaderOf(record)) != nil:
 		return anotherProducer
-	case l.Former == "" && !l.recalled(), !l.wrote(header), header.Partition != l.partition:
+	case g.Former == "" && !g.markWasLost(), !g.wrote(header), header.Partition != g.partition:
 		by = anotherPipeline // It cannot be one that was taken over.
 	}
 	record.Headers = record.Headers[:len(record.Headers)-1]
@@ -221,6 +222,6 @@ func (l *life) takeHeader(record *stream.Record, header *offsets.Provenance, pip
 }
 
 // wrote reports whether a header has this generation's input, id rule and origin.
-func (l *life) wrote(header *offsets.Provenance) bool {
-	return header.Hash == l.hash && header.Origin == l.Origin.Output
+func (g *generation) wrote(header *offsets.Provenance) bool {
+	return header.Hash == g.hash && header.Origin == g.Origin.Output
 }

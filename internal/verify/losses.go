@@ -45,7 +45,7 @@ var excuses = [...]loss{noKey: repeatedWithoutKey, formerID: repeatedByFormerID}
 
 const (
 	skippedInput = "`dedup resolve` skipped this input"
-	rereadInput  = "`dedup resolve` went on with another input; what was unread in the earlier one is lost, and a record with no remembered id may have passed again"
+	rereadInput  = "`dedup resolve` went on with another input; what was unread in the earlier one is lost, and a record whose id was not remembered may have passed again"
 	forgottenIDs = "`dedup resolve` forgot the ids of deleted output, so each may have passed once more"
 	movedIDs     = "the input gained partitions, so an id whose key has moved may have passed once more"
 )
@@ -63,20 +63,20 @@ var decisions = map[offsets.Cause]string{
 	offsets.LearnedLost:       "`dedup resolve` forgot the ids that were learned at the start, so each may have passed once more",
 }
 
-func (a *audit) concede(topic topicIndex, partition int32, c Concession) {
+func (a *audit) acceptLoss(topic topicIndex, partition int32, c Concession) {
 	c.Topic, c.Partition = a.topics[topic], partition
-	a.givenUp = append(a.givenUp, c)
+	a.losses = append(a.losses, c)
 }
 
-// concedeRecord counts one record for which the guarantee does not hold.
-func (a *audit) concedeRecord(at place, kind loss) {
+// acceptRecord counts one record for which the guarantee does not hold.
+func (a *audit) acceptRecord(at place, kind loss) {
 	key := entryKey{at.topic, at.partition, kind.cause, kind.what}
 	i, known := a.entries[key]
 	if !known {
-		i, a.entries[key] = len(a.givenUp), len(a.givenUp)
-		a.concede(at.topic, at.partition, Concession{Cause: kind.cause, What: kind.what, Offsets: offsets.Range{Start: at.offset, End: at.offset + 1}})
+		i, a.entries[key] = len(a.losses), len(a.losses)
+		a.acceptLoss(at.topic, at.partition, Concession{Cause: kind.cause, What: kind.what, Offsets: offsets.Range{Start: at.offset, End: at.offset + 1}})
 	}
-	c := &a.givenUp[i]
+	c := &a.losses[i]
 	c.Offsets = offsets.Range{Start: min(c.Offsets.Start, at.offset), End: max(c.Offsets.End, at.offset+1)}
 	c.Records++
 }
@@ -88,23 +88,23 @@ func timeOf(wallMs int64) time.Time {
 	return time.UnixMilli(wallMs).UTC().Truncate(time.Second)
 }
 
-func (a *audit) concedeReset(input topicIndex, partition int32, wallMs int64) {
-	a.concede(input, partition, Concession{
+func (a *audit) acceptReset(input topicIndex, partition int32, wallMs int64) {
+	a.acceptLoss(input, partition, Concession{
 		Cause: causeReset, At: timeOf(wallMs), What: "`dedup reset` forgot every id, so whatever is read after it may pass once more",
 	})
 }
 
-// concedeMark lists what the mark of a stage that reads input records as given up.
-func (a *audit) concedeMark(input topicIndex, l *life) {
-	concede := func(c Concession) { a.concede(input, l.partition, c) }
-	if l.ResetMs != 0 {
-		a.concedeReset(input, l.partition, l.ResetMs)
+// listMarkLosses lists the accepted losses that a mark records. input is the topic that its stage reads.
+func (a *audit) listMarkLosses(input topicIndex, g *generation) {
+	acceptLoss := func(c Concession) { a.acceptLoss(input, g.partition, c) }
+	if g.ResetMs != 0 {
+		a.acceptReset(input, g.partition, g.ResetMs)
 	}
-	if !l.resolutionsComplete() {
-		concede(Concession{Cause: "earlier-decisions", What: fmt.Sprintf(
+	if !g.resolutionsComplete() {
+		acceptLoss(Concession{Cause: "earlier-decisions", What: fmt.Sprintf(
 			"a mark keeps only the last %d decisions of `dedup resolve`, so there may have been more", mark.MaxResolutions)})
 	}
-	for _, r := range l.Resolved {
+	for _, r := range g.Resolved {
 		if r.Cause == offsets.OtherPipeline {
 			continue // Taking a pipeline over gives nothing up.
 		}
@@ -112,40 +112,41 @@ func (a *audit) concedeMark(input topicIndex, l *life) {
 		if !r.Skipped.Empty() {
 			what = skippedInput
 		}
-		concede(Concession{Cause: string(r.Cause), At: timeOf(r.WallMs), Offsets: r.Skipped, What: cmp.Or(what, "`dedup resolve` accepted this stop")})
+		acceptLoss(Concession{Cause: string(r.Cause), At: timeOf(r.WallMs), Offsets: r.Skipped, What: cmp.Or(what, "`dedup resolve` accepted this stop")})
 	}
-	// These two outlast the decisions that set them. A first stage undoes growth.
-	if l.Added > 0 && !l.resolved(offsets.PartitionsChanged) && a.Router == nil {
-		concede(Concession{Cause: string(offsets.PartitionsChanged), What: movedIDs})
+	// The mark keeps these two after it has dropped the decisions that set them.
+	// New input partitions do no harm to a repartitioned pipeline.
+	if g.Added > 0 && !g.resolved(offsets.PartitionsChanged) && a.Router == nil {
+		acceptLoss(Concession{Cause: string(offsets.PartitionsChanged), What: movedIDs})
 	}
-	if l.Forgotten > 0 && !l.resolved(offsets.OutputDeleted) {
-		concede(Concession{Cause: string(offsets.OutputDeleted), What: forgottenIDs})
+	if g.Forgotten > 0 && !g.resolved(offsets.OutputDeleted) {
+		acceptLoss(Concession{Cause: string(offsets.OutputDeleted), What: forgottenIDs})
 	}
 }
 
-// concedeWindows lists where ids were forgotten sooner than the window had said
-// when they passed. It needs the output to have been read.
-func (a *audit) concedeWindows(input topicIndex, l *life) {
+// listWindowLosses lists where a shorter window made ids expire sooner than promised.
+// Call it after the output has been read.
+func (a *audit) listWindowLosses(input topicIndex, g *generation) {
 	length := func(w mark.Window) string { return units.FormatDuration(stage.Window(w.LengthMs)) }
-	for i, window := range l.Windows[1:] {
-		before, what := l.Windows[i], ""
+	for i, window := range g.Windows[1:] {
+		before, what := g.Windows[i], ""
 		switch {
 		case window.LengthMs < before.LengthMs:
 			what = fmt.Sprintf("the window went from %s to %s at offset %d, so older ids may have passed once more", length(before), length(window), window.From)
-		case window.Floor > before.Floor && window.Floor > l.clockBy(i+1)-before.LengthMs:
-			// A window that judged no record leaves the mark, but its floor stays.
+		case window.Floor > before.Floor && window.Floor > g.clockBy(i+1)-before.LengthMs:
+			// The mark drops a window under which no record was judged, but keeps its floor.
 			what = fmt.Sprintf("the window was shorter than %s for a while at offset %d, so older ids may have passed once more", length(before), window.From)
 		default:
 			continue
 		}
-		a.concede(input, l.partition, Concession{Cause: "window-shortened", What: what})
+		a.acceptLoss(input, g.partition, Concession{Cause: "window-shortened", What: what})
 	}
 }
 
-// clockBy is the most that the clock can have been when a window took over.
-func (l *life) clockBy(window int) int64 {
-	if window < len(l.windowClocks) {
-		return max(l.windowClocks[window], 0)
+// clockBy returns the highest possible clock at the time when a window came into force.
+func (g *generation) clockBy(window int) int64 {
+	if window < len(g.windowClocks) {
+		return max(g.windowClocks[window], 0)
 	}
-	return max(l.Clock, 0)
+	return max(g.Clock, 0)
 }
