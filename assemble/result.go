@@ -121,7 +121,7 @@ func (s *assembler) loadParts(m *message, count int) (fit bool, err error) {
 func (s *assembler) mergeValues(step *step, message Message, offset int64) (value []byte, failure string) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err := fmt.Errorf("Merge panicked on the message that begins at input offset %d: %.1000s\n%.8000s", offset, fmt.Sprint(cause), debug.Stack()) //nolint:staticcheck // Merge is a name.
+			err := fmt.Errorf("Merge panicked on the message that begins at input offset %d: %.1000s\n%.8000s", offset, fmt.Sprint(cause), debug.Stack())
 			// Counting it as a bad record puts the stack in the log.
 			step.out.Counts.Bad, step.out.Counts.Reason = step.out.Counts.Bad+1, err
 			value, failure = concat(message), err.Error()

@@ -55,13 +55,6 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 	return (&pairing{a, s, d, a.copies.sorted(ctx)}).run(ctx)
 }
 
-func (a *audit) readDestinations(ctx context.Context, g *generation) error {
-	if err := a.readOutput(ctx, g); err != nil {
-		return err
-	}
-	return a.readSides(ctx, g)
-}
-
 // wall bounds the wall clock at which any record of the generation was judged.
 func (g *generation) wall(nowMs int64) span {
 	wall := span{offsets.NoClock, max(nowMs, g.CommittedMs, g.Clock) + skewMs}

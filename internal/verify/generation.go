@@ -161,7 +161,7 @@ func (a *audit) findOrigin(g *generation, now mark.Identity) {
 }
 
 // markFromOutput rebuilds a lost mark from the pipeline's last header in the output, or returns
-// nil if there is none. readOutput fills in the input position later.
+// nil if there is none. readDestinations fills in the input position later.
 func (a *audit) markFromOutput(ctx context.Context, g *generation, now mark.Identity) (*mark.Mark, error) {
 	header, found := offsets.Provenance{Pipeline: a.Spec.Name}, false
 	var last offsets.Provenance

@@ -25,9 +25,9 @@ type outputReader struct {
 	lastRead int64
 }
 
-// readOutput reads to the topic's end, not only to the mark. A record beyond the mark
-// is a fault if it comes from input that the mark has already passed.
-func (a *audit) readOutput(ctx context.Context, g *generation) error {
+// readDestinations reads the output and then the side topics. It reads past the mark: a
+// record there is a fault if it comes from input that the mark has already passed.
+func (a *audit) readDestinations(ctx context.Context, g *generation) error {
 	config, err := a.Cluster.Config(ctx, a.Spec.Output)
 	if err != nil {
 		return err
@@ -59,7 +59,7 @@ func (a *audit) readOutput(ctx context.Context, g *generation) error {
 	}
 	a.listWindowLosses(a.stageInput(), g)
 	a.generations = append(a.generations, g)
-	return nil
+	return a.readSides(ctx, g)
 }
 
 func (r *outputReader) readRecord(record *stream.Record) error {

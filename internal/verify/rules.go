@@ -47,7 +47,7 @@ type ruleRange struct {
 	rules rules
 }
 
-// notePass extends the ruleRanges to a record that passed.
+// notePass extends the ranges to a record that passed.
 func (g *generation) notePass(offset int64, by rules) {
 	last := len(g.ruleRanges) - 1
 	switch {

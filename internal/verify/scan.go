@@ -27,7 +27,7 @@ type scanRange struct {
 	optional int64
 }
 
-// scan passes each committed record of a scanRange to visit, which may change it.
+// scan passes each committed record of a range to visit, which may change it.
 func (a *audit) scan(ctx context.Context, left scanRange, visit func(*stream.Record) error) error {
 	if left.Empty() {
 		return nil
