@@ -2,8 +2,8 @@ package assemble
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 
@@ -35,13 +35,13 @@ func (s *assembler) finish(step *step, m *message) error {
 	for i := 0; result.partial && i < len(m.parts); i++ {
 		s.came = append(s.came, m.parts[i].index)
 	}
-	s.words = result.appendWords(s.words[:0], s.came)
+	s.note = result.appendNote(s.note[:0], s.came)
 	headers := completeHeaders
 	if result.partial || failure != "" {
 		headers = s.errorHeaders(step, m, failure)
 		step.out.Counts.Incomplete++
 	}
-	step.out.Release(&record, result.partial, s.words, headers...)
+	step.out.Release(&record, result.partial, s.note, headers...)
 	s.dropParts()
 	s.pending.remove(m)
 	s.remember(&result, s.came)
@@ -64,7 +64,7 @@ func (s *assembler) tick(step *step, m *message) (atMs int64) {
 	return atMs
 }
 
-// merge returns the message's record, and why it lacks its proper value if so.
+// merge returns the message's record, and the reason if its value could not be merged.
 func (s *assembler) merge(step *step, m *message) (record stream.Record, failure string, err error) {
 	count := len(m.parts)
 	if m.bytes > s.options.MaxBytes {
@@ -116,18 +116,22 @@ func (s *assembler) loadParts(m *message, count int) (fit bool, err error) {
 	return true, nil
 }
 
-// mergeValues concatenates the values that Merge fails on, and says why.
+// mergeValues calls Merge. If that fails, it concatenates the values and says why.
+// A panic counts as a failure, or the same message would end the process at every start.
 func (s *assembler) mergeValues(step *step, message Message, offset int64) (value []byte, failure string) {
-	value, err := s.options.Merge.call(message, offset)
-	if err == nil {
-		return value, ""
+	defer func() {
+		if cause := recover(); cause != nil {
+			err := fmt.Errorf("Merge panicked on the message that begins at input offset %d: %.1000s\n%.8000s", offset, fmt.Sprint(cause), debug.Stack())
+			// Counting it as a bad record puts the stack in the log.
+			step.out.Counts.Bad, step.out.Counts.Reason = step.out.Counts.Bad+1, err
+			value, failure = concat(message), err.Error()
+		}
+	}()
+	value, err := s.options.Merge(message)
+	if err != nil {
+		return concat(message), fmt.Sprintf("its parts cannot be merged: %.1000s", err)
 	}
-	if _, is := errors.AsType[*panicked](err); is {
-		// As a bad record it reaches the log too, where a bug is looked for.
-		step.out.Counts.Bad, step.out.Counts.Reason = step.out.Counts.Bad+1, err
-		return concat(message), err.Error()
-	}
-	return concat(message), fmt.Sprintf("its parts cannot be merged: %.1000s", err)
+	return value, ""
 }
 
 // dropParts lets the last message's records be freed, and keeps the slices.

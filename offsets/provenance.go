@@ -20,17 +20,20 @@ const NoClock int64 = -1
 
 const provenanceVersion = 1
 
+var separator = []byte(";")
+
 // Provenance says where an output record came from. As a header it reads
 // "1;pipeline;hash;origin;partition;offset;clock", then ";note" if it has one.
 type Provenance struct {
 	Pipeline string
-	// Hash stands for the input's topic id and the id rule.
+	// Hash is a hash of the input's topic id and the id rule.
 	Hash string
-	// Origin is the output offset at which this life of the pipeline began.
+	// Origin is the output offset at which the pipeline began, or began again after
+	// the last `dedup reset`.
 	Origin int64
-	// Partition and Offset locate the record in the input; under --repartition,
-	// in the intermediate topic. For a record that a stage had held back, Offset
-	// is the last that had been read when it was let go.
+	// Partition and Offset locate the record in the input, or in the intermediate topic
+	// if the pipeline is repartitioned. For a record that a stage held back, Offset is
+	// the last offset that had been read when the record was released.
 	Partition int32
 	Offset    int64
 	// Clock is the partition clock after the record, in milliseconds since
@@ -40,26 +43,26 @@ type Provenance struct {
 	Note []byte
 }
 
-// Parse reads a header's value into p, of which nothing counts after an error.
+// Parse reads a header's value into p. After an error, p is not valid.
 // It does not allocate while the pipeline and the hash stay the same.
 func (p *Provenance) Parse(value []byte) error {
 	if len(value) == 0 {
 		return errors.New("there is no provenance header, so dedup did not write the record")
 	}
-	version, rest := cutField(value)
+	version, rest, _ := bytes.Cut(value, separator)
 	if len(version) != 1 || version[0] != '0'+provenanceVersion {
 		return fmt.Errorf("provenance header %q has a format that this release does not know", value)
 	}
 	for _, name := range [...]*string{&p.Pipeline, &p.Hash} {
 		var text []byte
-		if text, rest = cutField(rest); string(text) != *name {
+		if text, rest, _ = bytes.Cut(rest, separator); string(text) != *name {
 			*name = string(text)
 		}
 	}
 	var numbers [4]int64
 	for i := range numbers {
 		var text []byte
-		text, rest = cutField(rest)
+		text, rest, _ = bytes.Cut(rest, separator)
 		number, err := strconv.ParseInt(string(text), 10, 64)
 		if err != nil {
 			return fmt.Errorf("provenance header %q is malformed", value)
@@ -74,22 +77,14 @@ func (p *Provenance) Parse(value []byte) error {
 	return nil
 }
 
-// DuplicateOf reports whether the record is a duplicate, which --observe has
-// forwarded or the duplicates topic holds, and the Offset of the one that passed.
+// DuplicateOf reports whether the record is a duplicate, and returns the Offset of the
+// record that passed. Duplicates appear in the duplicates topic, and in the output in observe mode.
 func (p *Provenance) DuplicateOf() (offset int64, duplicate bool) {
-	note, _ := cutField(p.Note)
+	note, _, _ := bytes.Cut(p.Note, separator)
 	text, duplicate := bytes.CutPrefix(note, []byte("duplicate-of="))
 	if !duplicate {
 		return 0, false
 	}
 	offset, err := strconv.ParseInt(string(text), 10, 64)
 	return offset, err == nil
-}
-
-// cutField splits at the first semicolon; rest is nil if there is none.
-func cutField(text []byte) (field, rest []byte) {
-	if i := bytes.IndexByte(text, ';'); i >= 0 {
-		return text[:i], text[i+1:]
-	}
-	return text, nil
 }

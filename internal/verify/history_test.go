@@ -2,12 +2,14 @@ package verify
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
@@ -129,7 +131,7 @@ func TestAGroupWithoutOffsets(t *testing.T) {
 func TestAPipelineThatHasNotStarted(t *testing.T) {
 	s := newScene(t)
 	s.send("A")
-	if _, _, err := s.verify(); err == nil || !strings.Contains(err.Error(), "--name") {
+	if _, _, err := s.verify(); !slices.Contains(setting.Of(err), setting.Pipeline) {
 		t.Errorf("with no trace of the pipeline, got %v", err)
 	}
 	s.run("B")
@@ -138,7 +140,7 @@ func TestAPipelineThatHasNotStarted(t *testing.T) {
 	s.expectGaps("", whyNotStarted)
 	s.run("A")
 	s.send("C")
-	s.expectGaps("", whyEarlierLife, whyAhead)
+	s.expectGaps("", whyEarlierGeneration, whyAhead)
 }
 
 func TestAChangedRule(t *testing.T) {
@@ -180,7 +182,7 @@ func TestForgivenIDsMayPassAgain(t *testing.T) {
 	expect.NoError(t, s.disk.Erase())
 	s.resolve()
 	s.run("A B")
-	s.expectGaps("", whyForgiven, whyOutputDeleted, whyCompacted)
+	s.expectGaps("", whyIDsForgotten, whyOutputDeleted, whyCompacted)
 }
 
 func TestRecreatedTopics(t *testing.T) {
