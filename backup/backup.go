@@ -3,6 +3,9 @@
 //
 // A worker with a BackupTo takes backups, prunes them and restores them by
 // itself. Package rebuild restores one ahead of time.
+//
+// The schedule and the checkpoints are in internal/pipeline, and the format is in
+// internal/store/bucket.
 package backup
 
 import (
@@ -60,7 +63,7 @@ func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receip
 		return nil, err
 	}
 	if len(replies) == 0 {
-		return nil, fmt.Errorf("%s holds no store of pipeline %s to back up; check --state-dir and --name", c.StateDir, c.Name)
+		return nil, c.NoStoreError("back up")
 	}
 	for _, r := range replies {
 		taken := Backup{Partition: r.Partition, Name: r.Name, Created: r.Created, Mark: r.Mark, Bytes: r.Bytes}
@@ -78,7 +81,7 @@ func takeStopped(ctx context.Context, c *pipeline.Config) (replies []pipeline.Ba
 		return nil, pipeline.ErrNoTarget
 	}
 	for _, number := range pipeline.ChosenOr(c.Partitions, c.LocalStores()) {
-		receipt, err := c.BackUpStore(ctx, number, c.VisitClosed(number), c.Backup)
+		receipt, err := c.BackUpStore(ctx, number, c.ClosedStore(number), c.Backup)
 		replies = append(replies, pipeline.NewBackupReply(number, receipt, err))
 	}
 	return replies, ctx.Err()
@@ -88,7 +91,7 @@ func takeStopped(ctx context.Context, c *pipeline.Config) (replies []pipeline.Ba
 // partition, and then the highest mark first. It checks their manifests and the
 // sizes of their files; only a restore reads those.
 func List(ctx context.Context, config worker.Config) (backups []Backup, err error) {
-	config.Repartition = false // It would ask for an id rule, and the backups lie in the same place.
+	config.Repartition = false // It would ask for an id rule, and the backups are in the same place.
 	c := pipeline.Options(config).With(pipeline.NoStage)
 	if err := c.Complete(); err != nil {
 		return nil, err

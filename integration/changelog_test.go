@@ -159,5 +159,5 @@ func TestAChangelogByKeyLosesNoUpdateAndCanBeLookedUp(t *testing.T) {
 	expectOffsets(t, p, 0, 2, 3, 4)
 	expectPrinted(t, p.Command("lookup", "A").WaitExit(0), "let through from offset 4 of")
 	p.Command("verify").WaitExit(0)
-	p.Start("--repartition").WaitExit(2).WaitLog("drop --repartition")
+	p.Start("--repartition").WaitExit(2).WaitLog("turn repartitioning off", "--repartition")
 }

@@ -89,7 +89,7 @@ func TestMonitorAnswersBeforeTheBrokersDo(t *testing.T) {
 	s.await("metrics", http.StatusOK, fmt.Sprintf("dedup_ready{pipeline=%q} 0", p.Name))
 	process.Stop()
 
-	p.Start("--listen", silent.Addr().String()).WaitExit(1).WaitLog("choose another address with --listen")
+	p.Start("--listen", silent.Addr().String()).WaitExit(1).WaitLog("choose another address", "--listen")
 	p.Start("--listen", "9464").WaitExit(2).WaitLog("HOST:PORT")
 }
 

@@ -3,6 +3,8 @@
 //
 // A worker rebuilds a missing store by itself; doing so ahead of time shortens
 // its start. Nothing here writes to Kafka, so a live worker does not notice.
+//
+// The rebuilding itself is in internal/recovery, and the comparison in internal/verify.
 package rebuild
 
 import (
@@ -14,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
@@ -36,30 +39,30 @@ type Options struct {
 //
 // If some fail, it returns the results beside an error that joins theirs.
 func Run(ctx context.Context, config worker.Config, stage stream.Stage, options Options) ([]Result, error) {
-	return job{Config: pipeline.Options(config).With(stage), Options: options}.run(ctx)
+	return job{config: pipeline.Options(config).With(stage), options: options}.run(ctx)
 }
 
 // Plan says what Run would do, and changes no store.
 func Plan(ctx context.Context, config worker.Config, stage stream.Stage, options Options) ([]Result, error) {
-	return job{Config: pipeline.Options(config).With(stage), Options: options, dryRun: true}.run(ctx)
+	return job{config: pipeline.Options(config).With(stage), options: options, dryRun: true}.run(ctx)
 }
 
 type job struct {
-	pipeline.Config
-	Options
-	dryRun bool
+	config  pipeline.Config
+	options Options
+	dryRun  bool
 }
 
 func (j job) run(ctx context.Context) ([]Result, error) {
-	err := j.Complete()
+	err := j.config.Complete()
 	if err == nil && !j.dryRun {
-		err = j.MakePipelineDir()
+		err = j.config.MakePipelineDir()
 	}
 	if err != nil {
 		return nil, err
 	}
-	results, err := pipeline.AskOrLock(ctx, &j.Config,
-		func() ([]Result, error) { return j.leaveToWorkers(ctx) },
+	results, err := pipeline.AskOrLock(ctx, &j.config,
+		func() ([]Result, error) { return j.leaveToWorker(ctx) },
 		func() ([]Result, error) { return j.rebuildAll(ctx) })
 	if err != nil {
 		return nil, err
@@ -73,15 +76,15 @@ func (j job) run(ctx context.Context) ([]Result, error) {
 }
 
 func (j job) rebuildAll(ctx context.Context) ([]Result, error) {
-	session, err := pipeline.Connect(ctx, j.Config)
+	session, err := pipeline.Connect(ctx, j.config)
 	if err != nil {
 		return nil, err
 	}
 	defer session.Close()
 	numbers := session.Chosen()
-	results, gauge := make([]Result, len(numbers)), newGauge(len(numbers), j.OnProgress)
+	results, gauge := make([]Result, len(numbers)), newGauge(len(numbers), j.options.OnProgress)
 	var group errgroup.Group
-	group.SetLimit(session.RebuildsAtOnce())
+	group.SetLimit(pipeline.RebuildsAtOnce)
 	for i, number := range numbers {
 		group.Go(func() error {
 			results[i] = j.rebuildOne(ctx, session, number, func(fraction float64) { gauge.set(i, fraction) })
@@ -94,10 +97,10 @@ func (j job) rebuildAll(ctx context.Context) ([]Result, error) {
 
 func (j job) rebuildOne(ctx context.Context, session *pipeline.Session, number int32, onProgress func(float64)) Result {
 	result := Result{Partition: number, Steps: []Step{}}
-	result.Err = session.WithDraft(number, !j.FromScratch, func(draft *pipeline.Draft) error {
+	result.Err = session.WithDraft(number, !j.options.FromScratch, func(draft *pipeline.Draft) error {
 		err := draft.CatchUp(ctx, func(plan *recovery.Plan) bool {
 			result.describe(draft, plan)
-			draft.OnProgress = follow(result.Steps, onProgress)
+			draft.Partition.OnProgress = follow(result.Steps, onProgress)
 			return !j.dryRun && result.Outcome == Planned
 		})
 		if err != nil || j.dryRun || result.Outcome != Planned {
@@ -115,22 +118,22 @@ func (j job) rebuildOne(ctx context.Context, session *pipeline.Session, number i
 	return result
 }
 
-// leaveToWorkers changes nothing: a running process rebuilds its own stores.
-func (j job) leaveToWorkers(ctx context.Context) (results []Result, _ error) {
-	workers, err := pipeline.WorkersRoute.Call(ctx, j.ControlDir(), struct{}{})
+// leaveToWorker changes nothing: a running process rebuilds its own stores.
+func (j job) leaveToWorker(ctx context.Context) (results []Result, _ error) {
+	tasks, err := pipeline.TasksRoute.Call(ctx, j.config.ControlDir(), struct{}{})
 	if err != nil {
 		return nil, err
 	}
-	inUse := fmt.Errorf("a running worker is using the state directory %s; stop it first, or rebuild into another --state-dir", j.StateDir)
-	numbers := pipeline.ChosenOr(j.Partitions, slices.Sorted(maps.Keys(workers)))
-	if j.FromScratch || len(numbers) == 0 {
+	inUse := setting.StateDir.Errorf("a running worker is using the state directory %s; stop it first, or rebuild into another", j.config.StateDir)
+	numbers := pipeline.ChosenOr(j.config.Partitions, slices.Sorted(maps.Keys(tasks)))
+	if j.options.FromScratch || len(numbers) == 0 {
 		return nil, inUse
 	}
 	for _, number := range numbers {
 		result := Result{Partition: number, Outcome: Failed, Steps: []Step{}}
-		switch state, owned := workers[number]; {
+		switch state, owned := tasks[number]; {
 		case !owned:
-			result.Err = fmt.Errorf("no worker here owns it, but %w", inUse)
+			result.Err = fmt.Errorf("no task here owns it, but %w", inUse)
 		case state.Stop != nil:
 			result.Err = fmt.Errorf("the running worker has stopped this partition: %w", state.Stop)
 		default:

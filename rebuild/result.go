@@ -57,7 +57,7 @@ const (
 	FromOutput Source = "output"
 )
 
-// describe takes in a plan, which may follow one that has failed.
+// describe fills the result in from a plan, which may follow one that has failed.
 func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
 	if r.Position = plan.Resume.Input; !draft.HasStarted(plan) {
 		r.Outcome = Unstarted
@@ -77,8 +77,8 @@ func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
 	r.Steps = steps
 }
 
-// hasLedTo reports whether a store is the work of an earlier try's steps, rather
-// than the local store that they were to replace.
+// hasLedTo reports whether a store was built by the steps of an earlier try. If not,
+// it is the local store that those steps were to replace.
 func (r *Result) hasLedTo(stored offsets.Position) bool {
 	return len(r.Steps) > 0 && (r.Steps[0].Source != FromBackup || stored.Input >= r.Steps[0].Mark.Input)
 }

@@ -37,7 +37,7 @@ func Verify(ctx context.Context, config worker.Config, stage stream.Stage, repor
 	if report == nil {
 		report = io.Discard
 	}
-	summary, err := admin.Verify(ctx, pipeline.Options(config).With(stage), verify.NewTextPrinter(report), nil)
+	summary, err := admin.Verify(ctx, pipeline.Options(config).With(stage), verify.NewTextPrinter(report))
 	if summary == nil {
 		return Verdict{}, errors.Join(err, ctx.Err())
 	}

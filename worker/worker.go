@@ -1,5 +1,6 @@
-// Package worker embeds a pipeline in a Go program. It is what the dedup
-// command runs: the same transactions, stores and recovery.
+// Package worker runs a pipeline in a Go program. The dedup command calls it too.
+// A worker is the process: it holds the lock on the state directory, serves the
+// status page and the metrics, answers commands and reports in the log.
 package worker
 
 import (
@@ -10,7 +11,6 @@ import (
 
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/runner"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -68,36 +68,30 @@ type Config struct {
 }
 
 // Run runs a pipeline until ctx ends, then finishes the open batches, saves
-// the stores and returns nil. It rides out every fault that it can.
+// the stores and returns nil. It recovers from every fault that it can.
 //
 // If partitions had to stop to keep the promise and none is left, the error
 // holds an *offsets.Stop for each, which errors.As finds.
 func Run(ctx context.Context, config Config, stage stream.Stage) error {
-	process, err := runner.Open(ctx, pipeline.Options(config).With(stage))
-	if err != nil {
-		if errors.Is(err, ctx.Err()) {
-			return nil
-		}
+	p := &process{config: pipeline.Options(config).With(stage)}
+	p.config.TakeCommandLine(ctx)
+	if err := p.config.Complete(); err != nil {
 		return err
 	}
-	defer process.Close()
-	return process.Run(ctx)
+	return p.run(ctx)
 }
 
 // Resolve is `dedup resolve` for an embedded pipeline. For each stopped
 // partition it tells approve what would be given up, and records that if the
-// answer is true. Ask a person: a standing yes would wave every fault through.
+// answer is true. Ask a person: always saying yes would accept every future loss unseen.
 func Resolve(ctx context.Context, config Config, stage stream.Stage, approve func(givesUp string) bool) error {
-	stages, err := pipeline.ConnectStages(ctx, pipeline.Options(config).With(stage))
-	if err != nil {
-		return err
-	}
-	defer stages.Close()
-	proposals, err := admin.Propose(ctx, stages)
-	for _, proposal := range proposals {
-		if approve(proposal.String()) {
-			err = errors.Join(err, proposal.Accept(ctx))
+	return pipeline.WithStages(ctx, pipeline.Options(config).With(stage), func(stages pipeline.Stages) error {
+		proposals, err := admin.Propose(ctx, stages)
+		for _, proposal := range proposals {
+			if approve(proposal.String()) {
+				err = errors.Join(err, proposal.Accept(ctx))
+			}
 		}
-	}
-	return err
+		return err
+	})
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -13,19 +12,17 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-func assembleCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "assemble",
-		Usage: "join the parts of each message into one record",
-		UsageText: "dedup assemble --brokers localhost:9092 --input chunks --output files --id key --part header:part --total header:total\n" +
-			"dedup assemble --config orders.yaml --id json:order --part json:line --total json:lines --timeout 30s",
-		Flags:  holdingFlags("a record that is no usable part", assembleFlags()),
-		Action: serveStage(readAssemble),
-	}
+var assembleStage = stageCommand{
+	name:  "assemble",
+	usage: "join the parts of each message into one record",
+	examples: "dedup assemble --brokers localhost:9092 --input chunks --output files --id key --part header:part --total header:total\n" +
+		"dedup assemble --config orders.yaml --id json:order --part json:line --total json:lines --timeout 30s",
+	flags: assembleFlags, read: readAssemble,
+	implied: func(c *cli.Context) bool { return c.IsSet("part") },
 }
 
 func assembleFlags() []cli.Flag {
-	return []cli.Flag{
+	return holdingFlags("a record that is not a usable part",
 		listFlag("id", "the `FIELD` that the parts of a message share, such as key, header:NAME or json:PATH; repeat it for a composite id"),
 		textFlag("part", "", "the `FIELD` that holds a part's number"),
 		textFlag("total", "", "the `FIELD` that holds the number of parts in the message"),
@@ -35,7 +32,7 @@ func assembleFlags() []cli.Flag {
 		textFlag("merge", "", "the `WAY` to join the values: concat or json-array (default: json-array if --part is a json: field)"),
 		textFlag("max-size", fmt.Sprint(assemble.DefaultMaxBytes>>20, "MiB"), "the `SIZE` of the largest message; a larger one goes out as an error record"),
 		textFlag("incomplete-topic", "", "the `TOPIC` for messages that time out (default: the output)"),
-	}
+	)
 }
 
 func readAssemble(v *values) stream.Stage {
@@ -53,9 +50,10 @@ func readAssemble(v *values) stream.Stage {
 	})
 }
 
-// givenWindow ignores the default of a command that also serves `dedup run`.
+// givenWindow ignores the default of --window, which in `dedup check` and others is that of `dedup run`.
 func givenWindow(v *values) time.Duration {
 	if !v.IsSet("window") {
+		v.windowFlag = "timeout"
 		return 0
 	}
 	return parsed(v, "window", func(text string) (time.Duration, error) {
@@ -65,15 +63,4 @@ func givenWindow(v *values) time.Duration {
 		}
 		return window, err
 	})
-}
-
-// oneOf returns a parser of the words in choices, in any letter case.
-func oneOf[Value any](choices map[string]Value, listed string) func(string) (Value, error) {
-	return func(text string) (Value, error) {
-		value, known := choices[strings.ToLower(text)]
-		if !known {
-			return value, fmt.Errorf("%q is not a choice: use %s", text, listed)
-		}
-		return value, nil
-	}
 }

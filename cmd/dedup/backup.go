@@ -82,7 +82,7 @@ func describeReceipt(r backup.Receipt) string {
 	line := fmt.Sprintf("Partition %d: backed up at %s; %s, of which %s was sent",
 		r.Partition, formatPosition(*r.Mark), units.FormatSize(r.Bytes), units.FormatSize(r.SentBytes))
 	if !r.Kept {
-		line += "; not kept, since enough backups are further on"
+		line += "; not kept, since enough backups have later positions"
 	}
 	return line
 }

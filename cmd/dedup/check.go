@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/check"
 )
 
 const (
@@ -36,10 +36,11 @@ func runCheck(c *cli.Context) error {
 	if err = cmp.Or(v.err, err); err != nil {
 		return err
 	}
-	report, err := pipeline.Check(c.Context, d.complete, records, readPolicy(v, "on-bad-record") == dedup.Stop)
+	report, err := check.Run(c.Context, d.complete, records, readPolicy(v, "on-bad-record") == dedup.Stop)
 	if err != nil {
 		return err
 	}
+	adviseOnFindings(report.Findings)
 	if c.Bool("json") {
 		err = json.NewEncoder(c.App.Writer).Encode(report)
 	} else {

@@ -9,8 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// yesFlag has no variable and no place in a file: a standing yes would wave
-// future faults through.
+// yesFlag has no variable and no place in a file: a permanent yes would
+// accept future losses unseen.
 func yesFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "yes", Usage: "go ahead without asking", DisableDefaultText: true}
 }

@@ -20,7 +20,7 @@ const (
 var errNotASetting = errors.New("a setting is not KEY=VALUE; write it as in security.protocol=ssl")
 
 // readConnection returns the brokers and librdkafka's settings. --brokers and
-// -X beat the properties file.
+// -X override the properties file.
 func readConnection(v *values) (brokers string, settings map[string]string) {
 	settings = map[string]string{}
 	var ignored []string

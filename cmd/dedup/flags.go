@@ -26,7 +26,7 @@ type option struct {
 	usage string
 	// origin is where the value came from, if not from the command line.
 	origin string
-	// given are its values on the command line. layered says that those have been read.
+	// given are its values on the command line. layered says that later values come from elsewhere.
 	given   []string
 	layered bool
 }
@@ -66,7 +66,7 @@ func (o *option) variable() string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
 }
 
-// placeholder stands for the option's value in --help, and so says what kind it is.
+// placeholder is the word for the option's value in --help. It also tells the kind of value.
 func (o *option) placeholder() string {
 	if parts := strings.Split(o.usage, "`"); len(parts) > 2 {
 		return parts[1]
@@ -118,7 +118,9 @@ type values struct {
 	*cli.Context
 	err error
 	// remarks are for the log.
-	remarks []slog.Record
+	remarks []func(*slog.Logger)
+	// windowFlag is the flag that has set the window, if that is not --window.
+	windowFlag string
 }
 
 // text returns a flag's value without the space around it.
@@ -160,5 +162,16 @@ func positive[Number ~int64](parse func(string) (Number, error)) func(string) (N
 			err = fmt.Errorf("%q is zero; give more than that", text)
 		}
 		return number, err
+	}
+}
+
+// oneOf returns a parser of the words in choices, in any letter case.
+func oneOf[Value any](choices map[string]Value, listed string) func(string) (Value, error) {
+	return func(text string) (Value, error) {
+		value, known := choices[strings.ToLower(text)]
+		if !known {
+			return value, fmt.Errorf("%q is not a choice: use %s", text, listed)
+		}
+		return value, nil
 	}
 }

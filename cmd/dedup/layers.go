@@ -21,7 +21,7 @@ const (
 	settingPrefix = variablePrefix + settingsOption + "_"
 )
 
-// commandLineOnly are the options that must not stand for every later run.
+// commandLineOnly are the options that must be given anew for each run.
 var commandLineOnly = []string{"yes"}
 
 // commaLists are the options of one value that the file may write as a list.
@@ -53,7 +53,7 @@ func applyLayers(c *cli.Context) error {
 	return v.err
 }
 
-// applyVariable takes an empty variable for one that is not set.
+// applyVariable treats an empty variable as not set.
 func (o *option) applyVariable(c *cli.Context) (err error) {
 	text := os.Getenv(o.variable())
 	var items []string
@@ -176,7 +176,7 @@ func (o *option) itemsOf(entry config.Entry) ([]string, error) {
 }
 
 // misspeltVariables maps each DEDUP_* variable that is nearly an option's to
-// that one. Others are no fault: Kubernetes sets some for a service named dedup.
+// that one. Others are not reported: Kubernetes sets some for a service named dedup.
 func misspeltVariables(app *cli.App) map[string]string {
 	var known []string
 	for _, o := range optionsOf(everyCommand(app.Commands)) {

@@ -52,7 +52,7 @@ func (i invocation) read(t *testing.T) (r reading) {
 		t.Setenv(name, value)
 	}
 	probe := &cli.Command{Name: "probe", Flags: runFlags(), Action: func(c *cli.Context) error {
-		d, err := readRun(c)
+		d, err := runStage.describe(c)
 		r.Config, r.ids = d.complete, c.StringSlice("id")
 		return err
 	}}

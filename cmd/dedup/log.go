@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -14,35 +13,22 @@ var logLevels = map[string]slog.Level{
 	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError,
 }
 
-func parseLogLevel(text string) (slog.Level, error) {
-	level, ok := logLevels[strings.ToLower(text)]
-	if !ok {
-		return level, fmt.Errorf("%q is not a level; use debug, info, warn or error", text)
-	}
-	return level, nil
-}
-
 // readLog returns the log that the flags describe.
 func readLog(v *values) *slog.Logger {
-	level := parsed(v, "log-level", parseLogLevel)
-	log := slog.New(slog.NewTextHandler(v.App.ErrWriter, &slog.HandlerOptions{Level: level}))
-	switch format := v.text("log-format"); strings.ToLower(format) {
-	case "text", "":
-	case "json":
-		log = jsonLog(v.App.ErrWriter, level)
-	default:
-		v.fail("log-format", fmt.Errorf("%q is not a format; use text or json", format))
+	level := parsed(v, "log-level", oneOf(logLevels, "debug, info, warn or error"))
+	if parsed(v, "log-format", oneOf(map[string]bool{"text": false, "json": true}, "text or json")) {
+		return jsonLog(v.App.ErrWriter, level)
 	}
-	return log
+	return slog.New(slog.NewTextHandler(v.App.ErrWriter, &slog.HandlerOptions{Level: level, ReplaceAttr: adviseInLog}))
 }
 
 // jsonLog writes durations as the text log does, not as bare nanoseconds.
 func jsonLog(out io.Writer, level slog.Level) *slog.Logger {
-	return slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+	return slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
 		if attr.Value.Kind() == slog.KindDuration {
 			return slog.String(attr.Key, attr.Value.String())
 		}
-		return attr
+		return adviseInLog(groups, attr)
 	}}))
 }
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/field"
-	"example.com/kafka-dedup/internal/lookup"
 )
 
 func lookupCommand() *cli.Command {
@@ -51,14 +51,19 @@ func lookUp(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	found, err := lookup.Find(c.Context, &d.complete, ids)
+	found, err := admin.Lookup(c.Context, &d.complete, ids)
 	if err != nil {
 		return err
+	}
+	for i, coverage := range found.Partitions {
+		if coverage.Note == admin.ErrOtherRule.Error() {
+			found.Partitions[i].Note = errorText(admin.ErrOtherRule)
+		}
 	}
 	if err := report(c, found, describeLookup(found)); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(found.Partitions, func(p lookup.Coverage) bool { return p.Searched }) {
+	if !slices.ContainsFunc(found.Partitions, func(p admin.Coverage) bool { return p.Searched }) {
 		return errors.New("no store could be searched")
 	}
 	return nil
@@ -102,7 +107,7 @@ func groupIDs(words []string, fields int) ([][]string, error) {
 	return slices.Collect(slices.Chunk(words, fields)), nil
 }
 
-func describeLookup(found lookup.Result) (lines []string) {
+func describeLookup(found admin.LookupResult) (lines []string) {
 	var searched []int32
 	for _, coverage := range found.Partitions {
 		if coverage.Searched {
@@ -125,7 +130,7 @@ func describeLookup(found lookup.Result) (lines []string) {
 	return append(lines, describeGaps(found.Partitions)...)
 }
 
-func describeSighting(s lookup.Sighting, topic string) string {
+func describeSighting(s admin.Sighting, topic string) string {
 	text := fmt.Sprintf("let through from offset %d of %s", s.Offset, topic)
 	if !s.Since.IsZero() {
 		text += " at " + s.Since.Format(time.RFC3339)
@@ -140,11 +145,11 @@ func describeSighting(s lookup.Sighting, topic string) string {
 }
 
 // describeGaps gives one line to the partitions that have the same note.
-func describeGaps(partitions []lookup.Coverage) (lines []string) {
-	var notes []lookup.Coverage
-	numbers := map[lookup.Coverage][]int32{}
+func describeGaps(partitions []admin.Coverage) (lines []string) {
+	var notes []admin.Coverage
+	numbers := map[admin.Coverage][]int32{}
 	for _, coverage := range partitions {
-		note := lookup.Coverage{Searched: coverage.Searched, Note: coverage.Note}
+		note := admin.Coverage{Searched: coverage.Searched, Note: coverage.Note}
 		if note.Note != "" && numbers[note] == nil {
 			notes = append(notes, note)
 		}

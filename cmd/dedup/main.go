@@ -32,7 +32,7 @@ func main() {
 	err := newApp().RunContext(ctx, os.Args)
 	if err != nil && !errors.Is(err, ctx.Err()) {
 		if _, logged := errors.AsType[loggedError](err); !logged {
-			fmt.Fprintln(os.Stderr, "dedup:", err)
+			fmt.Fprintln(os.Stderr, "dedup:", errorText(err))
 		}
 		os.Exit(exitStatus(err))
 	}
@@ -57,12 +57,9 @@ func newApp() *cli.App {
 			"dedup run --config dedup.yaml\n" +
 			"dedup COMMAND --help",
 		Description: "A flag such as --state-dir is also the variable DEDUP_STATE_DIR, and the key state-dir in the --config file.\n" +
-			"Flags beat variables, which beat the file. In any value, ${env:NAME} and ${file:PATH} fetch a secret.",
+			"Flags override variables, which override the file. In any value, ${env:NAME} and ${file:PATH} fetch a secret.",
 		CustomAppHelpTemplate: helpTemplate,
-		Commands: []*cli.Command{
-			runCommand(),
-			assembleCommand(),
-			sortCommand(),
+		Commands: append(stageCommands(),
 			lookupCommand(),
 			backupCommand(),
 			rebuildCommand(),
@@ -75,7 +72,7 @@ func newApp() *cli.App {
 			versionCommand(),
 			completionCommand(),
 			wordsCommand(),
-		},
+		),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "version", Hidden: true}},
 		// A path or a setting may hold a comma.
 		DisableSliceFlagSeparator: true,

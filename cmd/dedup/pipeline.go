@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 // pipelineFlags are those of every stage.
 func pipelineFlags() []cli.Flag {
 	return []cli.Flag{
-		textFlag(fileOption, "", "a YAML `FILE` with the names of flags as keys; DEDUP_* variables beat it, and flags beat both"),
+		textFlag(fileOption, "", "a YAML `FILE` with the names of flags as keys; DEDUP_* variables override it, and flags override both"),
 		textFlag("brokers", "", "the cluster, as `HOST:PORT,...`"),
 		textFlag("input", "", "the `TOPIC` to read"),
 		textFlag("output", "", "the `TOPIC` to write; a missing one is created"),
@@ -24,12 +25,12 @@ func pipelineFlags() []cli.Flag {
 		textFlag("state-dir", pipeline.DefaultStateDir, "the `DIR` for this process's stores; losing it costs a rebuild"),
 		listFlag(settingsOption, "a librdkafka setting, as `KEY=VALUE`; for a secret, write ${env:NAME} or ${file:PATH} as the value"),
 		textFlag(propertiesOption, "", "a client.properties `FILE` of librdkafka settings; its bootstrap.servers serves as --brokers"),
-		textFlag("partitions", "", "work on this `LIST` alone, as in 0,3-5, outside any group"),
+		textFlag("partitions", "", "work only on this `LIST` of partitions, as in 0,3-5, without joining the consumer group"),
 		textFlag("start-from", "earliest", "the `POINT` where a new pipeline begins: earliest, latest, a time, a date, or how long ago"),
-		switchFlag("learn", "take the ids of the window before --start-from as seen, without emitting them"),
-		switchFlag("exit-at-end", "exit once the input, as it stood at the start, is done"),
+		switchFlag("learn", "count the ids of the window before --start-from as seen, without writing their records"),
+		switchFlag("exit-at-end", "exit after the records that the input had at the start"),
 		textFlag("commit-interval", units.FormatDuration(pipeline.DefaultCommitInterval), "the longest `TIME` that a record waits for its transaction to start committing"),
-		textFlag("memory", fmt.Sprint(pipeline.DefaultMemoryBytes>>30, "GiB"), "the `SIZE` of the whole process: stores, Kafka buffers and heap"),
+		textFlag("memory", fmt.Sprint(pipeline.DefaultMemoryBytes>>30, "GiB"), "the `SIZE` of the memory budget for the whole process: stores, Kafka buffers and heap"),
 		textFlag("backup-to", "", "the `URL` for backups, file:///path or s3://bucket/prefix; recovery looks there too"),
 		textFlag("backup-every", units.FormatDuration(pipeline.DefaultBackupEvery), "the `TIME` between two backups of a partition"),
 		textFlag("backup-keep", "", fmt.Sprintf("the `NUMBER` of backups that are kept of each partition (default: %d)", pipeline.DefaultBackupKeep)),
@@ -47,11 +48,11 @@ type description struct {
 	complete pipeline.Config
 }
 
-// readPipeline logs its remarks on the flags, unless the command is about to run
-// the pipeline, whose log begins with what it runs.
+// readPipeline logs its remarks on the flags. If the command is about to run the
+// pipeline, it leaves them until after the first line of that log.
 func readPipeline(v *values, st stream.Stage) (description, error) {
 	log := readLog(v)
-	v.remarkOnSlips()
+	v.remarkOnMistakes()
 	brokers, settings := readConnection(v)
 	start := parsed(v, "start-from", func(text string) (stage.Start, error) { return parseStart(text, time.Now()) })
 	d := description{stage: st, config: worker.Config{
@@ -77,13 +78,16 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 	}}
 	d.complete = pipeline.Options(d.config).With(st)
 	d.complete.Start.Relative = start.Relative
-	d.complete.Remarks, d.complete.AmbiguousWindow = v.remarks, v.ambiguousWindow(&d.complete)
+	d.complete.CommandLine = pipeline.CommandLine{
+		AmbiguousWindow: v.ambiguous(cmp.Or(v.windowFlag, "window")), RelativeStart: start.Relative,
+		Started: func() { v.logRemarks(log) }, Advise: adviseOnTask,
+	}
 	err := v.err
 	if err == nil {
 		err = d.complete.Complete()
 	}
 	if err != nil || v.Command.Name != d.complete.Kind {
-		d.complete.LogRemarks(v.Context.Context)
+		v.logRemarks(log)
 	}
 	return d, err
 }

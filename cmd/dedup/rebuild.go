@@ -22,7 +22,7 @@ func rebuildCommand() *cli.Command {
 			"dedup rebuild --config orders.yaml --state-dir /mnt/new --partitions 0-3",
 		Flags: reportFlags(
 			switchFlag("dry-run", "only show the plan"),
-			switchFlag("from-scratch", "ignore the local stores; each stays until its replacement is whole")),
+			switchFlag("from-scratch", "ignore the local stores; each stays until its replacement is complete")),
 		Action: rebuildStores,
 	}
 }
@@ -34,7 +34,7 @@ func rebuildStores(c *cli.Context) error {
 	}
 	showsBar := !c.Bool("dry-run") && !c.IsSet("log-level") && term.IsTerminal(int(os.Stderr.Fd()))
 	if showsBar {
-		// The bar stands in for the log's progress lines.
+		// The bar replaces the log's progress lines.
 		if err := c.Set("log-level", "warn"); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ type rebuildEntry struct {
 	Error string `json:"error,omitempty"`
 }
 
-// newBar draws on stderr. Its errors would cost only the picture.
+// newBar draws on stderr. Its errors do not matter.
 func newBar() (set func(fraction float64), remove func()) {
 	const steps = 1000
 	bar := progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("Rebuilding"),

@@ -31,10 +31,3 @@ func report[Result any](c *cli.Context, result Result, lines []string) error {
 func formatPosition(position offsets.Position) string {
 	return fmt.Sprintf("input offset %d, output offset %d", position.Input, position.Output)
 }
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
-}

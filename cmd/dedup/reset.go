@@ -29,12 +29,7 @@ func resetCommand() *cli.Command {
 				return err
 			}
 			defer unlock()
-			stages, err := pipeline.ConnectStages(c.Context, d.complete)
-			if err != nil {
-				return err
-			}
-			defer stages.Close()
-			return reset(c, stages)
+			return pipeline.WithStages(c.Context, d.complete, func(stages pipeline.Stages) error { return reset(c, stages) })
 		},
 	}
 }
@@ -43,10 +38,10 @@ func reset(c *cli.Context, stages pipeline.Stages) error {
 	if err := admin.CheckStopped(c.Context, stages); err != nil {
 		return err
 	}
-	first, last := stages[0], stages[len(stages)-1]
+	first, last := stages[0], stages.Last()
 	fmt.Fprintf(c.App.Writer, "Pipeline %s will forget its position, every id and any record that it holds, on partitions %s.\n"+
 		"Its next run reads %s again from --start-from, so what %s holds already will be written to it a second time.\n",
-		last.Name, units.FormatPartitions(first.Chosen()), first.Input, last.Output)
+		last.Config.Name, units.FormatPartitions(first.Chosen()), first.Config.Input, last.Config.Output)
 	if err := confirm(c, "Reset it?"); err != nil {
 		return err
 	}

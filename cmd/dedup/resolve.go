@@ -14,24 +14,17 @@ import (
 func resolveCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "resolve",
-		Usage:       "show what it would cost stopped partitions to go on, ask, and record the answer",
+		Usage:       "show what stopped partitions must give up to go on, and record that if you agree",
 		Description: "Give it the flags and the state directory of the process that stopped.",
 		UsageText: "dedup resolve --config orders.yaml --dry-run\n" +
 			"dedup resolve --config orders.yaml --partitions 2",
-		Flags: append(anyStageFlags(), yesFlag(),
-			switchFlag("dry-run", "only show what would be given up"),
-			switchFlag("json", "print the result as JSON")),
+		Flags: reportFlags(yesFlag(), switchFlag("dry-run", "only show what would be given up")),
 		Action: func(c *cli.Context) error {
 			d, err := readStage(c)
 			if err != nil {
 				return err
 			}
-			stages, err := pipeline.ConnectStages(c.Context, d.complete)
-			if err != nil {
-				return err
-			}
-			defer stages.Close()
-			return resolve(c, stages)
+			return pipeline.WithStages(c.Context, d.complete, func(stages pipeline.Stages) error { return resolve(c, stages) })
 		},
 	}
 }
@@ -57,13 +50,17 @@ func resolve(c *cli.Context, stages pipeline.Stages) error {
 }
 
 func printProposals(c *cli.Context, proposals []admin.Proposal) error {
-	if c.Bool("json") {
-		return json.NewEncoder(c.App.Writer).Encode(map[string][]admin.Proposal{"partitions": append([]admin.Proposal{}, proposals...)})
+	shown := []admin.Proposal{}
+	for _, proposal := range proposals {
+		shown = append(shown, adviseOnProposal(proposal))
 	}
-	if len(proposals) == 0 {
+	if c.Bool("json") {
+		return json.NewEncoder(c.App.Writer).Encode(map[string][]admin.Proposal{"partitions": shown})
+	}
+	if len(shown) == 0 {
 		fmt.Fprintln(c.App.Writer, "No partition is stopped; there is nothing to resolve.")
 	}
-	for _, proposal := range proposals {
+	for _, proposal := range shown {
 		fmt.Fprint(c.App.Writer, proposal)
 	}
 	return nil

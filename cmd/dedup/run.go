@@ -1,39 +1,26 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/cmd/dedup/internal/footprint"
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/config/units"
-	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/runner"
+	"example.com/kafka-dedup/stream"
 )
 
-func runCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "run",
-		Usage: "copy the input to the output, each id once",
-		UsageText: "dedup run --brokers localhost:9092 --input orders --output orders-unique --id json:order.id\n" +
-			"dedup run --client-properties client.properties --input orders --output orders-unique --id key --window 2d\n" +
-			"DEDUP_X_SASL_PASSWORD=... dedup run --config dedup.yaml",
-		Flags: runFlags(),
-		Action: func(c *cli.Context) error {
-			d, err := readRun(c)
-			if err != nil {
-				return err
-			}
-			return serve(c.Context, d.complete)
-		},
-	}
+var runStage = stageCommand{
+	name:  "run",
+	usage: "copy the input to the output, each id once",
+	examples: "dedup run --brokers localhost:9092 --input orders --output orders-unique --id json:order.id\n" +
+		"dedup run --client-properties client.properties --input orders --output orders-unique --id key --window 2d\n" +
+		"DEDUP_X_SASL_PASSWORD=... dedup run --config dedup.yaml",
+	flags: runFlags, read: readDedup,
 }
 
-// runFlags describe a dedup pipeline to all its commands.
 func runFlags() []cli.Flag {
 	return append(append(pipelineFlags(), schemaFlags()...),
 		listFlag("id", "the `FIELD` that holds the id: key, value, header:NAME, content, content-except:PATH,... or a path after "+
@@ -49,10 +36,8 @@ func runFlags() []cli.Flag {
 	)
 }
 
-// readRun returns the pipeline that runFlags describe.
-func readRun(c *cli.Context) (description, error) {
-	v := &values{Context: c}
-	return readPipeline(v, dedup.New(readRule(v).WithSchemas(dedup.Schemas(readSchemas(v))), readOptions(v)))
+func readDedup(v *values) stream.Stage {
+	return dedup.New(readRule(v).WithSchemas(dedup.Schemas(readSchemas(v))), readOptions(v))
 }
 
 func readRule(v *values) dedup.Rule {
@@ -76,19 +61,8 @@ func readOptions(v *values) dedup.Options {
 		Window:          parsed(v, "window", positive(units.ParseWindow)),
 		Changelog:       v.Bool("changelog"),
 		Observe:         v.Bool("observe"),
-		OnBadRecord:     dedup.BadRecordPolicy(strings.ToLower(v.text("on-bad-record"))),
+		OnBadRecord:     readPolicy(v, "on-bad-record"),
 		DeadLetterTopic: v.text("dead-letter-topic"),
 		DuplicatesTopic: v.text("duplicates-topic"),
 	}
-}
-
-// serve runs the pipeline of any stage as this process's one job.
-func serve(ctx context.Context, config pipeline.Config) error {
-	process, err := runner.Open(ctx, config)
-	if err != nil {
-		return err
-	}
-	defer process.Close()
-	footprint.Keep(ctx, config.MemoryBytes, process.HeapBytes())
-	return process.Run(ctx)
 }

@@ -23,7 +23,7 @@ func schemaFlags() []cli.Flag {
 		textFlag("schema-registry-ca", "", "a PEM `FILE` of the authorities that may sign the registry's certificate"),
 		textFlag("schema-registry-cert", "", "a PEM `FILE` with a client certificate for the registry"),
 		textFlag("schema-registry-key", "", "a PEM `FILE` with that certificate's key (default: the same file)"),
-		switchFlag("unknown-schema-is-bad", "take a record whose schema the registry does not have for a bad one, instead of waiting"),
+		switchFlag("unknown-schema-is-bad", "treat a record as bad if the registry does not have its schema, instead of waiting"),
 		textFlag("schema-file", "", "the `FILE` with the schema of values that have no registry framing: order.avsc or shop.proto#Order"),
 		textFlag("key-schema-file", "", "the `FILE` with the schema of such keys"),
 	}

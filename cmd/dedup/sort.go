@@ -11,24 +11,24 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-func sortCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "sort",
-		Usage: "hold records for a while and release them in time order",
-		UsageText: "dedup sort --brokers localhost:9092 --input clicks --output clicks-sorted --delay 10s\n" +
-			"dedup sort --config readings.yaml --by json:measuredAt --delay 6h --on-late dead-letter --dead-letter-topic late",
-		Flags:  holdingFlags("a record with no usable time", sortFlags()),
-		Action: serveStage(readSort),
-	}
+var sortStage = stageCommand{
+	name:  "sort",
+	usage: "hold records for a while and release them in time order",
+	examples: "dedup sort --brokers localhost:9092 --input clicks --output clicks-sorted --delay 10s\n" +
+		"dedup sort --config readings.yaml --by json:measuredAt --delay 6h --on-late dead-letter --dead-letter-topic late",
+	flags: sortFlags, read: readSort,
+	implied: func(c *cli.Context) bool {
+		return !c.IsSet("id") && (c.IsSet("delay") || c.IsSet("by") || c.IsSet("on-late"))
+	},
 }
 
 func sortFlags() []cli.Flag {
-	return []cli.Flag{
-		textFlag("delay", units.FormatDuration(reorder.DefaultDelay), "the `TIME` by which event time must pass a record, or the input be silent, before it is released"),
+	return holdingFlags("a record with no usable time",
+		textFlag("delay", units.FormatDuration(reorder.DefaultDelay), "release a record once event time is this `TIME` past it, or the input has been silent for that long"),
 		textFlag("by", "timestamp", "the record's timestamp, or a `FIELD` that holds an RFC 3339 time or a number since 1970"),
 		textFlag("time-unit", "auto", "the `UNIT` of such a number: s, ms, us, ns, or auto to go by its size"),
-		textFlag("on-late", "pass", "the `POLICY` for a record older than one released, or over an hour ahead: pass or dead-letter"),
-	}
+		textFlag("on-late", "pass", "the `POLICY` for a record that is older than one already released, or over an hour in the future: pass or dead-letter"),
+	)
 }
 
 func readSort(v *values) stream.Stage {

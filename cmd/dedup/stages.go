@@ -1,18 +1,90 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/cmd/dedup/internal/footprint"
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/stream"
+	"example.com/kafka-dedup/worker"
 )
 
-// holdingFlags are those of a stage that holds records. bad says what it
-// cannot use.
-func holdingFlags(bad string, own []cli.Flag) []cli.Flag {
+// stages are the commands that run a pipeline. The first is the default.
+var stages = []stageCommand{runStage, assembleStage, sortStage}
+
+// stageCommand is all that the command line knows of a stage.
+type stageCommand struct {
+	name, usage, examples string
+	flags                 func() []cli.Flag
+	read                  func(*values) stream.Stage
+	// implied reports whether the flags of a command such as `dedup status` describe this stage.
+	implied func(*cli.Context) bool
+}
+
+func stageCommands() (commands []*cli.Command) {
+	for _, s := range stages {
+		commands = append(commands, &cli.Command{Name: s.name, Usage: s.usage, UsageText: s.examples, Flags: s.flags(), Action: s.run})
+	}
+	return commands
+}
+
+func (s stageCommand) describe(c *cli.Context) (description, error) {
+	v := &values{Context: c}
+	return readPipeline(v, s.read(v))
+}
+
+func (s stageCommand) run(c *cli.Context) error {
+	d, err := s.describe(c)
+	if err != nil {
+		return err
+	}
+	commandLine := d.complete.CommandLine
+	commandLine.Opened = func(heapBytes int64, _ string) { footprint.Keep(c.Context, d.complete.MemoryBytes, heapBytes) }
+	return worker.Run(commandLine.In(c.Context), d.config, d.stage)
+}
+
+// stageNames returns "run, assemble or sort".
+func stageNames() string {
+	var names []string
+	for _, s := range stages {
+		names = append(names, s.name)
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+}
+
+// anyStageFlags are those of a command that works on a pipeline of any stage.
+func anyStageFlags() []cli.Flag {
+	flags := append(stages[0].flags(), textFlag("stage", "", "the `COMMAND` that runs the pipeline: "+stageNames()+" (default: what the other flags imply)"))
+	for _, s := range stages[1:] {
+		for _, flag := range s.flags() {
+			if !slices.ContainsFunc(flags, func(other cli.Flag) bool { return other.Names()[0] == flag.Names()[0] }) {
+				flags = append(flags, flag)
+			}
+		}
+	}
+	return flags
+}
+
+// readStage returns the pipeline that anyStageFlags describe.
+func readStage(c *cli.Context) (description, error) {
+	v := &values{Context: c}
+	name := v.text("stage")
+	at := slices.IndexFunc(stages, func(s stageCommand) bool {
+		return strings.EqualFold(name, s.name) || name == "" && s.implied != nil && s.implied(c)
+	})
+	if at < 0 && name != "" {
+		v.fail("stage", fmt.Errorf("%q is not a choice: use %s", name, stageNames()))
+		return description{}, v.err
+	}
+	return stages[max(at, 0)].describe(c)
+}
+
+// holdingFlags are those of a stage that holds records. bad describes a record that it cannot use.
+func holdingFlags(bad string, own ...cli.Flag) []cli.Flag {
 	shared := slices.DeleteFunc(pipelineFlags(), func(flag cli.Flag) bool { return flag.Names()[0] == "learn" })
 	return slices.Concat(shared, own, []cli.Flag{
 		textFlag("on-bad-record", "pass", "the `POLICY` for "+bad+": pass, dead-letter or stop"),
@@ -22,42 +94,4 @@ func holdingFlags(bad string, own []cli.Flag) []cli.Flag {
 
 func readPolicy(v *values, name string) dedup.BadRecordPolicy {
 	return dedup.BadRecordPolicy(strings.ToLower(v.text(name)))
-}
-
-// anyStageFlags describe a pipeline of any stage, to a command that tends it.
-func anyStageFlags() []cli.Flag {
-	flags := append(runFlags(), textFlag("stage", "", "the `COMMAND` that runs the pipeline: run, assemble or sort (default: what the other flags imply)"))
-	for _, flag := range slices.Concat(assembleFlags(), sortFlags()) {
-		if !slices.ContainsFunc(flags, func(other cli.Flag) bool { return other.Names()[0] == flag.Names()[0] }) {
-			flags = append(flags, flag)
-		}
-	}
-	return flags
-}
-
-// readStage returns the pipeline that anyStageFlags describe.
-func readStage(c *cli.Context) (description, error) {
-	v := &values{Context: c}
-	stage := parsed(v, "stage", oneOf(map[string]string{"run": "run", "assemble": "assemble", "sort": "sort"}, "run, assemble or sort"))
-	switch {
-	case v.err != nil:
-		return description{}, v.err
-	case stage == "assemble" || stage == "" && c.IsSet("part"):
-		return readPipeline(v, readAssemble(v))
-	case stage == "sort" || stage == "" && !c.IsSet("id") && slices.ContainsFunc([]string{"delay", "by", "on-late"}, c.IsSet):
-		return readPipeline(v, readSort(v))
-	}
-	return readRun(c)
-}
-
-// serveStage returns the action of the command that runs a stage.
-func serveStage(read func(*values) stream.Stage) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		v := &values{Context: c}
-		d, err := readPipeline(v, read(v))
-		if err != nil {
-			return err
-		}
-		return serve(c.Context, d.complete)
-	}
 }

@@ -21,9 +21,9 @@ type statusReport struct {
 	Input    string `json:"input"`
 	Output   string `json:"output"`
 	// Lag is nil unless that of every partition is known.
-	Lag        *int64           `json:"lag"`
-	Partitions []admin.Standing `json:"partitions"`
-	Stalls     []stall.Report   `json:"stalls,omitempty"`
+	Lag        *int64                  `json:"lag"`
+	Partitions []admin.PartitionStatus `json:"partitions"`
+	Stalls     []stall.Report          `json:"stalls,omitempty"`
 }
 
 func statusCommand() *cli.Command {
@@ -47,7 +47,11 @@ func showStatus(c *cli.Context) error {
 	}
 	local := admin.AskLocalProcess(c.Context, &d.complete)
 	result := statusReport{Pipeline: d.complete.Name, Input: d.complete.Input, Output: d.complete.Output, Stalls: local.Stalls}
-	status, err := askKafkaForStatus(c, d.complete, local)
+	var status admin.Status
+	err = pipeline.WithStages(c.Context, d.complete, func(stages pipeline.Stages) (err error) {
+		status, err = admin.ReadStatus(c.Context, stages, local)
+		return err
+	})
 	if err == nil {
 		err = result.take(status)
 	} else if len(local.Stalls) == 0 {
@@ -56,23 +60,19 @@ func showStatus(c *cli.Context) error {
 	return errors.Join(report(c, result, result.lines()), err)
 }
 
-func askKafkaForStatus(c *cli.Context, config pipeline.Config, local pipeline.Trouble) (admin.Status, error) {
-	stages, err := pipeline.ConnectStages(c.Context, config)
-	if err != nil {
-		return admin.Status{}, err
-	}
-	defer stages.Close()
-	return admin.ReadStatus(c.Context, stages, local)
-}
-
 func (r *statusReport) take(status admin.Status) error {
 	r.Partitions, r.Stalls = status.Partitions, status.Stalls
-	var lag int64
-	for _, standing := range r.Partitions {
-		if standing.Lag == nil {
-			return fmt.Errorf("the lag of partition %d is unknown, since its leader does not answer", standing.Partition)
+	for _, partition := range r.Partitions {
+		if stop := partition.Stop; stop != nil {
+			stop.WayOut = adviseOnStop(stop.Cause, stop.WayOut)
 		}
-		lag += *standing.Lag
+	}
+	var lag int64
+	for _, partition := range r.Partitions {
+		if partition.Lag == nil {
+			return fmt.Errorf("the lag of partition %d is unknown, since its leader does not answer", partition.Partition)
+		}
+		lag += *partition.Lag
 	}
 	r.Lag = &lag
 	return nil
@@ -102,9 +102,9 @@ func (r *statusReport) lines() []string {
 	return slices.Concat(lines, r.stopLines(), r.stallLines())
 }
 
-// stopLines has a paragraph for each run of partitions that have stopped alike.
+// stopLines has a paragraph for each run of partitions that have the same stop.
 func (r *statusReport) stopLines() (lines []string) {
-	stopped := slices.DeleteFunc(slices.Clone(r.Partitions), func(s admin.Standing) bool { return s.Stop == nil })
+	stopped := slices.DeleteFunc(slices.Clone(r.Partitions), func(s admin.PartitionStatus) bool { return s.Stop == nil })
 	for len(stopped) > 0 {
 		first, numbers := stopped[0], []int32{}
 		for ; len(stopped) > 0 && stopped[0].Stage == first.Stage && *stopped[0].Stop == *first.Stop; stopped = stopped[1:] {
@@ -116,7 +116,7 @@ func (r *statusReport) stopLines() (lines []string) {
 }
 
 func (r *statusReport) stallLines() (lines []string) {
-	staged := slices.ContainsFunc(r.Partitions, func(s admin.Standing) bool { return s.Stage != "" })
+	staged := slices.ContainsFunc(r.Partitions, func(s admin.PartitionStatus) bool { return s.Stage != "" })
 	for _, alike := range stall.Gather(r.Stalls) {
 		if !staged {
 			alike.Stage = ""
@@ -130,8 +130,8 @@ func (r *statusReport) stallLines() (lines []string) {
 	return lines
 }
 
-// subjectOf takes none for all of them.
-func subjectOf(stage string, numbers []int32) string {
+// subjectOf names the partitions. With no numbers it names the whole stage.
+func subjectOf(stageName string, numbers []int32) string {
 	name := "Partitions " + units.FormatPartitions(numbers)
 	switch len(numbers) {
 	case 0:
@@ -139,8 +139,8 @@ func subjectOf(stage string, numbers []int32) string {
 	case 1:
 		name = fmt.Sprint("Partition ", numbers[0])
 	}
-	if stage != "" {
-		name += " of stage " + stage
+	if stageName != "" {
+		name += " of stage " + stageName
 	}
 	return name
 }
@@ -165,7 +165,7 @@ func formatAge(at time.Time) string {
 	return units.FormatDuration(max(time.Since(at), 0).Round(time.Second))
 }
 
-func describeCommit(s admin.Standing) string {
+func describeCommit(s admin.PartitionStatus) string {
 	var parts []string
 	if s.LastCommit != nil {
 		parts = append(parts, formatAge(*s.LastCommit)+" ago")

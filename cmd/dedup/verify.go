@@ -3,11 +3,10 @@ package main
 import (
 	"bufio"
 	"errors"
-	"os"
-	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/kafka-dedup/cmd/dedup/internal/footprint"
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/verify"
 )
@@ -32,10 +31,7 @@ func verifyOutput(c *cli.Context) error {
 	if c.Bool("json") {
 		printer = verify.NewJSONPrinter(out)
 	}
-	_, err = admin.Verify(c.Context, d.complete, printer, func(heapBytes int64) {
-		if os.Getenv("GOMEMLIMIT") == "" {
-			debug.SetMemoryLimit(heapBytes)
-		}
-	})
+	d.complete.CommandLine.Opened = func(heapBytes int64, _ string) { footprint.LimitHeap(heapBytes) }
+	_, err = admin.Verify(c.Context, d.complete, printer)
 	return errors.Join(err, out.Flush())
 }

@@ -19,22 +19,22 @@ import (
 // pinned cannot be seen; Reset fences it, and it stops.
 func CheckStopped(ctx context.Context, stages pipeline.Stages) error {
 	for _, s := range stages {
-		hosts, err := s.Client.MembersOf(ctx, s.Name)
+		hosts, err := s.Client.MembersOf(ctx, s.Config.Name)
 		if err != nil {
 			return err
 		}
 		if len(hosts) > 0 {
-			return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)", s.Name, strings.Join(hosts, ", "))
+			return fmt.Errorf("pipeline %s is running on %s; stop it first (a killed process counts until its session ends)", s.Config.Name, strings.Join(hosts, ", "))
 		}
 	}
 	return nil
 }
 
-// Reset makes the next start of the chosen partitions a new life. Deleting the
-// group would not: the output's headers, a store or a backup would each bring
+// Reset makes the chosen partitions begin a new generation at their next start. Deleting
+// the group would not: the output's headers, a store or a backup would each bring
 // the old one back. The caller holds the lock on the state directory.
 func Reset(ctx context.Context, stages pipeline.Stages) (err error) {
-	if router := stages[0]; router.Routes {
+	if router := stages[0]; router.Config.Routes {
 		if stages[1].InputPartitions, err = router.RenewIntermediate(ctx); err != nil {
 			return err
 		}
@@ -76,14 +76,14 @@ func resetPartition(ctx context.Context, s *pipeline.Session, number int32) erro
 		return err
 	}
 	defer producer.Close()
-	input, err := s.Cluster.Bounds(ctx, s.Input, number)
+	input, err := s.Cluster.Bounds(ctx, s.Config.Input, number)
 	if err != nil {
 		return err
 	}
-	mark := mark.ForReset(time.Now().UnixMilli())
-	mark.Input = input.Start
-	if err := state.Commit(ctx, producer, mark.Commit()); err != nil {
+	m := mark.ForReset(time.Now().UnixMilli())
+	m.Input = input.Start
+	if err := state.Commit(ctx, producer, m.Commit()); err != nil {
 		return err
 	}
-	return s.StoreDir(number).Erase()
+	return s.Config.StoreDir(number).Erase()
 }

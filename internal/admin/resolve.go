@@ -1,5 +1,5 @@
-// Package admin holds the jobs that an operator does on a pipeline through
-// Kafka alone, from outside its processes: status, verify, resolve and reset.
+// Package admin does what an operator asks of a pipeline from outside its workers:
+// status, lookup, verify, resolve and reset.
 package admin
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
@@ -19,27 +20,27 @@ import (
 
 // Proposal is the way out of one partition's stop.
 type Proposal struct {
-	// Topic is what the partition is of: the input, or the intermediate topic.
-	Topic       string        `json:"topic"`
-	Partition   int32         `json:"partition"`
-	Concessions []decide.Loss `json:"concessions"`
+	// Topic is the input, or the intermediate topic.
+	Topic     string        `json:"topic"`
+	Partition int32         `json:"partition"`
+	Losses    []decide.Loss `json:"concessions"`
 
 	session *pipeline.Session
-	entry   mark.Commit
+	commit  mark.Commit
 }
 
 // String is the proposal as an operator reads it.
 func (p Proposal) String() string {
 	var text []byte
-	for _, c := range p.Concessions {
-		text = fmt.Appendf(text, "Partition %d of %s: %s\n  found:    %s\n  gives up: %s\n", p.Partition, p.Topic, c.Cause, c.Detail, c.GivesUp)
+	for _, loss := range p.Losses {
+		text = fmt.Appendf(text, "Partition %d of %s: %s\n  found:    %s\n  gives up: %s\n", p.Partition, p.Topic, loss.Cause, loss.Detail, loss.GivesUp)
 	}
 	return string(text)
 }
 
 // Propose finds the chosen partitions that would stop if they were started from
 // this state directory, and what it would cost to go on. It changes nothing.
-// A stop that no concession ends is returned as the error, beside the rest.
+// A stop that no accepted loss would end is returned as the error, beside the rest.
 func Propose(ctx context.Context, stages pipeline.Stages) (proposals []Proposal, err error) {
 	var stops []error
 	for _, s := range stages {
@@ -49,10 +50,10 @@ func Propose(ctx context.Context, stages pipeline.Stages) (proposals []Proposal,
 			case stopped && stop.Cause == offsets.PartitionsChanged:
 				// A new partition is freed by the resolution of partition 0.
 			case stopped:
-				stops = append(stops, fmt.Errorf("partition %d of %s: %w", number, s.Input, err))
+				stops = append(stops, fmt.Errorf("partition %d of %s: %w", number, s.Config.Input, err))
 			case err != nil:
-				return nil, fmt.Errorf("partition %d of %s: %w", number, s.Input, err)
-			case len(proposal.Concessions) > 0:
+				return nil, fmt.Errorf("partition %d of %s: %w", number, s.Config.Input, err)
+			case len(proposal.Losses) > 0:
 				proposals = append(proposals, proposal)
 			}
 		}
@@ -62,9 +63,8 @@ func Propose(ctx context.Context, stages pipeline.Stages) (proposals []Proposal,
 
 func propose(ctx context.Context, s *pipeline.Session, number int32) (Proposal, error) {
 	state := s.Partition(number)
-	state.Disk = &rocks.ReadOnly{Dir: s.StoreDir(number)}
-	defer state.Share.Release()
-	defer state.Close()
+	state.Disk = &rocks.ReadOnly{Dir: s.Config.StoreDir(number)}
+	defer pipeline.Release(state)
 	facts, err := state.Facts(ctx)
 	if err != nil {
 		return Proposal{}, err
@@ -76,7 +76,7 @@ func propose(ctx context.Context, s *pipeline.Session, number int32) (Proposal, 
 	if plan != nil && plan.Backup != nil {
 		facts.Stored = plan.Backup.Mark
 	} else if facts.Stored == nil {
-		if facts.Stored, err = standIn(ctx, state, facts.Committed); err != nil {
+		if facts.Stored, err = backupMark(ctx, state, facts.Committed); err != nil {
 			return Proposal{}, err
 		}
 	}
@@ -95,13 +95,13 @@ func propose(ctx context.Context, s *pipeline.Session, number int32) (Proposal, 
 		return decide.Answer{Commit: commit}, err
 	}
 	remedy, err := recovery.Settle(ctx, facts, answer, decide.Resolve)
-	return Proposal{Topic: s.Input, Partition: number, Concessions: remedy.Losses, session: s, entry: remedy.Commit}, err
+	return Proposal{Topic: s.Config.Input, Partition: number, Losses: remedy.Losses, session: s, commit: remedy.Commit}, err
 }
 
-// standIn returns the mark of the backup that takes a missing store's place
+// backupMark returns the mark of the backup that will replace a missing store
 // once the stop is resolved, or nil. Its ids need not be given up.
-func standIn(ctx context.Context, state *recovery.Partition, committed mark.Commit) (*mark.Mark, error) {
-	known, _ := mark.Parse(committed.Metadata) // There may be none.
+func backupMark(ctx context.Context, state *recovery.Partition, committed mark.Commit) (*mark.Mark, error) {
+	known := committed.Mark()
 	if known == nil || state.Backups == nil {
 		return state.OrphanBackup(), nil
 	}
@@ -121,33 +121,26 @@ func (p Proposal) Accept(ctx context.Context) error {
 	if err := s.CreateSides(ctx); err != nil {
 		return err
 	}
-	for _, c := range p.Concessions {
-		if c.Former != "" {
-			if err := p.retire(ctx, c.Former); err != nil {
+	for _, loss := range p.Losses {
+		if loss.Former != "" {
+			if err := p.retire(ctx, loss.Former); err != nil {
 				return err
 			}
 		}
 	}
-	state := s.Partition(p.Partition)
-	defer state.Share.Release()
-	producer, err := state.Acquire(ctx, context.Context.Err)
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	now, err := propose(ctx, s, p.Partition)
-	if err != nil {
-		return err
-	}
-	if !slices.EqualFunc(now.Concessions, p.Concessions, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
-		return fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
-	}
-	return state.Commit(ctx, producer, now.entry)
+	return commitFenced(ctx, s, p.Partition, func() (*mark.Commit, error) {
+		now, err := propose(ctx, s, p.Partition)
+		if err == nil && !slices.EqualFunc(now.Losses, p.Losses, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
+			err = fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
+		}
+		return &now.commit, err
+	})
 }
 
-// retire fences a pipeline that is to be taken over and mends its last transaction,
-// so that readers see all that its mark stands for. It fails if that one is seen to run.
-// A pinned process cannot be seen, and any could be started again: the mark stops both.
+// retire fences a pipeline that is to be taken over, and repairs its last transaction so
+// that readers see all that it has committed. It fails if that pipeline's group has members.
+// A pinned process is not in the group, and any process could be started again, so retire
+// also commits a mark that stops them.
 func (p Proposal) retire(ctx context.Context, name string) error {
 	former, err := p.session.Under(ctx, name)
 	if err != nil {
@@ -156,20 +149,31 @@ func (p Proposal) retire(ctx context.Context, name string) error {
 	if err := CheckStopped(ctx, pipeline.Stages{former}); err != nil {
 		return err
 	}
-	state := former.Partition(p.Partition)
+	return commitFenced(ctx, former, p.Partition, func() (*mark.Commit, error) {
+		commit, err := former.Cluster.Committed(ctx, p.Partition)
+		m := commit.Mark()
+		if m == nil {
+			return nil, err
+		}
+		// The first release does not know Successor, so the owner changes too.
+		m.Successor, m.Owner = p.session.Config.Name, fmt.Sprintf("%s/resolve/%d", p.session.Config.Name, time.Now().UnixMilli())
+		commit.Metadata = m.String()
+		return &commit, err
+	})
+}
+
+// commitFenced fences a partition, and then commits what next returns, unless that is nil.
+func commitFenced(ctx context.Context, s *pipeline.Session, number int32, next func() (*mark.Commit, error)) error {
+	state := s.Partition(number)
 	defer state.Share.Release()
 	producer, err := state.Acquire(ctx, context.Context.Err)
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
-	entry, err := former.Cluster.Committed(ctx, p.Partition)
-	mark, noMark := mark.Parse(entry.Metadata)
-	if err != nil || noMark != nil {
+	commit, err := next()
+	if err != nil || commit == nil {
 		return err
 	}
-	// The first release knows only the owner.
-	mark.Successor, mark.Owner = p.session.Name, fmt.Sprintf("%s/resolve/%d", p.session.Name, state.WallMs())
-	entry.Metadata = mark.String()
-	return state.Commit(ctx, producer, entry)
+	return state.Commit(ctx, producer, *commit)
 }

@@ -9,7 +9,6 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
 )
@@ -18,11 +17,11 @@ import (
 // how well the connection is protected.
 func (r *Report) CheckConnection(i *Inspector, connecting error) {
 	if _, denied := errors.AsType[kafka.Denied](connecting); connecting == nil || denied {
-		r.add(OK, "connection", "", "%s answers", i.Brokers)
+		r.add(OK, "connection", "", "%s answers", i.config.Brokers)
 	} else {
-		r.add(Fault, "connection", "put that right and check again; the cluster's other checks need it", "%v", connecting)
+		r.add(Fault, "connection", "fix that and check again; the cluster's other checks need it", "%v", connecting)
 	}
-	r.checkProtection(confluent.ProtectionOf(i.Settings))
+	r.checkProtection(confluent.ProtectionOf(i.config.Settings))
 }
 
 func (r *Report) checkProtection(p confluent.Protection) {
@@ -31,7 +30,7 @@ func (r *Report) checkProtection(p confluent.Protection) {
 	case p.Unused:
 		r.add(Warning, subject, "set security.protocol to ssl or sasl_ssl, as the broker's port needs", "there are sasl or ssl settings that security.protocol leaves unused")
 	case p.TLS && p.Unverified != "":
-		r.add(Warning, subject, "leave that setting out, and set ssl.ca.location", "%s lets any server pass for a broker", p.Unverified)
+		r.add(Warning, subject, "leave that setting out, and set ssl.ca.location", "%s lets any server pose as a broker", p.Unverified)
 	case !p.TLS && (p.Mechanism == "PLAIN" || p.Mechanism == "OAUTHBEARER"):
 		r.add(Warning, subject, "use security.protocol=sasl_ssl", "SASL %s without TLS shows the credentials to the network", p.Mechanism)
 	case p.TLS:
@@ -41,9 +40,9 @@ func (r *Report) checkProtection(p confluent.Protection) {
 	}
 }
 
-// CheckAccess adds what the user may not do, and what else would keep the
+// checkAccess adds what the user may not do, and what else would keep the
 // pipeline from starting. It reports whether the input can be read.
-func (r *Report) CheckAccess(ctx context.Context, i *Inspector) (readable bool) {
+func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable bool) {
 	all, err := i.inspectWithSettings(ctx)
 	if r.tried("permissions", askAgain, err); err != nil {
 		return false
@@ -53,21 +52,21 @@ func (r *Report) CheckAccess(ctx context.Context, i *Inspector) (readable bool) 
 		r.lacks(t.Lacks)
 		if t.Missing && t.role != input {
 			missing = append(missing, t.name)
-			r.tried("partitions", "create the topic yourself", i.Client.TryCreating(ctx, t.name, max(all[0].Partitions, 1)))
+			r.tried("partitions", "create the topic yourself", i.client.TryCreating(ctx, t.name, max(all[0].Partitions, 1)))
 		}
 	}
-	groupErr := i.Client.TryGroup(ctx, i.Spec.Name)
+	groupErr := i.client.TryGroup(ctx, i.config.Name)
 	r.tried("permissions", askAgain, groupErr)
-	if i.Repartitions {
-		r.tried("permissions", askAgain, i.Client.TryGroup(ctx, repartition.Name(i.Spec.Name)))
+	if i.config.Repartition {
+		r.tried("permissions", askAgain, i.client.TryGroup(ctx, repartition.Name(i.config.Name)))
 	}
-	r.tried("transactions", "make sure that there are as many brokers as transaction.state.log.replication.factor", i.Client.TryTransactions(ctx))
+	r.tried("transactions", "make sure that there are as many brokers as transaction.state.log.replication.factor", i.client.TryTransactions(ctx))
 	if len(missing) > 0 {
-		r.otherwise("permissions", "none is missing, but Kafka tells of Read and Write only once a topic exists: %s", strings.Join(missing, ", "))
+		r.otherwise("permissions", "none is missing, but Read and Write can be checked only once a topic exists: %s", strings.Join(missing, ", "))
 	}
 	r.otherwise("permissions", "the user may do all that the pipeline needs")
 	readable = all[0].Partitions > 0 && !slices.Contains(all[0].Lacks, kafka.OnTopic(kafka.Read, all[0].name))
-	if readable && groupErr == nil && !i.Repartitions {
+	if readable && groupErr == nil && !i.config.Repartition {
 		r.checkGrowth(ctx, i, all[0].Partitions)
 	}
 	return readable
@@ -75,7 +74,7 @@ func (r *Report) CheckAccess(ctx context.Context, i *Inspector) (readable bool) 
 
 const askAgain = "check again; if it lasts, look at the brokers' health"
 
-// tried adds the fault, if any, that a question has met. fix is for any but a denial.
+// tried adds a fault if a question has failed. A missing permission has its own fix.
 func (r *Report) tried(subject, fix string, err error) {
 	if denied, ok := errors.AsType[kafka.Denied](err); ok {
 		r.lacks(denied)
@@ -98,13 +97,13 @@ func (r *Report) lacks(denied kafka.Denied) {
 
 // checkGrowth compares the input with what the pipeline has committed.
 func (r *Report) checkGrowth(ctx context.Context, i *Inspector, partitions int32) {
-	commits, err := i.Client.LastCommits(ctx)
+	commits, err := i.client.LastCommits(ctx)
 	r.tried("partitions", askAgain, err)
 	for _, committed := range commits {
-		if mark, err := mark.Parse(committed.Metadata); err == nil && !mark.Reset && mark.Partitions < partitions {
+		if m := committed.Mark(); m != nil && !m.Reset && m.Partitions < partitions {
 			r.addStop(offsets.PartitionsChanged, "partitions", "dedup resolve shows what going on would give up",
 				"topic %s has grown from %d to %d partitions, so ids have moved and the pipeline would stop with %s",
-				i.Spec.Input, mark.Partitions, partitions, offsets.PartitionsChanged)
+				i.config.Input, m.Partitions, partitions, offsets.PartitionsChanged)
 			return
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 // retryBlocked returns the stop of a partition that last stopped at a record,
 // unless the settings as they are now get it past that record.
-func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, last *mark.Mark, inputEnd int64) error {
+func (d *dryRun) retryBlocked(ctx context.Context, state *recovery.Partition, last *mark.Mark, inputEnd int64) error {
 	spec := state.Spec
 	stop := &offsets.Stop{
 		Cause:  last.Blocked,
@@ -30,27 +30,27 @@ func (s *Stage) retryBlocked(ctx context.Context, state *recovery.Partition, las
 	case offsets.BatchTooLarge, offsets.InputUnreadable:
 		// The reader stops again if it must. But a routed record may be read and not understood.
 		err := visitFirst(ctx, state, unread, func(*stream.Record) error { return nil })
-		if err != nil || last.Blocked == offsets.BatchTooLarge || !s.Routed {
+		if err != nil || last.Blocked == offsets.BatchTooLarge || !d.routed {
 			return err
 		}
 	case offsets.BadRecord:
-		if !s.StopsAtBadRecord {
+		if !d.stopsAtBadRecord {
 			return nil
 		}
-		stop.WayOut = "use --on-bad-record pass or dead-letter, or run `dedup resolve` to skip that record"
+		stop.WayOut = stage.BadRecordWayOut
 		why = func(record *stream.Record) (string, error) { return whyNoID(spec.IDs, record) }
 	case offsets.RecordRefused:
-		if spec.DeadLetters != "" && (spec.Holds() || !s.StopsAtBadRecord) {
+		if spec.DeadLetters != "" && (spec.Holds() || !d.stopsAtBadRecord) {
 			return nil
 		}
-		stop.WayOut = "change that setting of the output, or give a --dead-letter-topic; or run `dedup resolve` to skip that record"
+		stop.WayOut = "change that setting of the output, or set a dead-letter topic; or run `dedup resolve` to skip that record"
 		why = func(record *stream.Record) (string, error) {
 			config, err := state.Cluster.Config(ctx, spec.Output)
 			return whyRefused(spec, config, record, state.WallMs()), err
 		}
 	}
 	if why == nil || spec.Holds() {
-		// What a stage that holds records made of this one shows only when it runs.
+		// Only running a stage that holds records would show what it makes of this one.
 		return stop
 	}
 	var reason string
@@ -109,12 +109,12 @@ func whyRefused(spec *stage.Spec, output kafka.Config, record *stream.Record, wa
 	if record.TimestampMs < 0 || output["message.timestamp.type"] == "LogAppendTime" {
 		return ""
 	}
-	setting, offMs := "message.timestamp.after.max.ms", record.TimestampMs-wallMs
+	name, offMs := "message.timestamp.after.max.ms", record.TimestampMs-wallMs
 	if offMs < 0 {
-		setting, offMs = "message.timestamp.before.max.ms", -offMs
+		name, offMs = "message.timestamp.before.max.ms", -offMs
 	}
-	if limit := output.Int(setting, math.MaxInt64); offMs > limit {
-		return fmt.Sprintf("its timestamp is %d, and topic %s has %s=%d", record.TimestampMs, spec.Output, setting, limit)
+	if limit := output.Int(name, math.MaxInt64); offMs > limit {
+		return fmt.Sprintf("its timestamp is %d, and topic %s has %s=%d", record.TimestampMs, spec.Output, name, limit)
 	}
 	return ""
 }

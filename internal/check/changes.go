@@ -1,12 +1,21 @@
 package check
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/store"
 )
 
 // CheckChanges compares the settings with marks, the last that each partition
@@ -15,10 +24,10 @@ import (
 func (r *Report) CheckChanges(spec *stage.Spec, ambiguous string, marks []*mark.Mark) {
 	var lastMs int64
 	var joined string
-	for _, mark := range marks {
-		lastMs = max(lastMs, mark.Window(mark.Input).LengthMs)
-		if joined == "" && mark.Rule != spec.RuleHash() {
-			joined = joinedFields(spec.Rule, mark.Rule)
+	for _, m := range marks {
+		lastMs = max(lastMs, m.Window(m.Input).LengthMs)
+		if joined == "" && m.Rule != spec.RuleHash() {
+			joined = joinedFields(spec.Rule, m.Rule)
 		}
 	}
 	if joined != "" {
@@ -38,8 +47,8 @@ func (r *Report) checkWindow(windowMs, lastMs int64, ambiguous string) {
 		r.add(Fault, subject, spell, "%s is ambiguous: M means minutes, not months, so the window would shorten from %s to %s and older ids would be forgotten for good",
 			ambiguous, last, window)
 	case windowMs < lastMs:
-		r.add(Warning, subject, "if that is a slip, use --window "+last,
-			"the window shortens from %s to %s; older ids are forgotten for good, and each may pass once more", last, window)
+		r.add(Warning, subject, "if that is a mistake, set the window to "+last,
+			"the window shortens from %s to %s; older ids are forgotten for good, and each may pass once more", last, window).about(setting.Window)
 	case ambiguous != "":
 		r.add(Warning, subject, spell, "%s is read as minutes, not months, so the window is %s", ambiguous, window)
 	case windowMs > lastMs && lastMs > 0:
@@ -51,8 +60,8 @@ func (r *Report) checkWindow(windowMs, lastMs int64, ambiguous string) {
 	}
 }
 
-// joinedFields returns the neighbouring fields of a rule that, read as one with
-// commas in its name, give the rule of a hash; or "".
+// joinedFields finds the fields that an earlier release read as one, with commas in its
+// name. It tries each run of neighbouring fields until the rule has the hash, or returns "".
 func joinedFields(rule, hash string) string {
 	words := strings.Split(rule, " ")
 	for from := range words {
@@ -65,4 +74,88 @@ func joinedFields(rule, hash string) string {
 		}
 	}
 	return ""
+}
+
+// ConfirmChanges logs how the settings differ from those that the pipeline last
+// ran with. It returns a UsageError for a change that may be a mistake and cannot
+// be undone, so call it before anything is committed.
+func ConfirmChanges(ctx context.Context, s *pipeline.Session) error {
+	ambiguous := s.Config.CommandLine.AmbiguousWindow
+	marks, err := lastMarks(ctx, s)
+	if err != nil && (ambiguous != "" || confluent.IsOutage(err)) {
+		return err
+	}
+	// Any other error costs only a warning, and the tasks will meet it too.
+	var report Report
+	report.CheckChanges(&s.Config.Spec, ambiguous, marks)
+	for _, finding := range report.Findings {
+		if finding.Level == Fault {
+			return pipeline.UsageError{Err: fmt.Errorf("%s; %s", finding.Found, finding.Fix)}
+		}
+	}
+	// The command line has already warned of an ambiguous window.
+	report.Findings = slices.DeleteFunc(report.Findings, func(f Finding) bool { return ambiguous != "" && f.Subject == "window" })
+	report.Log(s.Config.Log)
+	return nil
+}
+
+// lastMarks returns the last mark of each chosen partition that has run. It
+// does not wait for open transactions.
+func lastMarks(ctx context.Context, s *pipeline.Session) (marks []*mark.Mark, _ error) {
+	commits, err := s.Client.LastCommits(ctx)
+	if err != nil {
+		// A user who may not see the group gets no coordinator, and so a time-out.
+		if denied := s.Client.TryGroup(ctx, s.Config.Name); kafka.IsDenied(denied) {
+			return nil, denied
+		}
+		return nil, err
+	}
+	for _, number := range s.Chosen() {
+		m, err := mark.Parse(commits[number].Metadata)
+		if errors.Is(err, mark.ErrNotMark) {
+			if m, err = savedMark(ctx, s, number); err != nil {
+				return nil, err
+			}
+		}
+		if m != nil && !m.Reset {
+			marks = append(marks, m)
+		}
+	}
+	return marks, nil
+}
+
+// savedMark returns the mark of the store, or nil, for a partition whose commit has expired
+// or was overwritten. It asks the backups too, but only if the window may have to be refused.
+func savedMark(ctx context.Context, s *pipeline.Session, number int32) (*mark.Mark, error) {
+	ambiguous := s.Config.CommandLine.AmbiguousWindow
+	if !s.Config.StoreDir(number).Exists() && ambiguous == "" {
+		return nil, nil
+	}
+	state := s.ReadOnly(number)
+	defer pipeline.Release(state)
+	if m := storedMark(state); m != nil || state.Backups == nil || ambiguous == "" {
+		return m, nil
+	}
+	backups, err := state.Backups.List(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s may mean minutes or months, and the backups cannot say which window the pipeline had; write m or d: %w", ambiguous, err)
+	}
+	if len(backups) == 0 {
+		return nil, nil
+	}
+	return backups[0].Mark, nil
+}
+
+// storedMark returns nil for a store that is empty or cannot be read.
+func storedMark(state *recovery.Partition) *mark.Mark {
+	db, err := state.Disk.Open()
+	if err != nil {
+		return nil
+	}
+	known, err := store.Open(db, state.Share)
+	if err != nil {
+		return nil
+	}
+	defer known.Close()
+	return known.Mark()
 }

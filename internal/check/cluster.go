@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 )
 
@@ -20,17 +21,17 @@ type facts struct {
 }
 
 // CheckCluster adds what the settings of the brokers and the topics mean for
-// the pipeline. It passes over a topic whose settings the user may not read, and
+// the pipeline. It skips a topic whose settings the user may not read, and
 // reports whether the brokers have answered.
 func (r *Report) CheckCluster(ctx context.Context, i *Inspector) (answered bool) {
 	f := facts{Inspector: i}
 	var err error
 	if f.topics, err = i.inspectWithSettings(ctx); err == nil {
-		f.brokers, f.broker, err = i.Client.Brokers(ctx)
+		f.brokers, f.broker, err = i.client.Brokers(ctx)
 	}
 	var described kafka.Topic
 	if err == nil && f.topics.first(input).Partitions > 0 {
-		described, err = i.Client.Topic(ctx, i.Spec.Input)
+		described, err = i.client.Topic(ctx, i.config.Input)
 		f.noTopicIDs = strings.Trim(described.ID, "A") == "" // That is zero, in base64.
 	}
 	if err != nil {
@@ -84,13 +85,13 @@ func (r *Report) checkTransactions(f facts) {
 	if f.broker["transaction.partition.verification.enable"] == "false" {
 		r.add(Fault, subject, "set it to true on the brokers", "transaction.partition.verification.enable is off, so a delayed write could join the wrong transaction")
 	}
-	if wantMs := f.TransactionTimeout.Milliseconds(); f.broker.Int("transaction.max.timeout.ms", wantMs) < wantMs {
-		r.add(Fault, subject, "raise it, or lower -X transaction.timeout.ms", "the brokers' transaction.max.timeout.ms is under the %d that the pipeline asks for", wantMs)
+	if wantMs := f.transactionTimeout.Milliseconds(); f.broker.Int("transaction.max.timeout.ms", wantMs) < wantMs {
+		r.add(Fault, subject, "raise it, or lower the Kafka setting transaction.timeout.ms", "the brokers' transaction.max.timeout.ms is under the %d that the pipeline asks for", wantMs).about(setting.Kafka)
 	}
-	for _, setting := range []string{"transaction.state.log.replication.factor", "offsets.topic.replication.factor"} {
-		if replicas := f.broker.Int(setting, 0); replicas > f.brokers {
+	for _, name := range []string{"transaction.state.log.replication.factor", "offsets.topic.replication.factor"} {
+		if replicas := f.broker.Int(name, 0); replicas > f.brokers {
 			r.add(Warning, subject, "start more brokers, or lower the setting",
-				"%s is %d and %d brokers are up; a new cluster commits nothing like that", setting, replicas, f.brokers)
+				"%s is %d and %d brokers are up, so a new cluster cannot commit anything", name, replicas, f.brokers)
 		}
 	}
 	r.otherwise(subject, "the brokers' settings allow them, and verify each write")
@@ -108,8 +109,7 @@ func (r *Report) checkReplication(f facts) {
 	const subject = "replication"
 	if f.brokers == 1 {
 		r.add(Warning, subject, "in production, use three brokers, three replicas and min.insync.replicas=2",
-			"the cluster has one broker, so the promise lasts only as long as its disk")
-		r.Findings[len(r.Findings)-1].usual = true
+			"the cluster has one broker, so the promise lasts only as long as its disk").usual = true
 		return
 	}
 	for _, t := range f.topics {

@@ -7,14 +7,16 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/store/bucket"
 )
 
 // soundFacts has an input that keeps one day, and a window of one day.
 func soundFacts() facts {
 	const dayMs = 24 * 60 * 60 * 1000
 	f := facts{
-		Inspector: &Inspector{Spec: &stage.Spec{Definition: stage.Definition{WindowMs: dayMs}}, TransactionTimeout: 30 * time.Second},
+		Inspector: &Inspector{config: &pipeline.Config{Spec: stage.Spec{Definition: stage.Definition{WindowMs: dayMs}}}, transactionTimeout: 30 * time.Second},
 		brokers:   3, broker: kafka.Config{"default.replication.factor": "3", "min.insync.replicas": "2"},
 	}
 	for i, retentionMs := range []string{"86400000", "172800000"} {
@@ -39,7 +41,10 @@ func TestClusterIsJudged(t *testing.T) {
 	onOutput := func(name, value string) func(*facts) { return func(f *facts) { f.topics[1].config[name] = value } }
 	onBroker := func(name, value string) func(*facts) { return func(f *facts) { f.broker[name] = value } }
 	withBackups := func(retentionMs string) func(*facts) {
-		return func(f *facts) { f.Backups, f.topics[1].config["retention.ms"] = &Backups{Span: time.Hour}, retentionMs }
+		return func(f *facts) {
+			f.config.Backup = pipeline.BackupConfig{Target: &bucket.Target{}, Every: time.Hour, Keep: 1}
+			f.topics[1].config["retention.ms"] = retentionMs
+		}
 	}
 	routed := func(config kafka.Config) func(*facts) {
 		return func(f *facts) {
@@ -70,7 +75,7 @@ func TestClusterIsJudged(t *testing.T) {
 		"retention by size":     {onOutput("retention.bytes", "1000000"), "warning:retention"},
 		"refuses a backlog":     {onOutput("message.timestamp.before.max.ms", "3600000"), "warning:timestamps"},
 		"refuses the future":    {onOutput("message.timestamp.after.max.ms", "0"), "warning:timestamps"},
-		"larger results":        {func(f *facts) { f.Spec.RecordBytes = 16 << 20 }, "warning:message-size"},
+		"larger results":        {func(f *facts) { f.config.RecordBytes = 16 << 20 }, "warning:message-size"},
 		"sound intermediate":    {routed(kafka.Config{"message.timestamp.type": "LogAppendTime"}), ""},
 		"ordinary intermediate": {routed(kafka.Config{"retention.ms": "604800000"}), "warning:retention fault:timestamps"},
 	} {
@@ -91,10 +96,10 @@ func TestWeakProtectionIsWarnedOf(t *testing.T) {
 		"security.protocol=ssl ssl.endpoint.identification.algorithm=none": true,
 		"sasl.username=dedup": true, "ssl.ca.location=ca.pem": true,
 	} {
-		i, r := &Inspector{Settings: map[string]string{}}, &Report{}
+		i, r := &Inspector{config: &pipeline.Config{Settings: map[string]string{}}}, &Report{}
 		for setting := range strings.FieldsSeq(settings) {
 			name, value, _ := strings.Cut(setting, "=")
-			i.Settings[name] = value
+			i.config.Settings[name] = value
 		}
 		if r.CheckConnection(i, nil); (concerns(r) == "warning:security") != weak {
 			t.Errorf("%q: got %q", settings, concerns(r))
@@ -102,7 +107,7 @@ func TestWeakProtectionIsWarnedOf(t *testing.T) {
 	}
 }
 
-func TestFreeSpaceIsHeldAgainstTheEstimate(t *testing.T) {
+func TestFreeSpaceIsComparedWithTheEstimate(t *testing.T) {
 	r := &Report{storeBytes: 1 << 60}
 	if r.checkStateDir(t.TempDir() + "/not/yet"); concerns(r) != "warning:state-dir" {
 		t.Errorf("got %+v", r.Findings)

@@ -1,5 +1,3 @@
-// Package check says whether a pipeline will work and keep its promise. It
-// only reads.
 package check
 
 import (
@@ -9,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -32,6 +31,8 @@ type Finding struct {
 	Fix string `json:"fix,omitempty"`
 	// Cause is that of the stop which the fault leads to, if it leads to one.
 	Cause offsets.Cause `json:"cause,omitempty"`
+	// Settings are those that the fix refers to.
+	Settings []setting.Name `json:"-"`
 	// usual marks a warning that every development cluster gets.
 	usual bool
 }
@@ -45,19 +46,28 @@ type Report struct {
 	storeBytes int64
 }
 
-func (r *Report) add(level Level, subject, fix, format string, arguments ...any) {
-	r.Findings = append(r.Findings, Finding{Level: level, Subject: subject, Found: fmt.Sprintf(format, arguments...), Fix: fix})
+// add returns the new finding, which is about the settings of any error among the arguments.
+func (r *Report) add(level Level, subject, fix, format string, arguments ...any) *Finding {
+	finding := Finding{Level: level, Subject: subject, Found: fmt.Sprintf(format, arguments...), Fix: fix}
+	for _, argument := range arguments {
+		if err, ok := argument.(error); ok {
+			finding.about(setting.Of(err)...)
+		}
+	}
+	r.Findings = append(r.Findings, finding)
+	return &r.Findings[len(r.Findings)-1]
 }
+
+func (f *Finding) about(names ...setting.Name) { f.Settings = append(f.Settings, names...) }
 
 // addStop adds a fault that would stop partitions.
 func (r *Report) addStop(cause offsets.Cause, subject, fix, format string, arguments ...any) {
-	r.add(Fault, subject, fix, format, arguments...)
-	r.Findings[len(r.Findings)-1].Cause = cause
+	r.add(Fault, subject, fix, format, arguments...).Cause = cause
 }
 
-// Unchecked adds that an error has kept a subject from being checked, unless
+// unchecked adds that an error has kept a subject from being checked, unless
 // a fault that has been found may well be its cause.
-func (r *Report) Unchecked(subject string, err error) {
+func (r *Report) unchecked(subject string, err error) {
 	if r.Faults() == 0 {
 		r.add(Fault, subject, askAgain, "it could not be checked: %v", err)
 	}
@@ -79,9 +89,9 @@ func (r *Report) Log(log *slog.Logger) {
 	for _, finding := range r.Findings {
 		switch {
 		case finding.usual:
-			log.Info(finding.Found, "check", finding.Subject, "fix", finding.Fix)
+			log.Info(finding.Found, "check", finding.Subject, "fix", finding.Fix, setting.Attr(finding.Settings...))
 		case finding.Level != OK:
-			log.Warn(finding.Found, "check", finding.Subject, "fix", finding.Fix)
+			log.Warn(finding.Found, "check", finding.Subject, "fix", finding.Fix, setting.Attr(finding.Settings...))
 		}
 	}
 }

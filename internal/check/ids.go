@@ -31,7 +31,7 @@ func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 		return
 	}
 	if err != nil {
-		r.add(Fault, "sample", "dedup run would wait here until that is put right", "%v", err)
+		r.add(Fault, "sample", "dedup run would wait here until that is fixed", "%v", err)
 		return
 	}
 	if sampling.Spec.IDs == nil {

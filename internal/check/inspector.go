@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,33 +9,21 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
-	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage/repartition"
 )
 
 // Inspector is a pipeline with the means to ask about it.
 type Inspector struct {
-	Client *confluent.Client
-	// Spec is that of the whole pipeline, not of a stage of --repartition.
-	Spec         *stage.Spec
-	Repartitions bool
-
-	Brokers            string
-	Settings           map[string]string
-	TransactionTimeout time.Duration
-	// StateDir is the pipeline's own part of the state directory.
-	StateDir string
-	// Backups is nil if there are none.
-	Backups *Backups
+	client *confluent.Client
+	// config is that of the whole pipeline, not of one of its stages.
+	config             *pipeline.Config
+	transactionTimeout time.Duration
 }
 
-// Backups describes where backups go.
-type Backups struct {
-	// Target holds no credentials.
-	Target string
-	// Span is the age of the oldest backup that is kept.
-	Span  time.Duration
-	Probe func(context.Context) error
+// NewInspector describes the whole pipeline, whichever stage the session is for.
+func NewInspector(s *pipeline.Session) *Inspector {
+	return &Inspector{s.Client, cmp.Or(s.Config.Whole, &s.Config), s.Client.TransactionTimeout()}
 }
 
 type role int
@@ -76,15 +65,15 @@ func (all topics) first(wanted role) topic {
 
 // inspect leaves the topics' settings out.
 func (i *Inspector) inspect(ctx context.Context) (all topics, err error) {
-	all = topics{{name: i.Spec.Input, role: input}, {name: i.Spec.Output, role: output}}
-	for _, name := range i.Spec.Sides() {
+	all = topics{{name: i.config.Input, role: input}, {name: i.config.Output, role: output}}
+	for _, name := range i.config.Sides() {
 		all = append(all, topic{name: name, role: side})
 	}
-	if i.Repartitions {
-		all = append(all, topic{name: repartition.Name(i.Spec.Name), role: intermediate})
+	if i.config.Repartition {
+		all = append(all, topic{name: repartition.Name(i.config.Name), role: intermediate})
 	}
 	for n := range all {
-		if all[n].Inspection, err = i.Client.Inspect(ctx, all[n].name, operations[all[n].role]); err != nil {
+		if all[n].Inspection, err = i.client.Inspect(ctx, all[n].name, operations[all[n].role]); err != nil {
 			return nil, err
 		}
 	}
@@ -100,7 +89,7 @@ func (i *Inspector) inspectWithSettings(ctx context.Context) (topics, error) {
 	}
 	for n := range all {
 		t := &all[n]
-		t.config, err = i.Client.Config(ctx, t.name)
+		t.config, err = i.client.Config(ctx, t.name)
 		switch denied, isDenied := errors.AsType[kafka.Denied](err); {
 		case isDenied && !slices.Contains(t.Lacks, denied[0]):
 			t.Lacks = append(t.Lacks, denied...)
@@ -111,11 +100,11 @@ func (i *Inspector) inspectWithSettings(ctx context.Context) (topics, error) {
 	return all, nil
 }
 
-// RequireTopicPermissions returns a cluster.Denied with all that the user may
+// RequireTopicPermissions returns a kafka.Denied with all that the user may
 // not do to the pipeline's topics. Some would otherwise show only much later,
 // at the first dead letter or the first rebuild.
-func (i *Inspector) RequireTopicPermissions(ctx context.Context) error {
-	all, err := i.inspect(ctx)
+func RequireTopicPermissions(ctx context.Context, s *pipeline.Session) error {
+	all, err := NewInspector(s).inspect(ctx)
 	var denied kafka.Denied
 	for _, t := range all {
 		denied = append(denied, t.Lacks...)

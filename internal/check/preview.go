@@ -11,24 +11,24 @@ import (
 )
 
 const (
-	// stablePatience is far longer than a live worker keeps an offset in a transaction.
-	stablePatience = 3 * time.Second
+	// stableTimeout is far longer than a live task keeps an offset in a transaction.
+	stableTimeout = 3 * time.Second
 	// missingID is the id of a topic that has yet to be created.
 	missingID = "none: the topic is missing"
 )
 
-// preview is the cluster as a worker would find it once it has started, shown
+// preview is the cluster as a task would find it once it has started, shown
 // without creating a topic or fencing a producer.
 type preview struct {
 	kafka.Cluster
-	stage *Stage
+	run *dryRun
 }
 
 // Topic shows a missing topic as the new one that a start would create.
 func (p preview) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	topic, err := p.Cluster.Topic(ctx, name)
 	if errors.Is(err, kafka.ErrNoTopic) {
-		return kafka.Topic{ID: missingID, Partitions: p.stage.InputPartitions}, nil
+		return kafka.Topic{ID: missingID, Partitions: p.run.session.InputPartitions}, nil
 	}
 	return topic, err
 }
@@ -58,26 +58,26 @@ func (p preview) Undecided(ctx context.Context, name string, partitions ...int32
 }
 
 func (p preview) LastCommits(ctx context.Context) (map[int32]mark.Commit, error) {
-	if p.stage.LastCommits == nil {
+	if p.run.inputMissing {
 		return nil, nil
 	}
-	return p.stage.LastCommits(ctx)
+	return p.run.session.Client.LastCommits(ctx)
 }
 
 // Committed does not wait for the transaction of a process that has died. A
-// worker would abort that, which leaves the last commit.
+// task would abort that, which leaves the last commit.
 func (p preview) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
 	none := mark.Commit{Offset: -1}
-	if p.stage.LastCommits == nil {
+	if p.run.inputMissing {
 		return none, nil
 	}
-	brief, cancel := context.WithTimeout(ctx, stablePatience)
+	brief, cancel := context.WithTimeout(ctx, stableTimeout)
 	defer cancel()
 	committed, err := p.Cluster.Committed(brief, partition)
 	if err == nil || brief.Err() == nil && !errors.Is(err, kafka.ErrUnstable) {
 		return committed, err
 	}
-	commits, err := p.stage.LastCommits(ctx)
+	commits, err := p.LastCommits(ctx)
 	if committed, ok := commits[partition]; ok {
 		return committed, err
 	}

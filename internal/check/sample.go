@@ -94,7 +94,7 @@ type sampler struct {
 	Sampling
 	Sample
 	id field.ID
-	// homes holds where each id was first seen, or nowhere once it is scattered.
+	// homes holds where each id was first seen. It holds nowhere once the id is seen on a second partition.
 	homes map[store.Digest]Place
 }
 

@@ -14,8 +14,7 @@ import (
 
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/wait"
 	"example.com/kafka-dedup/offsets"
 )
@@ -23,60 +22,40 @@ import (
 const (
 	stopsSubject    = "stops"
 	concurrentPlans = 8
-	// planTries is how often a stop or an error must be met. Beside a live worker,
-	// one look can mix old facts with new, or miss a file that has been merged away.
+	// planTries is how often a stop or an error must be met. Beside a live task,
+	// one try can mix old facts with new, or miss a file that has been merged away.
 	planTries = 3
-	// planPatience ends the questions when no partition has had an answer for so
+	// planTimeout ends the questions when no partition has had an answer for so
 	// long. It is more than a silent backup target is waited for.
-	planPatience = 25 * time.Second
+	planTimeout = 25 * time.Second
 )
 
-// Stage is one stage of a pipeline, as it would start from this state directory.
-type Stage struct {
-	// Input is the topic that it reads, and Partitions are those to look at.
-	Input           string
-	InputPartitions int32
-	Partitions      []int32
-	// Open returns a partition whose disk is only read.
-	Open func(number int32) *recovery.Partition
-	// LastCommits does not wait for open transactions. It is nil for a stage
-	// whose input has yet to be created.
-	LastCommits func(context.Context) (map[int32]mark.Commit, error)
-	// Routed says that Input is the intermediate topic of --repartition.
-	Routed bool
-	// StopsAtBadRecord is the pipeline's setting.
-	StopsAtBadRecord bool
-	// MaxMarkBytes is the brokers' limit on a commit's metadata, or 0 if it is not known.
-	MaxMarkBytes int64
-}
-
-// CheckStops adds each stop that a start would meet, by recovery's own decision.
-// Call it after CheckAccess and CheckCluster, whose faults it does not repeat.
-func (r *Report) CheckStops(ctx context.Context, stages []Stage) {
-	for i := range stages {
-		r.addOutcomes(&stages[i], stages[i].forecast(ctx))
-	}
-	if !r.hasFault("permissions") && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause != "" }) {
-		r.otherwise(stopsSubject, "recovery from this state directory would meet no stop")
-	}
+// dryRun plans the recovery of one stage, as it would start from this state directory.
+type dryRun struct {
+	session *pipeline.Session
+	// routed says that the input is the intermediate topic, and inputMissing that this does not exist yet.
+	routed, inputMissing bool
+	stopsAtBadRecord     bool
+	// maxMarkBytes is the brokers' limit on a commit's metadata, or 0 if it is not known.
+	maxMarkBytes int64
 }
 
 // errUnanswered is the outcome of a partition that was given up on.
 var errUnanswered = errors.New("no answer")
 
-// forecast returns the outcome of each of the stage's Partitions.
-func (s *Stage) forecast(ctx context.Context) []error {
+// outcomes returns how the recovery of each chosen partition would end.
+func (d *dryRun) outcomes(ctx context.Context) []error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	watchdog := time.AfterFunc(planPatience, cancel)
+	watchdog := time.AfterFunc(planTimeout, cancel)
 	defer watchdog.Stop()
-	outcomes := make([]error, len(s.Partitions))
+	outcomes := make([]error, len(d.session.Chosen()))
 	var plans errgroup.Group
 	plans.SetLimit(concurrentPlans)
-	for i, number := range s.Partitions {
+	for i, number := range d.session.Chosen() {
 		plans.Go(func() error {
-			outcomes[i] = s.confirmed(ctx, number)
-			watchdog.Reset(planPatience)
+			outcomes[i] = d.confirmed(ctx, number)
+			watchdog.Reset(planTimeout)
 			return nil
 		})
 	}
@@ -85,10 +64,10 @@ func (s *Stage) forecast(ctx context.Context) []error {
 }
 
 // confirmed returns nil if any try does, and else the last error that was not cut short.
-func (s *Stage) confirmed(ctx context.Context, number int32) error {
+func (d *dryRun) confirmed(ctx context.Context, number int32) error {
 	outcome := errUnanswered
 	for try := 0; try < planTries && wait.Sleep(ctx, time.Duration(try)*20*time.Millisecond); try++ {
-		if err := s.try(ctx, number); err == nil {
+		if err := d.try(ctx, number); err == nil {
 			return nil
 		} else if ctx.Err() == nil {
 			outcome = err
@@ -97,21 +76,20 @@ func (s *Stage) confirmed(ctx context.Context, number int32) error {
 	return outcome
 }
 
-func (s *Stage) try(ctx context.Context, number int32) error {
-	state := s.Open(number)
-	defer state.Share.Release()
-	defer state.Close()
+func (d *dryRun) try(ctx context.Context, number int32) error {
+	state := d.session.ReadOnly(number)
+	defer pipeline.Release(state)
 	var warnings strings.Builder
-	state.Cluster, state.Log = preview{state.Cluster, s}, warningsTo(&warnings)
+	state.Cluster, state.Log = preview{state.Cluster, d}, warningsTo(&warnings)
 	plan, err := state.Plan(ctx)
 	if err != nil {
 		return err
 	}
-	if next := (mark.Commit{Offset: plan.Resume.Oldest(), Metadata: plan.Resume.String()}); s.MaxMarkBytes > 0 && int64(len(next.Metadata)) > s.MaxMarkBytes {
+	if next := plan.Resume.Commit(); d.maxMarkBytes > 0 && int64(len(next.Metadata)) > d.maxMarkBytes {
 		return next.TooLarge()
 	}
-	if last, noMark := mark.Parse(plan.Facts.Committed.Metadata); noMark == nil && last.Blocked != "" && last.Input == plan.Resume.Input {
-		err = s.retryBlocked(ctx, state, last, plan.Facts.Input.End)
+	if last := plan.Facts.Committed.Mark(); last != nil && last.Blocked != "" && last.Input == plan.Resume.Input {
+		err = d.retryBlocked(ctx, state, last, plan.Facts.Input.End)
 	}
 	if first, _, _ := strings.Cut(warnings.String(), "\n"); err == nil && first != "" {
 		return planWarning(first)
@@ -134,15 +112,16 @@ func warningsTo(out io.Writer) *slog.Logger {
 	}}))
 }
 
-// addOutcomes adds one finding for all partitions that fare alike, with the
+// addOutcomes adds one finding for all partitions with the same outcome, with the
 // details of the first.
-func (r *Report) addOutcomes(stage *Stage, outcomes []error) {
+func (r *Report) addOutcomes(s *pipeline.Session, outcomes []error) {
 	type group struct {
 		kind       string
 		first      error
 		partitions []int32
 	}
 	var groups []group
+	chosen := s.Chosen()
 	for i, err := range outcomes {
 		if err == nil {
 			continue
@@ -152,10 +131,10 @@ func (r *Report) addOutcomes(stage *Stage, outcomes []error) {
 		if at < 0 {
 			at, groups = len(groups), append(groups, group{kind: kind, first: err})
 		}
-		groups[at].partitions = append(groups[at].partitions, stage.Partitions[i])
+		groups[at].partitions = append(groups[at].partitions, chosen[i])
 	}
 	for _, g := range groups {
-		r.addOutcome(stage.Input, g.partitions, g.first)
+		r.addOutcome(s.Config.Input, g.partitions, g.first)
 	}
 }
 
@@ -188,9 +167,9 @@ func (r *Report) addOutcome(topic string, partitions []int32, err error) {
 		r.add(Warning, stopsSubject, "make sure that this is expected", "%s would start with a warning: %s", which, strings.TrimPrefix(err.Error(), "msg="))
 	case errors.Is(err, errUnanswered):
 		r.add(Warning, stopsSubject, "check again in a minute; if it lasts, look for a hanging transaction with kafka-transactions.sh find-hanging",
-			"it is not known whether %s would stop: an open transaction or a slow broker held the answer back for %v", which, planPatience)
+			"it is not known whether %s would stop: an open transaction or a slow broker held the answer back for %v", which, planTimeout)
 	case kafka.IsDenied(err) && r.hasFault("permissions"):
 	default:
-		r.add(Fault, stopsSubject, "dedup run would wait here until that is put right", "%s cannot be recovered: %s%v", which, example, err)
+		r.add(Fault, stopsSubject, "dedup run would wait here until that is fixed", "%s cannot be recovered: %s%v", which, example, err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/store"
 )
@@ -21,21 +22,21 @@ const (
 )
 
 // CheckStorage adds whether the backup target and the state directory can be
-// used. After CheckIDs, it holds the free space against the sample's estimate.
+// used. After CheckIDs, it compares the free space with the sample's estimate.
 func (r *Report) CheckStorage(ctx context.Context, i *Inspector) {
-	r.checkStateDir(i.StateDir)
-	if i.Backups == nil {
+	r.checkStateDir(i.config.PipelineDir())
+	if backup := i.config.Backup; backup.Target == nil {
 		r.add(OK, "backups", "", "there are none, so a lost disk is rebuilt from the output")
-	} else if err := i.Backups.Probe(ctx); err != nil {
-		r.add(Fault, "backups", "check --backup-to; its user must be able to write, list, read and delete there", "%v", err)
+	} else if err := backup.Probe(ctx); err != nil {
+		r.add(Fault, "backups", "check the backup target; its user must be able to write, list, read and delete there", "%v", err).about(setting.BackupTo)
 	} else {
-		r.add(OK, "backups", "", "%s can be written, listed, read and pruned", i.Backups.Target)
+		r.add(OK, "backups", "", "%s can be written, listed, read and pruned", backup.Target)
 	}
 }
 
-// CheckFiles adds a shortage of open files, unless that is nil. A process that
+// checkFiles adds a shortage of open files, unless that is nil. A process that
 // is not pinned to its partitions may be given few enough.
-func (r *Report) CheckFiles(shortage error, pinned bool) {
+func (r *Report) checkFiles(shortage error, pinned bool) {
 	const subject = "open-files"
 	if shortage == nil {
 		r.add(OK, subject, "", "the limit allows for all the partitions")
@@ -53,7 +54,7 @@ func (r *Report) checkStateDir(dir string) {
 	const subject = "state-dir"
 	free, err := freeBytes(dir)
 	if err != nil {
-		r.add(Fault, subject, "choose another with --state-dir", "%s cannot be written: %v", dir, err)
+		r.add(Fault, subject, "choose another state directory", "%s cannot be written: %v", dir, err).about(setting.StateDir)
 		return
 	}
 	need := int64(minFreeBytes)
@@ -61,8 +62,8 @@ func (r *Report) checkStateDir(dir string) {
 		need = max(need, int64(float64(r.storeBytes)*headroom)-store.DirBytes(dir))
 	}
 	if free < need {
-		r.add(Warning, subject, "give it a larger disk, shorten --window, or share the partitions among more machines",
-			"%s has %s free, and may need %s", dir, units.FormatSize(free), units.FormatSize(need))
+		r.add(Warning, subject, "give it a larger disk, shorten the window, or share the partitions among more machines",
+			"%s has %s free, and may need %s", dir, units.FormatSize(free), units.FormatSize(need)).about(setting.Window)
 	}
 	r.otherwise(subject, "%s can be written, and has %s free", dir, units.FormatSize(free))
 }

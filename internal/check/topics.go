@@ -5,21 +5,22 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
 )
 
-// HeaderSlack is room in a destination for the headers that are added.
-const HeaderSlack = 16 << 10
-
 func (r *Report) checkPartitions(f facts) {
 	const subject = "partitions"
 	in := f.topics.first(input)
-	if f.Repartitions && in.Partitions > repartition.MaxSources {
-		r.add(Fault, subject, "partition it by the id instead", "topic %s has %d partitions, and --repartition takes at most %d", in.name, in.Partitions, repartition.MaxSources)
+	if f.config.Repartition && in.Partitions > repartition.MaxSources {
+		r.add(Fault, subject, "partition it by the id instead", "topic %s has %d partitions, and repartitioning takes at most %d",
+			in.name, in.Partitions, repartition.MaxSources).about(setting.Repartition)
 	}
 	source := in
 	if routed := f.topics.first(intermediate); routed.Partitions > 0 {
@@ -50,7 +51,7 @@ func (r *Report) checkCompaction(f facts) {
 		case t.role != input:
 			r.addStop(offsets.OutputCompacted, subject, fix, "topic %s is compacted, so records that the pipeline needs could vanish unseen; it would stop with %s",
 				t.name, offsets.OutputCompacted)
-		case f.Spec.Holds():
+		case f.config.Holds():
 			r.addStop(offsets.InputCompacted, subject, fix, "topic %s is compacted, so records could vanish from it unseen while they are held; the pipeline would stop with %s",
 				t.name, offsets.InputCompacted)
 		}
@@ -70,15 +71,15 @@ func setRetention(topic string, ms int64) string {
 func (r *Report) checkRetention(f facts) {
 	const subject = "retention"
 	in, out := f.topics.first(input), f.topics.first(output)
-	if have := in.config.RetentionMs(); have/2 < f.Spec.HoldMs {
-		r.add(Warning, subject, setRetention(in.name, 2*f.Spec.HoldMs),
-			"the input's retention is short: %s could delete records that are held for %s", formatMs(have), formatMs(f.Spec.HoldMs))
+	if have := in.config.RetentionMs(); have/2 < f.config.HoldMs {
+		r.add(Warning, subject, setRetention(in.name, 2*f.config.HoldMs),
+			"the input's retention is short: %s could delete records that are held for %s", formatMs(have), formatMs(f.config.HoldMs))
 	}
 	if routed := f.topics.first(intermediate); routed.config.RetentionMs() != math.MaxInt64 {
 		r.add(Warning, subject, setRetention(routed.name, math.MaxInt64), "topic %s could delete records before they are read; dedup trims it by itself", routed.name)
 	}
 	for _, t := range f.topics {
-		if needed := t.role == output || t.role == intermediate || t.role == input && f.Spec.Holds(); needed && t.config.Int("retention.bytes", -1) >= 0 {
+		if needed := t.role == output || t.role == intermediate || t.role == input && f.config.Holds(); needed && t.config.Int("retention.bytes", -1) >= 0 {
 			r.add(Warning, subject, "set retention.bytes=-1", "topic %s has retention.bytes, which could delete records that a recovery needs", t.name)
 		}
 	}
@@ -94,12 +95,13 @@ func (r *Report) checkRetention(f facts) {
 // followed the oldest that is kept.
 func (r *Report) checkOutputRetention(f facts) {
 	in, out := f.topics.first(input).config, f.topics.first(output)
-	if f.Repartitions {
-		in = in.Routed(f.Spec.WindowMs)
+	if f.config.Repartition {
+		in = in.Routed(f.config.WindowMs)
 	}
-	want, risk := in.OutputRetentionMs(f.Spec.ReachMs()), "short: %s could delete ids that a rebuild needs, or an old backlog before it is read"
-	if f.Backups != nil {
-		want, risk = min(want, 2*f.Backups.Span.Milliseconds()), "short even with backups: %s could delete the records that follow a backup"
+	want, risk := in.OutputRetentionMs(f.config.ReachMs()), "short: %s could delete ids that a rebuild needs, or an old backlog before it is read"
+	if backup := f.config.Backup; backup.Target != nil {
+		oldest := backup.Every * time.Duration(cmp.Or(backup.Keep, pipeline.DefaultBackupKeep))
+		want, risk = min(want, 2*oldest.Milliseconds()), "short even with backups: %s could delete the records that follow a backup"
 	}
 	have := out.config.RetentionMs()
 	if have >= want {
@@ -112,10 +114,10 @@ func (r *Report) checkOutputRetention(f facts) {
 
 func (r *Report) checkSizes(f facts) {
 	const subject = "message-size"
-	largest := max(f.topics.first(input).config.MaxMessageBytes(), f.Spec.RecordBytes)
+	largest := max(f.topics.first(input).config.MaxMessageBytes(), f.config.RecordBytes)
 	for _, t := range f.topics[1:] {
 		if limit := t.config.MaxMessageBytes(); t.config != nil && limit < largest {
-			r.add(Warning, subject, fmt.Sprintf("set max.message.bytes=%d on topic %s", min(largest+HeaderSlack, math.MaxInt32), t.name),
+			r.add(Warning, subject, fmt.Sprintf("set max.message.bytes=%d on topic %s", min(largest+pipeline.HeaderSlack, math.MaxInt32), t.name),
 				"topic %s takes %d bytes, and a record may have %d; %s", t.name, limit, largest, f.fateOfRefused(t))
 		}
 	}
@@ -129,7 +131,7 @@ func (f facts) fateOfRefused(t topic) string {
 	switch {
 	case t.role == side:
 		return "one that it refuses is written without its content"
-	case t.role == output && f.Spec.DeadLetters != "":
+	case t.role == output && f.config.DeadLetters != "":
 		return "one that it refuses is dead-lettered, or stops its partition"
 	}
 	return "one that it refuses stops its partition"
@@ -150,10 +152,10 @@ func (r *Report) checkTimestamps(f facts) {
 		if in.config[kind] == appendTime {
 			needs[1] = 0
 		}
-		for n, setting := range []string{before, after} {
-			if limit := out.config.Int(setting, math.MaxInt64); limit < needs[n] {
-				r.add(Warning, subject, fmt.Sprintf("set %s=%d on it", setting, needs[n]),
-					"topic %s has %s=%d, and a record may be further from the present; %s", out.name, setting, limit, f.fateOfRefused(out))
+		for n, name := range []string{before, after} {
+			if limit := out.config.Int(name, math.MaxInt64); limit < needs[n] {
+				r.add(Warning, subject, fmt.Sprintf("set %s=%d on it", name, needs[n]),
+					"topic %s has %s=%d, and a record may be further from the present; %s", out.name, name, limit, f.fateOfRefused(out))
 			}
 		}
 	}

@@ -1,11 +1,7 @@
-// Package pipeline holds what a running process and every command need of a
-// pipeline: its configuration, its state directory, its backups and its
-// connection to the cluster.
 package pipeline
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/stage"
@@ -33,7 +30,7 @@ const (
 	maxCommitInterval = time.Minute
 )
 
-// Config is everything about a process. Package worker documents its fields.
+// Config describes a pipeline, or one stage of it. Package worker documents the fields.
 type Config struct {
 	stage.Spec
 	Brokers        string
@@ -47,10 +44,7 @@ type Config struct {
 	Listen         string
 	Log            *slog.Logger
 
-	// Remarks are about how the settings were given. A process logs them after its first line.
-	Remarks []slog.Record `json:"-"`
-	// AmbiguousWindow is the window as it was written, if that may have meant months.
-	AmbiguousWindow string
+	CommandLine CommandLine `json:"-"`
 
 	Repartition bool
 	// Whole is the repartitioned pipeline of which this is a stage, or nil.
@@ -81,20 +75,9 @@ func (c *Config) Complete() error {
 	return nil
 }
 
-// LogRemarks writes the Remarks to the log, once.
-func (c *Config) LogRemarks(ctx context.Context) {
-	for _, remark := range c.Remarks {
-		if c.Log.Enabled(ctx, remark.Level) {
-			remark.Time = time.Now()
-			_ = c.Log.Handler().Handle(ctx, remark) // A Logger ignores this error too.
-		}
-	}
-	c.Remarks = nil
-}
-
 func (c *Config) checkNames() error {
 	if c.Brokers == "" || c.Input == "" || c.Output == "" {
-		return errors.New("--brokers, --input and --output are required")
+		return setting.About(errors.New("the brokers, the input and the output are required"), setting.Brokers, setting.Input, setting.Output)
 	}
 	topics := append([]string{c.Input, c.Output}, c.Sides()...)
 	for i, topic := range topics {
@@ -106,7 +89,7 @@ func (c *Config) checkNames() error {
 		}
 	}
 	if !isLegal(c.Name) {
-		return fmt.Errorf("%q cannot name a pipeline: give --name up to 249 letters, digits, dots, dashes and underscores", c.Name)
+		return setting.Pipeline.Errorf("%q cannot name a pipeline: use up to 249 letters, digits, dots, dashes and underscores", c.Name)
 	}
 	return nil
 }
@@ -116,20 +99,20 @@ func isLegal(name string) bool { return legalName.MatchString(name) && name != "
 func (c *Config) checkNumbers() error {
 	switch {
 	case c.CommitInterval < time.Millisecond || c.CommitInterval > maxCommitInterval:
-		return fmt.Errorf("--commit-interval is %v; it must lie between 1ms and %v", c.CommitInterval, maxCommitInterval)
+		return setting.CommitInterval.Errorf("the commit interval is %v; it must lie between 1ms and %v", c.CommitInterval, maxCommitInterval)
 	case c.MemoryBytes < minMemoryBytes && c.Whole == nil:
-		return fmt.Errorf("--memory is %s; it must be at least %s", units.FormatSize(c.MemoryBytes), units.FormatSize(minMemoryBytes))
+		return setting.Memory.Errorf("the memory budget is %s; it must be at least %s", units.FormatSize(c.MemoryBytes), units.FormatSize(minMemoryBytes))
 	case c.Holds() && (c.Start.Learn || c.Repartition):
-		return fmt.Errorf("--learn and --repartition are for `dedup run`, not `dedup %s`", c.Kind)
+		return setting.About(fmt.Errorf("only the dedup stage can learn ids or be repartitioned, and this is the %s stage", c.Kind), setting.Learn, setting.Repartition)
 	case c.Start.Learn && !c.Start.Latest && c.Start.TimeMs == 0:
-		return errors.New("there is nothing to learn before the earliest record: add --start-from latest, or a time")
+		return setting.About(errors.New("there is nothing to learn before the earliest record: start at the latest record, or at a time"), setting.Learn, setting.StartFrom)
 	}
 	return nil
 }
 
 func checkListen(address string) error {
 	if _, port, err := net.SplitHostPort(address); address != "" && (err != nil || port == "") {
-		return fmt.Errorf("--listen is %q; give HOST:PORT as in localhost:9464, or :9464 for every interface", address)
+		return setting.Listen.Errorf("the address to listen on is %q; give HOST:PORT as in localhost:9464, or :9464 for every interface", address)
 	}
 	return nil
 }
@@ -139,9 +122,10 @@ func (c *Config) checkRepartition() error {
 	case !c.Repartition:
 		return nil
 	case len(c.Partitions) > 0:
-		return errors.New("--partitions cannot be used with --repartition, whose two stages are each shared through a group")
+		return setting.About(errors.New("a repartitioned pipeline cannot be pinned to partitions, since each of its two stages is shared through a consumer group"),
+			setting.Partitions, setting.Repartition)
 	case !isLegal(repartition.Name(c.Name)):
-		return errors.New("the intermediate topic is named after the pipeline, whose name is too long for that; give a shorter --name")
+		return setting.Pipeline.Errorf("the intermediate topic is named after the pipeline, whose name is too long for that; give it a shorter name")
 	}
 	return repartition.Check(&c.Spec)
 }
@@ -154,7 +138,7 @@ func ChosenOr(chosen, others []int32) []int32 {
 	return slices.Compact(slices.Sorted(slices.Values(chosen)))
 }
 
-// ChosenOf leaves out the partitions that --partitions does.
+// ChosenOf returns those of the numbers that are in Partitions, or all if that is empty.
 func (c *Config) ChosenOf(numbers []int32) []int32 {
 	return slices.DeleteFunc(numbers, func(n int32) bool { return len(c.Partitions) > 0 && !slices.Contains(c.Partitions, n) })
 }

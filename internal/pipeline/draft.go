@@ -6,7 +6,6 @@ import (
 	"os"
 	"time"
 
-	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/store/rocks"
 	"example.com/kafka-dedup/internal/wait"
@@ -17,9 +16,9 @@ import (
 // that fails does not count, since the next plan does without it.
 const catchUpTries = 3
 
-// Draft is a store beside the real one, which stays as it is until Install.
+// Draft is a temporary store. The real one is unchanged until Install.
 type Draft struct {
-	*recovery.Partition
+	Partition *recovery.Partition
 	// Original is the real store.
 	Original rocks.Dir
 
@@ -28,8 +27,8 @@ type Draft struct {
 
 // WithDraft calls do with a draft that is empty, or a copy of the local store.
 func (s *Session) WithDraft(number int32, copied bool, do func(*Draft) error) error {
-	newDir := s.newScratch
-	if _, err := os.Stat(s.PipelineDir()); err != nil {
+	newDir := s.Config.newScratch
+	if _, err := os.Stat(s.Config.PipelineDir()); err != nil {
 		newDir = func() (string, error) { return os.MkdirTemp("", "dedup-") } // A plan makes no state directory.
 	}
 	dir, err := newDir()
@@ -37,24 +36,24 @@ func (s *Session) WithDraft(number int32, copied bool, do func(*Draft) error) er
 		return err
 	}
 	defer os.RemoveAll(dir)
-	d := &Draft{Partition: s.Partition(number), Original: s.StoreDir(number), dir: rocks.Dir(dir)}
-	defer d.Share.Release()
-	d.Disk, d.Backups = d.dir, s.backupsFor(number, d.dir)
+	d := &Draft{Partition: s.Partition(number), Original: s.Config.StoreDir(number), dir: rocks.Dir(dir)}
+	defer d.Partition.Share.Release()
+	d.Partition.Disk, d.Partition.Backups = d.dir, s.Config.backupsFor(number, d.dir)
 	if copied && d.Original.Exists() {
 		if err := d.Original.CloneTo(d.dir); err != nil {
 			return err
 		}
 	}
-	return errors.Join(do(d), d.Close())
+	return errors.Join(do(d), d.Partition.Close())
 }
 
-// CatchUp plans and replays until the store is whole. approve sees each plan
+// CatchUp plans and replays until the store is up to date. approve sees each plan
 // first, and ends the work by returning false.
 func (d *Draft) CatchUp(ctx context.Context, approve func(*recovery.Plan) bool) error {
 	for failures := 0; ; {
-		plan, err := d.Plan(ctx)
+		plan, err := d.Partition.Plan(ctx)
 		if err == nil && approve(plan) {
-			_, err = d.Replay(ctx, plan)
+			_, err = d.Partition.Replay(ctx, plan)
 		}
 		if err == nil {
 			return nil
@@ -65,26 +64,26 @@ func (d *Draft) CatchUp(ctx context.Context, approve func(*recovery.Plan) bool) 
 		if _, stops := errors.AsType[*offsets.Stop](err); stops || failures == catchUpTries || ctx.Err() != nil {
 			return err
 		}
-		d.Log.Warn("trying again after an error", "error", err)
-		if err := d.Rollback(err); err != nil {
+		d.Partition.Log.Warn("trying again after an error", "error", err)
+		if err := d.Partition.Rollback(err); err != nil {
 			return err
 		}
 		wait.Sleep(ctx, time.Duration(failures)*500*time.Millisecond)
 	}
 }
 
-// HasStarted reports whether a plan is of a partition that a worker has run. Any
-// other must get no store: that would fix the origin, which the first one chooses.
+// HasStarted reports whether a task has ever run the plan's partition. If not, it
+// must get no store: a store fixes the starting point, which the first task chooses.
 func (d *Draft) HasStarted(plan *recovery.Plan) bool {
-	if committed, err := mark.Parse(plan.Facts.Committed.Metadata); err == nil {
+	if committed := plan.Facts.Committed.Mark(); committed != nil {
 		return !committed.Reset
 	}
-	return d.Store().Mark() != nil || plan.Backup != nil || plan.Resume.Position != plan.Resume.Origin
+	return d.Partition.Store().Mark() != nil || plan.Backup != nil || plan.Resume.Position != plan.Resume.Origin
 }
 
 // Install puts the draft in the real store's place.
 func (d *Draft) Install() error {
-	if err := d.Close(); err != nil {
+	if err := d.Partition.Close(); err != nil {
 		return err
 	}
 	return d.Original.ReplaceWith(d.dir)

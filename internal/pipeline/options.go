@@ -1,15 +1,17 @@
 package pipeline
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/stream"
 )
 
-// Options has the fields of worker.Config, which documents them and converts to
-// it. That lets other packages read one without an exported way in.
+// Options has the fields of worker.Config, which documents them. Converting a
+// worker.Config to it lets other packages read one, with no addition to the public API.
 type Options struct {
 	Brokers        string
 	Input, Output  string
@@ -31,10 +33,10 @@ type Options struct {
 	Log            *slog.Logger
 }
 
-// NoStage serves the jobs that do not look into records.
+// NoStage is the stage for commands that do not look into records.
 var NoStage = stage.Seal(stage.Definition{})
 
-// With returns the Config of the pipeline that runs stage. It is not complete.
+// With returns the Config of the pipeline that runs a stage. Call Complete on it.
 func (o Options) With(st stream.Stage) Config {
 	start := stage.Start{Latest: o.StartAtEnd, TimeMs: max(o.StartAt.UnixMilli(), 0), Learn: o.Learn}
 	return Config{
@@ -43,4 +45,32 @@ func (o Options) With(st stream.Stage) Config {
 		Backup:         BackupConfig{URL: o.BackupTo, Every: o.BackupEvery, Keep: o.BackupKeep},
 		CommitInterval: o.CommitInterval, MemoryBytes: o.MemoryBytes, Listen: o.Listen, Log: o.Log,
 	}
+}
+
+// CommandLine is what the dedup command adds to a worker.Config. It travels in the
+// context, which keeps it out of the public API. Any field may be zero.
+type CommandLine struct {
+	// AmbiguousWindow is the window as it was written, if that may have meant months.
+	AmbiguousWindow string
+	// RelativeStart says that the start was given as a time ago.
+	RelativeStart bool
+	// Started is called after the first line of the log.
+	Started func()
+	// Opened is called before the first task starts. The URL is that of the status page.
+	Opened func(heapBytes int64, statusURL string)
+	// Advise adds flags to a task's stop and error. It must not change what the status points to.
+	Advise func(*task.Status)
+}
+
+type commandLineKey struct{}
+
+// In returns a context from which Config.TakeCommandLine takes c.
+func (c CommandLine) In(ctx context.Context) context.Context {
+	return context.WithValue(ctx, commandLineKey{}, c)
+}
+
+// TakeCommandLine applies the CommandLine of the context, if it has one.
+func (c *Config) TakeCommandLine(ctx context.Context) {
+	c.CommandLine, _ = ctx.Value(commandLineKey{}).(CommandLine)
+	c.Start.Relative = c.CommandLine.RelativeStart
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/kafka/faults"
@@ -14,20 +16,22 @@ import (
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/store/rocks"
 )
 
-// An address that has never worked is given up on after so many tries. They are
-// counted, not timed, since the process may be paused meanwhile.
+// An address that has never worked gets unprovenTries tries. They are counted and
+// not timed, since the process may be paused meanwhile.
 const (
 	unprovenTries = 5
 	tryFor        = 3 * time.Second
 )
 
-// Session is a pipeline's connection to its cluster, as every command needs it.
+// Session connects one stage of a pipeline to its cluster.
 type Session struct {
-	Config
+	Config Config
 	Client *confluent.Client
-	// Cluster is Client as the protocol sees it.
+	// Cluster is Client in the form that tasks use.
 	Cluster kafka.Cluster
 	// InputPartitions is the input's partition count when the session began.
 	InputPartitions int32
@@ -48,36 +52,20 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 	return connect(ctx, config.SecondStage(), false)
 }
 
-// ConnectWorker is Connect for a process that holds the state directory, with a
-// complete config. It waits for ever for brokers that have answered it before.
-func ConnectWorker(ctx context.Context, config Config) (*Session, error) {
-	s, err := connect(ctx, config.SecondStage(), config.hasReachedBrokers())
-	if err != nil {
-		return nil, err
-	}
-	config.noteReachedBrokers()
-	if err := s.FileShortage(); err != nil && len(s.Partitions) > 0 {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-// connect waits for the brokers for ever if they are known to be right.
 func connect(ctx context.Context, config Config, proven bool) (*Session, error) {
-	s, err := newSession(config)
+	s, err := NewSession(config)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.start(ctx, proven); err != nil {
+	if err := s.Start(ctx, proven); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// newSession does not wait for a broker.
-func newSession(config Config) (*Session, error) {
+// NewSession does not wait for a broker. Call Start next.
+func NewSession(config Config) (*Session, error) {
 	client, err := confluent.Connect(confluent.Options{
 		Brokers: config.Brokers, Name: config.Name, Input: config.Input, Output: config.Output, Settings: config.Settings,
 		TransactionTimeout: max(30*time.Second, 3*config.CommitInterval), Log: config.Log,
@@ -86,13 +74,15 @@ func newSession(config Config) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client)}
-	if s.Routes {
-		s.Cluster = kafka.Routed(s.Cluster, s.Output)
+	if s.Config.Routes {
+		s.Cluster = kafka.Routed(s.Cluster, s.Config.Output)
 	}
 	return s, nil
 }
 
-func (s *Session) start(ctx context.Context, proven bool) error {
+// Start describes the input and divides the memory. With proven, the address is known
+// to be right, and Start waits for the brokers without a limit.
+func (s *Session) Start(ctx context.Context, proven bool) error {
 	if err := s.describeInput(ctx, proven); err != nil {
 		return err
 	}
@@ -106,32 +96,32 @@ func (s *Session) start(ctx context.Context, proven bool) error {
 func (s *Session) describeInput(ctx context.Context, proven bool) error {
 	for began, failures := time.Now(), 0; ; {
 		brief, cancel := context.WithTimeout(ctx, tryFor)
-		input, err := s.Client.Topic(brief, s.Input)
+		input, err := s.Client.Topic(brief, s.Config.Input)
 		waited := time.Since(began)
 		switch {
 		case err == nil:
 			cancel()
 			s.InputPartitions = input.Partitions
 			return s.checkPartitions()
-		case errors.Is(err, kafka.ErrNoTopic) && waited > time.Second && s.Whole != nil && !s.Routes:
-			err = fmt.Errorf("the intermediate topic %s does not exist on %s, so the pipeline has not run with --repartition", s.Input, s.Brokers)
+		case errors.Is(err, kafka.ErrNoTopic) && waited > time.Second && s.Config.Whole != nil && !s.Config.Routes:
+			err = setting.Repartition.Errorf("the intermediate topic %s does not exist on %s, so the pipeline has not run with repartitioning", s.Config.Input, s.Config.Brokers)
 		case errors.Is(err, kafka.ErrNoTopic) && waited > time.Second:
-			err = fmt.Errorf("the input topic %s does not exist on %s; create it, or check --input", s.Input, s.Brokers)
+			err = setting.Input.Errorf("the input topic %s does not exist on %s; create it, or check its name", s.Config.Input, s.Config.Brokers)
 		case errors.Is(err, kafka.ErrNoTopic):
 			// A broker hears of a new topic a moment after it was created.
 			time.Sleep(100 * time.Millisecond)
 			err = nil
 		case kafka.IsDenied(err):
 		case s.Client.Refusal() != nil:
-			err = fmt.Errorf("connecting to %s: %w", s.Brokers, s.Client.Refusal())
+			err = fmt.Errorf("connecting to %s: %w", s.Config.Brokers, s.Client.Refusal())
 		case !proven && failures+1 >= unprovenTries:
-			err = fmt.Errorf("no answer from %s; check --brokers and the security settings: %w", s.Brokers, cmp.Or(s.Client.LastError(), err))
+			err = setting.Brokers.Errorf("no answer from %s; check the address and the security settings: %w", s.Config.Brokers, cmp.Or(s.Client.LastError(), err))
 		default:
 			failures++
 			<-brief.Done()
 			stall.Of(ctx).Note(stall.Brokers, s.describeOutage(err))
-			s.Log.Warn("waiting for the brokers; if they are up, check --brokers and the security settings",
-				"brokers", s.Brokers, "error", cmp.Or(s.Client.LastError(), err))
+			s.Config.Log.Warn("waiting for the brokers; if they are up, check the address and the security settings",
+				"brokers", s.Config.Brokers, "error", cmp.Or(s.Client.LastError(), err), setting.Attr(setting.Brokers))
 			err = nil
 		}
 		cancel()
@@ -142,16 +132,16 @@ func (s *Session) describeInput(ctx context.Context, proven bool) error {
 }
 
 func (s *Session) checkPartitions() error {
-	for _, partition := range s.Partitions {
+	for _, partition := range s.Config.Partitions {
 		if partition < 0 || partition >= s.InputPartitions {
-			return fmt.Errorf("--partitions names %d, but topic %s has partitions 0 to %d", partition, s.Input, s.InputPartitions-1)
+			return setting.Partitions.Errorf("partition %d was chosen, but topic %s has partitions 0 to %d", partition, s.Config.Input, s.InputPartitions-1)
 		}
 	}
 	return nil
 }
 
-// Chosen returns the partitions of --partitions, or else all of them.
-func (s *Session) Chosen() []int32 { return ChosenOr(s.Partitions, s.All()) }
+// Chosen returns Config.Partitions, or else all of them.
+func (s *Session) Chosen() []int32 { return ChosenOr(s.Config.Partitions, s.All()) }
 
 // All returns the input's partitions.
 func (s *Session) All() []int32 {
@@ -162,35 +152,40 @@ func (s *Session) All() []int32 {
 	return all
 }
 
-// Partition returns the means to rebuild a partition's store. Close it, then
-// release its Share.
+// Partition returns the means to rebuild a partition's store. Close it and
+// release its Share, as Release does.
 func (s *Session) Partition(number int32) *recovery.Partition {
 	return &recovery.Partition{
-		Cluster: s.Cluster, Spec: &s.Spec, Number: number, Disk: faults.WrapDisk(s.Cluster, number, s.StoreDir(number)), Share: s.memory.Share(),
-		Backups: s.backupsFor(number, s.StoreDir(number)),
-		WallMs:  func() int64 { return time.Now().UnixMilli() }, Log: s.Log.With("partition", number),
+		Cluster: s.Cluster, Spec: &s.Config.Spec, Number: number, Disk: faults.WrapDisk(s.Cluster, number, s.Config.StoreDir(number)), Share: s.memory.Share(),
+		Backups: s.Config.backupsFor(number, s.Config.StoreDir(number)),
+		WallMs:  func() int64 { return time.Now().UnixMilli() }, Log: s.Config.Log.With("partition", number),
 	}
 }
 
-// CommittedMark returns the mark of a partition's last commit, or nil if the
-// group has none or something else has set its offset.
-func (s *Session) CommittedMark(ctx context.Context, number int32) (*mark.Mark, error) {
+// committedMark returns the mark of a partition's last commit, or nil if none can be read.
+func (s *Session) committedMark(ctx context.Context, number int32) *mark.Mark {
 	committed, err := s.Client.Committed(ctx, number)
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	m, err := mark.Parse(committed.Metadata)
-	if errors.Is(err, mark.ErrNotMark) {
-		return nil, nil
-	}
-	return m, err
+	return committed.Mark()
 }
 
-// HeapBytes is the Go heap's part of the memory budget.
-func (s *Session) HeapBytes() int64 { return s.budget.heapBytes() }
+// ReadOnly is Partition for reading the store, also while a task has it open.
+func (s *Session) ReadOnly(number int32) *recovery.Partition {
+	state := s.Partition(number)
+	state.Disk = &rocks.ReadOnly{Dir: s.Config.StoreDir(number)}
+	if _, err := os.Stat(string(s.Config.StoreDir(number))); err != nil {
+		state.Disk = new(memdb.Dir) // An unusable state directory must not look like a damaged store.
+	}
+	return state
+}
 
-// RebuildsAtOnce is how many stores the memory budget lets be rebuilt together.
-func (*Session) RebuildsAtOnce() int { return concurrentRebuilds }
+// Release closes a partition whose store was only read, and frees its share of the memory.
+func Release(state *recovery.Partition) {
+	_ = state.Close() // There is nothing to save.
+	state.Share.Release()
+}
 
 // Under returns the session that the pipeline has under another name. It ends
 // with this one. One goroutine calls it at a time.

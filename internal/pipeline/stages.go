@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
@@ -14,7 +15,7 @@ import (
 
 // SecondStage returns the pipeline that reads the intermediate topic, which
 // keeps the name, the stores and three quarters of the memory. Without
-// --repartition that is the whole pipeline.
+// repartitioning it returns the whole pipeline.
 func (c Config) SecondStage() Config {
 	if c.Repartition {
 		whole := c
@@ -24,10 +25,10 @@ func (c Config) SecondStage() Config {
 	return c
 }
 
-// FirstStage returns the router's pipeline, less what only Session.route knows.
+// FirstStage returns the router's pipeline. Session.route adds the partition count.
 func (c *Config) FirstStage() Config {
 	return Config{
-		Spec: repartition.Router(c.Spec, 0), Whole: c,
+		Spec: repartition.Router(c.Spec, 0), Whole: c, CommandLine: c.CommandLine,
 		Brokers: c.Brokers, Settings: c.Settings, StateDir: filepath.Join(c.PipelineDir(), "repartition"),
 		ExitAtEnd: c.ExitAtEnd, CommitInterval: c.CommitInterval, Log: c.Log.With("stage", "repartition"),
 		// The second stage's share pays for the code and the runtimes.
@@ -36,76 +37,92 @@ func (c *Config) FirstStage() Config {
 }
 
 // Stages is a pipeline's sessions in the order that records pass them: one, or
-// two under --repartition.
+// two if it is repartitioned.
 type Stages []*Session
 
-// ConnectStages is Connect for every stage.
-func ConnectStages(ctx context.Context, config Config) (Stages, error) {
+// Last returns the stage that writes the output.
+func (stages Stages) Last() *Session { return stages[len(stages)-1] }
+
+// WithStages is Connect for every stage. The sessions end when do returns.
+func WithStages(ctx context.Context, config Config, do func(Stages) error) error {
 	last, err := Connect(ctx, config)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if last.Whole == nil {
-		return Stages{last}, nil
+	defer last.Close()
+	if last.Config.Whole == nil {
+		return do(Stages{last})
 	}
-	router, err := connect(ctx, last.Whole.FirstStage(), false)
+	router, err := connect(ctx, last.Config.Whole.FirstStage(), false)
 	if err != nil {
-		last.Close()
-		return nil, err
+		return err
 	}
-	stages := Stages{router, last}
+	defer router.Close()
 	if err := router.route(ctx, false); err != nil {
-		stages.Close()
-		return nil, err
+		return err
 	}
-	return stages, nil
+	return do(Stages{router, last})
 }
 
-// Close ends the sessions.
-func (stages Stages) Close() {
-	for _, session := range stages {
-		session.Close()
+// WithPlannedStages is WithStages for a repartitioned pipeline whose intermediate topic
+// does not exist yet. The last stage's session cannot be asked about its input.
+func WithPlannedStages(ctx context.Context, config Config, do func(Stages) error) error {
+	router, err := connect(ctx, config.FirstStage(), false)
+	if err != nil {
+		return err
 	}
+	defer router.Close()
+	router.Config.Spec = repartition.Router(config.Spec, router.InputPartitions)
+	// A session needs an input that exists, so connect with the real one.
+	second := config.SecondStage()
+	second.Input = config.Input
+	last, err := connect(ctx, second, false)
+	if err != nil {
+		return err
+	}
+	defer last.Close()
+	last.Config.Input = router.Config.Output
+	return do(Stages{router, last})
 }
 
 // route fits the router to the intermediate topic, whose partition count stays
 // what it was at the first start. It may be called again.
 func (s *Session) route(ctx context.Context, create bool) error {
 	if s.InputPartitions > repartition.MaxSources {
-		return fmt.Errorf("topic %s has %d partitions, and --repartition takes at most %d; partition it by the id instead",
-			s.Input, s.InputPartitions, repartition.MaxSources)
+		return setting.Repartition.Errorf("topic %s has %d partitions, and repartitioning takes at most %d; partition it by the id instead",
+			s.Config.Input, s.InputPartitions, repartition.MaxSources)
 	}
-	topic, err := s.Client.Topic(ctx, s.Output)
+	topic, err := s.Client.Topic(ctx, s.Config.Output)
 	if errors.Is(err, kafka.ErrNoTopic) && create {
-		topic, err = s.createTopic(ctx, s.Output, repartition.TopicConfig())
+		topic, err = s.createTopic(ctx, s.Config.Output, repartition.TopicConfig())
 	}
 	if err != nil {
 		return err
 	}
-	config, err := s.Client.Config(ctx, s.Output)
+	config, err := s.Client.Config(ctx, s.Config.Output)
 	if err != nil {
 		return err
 	}
 	if config["message.timestamp.type"] != "LogAppendTime" {
-		return fmt.Errorf("the intermediate topic %s needs message.timestamp.type=LogAppendTime; set that, or let dedup create it", s.Output)
+		return fmt.Errorf("the intermediate topic %s needs message.timestamp.type=LogAppendTime; set that, or let dedup create it", s.Config.Output)
 	}
-	s.Spec = repartition.Router(s.Whole.Spec, topic.Partitions)
-	for number := int32(0); number < topic.Partitions && !s.Start.Lost && err == nil; number++ {
+	s.Config.Spec = repartition.Router(s.Config.Whole.Spec, topic.Partitions)
+	for number := int32(0); number < topic.Partitions && !s.Config.Start.Lost && err == nil; number++ {
 		var bounds offsets.Range
-		bounds, err = s.Client.Bounds(ctx, s.Output, number)
-		s.Start.Lost = bounds.Start > 0
+		bounds, err = s.Client.Bounds(ctx, s.Config.Output, number)
+		s.Config.Start.Lost = bounds.Start > 0
 	}
 	return err
 }
 
 // RenewIntermediate replaces the intermediate topic with an empty one.
 func (s *Session) RenewIntermediate(ctx context.Context) (partitions int32, err error) {
-	old, err := s.Client.Topic(ctx, s.Output)
+	old, err := s.Client.Topic(ctx, s.Config.Output)
 	if err == nil {
-		err = s.Client.DeleteTopic(ctx, s.Output)
+		err = s.Client.DeleteTopic(ctx, s.Config.Output)
 	}
 	for topic := old; err == nil && topic.ID == old.ID; time.Sleep(100 * time.Millisecond) {
-		topic, err = s.createTopic(ctx, s.Output, repartition.TopicConfig())
+		topic, err = s.createTopic(ctx, s.Config.Output, repartition.TopicConfig())
 	}
 	return s.InputPartitions, err
 }

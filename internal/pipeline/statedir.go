@@ -11,6 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/store/rocks"
 )
 
@@ -26,12 +27,12 @@ func (c *Config) Lock() (unlock func(), err error) {
 	lock := flock.New(filepath.Join(c.StateDir, "lock"))
 	locked, err := lock.TryLock()
 	if err != nil {
-		return nil, fmt.Errorf("the state directory cannot be locked; choose another with --state-dir: %w", err)
+		return nil, setting.StateDir.Errorf("the state directory cannot be locked; choose another: %w", err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("the state directory %s %w; give each its own --state-dir", c.StateDir, ErrLocked)
+		return nil, setting.StateDir.Errorf("the state directory %s %w; give each process its own", c.StateDir, ErrLocked)
 	}
-	return func() { _ = lock.Close() }, nil // The lock goes with the file, whatever the error.
+	return func() { _ = lock.Close() }, nil // Closing frees the lock even if it fails.
 }
 
 // PipelineDir holds everything of the pipeline in the state directory.
@@ -40,7 +41,7 @@ func (c *Config) PipelineDir() string { return filepath.Join(c.StateDir, c.Name)
 // MakePipelineDir creates PipelineDir, unless it exists.
 func (c *Config) MakePipelineDir() error {
 	if err := os.MkdirAll(c.PipelineDir(), 0o700); err != nil {
-		return fmt.Errorf("the state directory cannot be made; choose another with --state-dir: %w", err)
+		return setting.StateDir.Errorf("the state directory cannot be made; choose another: %w", err)
 	}
 	return nil
 }
@@ -74,9 +75,9 @@ func (c *Config) newScratch() (string, error) {
 	return os.MkdirTemp(c.scratchDir(), "")
 }
 
-// ClearScratch deletes what an earlier process left unfinished. The caller holds
+// clearScratch deletes what an earlier process left unfinished. The caller holds
 // the lock.
-func (c *Config) ClearScratch() {
+func (c *Config) clearScratch() {
 	if err := os.RemoveAll(c.scratchDir()); err != nil {
 		c.Log.Warn("leftovers of an earlier process cannot be deleted", "error", err)
 	}
@@ -93,4 +94,10 @@ func (c *Config) LocalStores() (numbers []int32) {
 	}
 	slices.Sort(numbers)
 	return c.ChosenOf(slices.Compact(numbers))
+}
+
+// NoStoreError is the error of a command that has found no store to work on.
+func (c *Config) NoStoreError(verb string) error {
+	err := fmt.Errorf("%s holds no store of pipeline %s to %s; check the state directory and the pipeline's name", c.StateDir, c.Name, verb)
+	return setting.About(err, setting.StateDir, setting.Pipeline)
 }

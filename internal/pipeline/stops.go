@@ -22,8 +22,8 @@ func (c *Config) stopFile(partition int32) string {
 	return filepath.Join(c.PipelineDir(), fmt.Sprintf("stop-%d.json", partition))
 }
 
-// RecordStop keeps a stop until ForgetStop.
-func (c *Config) RecordStop(partition int32, stop *offsets.Stop) {
+// recordStop keeps a stop until forgetStop.
+func (c *Config) recordStop(partition int32, stop *offsets.Stop) {
 	text, err := json.Marshal(RecordedStop{*stop, time.Now()})
 	if err == nil {
 		err = os.WriteFile(c.stopFile(partition), text, 0o600)
@@ -33,8 +33,8 @@ func (c *Config) RecordStop(partition int32, stop *offsets.Stop) {
 	}
 }
 
-// ForgetStop is for a partition that is tried again.
-func (c *Config) ForgetStop(partition int32) {
+// forgetStop is for a partition that is tried again.
+func (c *Config) forgetStop(partition int32) {
 	_ = os.Remove(c.stopFile(partition)) // If it stays, the next commit outdates it.
 }
 

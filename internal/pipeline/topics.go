@@ -8,49 +8,50 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/stall"
 )
 
 // longSegmentMs keeps old timestamps from rolling a segment for each batch.
 const longSegmentMs = 100 * 365 * 24 * 60 * 60 * 1000
 
-// PrepareTopics creates the destinations that are missing and checks the rest.
-func (s *Session) PrepareTopics(ctx context.Context) error {
-	if s.Routes {
+// HeaderSlack is room in a destination for the headers that are added.
+const HeaderSlack = 16 << 10
+
+// prepareTopics creates the destinations that are missing and checks the rest.
+func prepareTopics(ctx context.Context, s *Session) error {
+	if s.Config.Routes {
 		return s.route(ctx, true)
 	}
 	input, err := s.inputConfig(ctx)
 	if err != nil {
 		return err
 	}
-	if s.Holds() {
-		input["max.message.bytes"] = strconv.FormatInt(max(input.MaxMessageBytes(), s.RecordBytes), 10)
-	}
-	if err := s.ensureTopic(ctx, s.Output, outputConfig(input, s.ReachMs())); err != nil {
-		return err
-	}
-	for _, topic := range s.Sides() {
-		if err := s.ensureTopic(ctx, topic, sideConfig(input)); err != nil {
+	input["max.message.bytes"] = strconv.FormatInt(max(input.MaxMessageBytes(), s.Config.RecordBytes), 10)
+	config := outputConfig(input, s.Config.ReachMs())
+	for _, name := range append([]string{s.Config.Output}, s.Config.Sides()...) {
+		topic, err := s.ensureTopic(ctx, name, config)
+		if err != nil {
 			return err
 		}
+		if topic.Partitions < s.InputPartitions && !s.inputHasGrown(ctx) {
+			return fmt.Errorf("topic %s has %d partitions and the input has %d; records keep their partition, so add partitions to it",
+				name, topic.Partitions, s.InputPartitions)
+		}
+		config = sideConfig(input)
 	}
-	if _, err := awaitTopic(ctx, s.Output, s.Client.Config); err != nil {
-		return err
-	}
-	return s.Inspector().RequireTopicPermissions(ctx)
+	_, err = awaitTopic(ctx, s.Config.Output, s.Client.Config)
+	return err
 }
 
 // CreateSides creates the side topics that are missing, as a start would. No
-// partition can be taken without them.
+// partition can be fenced without them.
 func (s *Session) CreateSides(ctx context.Context) error {
-	for _, topic := range s.Sides() {
-		_, err := s.Client.Topic(ctx, topic)
-		if errors.Is(err, kafka.ErrNoTopic) {
-			var input kafka.Config
-			if input, err = s.inputConfig(ctx); err == nil {
-				_, err = s.createTopic(ctx, topic, sideConfig(input))
-			}
+	for _, name := range s.Config.Sides() {
+		input, err := s.inputConfig(ctx)
+		if err == nil {
+			_, err = s.ensureTopic(ctx, name, sideConfig(input))
 		}
 		if err != nil {
 			return err
@@ -61,38 +62,33 @@ func (s *Session) CreateSides(ctx context.Context) error {
 
 // inputConfig returns the settings that the destinations must match.
 func (s *Session) inputConfig(ctx context.Context) (kafka.Config, error) {
-	if s.Whole == nil {
-		return awaitTopic(ctx, s.Input, s.Client.Config)
+	if s.Config.Whole == nil {
+		return awaitTopic(ctx, s.Config.Input, s.Client.Config)
 	}
-	input, err := s.Client.Config(ctx, s.Whole.Input)
-	return input.Routed(s.WindowMs), err
+	input, err := s.Client.Config(ctx, s.Config.Whole.Input)
+	return input.Routed(s.Config.WindowMs), err
 }
 
-func (s *Session) ensureTopic(ctx context.Context, name string, config kafka.Config) error {
-	topic, err := s.Client.Topic(ctx, name)
-	if errors.Is(err, kafka.ErrNoTopic) {
-		topic, err = s.createTopic(ctx, name, config)
-	}
-	if err == nil && topic.Partitions < s.InputPartitions && !s.inputHasGrown(ctx) {
-		err = fmt.Errorf("topic %s has %d partitions and the input has %d; records keep their partition, so add partitions to it",
-			name, topic.Partitions, s.InputPartitions)
-	}
-	return err
-}
-
-// inputHasGrown reports whether the workers will stop for that reason, which
-// says more than a destination's partition count does.
+// inputHasGrown reports whether the input has gained partitions. The tasks then stop,
+// and explain that better than an error about a destination would.
 func (s *Session) inputHasGrown(ctx context.Context) bool {
-	mark, err := s.CommittedMark(ctx, 0)
-	return err == nil && mark != nil && !mark.Reset && mark.Partitions < s.InputPartitions
+	m := s.committedMark(ctx, 0)
+	return m != nil && !m.Reset && m.Partitions < s.InputPartitions
 }
 
-// createTopic returns once the brokers have heard of the new topic.
+// ensureTopic creates a topic if it is missing, and waits until the brokers know it.
+func (s *Session) ensureTopic(ctx context.Context, name string, config kafka.Config) (kafka.Topic, error) {
+	if topic, err := s.Client.Topic(ctx, name); !errors.Is(err, kafka.ErrNoTopic) {
+		return topic, err
+	}
+	return s.createTopic(ctx, name, config)
+}
+
 func (s *Session) createTopic(ctx context.Context, name string, config kafka.Config) (kafka.Topic, error) {
 	if err := s.Client.CreateTopic(ctx, name, s.InputPartitions, config); err != nil {
 		return kafka.Topic{}, err
 	}
-	s.Log.Info("created a topic", "topic", name, "partitions", s.InputPartitions, "retention.ms", config["retention.ms"])
+	s.Config.Log.Info("created a topic", "topic", name, "partitions", s.InputPartitions, "retention.ms", config["retention.ms"])
 	return awaitTopic(ctx, name, s.Client.Topic)
 }
 
@@ -107,7 +103,7 @@ func awaitTopic[Answer any](ctx context.Context, name string, ask func(context.C
 	}
 }
 
-// outputConfig takes whatever the input took, and keeps it long enough.
+// outputConfig accepts any record that the input did, and keeps it long enough.
 // Timestamps are copied, and retention goes by them.
 func outputConfig(input kafka.Config, windowMs int64) kafka.Config {
 	config := sideConfig(input)
@@ -127,6 +123,36 @@ func outputConfig(input kafka.Config, windowMs int64) kafka.Config {
 func sideConfig(input kafka.Config) kafka.Config {
 	return kafka.Config{
 		"cleanup.policy":    "delete",
-		"max.message.bytes": strconv.FormatInt(min(input.MaxMessageBytes()+check.HeaderSlack, math.MaxInt32), 10),
+		"max.message.bytes": strconv.FormatInt(min(input.MaxMessageBytes()+HeaderSlack, math.MaxInt32), 10),
 	}
+}
+
+// FindFault asks for each of the stage's topics. It returns why one cannot be
+// used, or nil.
+func (s *Session) FindFault(ctx context.Context) *stall.Stall {
+	for i, name := range append([]string{s.Config.Input, s.Config.Output}, s.Config.Sides()...) {
+		_, err := s.Client.Topic(ctx, name)
+		if confluent.IsOutage(err) {
+			s.Client.RefreshBrokers(ctx)
+		}
+		switch role := []string{"input", "output", "side"}[min(i, 2)]; {
+		case err == nil:
+		case errors.Is(err, kafka.ErrNoTopic):
+			return &stall.Stall{Cause: stall.Topic, Detail: fmt.Sprintf("the %s topic %s does not exist", role, name)}
+		case kafka.IsDenied(err):
+			return &stall.Stall{Cause: stall.Topic, Detail: err.Error()}
+		default:
+			return &stall.Stall{Cause: stall.Brokers, Detail: s.describeOutage(err)}
+		}
+	}
+	return nil
+}
+
+// describeOutage adds to a time-out what the connections last reported.
+func (s *Session) describeOutage(err error) string {
+	detail := fmt.Sprintf("no answer from the brokers at %s: %v", s.Config.Brokers, err)
+	if last := s.Client.LastError(); last != nil && confluent.IsOutage(err) {
+		detail += fmt.Sprintf("; the last connection error was: %v", last)
+	}
+	return detail
 }

@@ -5,6 +5,7 @@ package setting
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 )
 
@@ -23,6 +24,7 @@ const (
 	ID                  Name = "id"
 	Input               Name = "input"
 	KeySchemaFile       Name = "key-schema-file"
+	Kafka               Name = "X"
 	Learn               Name = "learn"
 	Listen              Name = "listen"
 	Memory              Name = "memory"
@@ -41,6 +43,7 @@ const (
 	StateDir            Name = "state-dir"
 	Total               Name = "total"
 	UnknownSchemaIsBad  Name = "unknown-schema-is-bad"
+	Window              Name = "window"
 )
 
 // Error is an error that a change to one of the named settings may end.
@@ -82,4 +85,12 @@ func Of(err error) (names []Name) {
 		}
 	}
 	return names
+}
+
+// Attr says which settings a log line is about. With no names it adds nothing to the line.
+func Attr(names ...Name) slog.Attr {
+	if len(names) == 0 {
+		return slog.Attr{}
+	}
+	return slog.Any("see", names)
 }

@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"example.com/kafka-dedup/internal/config/setting"
 )
 
 const (
@@ -24,6 +26,8 @@ const (
 	maxAddressBytes = 100
 	maxRequestBytes = 16 << 20
 	routePrefix     = "/v1/"
+	// settingHeader carries the settings that an error is about.
+	settingHeader = "Setting"
 )
 
 // ErrNoAnswer says that nothing listens in the directory.
@@ -48,6 +52,9 @@ func (r Route[Request, Reply]) Handle(server *Server, answer func(context.Contex
 		}
 		reply, err := answer(in.Context(), request)
 		if err != nil {
+			for _, name := range setting.Of(err) {
+				w.Header().Add(settingHeader, string(name))
+			}
 			http.Error(w, err.Error(), http.StatusConflict)
 			return
 		}
@@ -74,7 +81,7 @@ func (s *Server) Listen(dir string) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	listener.SetUnlinkOnClose(false) // A borrowed address means something else by then.
+	listener.SetUnlinkOnClose(false) // By then an address under /proc may name another file.
 	if err := os.Chmod(filepath.Join(dir, socketName), 0o600); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -133,7 +140,11 @@ func (r Route[Request, Reply]) Call(ctx context.Context, dir string, request Req
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(response.Body) // As much of the reason as arrives.
-		return reply, fmt.Errorf("the running worker says: %s", strings.TrimSpace(string(text)))
+		err = fmt.Errorf("the running worker says: %s", strings.TrimSpace(string(text)))
+		for _, name := range response.Header.Values(settingHeader) {
+			err = setting.About(err, setting.Name(name))
+		}
+		return reply, err
 	}
 	err = json.NewDecoder(response.Body).Decode(&reply)
 	return reply, err

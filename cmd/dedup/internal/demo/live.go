@@ -14,8 +14,7 @@ import (
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/runner"
-	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/worker"
 )
 
 const (
@@ -33,17 +32,12 @@ func Live(ctx context.Context, out io.Writer, listen string, partitions int32) e
 	}
 	defer d.close()
 	st := dedup.New(dedup.Fields("json:order"), dedup.Options{Window: liveWindow})
-	process, err := runner.Open(ctx, pipeline.Config{
-		Spec:    stage.Spec{Name: "demo", Input: input, Output: output, Definition: stage.Unseal(st)},
-		Brokers: d.broker.address, StateDir: d.stateDir, Listen: listen, Log: quietLog(),
-	})
-	if err != nil {
-		return err
-	}
-	defer process.Close()
-	d.say("\nLive traffic is flowing. Watch it at %s and end with Ctrl-C.", process.StatusURL())
+	config := worker.Config{Name: "demo", Brokers: d.broker.address, Input: input, Output: output, StateDir: d.stateDir, Listen: listen, Log: quietLog()}
+	commandLine := pipeline.CommandLine{Opened: func(_ int64, url string) {
+		d.say("\nLive traffic is flowing. Watch it at %s and end with Ctrl-C.", url)
+	}}
 	jobs, running := errgroup.WithContext(ctx)
-	jobs.Go(func() error { return process.Run(running) })
+	jobs.Go(func() error { return worker.Run(commandLine.In(running), config, st) })
 	jobs.Go(func() error { return every(running, sendEvery, newTraffic(d.broker).send) })
 	jobs.Go(func() error { return every(running, liveWindow, d.broker.trim) })
 	return jobs.Wait()
@@ -51,13 +45,11 @@ func Live(ctx context.Context, out io.Writer, listen string, partitions int32) e
 
 // every does a job at intervals until it fails or ctx ends.
 func every(ctx context.Context, interval time.Duration, job func(context.Context) error) error {
-	tick := time.NewTicker(interval)
-	defer tick.Stop()
-	for {
+	for ticks := time.Tick(interval); ; {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-tick.C:
+		case <-ticks:
 		}
 		if err := job(ctx); err != nil && ctx.Err() == nil {
 			return err

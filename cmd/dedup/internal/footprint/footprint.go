@@ -1,4 +1,4 @@
-// Package footprint holds a whole process to its memory budget. It changes
+// Package footprint keeps a whole process within its memory budget. It changes
 // settings of the process, so only the command uses it.
 package footprint
 
@@ -14,22 +14,25 @@ import (
 )
 
 const (
-	lookEvery = 100 * time.Millisecond
+	checkEvery = 100 * time.Millisecond
 	// releaseEvery keeps a process that is far from its budget from creeping up to it.
 	releaseEvery = 10 * time.Second
 )
 
-// Keep limits the Go heap, unless GOMEMLIMIT does, and until ctx ends makes the
+// LimitHeap limits the Go heap, unless GOMEMLIMIT does.
+func LimitHeap(bytes int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(bytes)
+	}
+}
+
+// Keep limits the Go heap, and until ctx ends makes the
 // C allocator give back what librdkafka and RocksDB have freed. By itself glibc
 // keeps the high-water mark of each arena, and jemalloc that of an idle one.
 func Keep(ctx context.Context, processBytes, heapBytes int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(heapBytes)
-	}
+	LimitHeap(heapBytes)
 	go func() {
-		look := time.NewTicker(lookEvery)
-		defer look.Stop()
-		for released := time.Now(); ctx.Err() == nil; <-look.C {
+		for released := time.Now(); ctx.Err() == nil; time.Sleep(checkEvery) {
 			if residentBytes() > processBytes/4*3 || time.Since(released) >= releaseEvery {
 				C.dedup_release_free_pages()
 				released = time.Now()

@@ -1,0 +1,249 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/offsets"
+)
+
+// concurrentQuestions bounds the partitions that are asked about at once.
+const concurrentQuestions = 16
+
+// PartitionStatus is what is known of a partition, whether or not a worker runs. What
+// is not known is nil.
+type PartitionStatus struct {
+	// Stage is named only if the pipeline has two.
+	Stage     string `json:"stage,omitempty"`
+	Partition int32  `json:"partition"`
+	// Owner is the HOST:PID that made the last commit.
+	Owner    *string `json:"owner"`
+	Position *int64  `json:"position"`
+	End      *int64  `json:"end"`
+	// Lag is the whole input if there is no position.
+	Lag        *int64     `json:"lag"`
+	Held       int64      `json:"held,omitempty"`
+	LastCommit *time.Time `json:"lastCommit"`
+	// Note says what is unusual.
+	Note string `json:"note,omitempty"`
+	Stop *Stop  `json:"stop,omitempty"`
+}
+
+// Stop is why a partition has stopped.
+type Stop struct {
+	Cause  offsets.Cause `json:"cause"`
+	Detail string        `json:"detail"`
+	WayOut string        `json:"wayOut"`
+	// Sure is false if a worker's store or settings may get it past the cause.
+	Sure bool `json:"sure"`
+}
+
+// Verdict is the stop in a few words.
+func (s *Stop) Verdict() string {
+	if s.Sure {
+		return "stopped: " + string(s.Cause)
+	}
+	return "may have stopped: " + string(s.Cause)
+}
+
+func sureOf(stop *offsets.Stop) *Stop { return &Stop{stop.Cause, stop.Detail, stop.WayOut, true} }
+
+// IsSilent reports whether the last commit is older than an idle task's would be.
+func (s *PartitionStatus) IsSilent() bool {
+	return s.LastCommit == nil || time.Since(*s.LastCommit) > 2*stall.Patience()
+}
+
+// Status describes the chosen partitions, stage by stage, and all that
+// holds them up.
+type Status struct {
+	Partitions []PartitionStatus
+	Stalls     []stall.Report
+}
+
+// ReadStatus adds what Kafka shows to what the local process has said. It
+// changes nothing, and waits for no open transaction.
+func ReadStatus(ctx context.Context, stages pipeline.Stages, local pipeline.Trouble) (Status, error) {
+	status := Status{Stalls: local.Stalls}
+	for _, session := range stages {
+		r := &stageReader{session: session, local: local, alone: len(stages) == 1}
+		partitions, stalls, err := r.read(ctx)
+		if err != nil {
+			return Status{}, err
+		}
+		status.Partitions, status.Stalls = append(status.Partitions, partitions...), append(status.Stalls, stalls...)
+	}
+	return status, nil
+}
+
+// stageReader reads the status of one stage.
+type stageReader struct {
+	session *pipeline.Session
+	local   pipeline.Trouble
+	// alone says that the pipeline has no other stage. Its name may then be
+	// unknown to the command.
+	alone bool
+
+	commits      map[int32]mark.Commit
+	starts, ends map[int32]confluent.Answer
+	fault        *stall.Stall
+	// inputHeld and outputHeld are where open transactions begin.
+	inputHeld, outputHeld map[int32]int64
+}
+
+func (r *stageReader) isOwn(name string) bool { return r.alone || name == r.session.Config.StageName() }
+
+func (r *stageReader) read(ctx context.Context) (partitions []PartitionStatus, stalls []stall.Report, err error) {
+	chosen := r.session.Chosen()
+	if r.commits, err = r.session.Client.LastCommits(ctx); err != nil {
+		return nil, nil, err
+	}
+	if r.starts, err = r.session.Client.Edges(ctx, r.session.Config.Input, chosen, confluent.LogStart); err != nil {
+		return nil, nil, err
+	}
+	if r.ends, err = r.session.Client.Edges(ctx, r.session.Config.Input, chosen, confluent.HighWatermark); err != nil {
+		return nil, nil, err
+	}
+	r.fault = r.session.FindFault(ctx)
+	if r.fault == nil {
+		r.inputHeld, r.outputHeld = r.findHeldBack(ctx, r.session.Config.Input), r.findHeldBack(ctx, r.session.Config.Output)
+	}
+	partitions = make([]PartitionStatus, len(chosen))
+	found := make([]*stall.Stall, len(chosen))
+	var questions errgroup.Group
+	questions.SetLimit(concurrentQuestions)
+	for i, number := range chosen {
+		questions.Go(func() error {
+			partitions[i], found[i] = r.readPartition(ctx, number)
+			return ctx.Err()
+		})
+	}
+	if err := questions.Wait(); err != nil {
+		return nil, nil, err
+	}
+	// Before its first run, a pipeline's output need not exist.
+	if r.fault != nil && len(r.commits) > 0 && !r.localReports(nil) {
+		stalls = append(stalls, stall.Report{Stage: r.session.Config.StageName(), Stall: *r.fault})
+	}
+	for i, number := range chosen {
+		if found[i] != nil && !r.localReports(&number) {
+			stalls = append(stalls, stall.Report{Stage: r.session.Config.StageName(), Partition: &number, Stall: *found[i]})
+		}
+	}
+	return partitions, stalls, nil
+}
+
+// localReports reports whether the local process has a stall of the partition,
+// or for nil a fault of the stage. It knows more than Kafka shows.
+func (r *stageReader) localReports(partition *int32) bool {
+	for _, report := range r.local.Stalls {
+		same := partition == nil && report.IsFault() || partition != nil && report.Partition != nil && *partition == *report.Partition
+		if same && r.isOwn(report.Stage) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *stageReader) readPartition(ctx context.Context, number int32) (s PartitionStatus, found *stall.Stall) {
+	s = PartitionStatus{Partition: number, Note: "nothing is committed"}
+	if !r.alone {
+		s.Stage = r.session.Config.StageName()
+	}
+	var m *mark.Mark
+	if committed, ok := r.commits[number]; ok {
+		m = s.take(committed)
+	}
+	s.Stop = r.localStop(&s)
+	if err := cmp.Or(r.starts[number].Err, r.ends[number].Err); err != nil {
+		found = &stall.Stall{Cause: stall.Leader, Detail: err.Error()}
+	} else {
+		s.measure(offsets.Range{Start: r.starts[number].Offset, End: r.ends[number].Offset})
+	}
+	if s.Stop == nil && found == nil && r.fault == nil {
+		var err error
+		if s.Stop, err = r.findStop(ctx, &s, m); err != nil {
+			s.addNote("not checked for a stop: " + err.Error())
+		}
+		if s.Stop == nil {
+			found = r.findOpenTransaction(ctx, &s)
+		}
+	}
+	if s.Stop != nil {
+		s.addNote(s.Stop.Verdict())
+	}
+	return s, found
+}
+
+// localStop returns the stop that the local process has, or that an earlier one
+// has left in the state directory if nothing was committed since.
+func (r *stageReader) localStop(s *PartitionStatus) *Stop {
+	for _, report := range r.local.Stops {
+		if report.Partition == s.Partition && r.isOwn(report.Stage) {
+			return sureOf(&report.Stop)
+		}
+	}
+	last := r.session.Config.LastStop(s.Partition)
+	if last != nil && last.Stop.Cause == offsets.OtherPipeline && r.commits[s.Partition].TakesOver() != "" {
+		return nil // That entry has no time.
+	}
+	if last != nil && (s.LastCommit == nil || !s.LastCommit.After(last.At)) {
+		return sureOf(&last.Stop)
+	}
+	return nil
+}
+
+func (s *PartitionStatus) addNote(note string) { s.Note = strings.TrimPrefix(s.Note+"; "+note, "; ") }
+
+// take returns the commit's mark, or nil if it has none that can be read.
+func (s *PartitionStatus) take(committed mark.Commit) *mark.Mark {
+	s.Position, s.Note = &committed.Offset, ""
+	m, err := mark.Parse(committed.Metadata)
+	switch {
+	case committed.TakesOver() != "":
+		s.Note = "the next run takes over from " + committed.TakesOver()
+		return nil
+	case errors.Is(err, mark.ErrNotMark):
+		s.Note = "something other than dedup set the offset"
+		return nil
+	case err != nil:
+		s.Note = err.Error()
+		return nil
+	case m.Reset:
+		s.Note = "reset; the next run starts afresh"
+	}
+	if m.Oldest() == committed.Offset {
+		// A stage that holds records commits the oldest of them, and has read on.
+		s.Position, s.Held = new(m.Input), m.Holding.Records
+	}
+	if process, _, _ := strings.Cut(m.Owner, "/"); process != "" {
+		s.Owner = &process
+	}
+	if m.CommittedMs > 0 {
+		s.LastCommit = new(time.UnixMilli(m.CommittedMs).UTC())
+	}
+	return m
+}
+
+func (s *PartitionStatus) measure(input offsets.Range) {
+	s.End, s.Lag = &input.End, new(input.Len())
+	if s.Position == nil {
+		return
+	}
+	s.Lag = new(max(input.End-*s.Position, 0))
+	switch {
+	case s.Note != "":
+	case *s.Position < input.Start:
+		s.Note = "input was deleted before it was read"
+	case *s.Position > input.End:
+		s.Note = "the position is beyond the input's end"
+	}
+}

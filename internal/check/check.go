@@ -1,0 +1,83 @@
+// Package check says whether a pipeline will work and keep its promise. It only
+// reads. `dedup check` runs all of it, and a worker logs the findings of some parts.
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage/repartition"
+)
+
+// Run checks a pipeline whose config is complete, and tries its id on so many
+// records. A fault that it finds is in the report, and is not an error.
+func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stopsAtBadRecord bool) (*Report, error) {
+	// This session has the whole pipeline as one stage: the intermediate topic may not exist yet.
+	s, err := pipeline.NewSession(config)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	report, inspector := &Report{}, NewInspector(s)
+	err = s.Start(ctx, false)
+	report.CheckConnection(inspector, err)
+	readable := (err == nil || kafka.IsDenied(err)) && report.checkAccess(ctx, inspector)
+	if err == nil {
+		report.CheckCluster(ctx, inspector)
+		report.checkFiles(s.FileShortage(), len(config.Partitions) > 0)
+	}
+	if err == nil && readable {
+		report.checkStart(ctx, s, stopsAtBadRecord)
+	}
+	if readable {
+		report.CheckIDs(ctx, Sampling{
+			Cluster: s.Cluster, Spec: &s.Config.Spec, Partitions: s.Chosen(), Records: sampleRecords,
+			StopsAtBadRecord: stopsAtBadRecord, Repartitions: config.Repartition,
+		})
+	}
+	report.CheckStorage(ctx, inspector)
+	return report, ctx.Err()
+}
+
+// checkStart adds what a start would make of the pipeline's history. Call it after
+// checkAccess and CheckCluster, whose faults it does not repeat.
+func (r *Report) checkStart(ctx context.Context, whole *pipeline.Session, stopsAtBadRecord bool) {
+	_, broker, _ := whole.Client.Brokers(ctx) // Without the brokers' settings, no limit is known.
+	planned := false
+	checkStages := func(stages pipeline.Stages) error {
+		var marks []*mark.Mark
+		var err error
+		if !planned {
+			marks, err = lastMarks(ctx, stages.Last())
+		}
+		if err != nil {
+			r.unchecked("window", err)
+		} else {
+			r.CheckChanges(&stages.Last().Config.Spec, whole.Config.CommandLine.AmbiguousWindow, marks)
+		}
+		for i, s := range stages {
+			d := &dryRun{s, i > 0, i > 0 && planned, stopsAtBadRecord, broker.Int("offset.metadata.max.bytes", 0)}
+			r.addOutcomes(s, d.outcomes(ctx))
+		}
+		if !r.hasFault("permissions") && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause != "" }) {
+			r.otherwise(stopsSubject, "recovery from this state directory would meet no stop")
+		}
+		return nil
+	}
+	var err error
+	if !whole.Config.Repartition {
+		err = checkStages(pipeline.Stages{whole})
+	} else if _, err = whole.Client.Topic(ctx, repartition.Name(whole.Config.Name)); errors.Is(err, kafka.ErrNoTopic) {
+		planned = true
+		err = pipeline.WithPlannedStages(ctx, whole.Config, checkStages)
+	} else {
+		err = pipeline.WithStages(ctx, whole.Config, checkStages)
+	}
+	if err != nil {
+		r.unchecked(stopsSubject, err)
+	}
+}

@@ -1,0 +1,25 @@
+package pipeline
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+
+	"example.com/kafka-dedup/internal/stage"
+)
+
+func TestMemoryThatCannotBeKeptIsWarnedOf(t *testing.T) {
+	for _, c := range []struct {
+		partitions int
+		holdMs     int64
+		want       string
+	}{{48, 0, ""}, {100, 0, `short_by="147 MiB"`}, {4, 1, ""}, {48, 1, `short_by="284 MiB"`}} {
+		var log strings.Builder
+		s := &Session{Config: Config{MemoryBytes: 256 << 20, Log: slog.New(slog.NewTextHandler(&log, nil))}}
+		s.budget = newBudget(s.MemoryBytes, c.partitions, &stage.Definition{HoldMs: c.holdMs})
+		s.warnOfShortMemory()
+		if got := log.String(); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%+v: logged %q", c, got)
+		}
+	}
+}

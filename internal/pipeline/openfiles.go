@@ -1,0 +1,114 @@
+package pipeline
+
+import (
+	"fmt"
+	"math"
+	"syscall"
+	"time"
+
+	"example.com/kafka-dedup/internal/store/rocks"
+)
+
+// These count file descriptors, as /proc/PID/fd shows them.
+const (
+	// partitionFiles is what a partition cannot work without: seven for its
+	// database, and two sockets and two pipes for its producer. The producer has
+	// another pipe for each broker of the cluster.
+	partitionFiles, filesPerBroker = 13, 2
+	// tableFiles is room for the tables of a store of a few gigabytes.
+	tableFiles = 64
+	// processFiles is for the shared clients, rebuilds, backups and the listener.
+	processFiles = 256
+)
+
+const (
+	// aloneFor is how long a member that cannot run all partitions waits for
+	// others to take some, since instances never start at the same moment.
+	aloneFor = 5 * time.Second
+	// After refuseWithin it no longer exits, so that a consumer group that has
+	// lost members does not lose the rest too.
+	refuseWithin = time.Minute
+	remindEvery  = time.Minute
+)
+
+// files compares the process's limit on open files with what partitions need.
+type files struct {
+	limit, brokers int64
+	// stages is 2 for a repartitioned pipeline, where each stage has its own tasks.
+	stages int64
+	// began is when the process first had a partition, and alone since when it
+	// has had them all.
+	began, alone, told time.Time
+}
+
+// planFiles takes the limit as it is: Go has raised the soft one to the hard one.
+func (s *Session) planFiles() error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return fmt.Errorf("reading the limit on open files: %w", err)
+	}
+	s.files = files{limit: int64(min(limit.Cur, math.MaxInt32)), brokers: max(s.Client.BrokerCount(), 1), stages: 1}
+	if s.Config.Whole != nil || s.Config.Repartition {
+		s.files.stages = 2
+	}
+	rocks.LimitOpenTables(s.files.tables(len(s.Chosen())))
+	return nil
+}
+
+func (f *files) perPartition() int64 { return partitionFiles + filesPerBroker*f.brokers }
+
+// tables is how many tables each store may keep open.
+func (f *files) tables(partitions int) int64 {
+	return max((f.limit-processFiles)/(int64(max(partitions, 1))*f.stages)-f.perPartition(), tableFiles)
+}
+
+// shortage is nil unless so many partitions certainly cannot all work.
+func (f *files) shortage(partitions int) error {
+	tasks := int64(partitions) * f.stages
+	least := tasks * f.perPartition()
+	if least <= f.limit {
+		return nil
+	}
+	enough := (processFiles + tasks*(f.perPartition()+tableFiles) + 1023) / 1024 * 1024
+	return fmt.Errorf("%d partitions need more than %d open files, and this process may have %d; "+
+		"raise the limit with `ulimit -n %d` (LimitNOFILE in systemd, --ulimit nofile in Docker), or share the partitions among more instances",
+		partitions, least, f.limit, enough)
+}
+
+// review returns what to log about the partitions that a member owns, and
+// whether that should end the process.
+func (f *files) review(owned, all int, now time.Time) (fatal bool, err error) {
+	if f.began.IsZero() && owned > 0 {
+		f.began = now
+	}
+	if owned < all || f.alone.IsZero() {
+		f.alone = now
+	}
+	if err = f.shortage(owned); err == nil {
+		return false, nil
+	}
+	if now.Sub(f.alone) >= aloneFor && now.Sub(f.began) < refuseWithin {
+		return true, err
+	}
+	if now.Sub(f.told) < remindEvery {
+		return false, nil
+	}
+	f.told = now
+	return false, err
+}
+
+// FileShortage says why this process could not run all the partitions that it
+// may be given, or is nil. A member of a group may get only some of them.
+func (s *Session) FileShortage() error { return s.files.shortage(len(s.Chosen())) }
+
+// checkFiles takes the number of partitions that the process has, every second
+// or more often. It logs a shortage of open files. It returns one only if the
+// process has been left with all partitions from its start.
+func (s *Session) checkFiles(owned int) error {
+	fatal, err := s.files.review(owned, len(s.Chosen()), time.Now())
+	if err != nil && !fatal {
+		s.Config.Log.Error("too few open files are allowed", "error", err)
+		return nil
+	}
+	return err
+}

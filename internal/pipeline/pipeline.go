@@ -1,0 +1,157 @@
+// Package pipeline is one named job: its settings, topics, state directory and
+// backups, its consumer group, and a task for each partition that the group assigns.
+//
+// A Config describes a pipeline. A Session connects one of its stages to Kafka,
+// which is all that most commands need. A Group runs that stage's tasks. A Pipeline
+// has one Group, or two if it is repartitioned.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
+	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/task"
+	"example.com/kafka-dedup/internal/wait"
+)
+
+// trimEvery is how often the intermediate topic is trimmed.
+const trimEvery = 30 * time.Second
+
+// Pipeline is a pipeline that is ready to run, or running.
+type Pipeline struct {
+	// Router is the first stage of a repartitioned pipeline, or nil.
+	Router *Group
+	// Main is the stage that writes the output.
+	Main *Group
+}
+
+// Checks can refuse the start of the main stage. After an outage they are called again.
+type Checks struct {
+	// BeforeTopics runs before its topics are created, and AfterTopics once they exist.
+	BeforeTopics, AfterTopics func(context.Context, *Session) error
+}
+
+// Observer is called for each group before its first task starts. The function
+// that it returns is called after the last task has ended.
+type Observer func(context.Context, *Group) (finish func())
+
+// Open connects and prepares the topics. The config must be complete, and the
+// caller must hold the lock on the state directory.
+func Open(ctx context.Context, config Config, checks Checks) (_ *Pipeline, err error) {
+	p := &Pipeline{}
+	if config.Repartition {
+		if p.Router, err = openGroup(ctx, config.FirstStage(), prepareTopics); err != nil {
+			return nil, err
+		}
+	}
+	if p.Main, err = openGroup(ctx, config.SecondStage(), checks.BeforeTopics, prepareTopics, checks.AfterTopics); err != nil {
+		p.Close()
+		return nil, err
+	}
+	p.Main.Session.Config.IDSample = &stage.IDSample{}
+	return p, nil
+}
+
+// Groups returns the groups in the order in which records pass through them.
+func (p *Pipeline) Groups() []*Group {
+	return slices.DeleteFunc([]*Group{p.Router, p.Main}, func(g *Group) bool { return g == nil })
+}
+
+// Close releases what Open took. Run must have returned.
+func (p *Pipeline) Close() {
+	for _, g := range p.Groups() {
+		g.close()
+	}
+}
+
+// HeapBytes is the Go heap's part of the memory budget.
+func (p *Pipeline) HeapBytes() int64 {
+	if p.Router != nil {
+		return p.Main.Session.HeapBytes() + p.Router.Session.HeapBytes()/2
+	}
+	return p.Main.Session.HeapBytes()
+}
+
+// Run works until ctx ends, the input is done under ExitAtEnd, or every partition
+// has stopped. In the last two cases its error holds an *offsets.Stop for each
+// partition that has stopped.
+func (p *Pipeline) Run(ctx context.Context, observe Observer) error {
+	defer p.Main.backUpAtEnd(ctx)
+	if p.Router == nil {
+		return p.Main.run(ctx, observe)
+	}
+	both, stop := context.WithCancel(ctx)
+	var routerErr error
+	var jobs sync.WaitGroup
+	jobs.Go(func() {
+		defer stop()
+		// If the router ends by itself, the main stage first finishes what was routed.
+		if routerErr = p.Router.run(both, observe); !kafka.IsDenied(routerErr) {
+			routerErr = errors.Join(routerErr, p.Main.drain(both))
+		}
+	})
+	jobs.Go(func() {
+		for both.Err() == nil {
+			wait.Sleep(both, trimEvery)
+			p.Main.trim(ctx)
+		}
+	})
+	err := p.Main.run(both, observe)
+	stop()
+	jobs.Wait()
+	return errors.Join(routerErr, err)
+}
+
+// drain waits until each partition of the intermediate topic is done or has
+// stopped, and returns the stops.
+func (g *Group) drain(ctx context.Context) error {
+	s := g.Session
+	var ends map[int32]int64
+	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if ends == nil {
+			ends, _ = s.inputEnds(ctx) // The next round asks again.
+			continue
+		}
+		statuses, _ := g.Statuses()
+		for _, status := range statuses {
+			if status.State == task.Stopped {
+				delete(ends, status.Partition)
+			}
+		}
+		commits, _ := s.Client.LastCommits(ctx) // The next round asks again.
+		done := true
+		for number, end := range ends {
+			m := commits[number].Mark()
+			done = done && m != nil && m.Input >= end && m.Rule == s.Config.RuleHash()
+		}
+		if done {
+			return stopsOf(statuses)
+		}
+		g.draining.Store(true)
+	}
+	return nil
+}
+
+// trim deletes the records of the intermediate topic that this group's tasks no longer need.
+func (g *Group) trim(ctx context.Context) {
+	s := g.Session
+	commits, err := s.Client.LastCommits(ctx)
+	for number, committed := range commits {
+		if m := committed.Mark(); m != nil && g.member(number) != nil && repartition.Trimmable(m) > 0 {
+			err = errors.Join(err, s.Client.Trim(ctx, s.Config.Input, number, repartition.Trimmable(m)))
+		}
+	}
+	if err == nil {
+		g.waits.trim.Clear()
+	} else if ctx.Err() == nil {
+		g.log.Warn("the intermediate topic cannot be trimmed, so it grows", "error", err)
+		g.waits.trim.Note(stall.Trim, err.Error())
+	}
+}

@@ -1,0 +1,123 @@
+package worker
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"example.com/kafka-dedup/internal/check"
+	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/task"
+)
+
+const (
+	summaryEvery   = time.Minute
+	warnAgainAfter = time.Hour
+)
+
+// reporter logs what a stage has done, and warns of what is wrong with its input.
+type reporter struct {
+	group  *pipeline.Group
+	config *pipeline.Config
+	// summed is the total at the last summary, which was logged at summedAt.
+	summed   stage.Counts
+	summedAt time.Time
+	// checked is the total at the last check for warnings.
+	checked stage.Counts
+	// warned is when each subject was last warned of.
+	warned map[string]time.Time
+	bad    badRecords
+	times  timeWatch
+	// scattered is how many ids had been seen on several partitions at the last warning.
+	scattered int64
+}
+
+// startReports must be called before the group starts a task. stop logs the totals.
+func startReports(g *pipeline.Group) (stop func()) {
+	r := &reporter{group: g, config: &g.Session.Config, summedAt: time.Now(), warned: map[string]time.Time{}}
+	// A router's timestamps do not matter: the window runs on the time of routing.
+	if !r.config.Routes {
+		g.WrapCluster = r.times.over
+	}
+	stopTicking := every(500*time.Millisecond, func() {
+		r.warn()
+		if time.Since(r.summedAt) >= summaryEvery {
+			r.summed, r.summedAt = r.summarize("summary", r.summed), time.Now()
+		}
+	})
+	return func() {
+		stopTicking()
+		r.warn()
+		r.summarize("finished", stage.Counts{})
+	}
+}
+
+// summarize logs what was done since the total was before, and returns the total.
+func (r *reporter) summarize(message string, before stage.Counts) stage.Counts {
+	snapshot, states := snapshotOf(r.group), map[task.State]int{}
+	var held int64
+	for _, partition := range snapshot.Partitions {
+		held += partition.Held
+		states[partition.State]++
+	}
+	log, total, lagAttr := r.config.Log, snapshot.Total, slog.Bool("lag_unknown", true)
+	if r.config.Holds() {
+		log = log.With("held", held, "late", total.Late-before.Late, "incomplete", total.Incomplete-before.Incomplete)
+	}
+	if r.config.Changelog {
+		log = log.With("doubts", check.Doubts(total)-check.Doubts(before))
+	}
+	if lag, known := snapshot.Lag(); known {
+		lagAttr = slog.Int64("lag", lag)
+	}
+	log.Info(message, "in", total.In-before.In, "out", total.Out-before.Out,
+		"duplicates", total.Duplicates-before.Duplicates, "bad", total.Bad-before.Bad, "dead_letters", total.DeadLetters-before.DeadLetters,
+		lagAttr, "partitions", len(snapshot.Partitions), "recovering", states[task.Recovering], "stopped", states[task.Stopped])
+	return total
+}
+
+func (r *reporter) warn() {
+	_, total := r.group.Statuses()
+	r.bad.tick(r.config.Log, &r.config.Spec, total, time.Now())
+	r.warnOfScatteredIDs()
+	var report check.Report
+	report.CheckChangeStream(&r.config.Spec, stage.Counts{
+		In: total.In - r.checked.In, Tombstones: total.Tombstones - r.checked.Tombstones, Stale: total.Stale - r.checked.Stale,
+	})
+	r.checked = total
+	if wrong := r.times.take(); wrong != nil {
+		report.CheckTimeUnit("records", wrong)
+	}
+	report.Findings = slices.DeleteFunc(report.Findings, func(f check.Finding) bool { return !r.mayWarn(f.Subject) })
+	report.Log(r.config.Log)
+}
+
+// mayWarn reports whether a warning on the subject is due, and if so counts it as given.
+func (r *reporter) mayWarn(subject string) bool {
+	if time.Since(r.warned[subject]) < warnAgainAfter {
+		return false
+	}
+	r.warned[subject] = time.Now()
+	return true
+}
+
+func (r *reporter) warnOfScatteredIDs() {
+	if r.config.IDSample == nil {
+		return // A router has none.
+	}
+	found, example := r.config.IDSample.Found()
+	if found == r.scattered || !r.mayWarn("partitioning") {
+		return
+	}
+	r.scattered = found
+	fix, about := "key the input by the id, or turn repartitioning on", setting.Attr(setting.Repartition)
+	if r.config.Changelog {
+		fix, about = "have the producer keep each key on one partition", slog.Attr{}
+	}
+	r.config.Log.Warn("the same id was seen on more than one partition, and each lets it pass; "+fix,
+		"first", fmt.Sprintf("%s/%d/%d", r.config.Input, example[0].Partition, example[0].Offset),
+		"again", fmt.Sprintf("%s/%d/%d", r.config.Input, example[1].Partition, example[1].Offset), about)
+}

@@ -1,0 +1,27 @@
+package worker
+
+import (
+	"testing"
+
+	"example.com/kafka-dedup/internal/kafka/memlog"
+	"example.com/kafka-dedup/internal/testkit/expect"
+	"example.com/kafka-dedup/stream"
+)
+
+func TestAReaderNoticesTimestampsInAnotherUnit(t *testing.T) {
+	const ms = 1_700_000_000_000
+	for timestamp, wrong := range map[int64]bool{ms: false, stream.NoTimestamp: false, 5: false, ms / 1000: true, ms * 1000: true, ms * 1_000_000: true} {
+		log := memlog.New(nil)
+		log.CreateTopic("in", 1, nil)
+		_, err := log.Append("in", 0, stream.Record{TimestampMs: timestamp})
+		expect.NoError(t, err)
+		var watch timeWatch
+		reader, err := watch.over(log.Client("p", "in")).Follow(0, 0)
+		expect.NoError(t, err)
+		batch, err := reader.Read(10, 0)
+		expect.NoError(t, err)
+		if got := watch.take(); len(batch.Records) != 1 || (got != nil) != wrong || watch.take() != nil {
+			t.Errorf("%d gives %v from %v", timestamp, got, batch)
+		}
+	}
+}
