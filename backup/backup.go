@@ -76,15 +76,13 @@ func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receip
 	return receipts, err
 }
 
-func takeStopped(ctx context.Context, c *pipeline.Config) (replies []pipeline.BackupReply, _ error) {
+func takeStopped(ctx context.Context, c *pipeline.Config) ([]pipeline.BackupReply, error) {
 	if c.Backup.Target == nil {
 		return nil, pipeline.ErrNoTarget
 	}
-	for _, number := range pipeline.ChosenOr(c.Partitions, c.LocalStores()) {
-		receipt, err := c.BackUpStore(ctx, number, c.ClosedStore(number), c.Backup)
-		replies = append(replies, pipeline.NewBackupReply(number, receipt, err))
-	}
-	return replies, ctx.Err()
+	return pipeline.BackUpEach(pipeline.ChosenOr(c.Partitions, c.LocalStores()), func(number int32) (bucket.Receipt, error) {
+		return c.BackUpStore(ctx, number, c.ClosedStore(number), c.Backup)
+	}), ctx.Err()
 }
 
 // List returns the backups in config.BackupTo of config.Partitions, or of all: by

@@ -73,17 +73,17 @@ func TestNoLibraryNamesAFlag(t *testing.T) {
 func TestEverySettingIsAFlag(t *testing.T) {
 	file, err := parser.ParseFile(token.NewFileSet(), root+"internal/config/setting/setting.go", nil, 0)
 	expect.NoError(t, err)
-	flags, count := allFlags(), 0
+	flags, found := allFlags(), 0
 	for _, declaration := range file.Decls {
 		if constants, ok := declaration.(*ast.GenDecl); ok && constants.Tok == token.CONST {
 			eachString(constants, func(_ token.Pos, name string) {
-				if count++; !slices.Contains(flags, dashed(name)) {
+				if found++; !slices.Contains(flags, dashed(name)) {
 					t.Errorf("no command has the flag %s", dashed(name))
 				}
 			})
 		}
 	}
-	if count == 0 {
+	if found == 0 {
 		t.Error("no setting was found")
 	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -21,23 +20,15 @@ func backupCommand() *cli.Command {
 		UsageText: "dedup backup --config orders.yaml --backup-to s3://bucket/dedup\n" +
 			"dedup backup list --config orders.yaml",
 		Flags:  reportFlags(),
-		Action: backUp,
+		Action: withPipeline(readAnyStage, backUp),
 		Subcommands: []*cli.Command{{
 			Name:      "list",
 			Usage:     "show the backups that are kept",
 			UsageText: "dedup backup list --config orders.yaml --backup-to file:///var/backups/dedup",
 			Flags:     reportFlags(),
-			Action:    listBackups,
+			Action:    withPipeline(readAnyStage, listBackups),
 		}},
 	}
-}
-
-func parseKeep(text string) (int, error) {
-	count, err := strconv.Atoi(text)
-	if err != nil || count < 1 {
-		return 0, fmt.Errorf("%q is not a number of backups; give 1 or more", text)
-	}
-	return count, nil
 }
 
 // readAnyStage does without an id rule, since backups hold files and not ids.
@@ -59,11 +50,7 @@ type takenBackup struct {
 	Error     string            `json:"error,omitempty"`
 }
 
-func backUp(c *cli.Context) error {
-	d, err := readAnyStage(c)
-	if err != nil {
-		return err
-	}
+func backUp(c *cli.Context, d description) error {
 	receipts, err := backup.Take(c.Context, d.config, d.stage)
 	if receipts == nil {
 		return err
@@ -98,26 +85,22 @@ type listedBackup struct {
 	Error      string            `json:"error,omitempty"`
 }
 
-func listBackups(c *cli.Context) error {
-	d, err := readAnyStage(c)
-	if err != nil {
-		return err
-	}
+func listBackups(c *cli.Context, d description) error {
 	backups, err := backup.List(c.Context, d.config)
 	if err != nil {
 		return err
 	}
 	listed, lines := []listedBackup{}, []string{"PARTITION\tAGE\tSIZE\tINPUT\tOUTPUT\tNAME"}
 	for _, b := range backups {
-		age, mark, name := max(time.Since(b.Created), 0).Truncate(time.Second), "-\t-", b.Name
+		age, position, name := max(time.Since(b.Created), 0).Truncate(time.Second), "-\t-", b.Name
 		if b.Mark != nil {
-			mark = fmt.Sprintf("%d\t%d", b.Mark.Input, b.Mark.Output)
+			position = fmt.Sprintf("%d\t%d", b.Mark.Input, b.Mark.Output)
 		}
 		if b.Err != nil {
 			name = fmt.Sprintf("%q (%v)", b.Name, b.Err)
 		}
 		listed = append(listed, listedBackup{b.Partition, b.Name, b.Created, int64(age.Seconds()), b.Bytes, b.Mark, errorText(b.Err)})
-		lines = append(lines, fmt.Sprintf("%d\t%v\t%s\t%s\t%s", b.Partition, age, units.FormatSize(b.Bytes), mark, name))
+		lines = append(lines, fmt.Sprintf("%d\t%v\t%s\t%s\t%s", b.Partition, age, units.FormatSize(b.Bytes), position, name))
 	}
 	if len(backups) == 0 {
 		lines = []string{fmt.Sprintf("%s holds no backup of pipeline %s.", d.complete.Backup.Target, d.complete.Name)}

@@ -31,12 +31,12 @@ func checkCommand() *cli.Command {
 
 func runCheck(c *cli.Context) error {
 	v := &values{Context: c}
-	records := cmp.Or(parsed(v, "sample", parseSample), defaultSample)
+	records := cmp.Or(parsed(v, "sample", count("records", maxSample)), defaultSample)
 	d, err := readStage(c)
 	if err = cmp.Or(v.err, err); err != nil {
 		return err
 	}
-	report, err := check.Run(c.Context, d.complete, records, readPolicy(v, "on-bad-record") == dedup.Stop)
+	report, err := check.Run(c.Context, d.complete, int64(records), readPolicy(v, "on-bad-record") == dedup.Stop)
 	if err != nil {
 		return err
 	}
@@ -50,12 +50,4 @@ func runCheck(c *cli.Context) error {
 		err = fmt.Errorf("the check found faults: %d", faults)
 	}
 	return err
-}
-
-func parseSample(text string) (int64, error) {
-	records, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || records < 1 || records > maxSample {
-		return 0, fmt.Errorf("%q is not a number of records from 1 to %d", text, maxSample)
-	}
-	return records, nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -173,5 +174,16 @@ func oneOf[Value any](choices map[string]Value, listed string) func(string) (Val
 			return value, fmt.Errorf("%q is not a choice: use %s", text, listed)
 		}
 		return value, nil
+	}
+}
+
+// count returns a parser of a number of things.
+func count(things string, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		number, err := strconv.Atoi(text)
+		if err != nil || number < 1 || number > most {
+			return 0, fmt.Errorf("%q is not a number of %s from 1 to %d", text, things, most)
+		}
+		return number, nil
 	}
 }

@@ -72,7 +72,7 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 		MemoryBytes:    parsed(v, "memory", positive(units.ParseSize)),
 		BackupTo:       v.text("backup-to"),
 		BackupEvery:    parsed(v, "backup-every", positive(units.ParseDuration)),
-		BackupKeep:     parsed(v, "backup-keep", parseKeep),
+		BackupKeep:     parsed(v, "backup-keep", count("backups", pipeline.MaxBackupKeep)),
 		Listen:         v.text("listen"),
 		Log:            log,
 	}}
@@ -90,4 +90,15 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 		v.logRemarks(log)
 	}
 	return d, err
+}
+
+// withPipeline returns an action that first reads the pipeline from the flags.
+func withPipeline(read func(*cli.Context) (description, error), act func(*cli.Context, description) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		d, err := read(c)
+		if err != nil {
+			return err
+		}
+		return act(c, d)
+	}
 }

@@ -17,11 +17,7 @@ func resetCommand() *cli.Command {
 		Usage:     "forget a stopped pipeline, so that its next run starts afresh; deletes none of your topics",
 		UsageText: "dedup reset --config orders.yaml",
 		Flags:     append(anyStageFlags(), yesFlag()),
-		Action: func(c *cli.Context) error {
-			d, err := readStage(c)
-			if err != nil {
-				return err
-			}
+		Action: withPipeline(readStage, func(c *cli.Context, d description) error {
 			unlock, err := d.complete.Lock()
 			if errors.Is(err, pipeline.ErrLocked) {
 				return fmt.Errorf("a process is running on the state directory %s; stop it first", d.complete.StateDir)
@@ -30,7 +26,7 @@ func resetCommand() *cli.Command {
 			}
 			defer unlock()
 			return pipeline.WithStages(c.Context, d.complete, func(stages pipeline.Stages) error { return reset(c, stages) })
-		},
+		}),
 	}
 }
 

@@ -2,8 +2,8 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,13 +19,9 @@ func resolveCommand() *cli.Command {
 		UsageText: "dedup resolve --config orders.yaml --dry-run\n" +
 			"dedup resolve --config orders.yaml --partitions 2",
 		Flags: reportFlags(yesFlag(), switchFlag("dry-run", "only show what would be given up")),
-		Action: func(c *cli.Context) error {
-			d, err := readStage(c)
-			if err != nil {
-				return err
-			}
+		Action: withPipeline(readStage, func(c *cli.Context, d description) error {
 			return pipeline.WithStages(c.Context, d.complete, func(stages pipeline.Stages) error { return resolve(c, stages) })
-		},
+		}),
 	}
 }
 
@@ -50,18 +46,13 @@ func resolve(c *cli.Context, stages pipeline.Stages) error {
 }
 
 func printProposals(c *cli.Context, proposals []admin.Proposal) error {
-	shown := []admin.Proposal{}
-	for _, proposal := range proposals {
+	shown, lines := []admin.Proposal{}, []string{}
+	for i, proposal := range proposals {
 		shown = append(shown, adviseOnProposal(proposal))
-	}
-	if c.Bool("json") {
-		return json.NewEncoder(c.App.Writer).Encode(map[string][]admin.Proposal{"partitions": shown})
+		lines = append(lines, strings.TrimSuffix(shown[i].String(), "\n"))
 	}
 	if len(shown) == 0 {
-		fmt.Fprintln(c.App.Writer, "No partition is stopped; there is nothing to resolve.")
+		lines = []string{"No partition is stopped; there is nothing to resolve."}
 	}
-	for _, proposal := range shown {
-		fmt.Fprint(c.App.Writer, proposal)
-	}
-	return nil
+	return report(c, map[string][]admin.Proposal{"partitions": shown}, lines)
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -42,16 +40,12 @@ func readDedup(v *values) stream.Stage {
 
 func readRule(v *values) dedup.Rule {
 	fields := v.StringSlice("id")
-	switch preset := strings.ToLower(v.text("preset")); {
-	case preset == "" && len(fields) == 0:
+	presets := map[string]func() dedup.Rule{"cloudevents": dedup.CloudEvents, "debezium": dedup.Debezium}
+	if preset := parsed(v, "preset", oneOf(presets, "cloudevents or debezium")); preset != nil {
+		return preset().WithFields(fields...)
+	}
+	if len(fields) == 0 {
 		v.fail("id", errors.New("say what makes two records the same, as in --id key, --id json:order.id or --preset debezium"))
-	case preset == "":
-	case preset == "cloudevents":
-		return dedup.CloudEvents().WithFields(fields...)
-	case preset == "debezium":
-		return dedup.Debezium().WithFields(fields...)
-	default:
-		v.fail("preset", fmt.Errorf("%q is not a preset: use cloudevents or debezium", preset))
 	}
 	return dedup.Fields(fields...)
 }

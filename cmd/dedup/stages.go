@@ -27,7 +27,7 @@ type stageCommand struct {
 
 func stageCommands() (commands []*cli.Command) {
 	for _, s := range stages {
-		commands = append(commands, &cli.Command{Name: s.name, Usage: s.usage, UsageText: s.examples, Flags: s.flags(), Action: s.run})
+		commands = append(commands, &cli.Command{Name: s.name, Usage: s.usage, UsageText: s.examples, Flags: s.flags(), Action: withPipeline(s.describe, runPipeline)})
 	}
 	return commands
 }
@@ -37,11 +37,7 @@ func (s stageCommand) describe(c *cli.Context) (description, error) {
 	return readPipeline(v, s.read(v))
 }
 
-func (s stageCommand) run(c *cli.Context) error {
-	d, err := s.describe(c)
-	if err != nil {
-		return err
-	}
+func runPipeline(c *cli.Context, d description) error {
 	commandLine := d.complete.CommandLine
 	commandLine.Opened = func(heapBytes int64, _ string) { footprint.Keep(c.Context, d.complete.MemoryBytes, heapBytes) }
 	return worker.Run(commandLine.In(c.Context), d.config, d.stage)

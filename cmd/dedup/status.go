@@ -16,16 +16,6 @@ import (
 	"example.com/kafka-dedup/internal/stall"
 )
 
-type statusReport struct {
-	Pipeline string `json:"pipeline"`
-	Input    string `json:"input"`
-	Output   string `json:"output"`
-	// Lag is nil unless that of every partition is known.
-	Lag        *int64                  `json:"lag"`
-	Partitions []admin.PartitionStatus `json:"partitions"`
-	Stalls     []stall.Report          `json:"stalls,omitempty"`
-}
-
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "status",
@@ -35,47 +25,22 @@ func statusCommand() *cli.Command {
 		UsageText: "dedup status --brokers localhost:9092 --input orders --output orders-unique\n" +
 			"dedup status --config dedup.yaml --json",
 		Flags:  reportFlags(),
-		Action: showStatus,
+		Action: withPipeline(readStatus, showStatus),
 	}
 }
 
 // showStatus fails if a lag is unknown, after it has shown what is known.
-func showStatus(c *cli.Context) error {
-	d, err := readStatus(c)
-	if err != nil {
+func showStatus(c *cli.Context, d description) error {
+	status, err := admin.ReadStatus(c.Context, d.complete)
+	if status == nil {
 		return err
 	}
-	local := admin.AskLocalProcess(c.Context, &d.complete)
-	result := statusReport{Pipeline: d.complete.Name, Input: d.complete.Input, Output: d.complete.Output, Stalls: local.Stalls}
-	var status admin.Status
-	err = pipeline.WithStages(c.Context, d.complete, func(stages pipeline.Stages) (err error) {
-		status, err = admin.ReadStatus(c.Context, stages, local)
-		return err
-	})
-	if err == nil {
-		err = result.take(status)
-	} else if len(local.Stalls) == 0 {
-		return err
-	}
-	return errors.Join(report(c, result, result.lines()), err)
-}
-
-func (r *statusReport) take(status admin.Status) error {
-	r.Partitions, r.Stalls = status.Partitions, status.Stalls
-	for _, partition := range r.Partitions {
-		if stop := partition.Stop; stop != nil {
-			stop.WayOut = adviseOnStop(stop.Cause, stop.WayOut)
+	for _, p := range status.Partitions {
+		if p.Stop != nil {
+			p.Stop.WayOut = adviseOnStop(p.Stop.Cause, p.Stop.WayOut)
 		}
 	}
-	var lag int64
-	for _, partition := range r.Partitions {
-		if partition.Lag == nil {
-			return fmt.Errorf("the lag of partition %d is unknown, since its leader does not answer", partition.Partition)
-		}
-		lag += *partition.Lag
-	}
-	r.Lag = &lag
-	return nil
+	return errors.Join(report(c, status, statusLines(status)), err)
 }
 
 // readStatus does without the id rule, unless there is a stage that routes by it.
@@ -86,7 +51,7 @@ func readStatus(c *cli.Context) (description, error) {
 	return readPipeline(&values{Context: c}, pipeline.NoStage)
 }
 
-func (r *statusReport) lines() []string {
+func statusLines(r *admin.Status) []string {
 	lag := "unknown"
 	if r.Lag != nil {
 		lag = fmt.Sprint(*r.Lag)
@@ -99,11 +64,11 @@ func (r *statusReport) lines() []string {
 		name := strings.TrimSpace(fmt.Sprintf("%s %d", s.Stage, s.Partition))
 		lines = append(lines, strings.Join([]string{name, orDash(s.Owner), orDash(s.Position), orDash(s.End), orDash(s.Lag), describeCommit(s)}, "\t"))
 	}
-	return slices.Concat(lines, r.stopLines(), r.stallLines())
+	return slices.Concat(lines, stopLines(r), stallLines(r))
 }
 
 // stopLines has a paragraph for each run of partitions that have the same stop.
-func (r *statusReport) stopLines() (lines []string) {
+func stopLines(r *admin.Status) (lines []string) {
 	stopped := slices.DeleteFunc(slices.Clone(r.Partitions), func(s admin.PartitionStatus) bool { return s.Stop == nil })
 	for len(stopped) > 0 {
 		first, numbers := stopped[0], []int32{}
@@ -115,7 +80,7 @@ func (r *statusReport) stopLines() (lines []string) {
 	return lines
 }
 
-func (r *statusReport) stallLines() (lines []string) {
+func stallLines(r *admin.Status) (lines []string) {
 	staged := slices.ContainsFunc(r.Partitions, func(s admin.PartitionStatus) bool { return s.Stage != "" })
 	for _, alike := range stall.Gather(r.Stalls) {
 		if !staged {
@@ -130,14 +95,11 @@ func (r *statusReport) stallLines() (lines []string) {
 	return lines
 }
 
-// subjectOf names the partitions. With no numbers it names the whole stage.
+// subjectOf names some partitions of a stage, or with no numbers all of it.
 func subjectOf(stageName string, numbers []int32) string {
-	name := "Partitions " + units.FormatPartitions(numbers)
-	switch len(numbers) {
-	case 0:
-		name = "The work"
-	case 1:
-		name = fmt.Sprint("Partition ", numbers[0])
+	name := "The work"
+	if len(numbers) > 0 {
+		name = "P" + namePartitions(numbers)[1:]
 	}
 	if stageName != "" {
 		name += " of stage " + stageName

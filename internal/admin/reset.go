@@ -2,17 +2,14 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/offsets"
 )
 
 // CheckStopped fails if a process of the pipeline is in its group. One that is
@@ -65,24 +62,13 @@ func resetStage(ctx context.Context, s *pipeline.Session) error {
 }
 
 func resetPartition(ctx context.Context, s *pipeline.Session, number int32) error {
-	state := s.Partition(number)
-	defer state.Share.Release()
-	producer, err := state.Acquire(ctx, context.Context.Err)
-	if _, stops := errors.AsType[*offsets.Stop](err); stops || errors.Is(err, kafka.ErrNoTopic) {
-		// A reset gives up what cannot be written again.
-		producer, err = s.Cluster.Fence(ctx, number)
-	}
+	err := commitFenced(ctx, s, number, true, func() (*mark.Commit, error) {
+		input, err := s.Cluster.Bounds(ctx, s.Config.Input, number)
+		m := mark.ForReset(time.Now().UnixMilli())
+		m.Input = input.Start
+		return new(m.Commit()), err
+	})
 	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	input, err := s.Cluster.Bounds(ctx, s.Config.Input, number)
-	if err != nil {
-		return err
-	}
-	m := mark.ForReset(time.Now().UnixMilli())
-	m.Input = input.Start
-	if err := state.Commit(ctx, producer, m.Commit()); err != nil {
 		return err
 	}
 	return s.Config.StoreDir(number).Erase()

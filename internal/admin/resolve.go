@@ -128,7 +128,7 @@ func (p Proposal) Accept(ctx context.Context) error {
 			}
 		}
 	}
-	return commitFenced(ctx, s, p.Partition, func() (*mark.Commit, error) {
+	return commitFenced(ctx, s, p.Partition, false, func() (*mark.Commit, error) {
 		now, err := propose(ctx, s, p.Partition)
 		if err == nil && !slices.EqualFunc(now.Losses, p.Losses, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
 			err = fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
@@ -149,7 +149,7 @@ func (p Proposal) retire(ctx context.Context, name string) error {
 	if err := CheckStopped(ctx, pipeline.Stages{former}); err != nil {
 		return err
 	}
-	return commitFenced(ctx, former, p.Partition, func() (*mark.Commit, error) {
+	return commitFenced(ctx, former, p.Partition, false, func() (*mark.Commit, error) {
 		commit, err := former.Cluster.Committed(ctx, p.Partition)
 		m := commit.Mark()
 		if m == nil {
@@ -163,10 +163,14 @@ func (p Proposal) retire(ctx context.Context, name string) error {
 }
 
 // commitFenced fences a partition, and then commits what next returns, unless that is nil.
-func commitFenced(ctx context.Context, s *pipeline.Session, number int32, next func() (*mark.Commit, error)) error {
+// With force, it goes on even if the last transaction cannot be repaired.
+func commitFenced(ctx context.Context, s *pipeline.Session, number int32, force bool, next func() (*mark.Commit, error)) error {
 	state := s.Partition(number)
 	defer state.Share.Release()
 	producer, err := state.Acquire(ctx, context.Context.Err)
+	if _, stops := errors.AsType[*offsets.Stop](err); force && (stops || errors.Is(err, kafka.ErrNoTopic)) {
+		producer, err = s.Cluster.Fence(ctx, number)
+	}
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,25 +64,47 @@ func (s *PartitionStatus) IsSilent() bool {
 	return s.LastCommit == nil || time.Since(*s.LastCommit) > 2*stall.Patience()
 }
 
-// Status describes the chosen partitions, stage by stage, and all that
-// holds them up.
+// Status describes the chosen partitions, stage by stage, and all that holds them up.
 type Status struct {
-	Partitions []PartitionStatus
-	Stalls     []stall.Report
+	Pipeline string `json:"pipeline"`
+	Input    string `json:"input"`
+	Output   string `json:"output"`
+	// Lag is nil unless that of every partition is known.
+	Lag        *int64            `json:"lag"`
+	Partitions []PartitionStatus `json:"partitions"`
+	Stalls     []stall.Report    `json:"stalls,omitempty"`
 }
 
-// ReadStatus adds what Kafka shows to what the local process has said. It
-// changes nothing, and waits for no open transaction.
-func ReadStatus(ctx context.Context, stages pipeline.Stages, local pipeline.Trouble) (Status, error) {
-	status := Status{Stalls: local.Stalls}
-	for _, session := range stages {
-		r := &stageReader{session: session, local: local, alone: len(stages) == 1}
-		partitions, stalls, err := r.read(ctx)
-		if err != nil {
-			return Status{}, err
+// ReadStatus asks the local worker, if there is one, and then Kafka. It changes nothing,
+// and waits for no open transaction. If a lag is unknown, it returns an error together
+// with what is known. The status is nil if nothing is.
+func ReadStatus(ctx context.Context, config pipeline.Config) (*Status, error) {
+	local := askLocalProcess(ctx, &config)
+	status := &Status{Pipeline: config.Name, Input: config.Input, Output: config.Output, Stalls: local.Stalls}
+	err := pipeline.WithStages(ctx, config, func(stages pipeline.Stages) error {
+		for _, session := range stages {
+			partitions, stalls, err := (&stageReader{session: session, local: local, alone: len(stages) == 1}).read(ctx)
+			if err != nil {
+				return err
+			}
+			status.Partitions, status.Stalls = append(status.Partitions, partitions...), append(status.Stalls, stalls...)
 		}
-		status.Partitions, status.Stalls = append(status.Partitions, partitions...), append(status.Stalls, stalls...)
+		return nil
+	})
+	if err != nil && len(local.Stalls) == 0 {
+		return nil, err
+	} else if err != nil {
+		status.Partitions, status.Stalls = nil, local.Stalls
+		return status, err
 	}
+	var lag int64
+	for _, p := range status.Partitions {
+		if p.Lag == nil {
+			return status, fmt.Errorf("the lag of partition %d is unknown, since its leader does not answer", p.Partition)
+		}
+		lag += *p.Lag
+	}
+	status.Lag = &lag
 	return status, nil
 }
 
@@ -130,27 +154,21 @@ func (r *stageReader) read(ctx context.Context) (partitions []PartitionStatus, s
 		return nil, nil, err
 	}
 	// Before its first run, a pipeline's output need not exist.
-	if r.fault != nil && len(r.commits) > 0 && !r.localReports(nil) {
+	if r.fault != nil && len(r.commits) > 0 && !r.localReports(stall.Report.IsFault) {
 		stalls = append(stalls, stall.Report{Stage: r.session.Config.StageName(), Stall: *r.fault})
 	}
 	for i, number := range chosen {
-		if found[i] != nil && !r.localReports(&number) {
+		if found[i] != nil && !r.localReports(func(s stall.Report) bool { return s.Partition != nil && *s.Partition == number }) {
 			stalls = append(stalls, stall.Report{Stage: r.session.Config.StageName(), Partition: &number, Stall: *found[i]})
 		}
 	}
 	return partitions, stalls, nil
 }
 
-// localReports reports whether the local process has a stall of the partition,
-// or for nil a fault of the stage. It knows more than Kafka shows.
-func (r *stageReader) localReports(partition *int32) bool {
-	for _, report := range r.local.Stalls {
-		same := partition == nil && report.IsFault() || partition != nil && report.Partition != nil && *partition == *report.Partition
-		if same && r.isOwn(report.Stage) {
-			return true
-		}
-	}
-	return false
+// localReports reports whether the local worker has told of such a stall in this
+// stage. It knows more than Kafka shows.
+func (r *stageReader) localReports(such func(stall.Report) bool) bool {
+	return slices.ContainsFunc(r.local.Stalls, func(report stall.Report) bool { return such(report) && r.isOwn(report.Stage) })
 }
 
 func (r *stageReader) readPartition(ctx context.Context, number int32) (s PartitionStatus, found *stall.Stall) {

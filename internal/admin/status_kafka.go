@@ -25,9 +25,9 @@ import (
 // transaction can hold up.
 const askTimeout = 5 * time.Second
 
-// AskLocalProcess returns what is wrong in the process that runs on the state
+// askLocalProcess returns what is wrong in the process that runs on the state
 // directory, if there is one.
-func AskLocalProcess(ctx context.Context, config *pipeline.Config) pipeline.Trouble {
+func askLocalProcess(ctx context.Context, config *pipeline.Config) pipeline.Trouble {
 	brief, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	trouble, err := pipeline.TroubleRoute.Call(brief, config.TroubleDir(), struct{}{})

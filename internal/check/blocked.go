@@ -22,7 +22,7 @@ func (d *dryRun) retryBlocked(ctx context.Context, state *recovery.Partition, la
 	stop := &offsets.Stop{
 		Cause:  last.Blocked,
 		Detail: fmt.Sprintf("it has stopped at the record at input offset %d", last.Input),
-		WayOut: "the log of the process that stopped has the details and the way out; `dedup resolve --dry-run` shows what going on would give up",
+		WayOut: "the log of the process that stopped has the details and the way out; `dedup resolve` shows what going on would give up, and asks first",
 	}
 	unread := offsets.Range{Start: last.Input, End: inputEnd}
 	var why func(*stream.Record) (string, error)

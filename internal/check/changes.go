@@ -13,7 +13,6 @@ import (
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 )
@@ -133,7 +132,10 @@ func savedMark(ctx context.Context, s *pipeline.Session, number int32) (*mark.Ma
 	}
 	state := s.ReadOnly(number)
 	defer pipeline.Release(state)
-	if m := storedMark(state); m != nil || state.Backups == nil || ambiguous == "" {
+	var m *mark.Mark
+	// A store that cannot be read has no mark.
+	_ = pipeline.WithStore(state.Disk, state.Share, func(ids *store.Store) error { m = ids.Mark(); return nil })
+	if m != nil || state.Backups == nil || ambiguous == "" {
 		return m, nil
 	}
 	backups, err := state.Backups.List(ctx)
@@ -144,18 +146,4 @@ func savedMark(ctx context.Context, s *pipeline.Session, number int32) (*mark.Ma
 		return nil, nil
 	}
 	return backups[0].Mark, nil
-}
-
-// storedMark returns nil for a store that is empty or cannot be read.
-func storedMark(state *recovery.Partition) *mark.Mark {
-	db, err := state.Disk.Open()
-	if err != nil {
-		return nil
-	}
-	known, err := store.Open(db, state.Share)
-	if err != nil {
-		return nil
-	}
-	defer known.Close()
-	return known.Mark()
 }

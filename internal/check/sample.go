@@ -10,6 +10,7 @@ import (
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
@@ -103,23 +104,11 @@ var nowhere = Place{Partition: -1}
 func takeSample(ctx context.Context, sampling Sampling) (*Sample, error) {
 	s := &sampler{Sampling: sampling, Sample: Sample{Examples: []Example{}, Reasons: map[string]int64{}}, homes: map[store.Digest]Place{}}
 	for _, partition := range s.Partitions {
-		look := s.judge
-		if s.Spec.IDs == nil {
-			look = s.readTimes
-		}
-		if err := look(ctx, partition); err != nil {
+		if err := s.sample(ctx, partition); err != nil {
 			return nil, fmt.Errorf("partition %d: %w", partition, err)
 		}
 	}
 	return &s.Sample, nil
-}
-
-// readTimes is judge for a stage that takes no ids.
-func (s *sampler) readTimes(ctx context.Context, partition int32) error {
-	return s.read(ctx, partition, func(records []stream.Record) error {
-		s.noteTimes(partition, records)
-		return nil
-	})
 }
 
 func (s *sampler) noteTimes(partition int32, records []stream.Record) {
@@ -132,16 +121,14 @@ func (s *sampler) noteTimes(partition int32, records []stream.Record) {
 	}
 }
 
-func (s *sampler) judge(ctx context.Context, partition int32) error {
-	db, err := new(memdb.Dir).Open()
-	if err != nil {
-		return err
+func (s *sampler) sample(ctx context.Context, partition int32) error {
+	if s.Spec.IDs == nil {
+		return s.read(ctx, partition, func([]stream.Record) error { return nil })
 	}
-	known, err := store.Open(db, store.NewMemory(1<<20, 1<<20).Share())
-	if err != nil {
-		return err
-	}
-	defer known.Close()
+	return pipeline.WithStore(new(memdb.Dir), store.NewMemory(1<<20, 1<<20).Share(), func(known *store.Store) error { return s.judge(ctx, partition, known) })
+}
+
+func (s *sampler) judge(ctx context.Context, partition int32, known *store.Store) error {
 	judging, err := s.Spec.New(known)
 	if err != nil {
 		return err
@@ -156,7 +143,6 @@ func (s *sampler) judge(ctx context.Context, partition int32) error {
 		}
 		m.Advance(&effects.Progress)
 		counts.Add(effects.Counts)
-		s.noteTimes(partition, records)
 		for i := range records {
 			if records[i].TimestampMs >= 0 && UnitOf(records[i].TimestampMs) == Milliseconds {
 				times = append(times, records[i].TimestampMs)
@@ -184,7 +170,7 @@ func perSecond(timesMs []int64) float64 {
 	return float64(len(timesMs)-1) * 1000 / float64(timesMs[len(timesMs)-1]-timesMs[0])
 }
 
-// read passes a partition's newest committed records to visit.
+// read checks the timestamps of a partition's newest committed records, and passes them to visit.
 func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream.Record) error) error {
 	left, err := s.Cluster.Bounds(ctx, s.Spec.Input, partition)
 	share := int64(math.Ceil(float64(s.Sampling.Records) / float64(len(s.Partitions))))
@@ -197,7 +183,10 @@ func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream
 	}
 	defer reader.Close()
 	return kafka.RangeReader{
-		Visit: func(records []stream.Record, _ int64) error { return visit(records) },
+		Visit: func(records []stream.Record, _ int64) error {
+			s.noteTimes(partition, records)
+			return visit(records)
+		},
 		Stalled: func(offsets.Range, int64) error {
 			s.stalled = append(s.stalled, partition)
 			return kafka.ErrEnough

@@ -112,29 +112,17 @@ func warningsTo(out io.Writer) *slog.Logger {
 	}}))
 }
 
-// addOutcomes adds one finding for all partitions with the same outcome, with the
-// details of the first.
+// addOutcomes adds one finding for all partitions with the same kind of outcome, with
+// the details of the first.
 func (r *Report) addOutcomes(s *pipeline.Session, outcomes []error) {
-	type group struct {
-		kind       string
-		first      error
-		partitions []int32
+	partitions := map[string][]int32{}
+	for i, number := range s.Chosen() {
+		partitions[kindOf(outcomes[i])] = append(partitions[kindOf(outcomes[i])], number)
 	}
-	var groups []group
-	chosen := s.Chosen()
-	for i, err := range outcomes {
-		if err == nil {
-			continue
+	for i, number := range s.Chosen() {
+		if alike := partitions[kindOf(outcomes[i])]; outcomes[i] != nil && alike[0] == number {
+			r.addOutcome(s.Config.Input, alike, outcomes[i])
 		}
-		kind := kindOf(err)
-		at := slices.IndexFunc(groups, func(g group) bool { return g.kind == kind })
-		if at < 0 {
-			at, groups = len(groups), append(groups, group{kind: kind, first: err})
-		}
-		groups[at].partitions = append(groups[at].partitions, chosen[i])
-	}
-	for _, g := range groups {
-		r.addOutcome(s.Config.Input, g.partitions, g.first)
 	}
 }
 
@@ -144,6 +132,8 @@ func kindOf(outcome error) string {
 		return string(stop.Cause)
 	}
 	switch _, warns := errors.AsType[planWarning](outcome); {
+	case outcome == nil:
+		return "none"
 	case warns:
 		return "warning"
 	case errors.Is(outcome, errUnanswered):

@@ -12,15 +12,15 @@ import (
 	"example.com/kafka-dedup/internal/wait"
 )
 
-// The defaults of a BackupConfig.
+// The defaults of a BackupConfig, and its limit.
 const (
 	DefaultBackupEvery = 5 * time.Minute
 	DefaultBackupKeep  = 3
+	MaxBackupKeep      = 1000
 )
 
 const (
 	minBackupEvery = 100 * time.Millisecond
-	maxBackupKeep  = 1000
 	// listTimeout bounds how long a target that does not answer delays a recovery.
 	listTimeout = 20 * time.Second
 )
@@ -42,8 +42,8 @@ func (b *BackupConfig) Complete() (err error) {
 	switch {
 	case b.Every < minBackupEvery:
 		return setting.BackupEvery.Errorf("the time between backups is %v; it must be at least %v", b.Every, minBackupEvery)
-	case b.Keep < 0 || b.Keep > maxBackupKeep:
-		return setting.BackupKeep.Errorf("the number of backups to keep is %d; it must lie between 1 and %d", b.Keep, maxBackupKeep)
+	case b.Keep < 0 || b.Keep > MaxBackupKeep:
+		return setting.BackupKeep.Errorf("the number of backups to keep is %d; it must lie between 1 and %d", b.Keep, MaxBackupKeep)
 	case b.URL != "":
 		if b.Target, err = bucket.Open(b.URL); err != nil {
 			return setting.BackupTo.Errorf("the backup target cannot be used: %w", err)

@@ -138,7 +138,7 @@ func (g *Group) backUpAtEnd(ctx context.Context) {
 }
 
 // BackUpNow answers BackupRoute.
-func (g *Group) BackUpNow(ctx context.Context, request BackupRequest) (replies []BackupReply, err error) {
+func (g *Group) BackUpNow(ctx context.Context, request BackupRequest) ([]BackupReply, error) {
 	own := g.Session.Config.Backup
 	to := BackupConfig{URL: request.URL, Keep: cmp.Or(request.Keep, own.Keep)}
 	if err := to.Complete(); err != nil {
@@ -150,9 +150,7 @@ func (g *Group) BackUpNow(ctx context.Context, request BackupRequest) (replies [
 	if to.Target == nil {
 		return nil, ErrNoTarget
 	}
-	for _, number := range ChosenOr(request.Partitions, g.owned()) {
-		receipt, err := g.backUp(ctx, number, g.RunningStore(number), to)
-		replies = append(replies, NewBackupReply(number, receipt, err))
-	}
-	return replies, nil
+	return BackUpEach(ChosenOr(request.Partitions, g.owned()), func(number int32) (bucket.Receipt, error) {
+		return g.backUp(ctx, number, g.RunningStore(number), to)
+	}), nil
 }

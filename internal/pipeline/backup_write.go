@@ -30,17 +30,22 @@ func (c *Config) ClosedStore(number int32) StoreAccess {
 		if !c.StoreDir(number).Exists() {
 			return fmt.Errorf("%s holds no store of this partition", c.PipelineDir())
 		}
-		db, err := c.StoreDir(number).Open()
-		if err != nil {
-			return err
-		}
-		ids, err := store.Open(db, newBudget(minMemoryBytes, 1, &c.Definition).stores().Share())
-		if err != nil {
-			return err
-		}
-		defer ids.Close()
-		return do(ids)
+		return WithStore(c.StoreDir(number), newBudget(minMemoryBytes, 1, &c.Definition).stores().Share(), do)
 	}
+}
+
+// WithStore opens the store on a disk, and closes it unsaved when do returns.
+func WithStore(disk store.Disk, share *store.Share, do func(*store.Store) error) error {
+	db, err := disk.Open()
+	if err != nil {
+		return err
+	}
+	ids, err := store.Open(db, share)
+	if err != nil {
+		return err
+	}
+	defer ids.Close()
+	return do(ids)
 }
 
 // BackUpStore writes one backup of a store.

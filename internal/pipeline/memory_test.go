@@ -16,7 +16,7 @@ func TestMemoryThatCannotBeKeptIsWarnedOf(t *testing.T) {
 	}{{48, 0, ""}, {100, 0, `short_by="147 MiB"`}, {4, 1, ""}, {48, 1, `short_by="284 MiB"`}} {
 		var log strings.Builder
 		s := &Session{Config: Config{MemoryBytes: 256 << 20, Log: slog.New(slog.NewTextHandler(&log, nil))}}
-		s.budget = newBudget(s.MemoryBytes, c.partitions, &stage.Definition{HoldMs: c.holdMs})
+		s.budget = newBudget(s.Config.MemoryBytes, c.partitions, &stage.Definition{HoldMs: c.holdMs})
 		s.warnOfShortMemory()
 		if got := log.String(); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%+v: logged %q", c, got)

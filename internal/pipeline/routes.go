@@ -100,13 +100,14 @@ type BackupReply struct {
 	Error            string
 }
 
-// NewBackupReply converts the results of BackUpStore.
-func NewBackupReply(number int32, receipt bucket.Receipt, err error) BackupReply {
-	if err != nil {
-		return BackupReply{Partition: number, Error: err.Error()}
+// BackUpEach calls backUp for each partition, and returns how each went.
+func BackUpEach(numbers []int32, backUp func(number int32) (bucket.Receipt, error)) (replies []BackupReply) {
+	for _, number := range numbers {
+		if r, err := backUp(number); err != nil {
+			replies = append(replies, BackupReply{Partition: number, Error: err.Error()})
+		} else {
+			replies = append(replies, BackupReply{number, r.Name, r.Created, &r.Mark.Position, r.Bytes, r.SentBytes, r.Kept, ""})
+		}
 	}
-	return BackupReply{
-		Partition: number, Name: receipt.Name, Created: receipt.Created, Mark: &receipt.Mark.Position,
-		Bytes: receipt.Bytes, SentBytes: receipt.SentBytes, Kept: receipt.Kept,
-	}
+	return replies
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -8,11 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/store/rocks"
+	"example.com/kafka-dedup/offsets"
 )
 
 // ErrLocked says that another process is using the state directory.
@@ -100,4 +103,42 @@ func (c *Config) LocalStores() (numbers []int32) {
 func (c *Config) NoStoreError(verb string) error {
 	err := fmt.Errorf("%s holds no store of pipeline %s to %s; check the state directory and the pipeline's name", c.StateDir, c.Name, verb)
 	return setting.About(err, setting.StateDir, setting.Pipeline)
+}
+
+// RecordedStop is a stop as the state directory keeps it for `dedup status`. A
+// process exits once all its partitions have stopped, and Kafka does not show
+// every cause. Recovery never reads it.
+type RecordedStop struct {
+	Stop offsets.Stop
+	At   time.Time
+}
+
+func (c *Config) stopFile(partition int32) string {
+	return filepath.Join(c.PipelineDir(), fmt.Sprintf("stop-%d.json", partition))
+}
+
+// recordStop keeps a stop until forgetStop.
+func (c *Config) recordStop(partition int32, stop *offsets.Stop) {
+	text, err := json.Marshal(RecordedStop{*stop, time.Now()})
+	if err == nil {
+		err = os.WriteFile(c.stopFile(partition), text, 0o600)
+	}
+	if err != nil {
+		c.Log.Warn("the stop cannot be kept for `dedup status`", "partition", partition, "error", err)
+	}
+}
+
+// forgetStop is for a partition that is tried again.
+func (c *Config) forgetStop(partition int32) {
+	_ = os.Remove(c.stopFile(partition)) // If it stays, the next commit outdates it.
+}
+
+// LastStop returns how a partition last stopped in this directory, or nil.
+func (c *Config) LastStop(partition int32) *RecordedStop {
+	var recorded RecordedStop
+	text, err := os.ReadFile(c.stopFile(partition))
+	if err != nil || json.Unmarshal(text, &recorded) != nil || recorded.Stop.Cause == "" {
+		return nil
+	}
+	return &recorded
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -15,7 +14,6 @@ import (
 // and the reader.
 type broker struct {
 	address string
-	cluster *kfake.Cluster
 	client  *kgo.Client
 }
 
@@ -23,24 +21,6 @@ type event struct {
 	Order string `json:"order"`
 	// Attempt makes repeats differ, as real ones do.
 	Attempt int `json:"attempt"`
-}
-
-func startBroker(partitions int32) (*broker, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, input))
-	if err != nil {
-		return nil, err
-	}
-	b := &broker{address: cluster.ListenAddrs()[0], cluster: cluster}
-	if b.client, err = kgo.NewClient(kgo.SeedBrokers(b.address), kgo.DefaultProduceTopic(input)); err != nil {
-		cluster.Close()
-		return nil, err
-	}
-	return b, nil
-}
-
-func (b *broker) close() {
-	b.client.Close()
-	b.cluster.Close()
 }
 
 func (b *broker) send(ctx context.Context, orders []string) error {

@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/worker"
 )
@@ -32,22 +35,24 @@ type demo struct {
 	stateDir string
 }
 
-func newDemo(out io.Writer, partitions int32) (*demo, error) {
-	broker, err := startBroker(partitions)
+// withDemo gives do a broker and a state directory, and removes both afterwards.
+func withDemo(out io.Writer, partitions int32, do func(*demo) error) error {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, input))
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer cluster.Close()
+	b := &broker{address: cluster.ListenAddrs()[0]}
+	if b.client, err = kgo.NewClient(kgo.SeedBrokers(b.address), kgo.DefaultProduceTopic(input)); err != nil {
+		return err
+	}
+	defer b.client.Close()
 	stateDir, err := os.MkdirTemp("", "dedup-demo-")
 	if err != nil {
-		broker.close()
-		return nil, err
+		return err
 	}
-	return &demo{out, broker, stateDir}, nil
-}
-
-func (d *demo) close() {
-	d.broker.close()
-	_ = os.RemoveAll(d.stateDir) // What stays behind is a temporary file.
+	defer os.RemoveAll(stateDir)
+	return do(&demo{out, b, stateDir})
 }
 
 // quietLog leaves out warnings, such as that the embedded broker is not Kafka.
@@ -57,12 +62,10 @@ func quietLog() *slog.Logger {
 
 // Run tells its story to out, and fails unless each order came out once.
 func Run(ctx context.Context, out io.Writer) error {
-	d, err := newDemo(out, 1)
-	if err != nil {
-		return err
-	}
-	defer d.close()
+	return withDemo(out, 1, func(d *demo) error { return d.run(ctx) })
+}
 
+func (d *demo) run(ctx context.Context) error {
 	d.say("An embedded broker is up. The job is:\n\n  dedup run --input %s --output %s --id json:order\n", input, output)
 	if err := d.round(ctx, "1. Producers send orders, and retry some", before); err != nil {
 		return err

@@ -26,11 +26,10 @@ const (
 
 // Live deduplicates made-up traffic and serves the status page until ctx ends.
 func Live(ctx context.Context, out io.Writer, listen string, partitions int32) error {
-	d, err := newDemo(out, partitions)
-	if err != nil {
-		return err
-	}
-	defer d.close()
+	return withDemo(out, partitions, func(d *demo) error { return d.live(ctx, listen) })
+}
+
+func (d *demo) live(ctx context.Context, listen string) error {
 	st := dedup.New(dedup.Fields("json:order"), dedup.Options{Window: liveWindow})
 	config := worker.Config{Name: "demo", Brokers: d.broker.address, Input: input, Output: output, StateDir: d.stateDir, Listen: listen, Log: quietLog()}
 	commandLine := pipeline.CommandLine{Opened: func(_ int64, url string) {
@@ -38,7 +37,7 @@ func Live(ctx context.Context, out io.Writer, listen string, partitions int32) e
 	}}
 	jobs, running := errgroup.WithContext(ctx)
 	jobs.Go(func() error { return worker.Run(commandLine.In(running), config, st) })
-	jobs.Go(func() error { return every(running, sendEvery, newTraffic(d.broker).send) })
+	jobs.Go(func() error { return every(running, sendEvery, (&traffic{broker: d.broker, began: time.Now()}).send) })
 	jobs.Go(func() error { return every(running, liveWindow, d.broker.trim) })
 	return jobs.Wait()
 }
@@ -63,8 +62,6 @@ type traffic struct {
 	began  time.Time
 	orders int
 }
-
-func newTraffic(b *broker) *traffic { return &traffic{broker: b, began: time.Now()} }
 
 func (t *traffic) send(ctx context.Context) error {
 	const recentOrders = 2000
