@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/dedup"
-	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/check"
 )
 
 const (
@@ -31,15 +31,16 @@ func checkCommand() *cli.Command {
 
 func runCheck(c *cli.Context) error {
 	v := &values{Context: c}
-	records := cmp.Or(parsed(v, "sample", parseSample), defaultSample)
+	records := cmp.Or(parsed(v, "sample", count("records", maxSample)), defaultSample)
 	d, err := readStage(c)
 	if err = cmp.Or(v.err, err); err != nil {
 		return err
 	}
-	report, err := pipeline.Check(c.Context, d.complete, records, readPolicy(v, "on-bad-record") == dedup.Stop)
+	report, err := check.Run(c.Context, d.complete, int64(records), readPolicy(v, "on-bad-record") == dedup.Stop)
 	if err != nil {
 		return err
 	}
+	adviseOnFindings(report.Findings)
 	if c.Bool("json") {
 		err = json.NewEncoder(c.App.Writer).Encode(report)
 	} else {
@@ -49,12 +50,4 @@ func runCheck(c *cli.Context) error {
 		err = fmt.Errorf("the check found faults: %d", faults)
 	}
 	return err
-}
-
-func parseSample(text string) (int64, error) {
-	records, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || records < 1 || records > maxSample {
-		return 0, fmt.Errorf("%q is not a number of records from 1 to %d", text, maxSample)
-	}
-	return records, nil
 }

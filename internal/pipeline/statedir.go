@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -8,10 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/store/rocks"
+	"example.com/kafka-dedup/offsets"
 )
 
 // ErrLocked says that another process is using the state directory.
@@ -26,12 +30,12 @@ func (c *Config) Lock() (unlock func(), err error) {
 	lock := flock.New(filepath.Join(c.StateDir, "lock"))
 	locked, err := lock.TryLock()
 	if err != nil {
-		return nil, fmt.Errorf("the state directory cannot be locked; choose another with --state-dir: %w", err)
+		return nil, setting.StateDir.Errorf("the state directory cannot be locked; choose another: %w", err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("the state directory %s %w; give each its own --state-dir", c.StateDir, ErrLocked)
+		return nil, setting.StateDir.Errorf("the state directory %s %w; give each process its own", c.StateDir, ErrLocked)
 	}
-	return func() { _ = lock.Close() }, nil // The lock goes with the file, whatever the error.
+	return func() { _ = lock.Close() }, nil // Closing frees the lock even if it fails.
 }
 
 // PipelineDir holds everything of the pipeline in the state directory.
@@ -40,7 +44,7 @@ func (c *Config) PipelineDir() string { return filepath.Join(c.StateDir, c.Name)
 // MakePipelineDir creates PipelineDir, unless it exists.
 func (c *Config) MakePipelineDir() error {
 	if err := os.MkdirAll(c.PipelineDir(), 0o700); err != nil {
-		return fmt.Errorf("the state directory cannot be made; choose another with --state-dir: %w", err)
+		return setting.StateDir.Errorf("the state directory cannot be made; choose another: %w", err)
 	}
 	return nil
 }
@@ -74,9 +78,9 @@ func (c *Config) newScratch() (string, error) {
 	return os.MkdirTemp(c.scratchDir(), "")
 }
 
-// ClearScratch deletes what an earlier process left unfinished. The caller holds
+// clearScratch deletes what an earlier process left unfinished. The caller holds
 // the lock.
-func (c *Config) ClearScratch() {
+func (c *Config) clearScratch() {
 	if err := os.RemoveAll(c.scratchDir()); err != nil {
 		c.Log.Warn("leftovers of an earlier process cannot be deleted", "error", err)
 	}
@@ -93,4 +97,48 @@ func (c *Config) LocalStores() (numbers []int32) {
 	}
 	slices.Sort(numbers)
 	return c.ChosenOf(slices.Compact(numbers))
+}
+
+// NoStoreError is the error of a command that has found no store to work on.
+func (c *Config) NoStoreError(verb string) error {
+	err := fmt.Errorf("%s holds no store of pipeline %s to %s; check the state directory and the pipeline's name", c.StateDir, c.Name, verb)
+	return setting.About(err, setting.StateDir, setting.Pipeline)
+}
+
+// RecordedStop is a stop as the state directory keeps it for `dedup status`. A
+// process exits once all its partitions have stopped, and Kafka does not show
+// every cause. Recovery never reads it.
+type RecordedStop struct {
+	Stop offsets.Stop
+	At   time.Time
+}
+
+func (c *Config) stopFile(partition int32) string {
+	return filepath.Join(c.PipelineDir(), fmt.Sprintf("stop-%d.json", partition))
+}
+
+// recordStop keeps a stop until forgetStop.
+func (c *Config) recordStop(partition int32, stop *offsets.Stop) {
+	text, err := json.Marshal(RecordedStop{*stop, time.Now()})
+	if err == nil {
+		err = os.WriteFile(c.stopFile(partition), text, 0o600)
+	}
+	if err != nil {
+		c.Log.Warn("the stop cannot be kept for `dedup status`", "partition", partition, "error", err)
+	}
+}
+
+// forgetStop is for a partition that is tried again.
+func (c *Config) forgetStop(partition int32) {
+	_ = os.Remove(c.stopFile(partition)) // If it stays, the next commit outdates it.
+}
+
+// LastStop returns how a partition last stopped in this directory, or nil.
+func (c *Config) LastStop(partition int32) *RecordedStop {
+	var recorded RecordedStop
+	text, err := os.ReadFile(c.stopFile(partition))
+	if err != nil || json.Unmarshal(text, &recorded) != nil || recorded.Stop.Cause == "" {
+		return nil
+	}
+	return &recorded
 }
