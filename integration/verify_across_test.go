@@ -35,7 +35,7 @@ func TestVerifyLooksAcrossPartitions(t *testing.T) {
 	p.Produce(keyOn(0, "A"), keyOn(0, "B"))
 	p.Produce(keyOn(1, "A"))
 	p.RunToEnd()
-	expectVerifyPrints(t, p, 1, "repeated   input IN/1/0, output OUT/1/0:", "--repartition (see OUT/0/0)", "Judged 3 records: 1 repeated.")
+	expectVerifyPrints(t, p, 1, "repeated   input IN/1/0, output OUT/1/0:", "needs repartitioning (see OUT/0/0)", "Judged 3 records: 1 repeated.")
 	expectVerifyPrints(t, p.With("--partitions", "1"), 0, "Judged 1 record in 1 of 2 partitions: no fault found.")
 
 	p.Grow(3, p.Input, p.Output)
@@ -56,7 +56,7 @@ func TestVerifyFindsTheSameJobUnderAnotherName(t *testing.T) {
 	renamed.Name, renamed.Output = p.Name+"-2", p.Output+"-2"
 	renamed.RunToEnd()
 	plant(t, p, p.Read(renamed.Output)...)
-	expectVerifyPrints(t, p, 1, "under another --name", fmt.Sprintf("pipeline %q wrote them", renamed.Name), "Judged 4 records: 3 repeated.")
+	expectVerifyPrints(t, p, 1, "under another pipeline name", fmt.Sprintf("pipeline %q wrote them", renamed.Name), "Judged 4 records: 3 repeated.")
 }
 
 func TestVerifyFollowsAChangelogThroughKills(t *testing.T) {
