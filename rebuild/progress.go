@@ -15,10 +15,6 @@ type gauge struct {
 	report func(fraction float64)
 }
 
-func newGauge(parts int, report func(fraction float64)) *gauge {
-	return &gauge{parts: make([]float64, parts), report: report}
-}
-
 func (g *gauge) set(part int, fraction float64) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()

@@ -14,8 +14,6 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -81,18 +79,13 @@ func (j job) rebuildAll(ctx context.Context) ([]Result, error) {
 		return nil, err
 	}
 	defer session.Close()
-	numbers := session.Chosen()
-	results, gauge := make([]Result, len(numbers)), newGauge(len(numbers), j.options.OnProgress)
-	var group errgroup.Group
-	group.SetLimit(pipeline.RebuildsAtOnce)
-	for i, number := range numbers {
-		group.Go(func() error {
-			results[i] = j.rebuildOne(ctx, session, number, func(fraction float64) { gauge.set(i, fraction) })
-			gauge.set(i, 1)
-			return ctx.Err()
-		})
-	}
-	return results, group.Wait()
+	results := make([]Result, len(session.Chosen()))
+	progress := gauge{parts: make([]float64, len(results)), report: j.options.OnProgress}
+	return results, session.EachChosen(ctx, pipeline.RebuildsAtOnce, func(ctx context.Context, i int, number int32) error {
+		results[i] = j.rebuildOne(ctx, session, number, func(fraction float64) { progress.set(i, fraction) })
+		progress.set(i, 1)
+		return ctx.Err()
+	})
 }
 
 func (j job) rebuildOne(ctx context.Context, session *pipeline.Session, number int32, onProgress func(float64)) Result {

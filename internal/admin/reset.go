@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 )
@@ -48,17 +46,12 @@ func resetStage(ctx context.Context, s *pipeline.Session) error {
 	if err := s.CreateSides(ctx); err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	for _, number := range s.Chosen() {
-		group.Go(func() error {
-			if err := resetPartition(ctx, s, number); err != nil {
-				return fmt.Errorf("partition %d: %w; run `dedup reset` again", number, err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return s.EachChosen(ctx, 8, func(ctx context.Context, _ int, number int32) error {
+		if err := resetPartition(ctx, s, number); err != nil {
+			return fmt.Errorf("partition %d: %w; run `dedup reset` again", number, err)
+		}
+		return nil
+	})
 }
 
 func resetPartition(ctx context.Context, s *pipeline.Session, number int32) error {

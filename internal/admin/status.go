@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -142,15 +140,11 @@ func (r *stageReader) read(ctx context.Context) (partitions []PartitionStatus, s
 	}
 	partitions = make([]PartitionStatus, len(chosen))
 	found := make([]*stall.Stall, len(chosen))
-	var questions errgroup.Group
-	questions.SetLimit(concurrentQuestions)
-	for i, number := range chosen {
-		questions.Go(func() error {
-			partitions[i], found[i] = r.readPartition(ctx, number)
-			return ctx.Err()
-		})
-	}
-	if err := questions.Wait(); err != nil {
+	err = r.session.EachChosen(ctx, concurrentQuestions, func(ctx context.Context, i int, number int32) error {
+		partitions[i], found[i] = r.readPartition(ctx, number)
+		return ctx.Err()
+	})
+	if err != nil {
 		return nil, nil, err
 	}
 	// Before its first run, a pipeline's output need not exist.

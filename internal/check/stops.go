@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -50,16 +48,12 @@ func (d *dryRun) outcomes(ctx context.Context) []error {
 	watchdog := time.AfterFunc(planTimeout, cancel)
 	defer watchdog.Stop()
 	outcomes := make([]error, len(d.session.Chosen()))
-	var plans errgroup.Group
-	plans.SetLimit(concurrentPlans)
-	for i, number := range d.session.Chosen() {
-		plans.Go(func() error {
-			outcomes[i] = d.confirmed(ctx, number)
-			watchdog.Reset(planTimeout)
-			return nil
-		})
-	}
-	_ = plans.Wait() // The errors are in outcomes.
+	// The errors are in outcomes.
+	_ = d.session.EachChosen(ctx, concurrentPlans, func(ctx context.Context, i int, number int32) error {
+		outcomes[i] = d.confirmed(ctx, number)
+		watchdog.Reset(planTimeout)
+		return nil
+	})
 	return outcomes
 }
 

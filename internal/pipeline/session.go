@@ -8,6 +8,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
@@ -142,6 +144,17 @@ func (s *Session) checkPartitions() error {
 
 // Chosen returns Config.Partitions, or else all of them.
 func (s *Session) Chosen() []int32 { return ChosenOr(s.Config.Partitions, s.All()) }
+
+// EachChosen calls do for each of Chosen, with its index there, for at most limit
+// of them at once. It returns the first error, which also ends the context of the other calls.
+func (s *Session) EachChosen(ctx context.Context, limit int, do func(ctx context.Context, i int, number int32) error) error {
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(limit)
+	for i, number := range s.Chosen() {
+		calls.Go(func() error { return do(ctx, i, number) })
+	}
+	return calls.Wait()
+}
 
 // All returns the input's partitions.
 func (s *Session) All() []int32 {
