@@ -124,7 +124,7 @@ func describeLookup(found admin.LookupResult) (lines []string) {
 			lines = append(lines, id+": "+describeSighting(sighting, found.Topic))
 		}
 		if len(answer.Sightings) == 0 && len(searched) > 0 {
-			lines = append(lines, fmt.Sprintf("%s: not remembered in %s", id, namePartitions(searched)))
+			lines = append(lines, fmt.Sprintf("%s: not remembered in %s", id, units.NamePartitions(searched)))
 		}
 	}
 	return append(lines, describeGaps(found.Partitions)...)
@@ -160,14 +160,7 @@ func describeGaps(partitions []admin.Coverage) (lines []string) {
 		if note.Searched {
 			lead = "Take care with"
 		}
-		lines = append(lines, fmt.Sprintf("%s %s: %s", lead, namePartitions(numbers[note]), note.Note))
+		lines = append(lines, fmt.Sprintf("%s %s: %s", lead, units.NamePartitions(numbers[note]), note.Note))
 	}
 	return lines
-}
-
-func namePartitions(numbers []int32) string {
-	if len(numbers) == 1 {
-		return fmt.Sprint("partition ", numbers[0])
-	}
-	return "partitions " + units.FormatPartitions(numbers)
 }

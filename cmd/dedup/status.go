@@ -99,7 +99,7 @@ func stallLines(r *admin.Status) (lines []string) {
 func subjectOf(stageName string, numbers []int32) string {
 	name := "The work"
 	if len(numbers) > 0 {
-		name = "P" + namePartitions(numbers)[1:]
+		name = "P" + units.NamePartitions(numbers)[1:]
 	}
 	if stageName != "" {
 		name += " of stage " + stageName

@@ -97,13 +97,9 @@ func whyNoID(ids field.Identifier, record *stream.Record) (string, error) {
 // whyRefused goes by the output's settings, since only writing would tell for
 // certain. It takes the record as it is before compression.
 func whyRefused(spec *stage.Spec, output kafka.Config, record *stream.Record, wallMs int64) string {
-	// framing allows for the batch and for the provenance header less its name.
-	const framing, headerFraming = 128, 10
-	size := framing + len(spec.Name) + len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += headerFraming + len(header.Name) + len(header.Value)
-	}
-	if limit := output.MaxMessageBytes(); int64(size) > limit {
+	// RawBytes has room for the provenance header, less the pipeline's name.
+	size := kafka.RawBytes(record) + int64(len(spec.Name))
+	if limit := output.MaxMessageBytes(); size > limit {
 		return fmt.Sprintf("it takes about %d bytes before compression, and topic %s has max.message.bytes=%d", size, spec.Output, limit)
 	}
 	if record.TimestampMs < 0 || output["message.timestamp.type"] == "LogAppendTime" {

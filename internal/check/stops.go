@@ -137,9 +137,9 @@ func kindOf(outcome error) string {
 }
 
 func (r *Report) addOutcome(topic string, partitions []int32, err error) {
-	which, example := fmt.Sprintf("partition %d of %s", partitions[0], topic), ""
+	which, example := units.NamePartitions(partitions)+" of "+topic, ""
 	if len(partitions) > 1 {
-		which, example = fmt.Sprintf("partitions %s of %s", units.FormatPartitions(partitions), topic), fmt.Sprintf("in partition %d, ", partitions[0])
+		example = fmt.Sprintf("in partition %d, ", partitions[0])
 	}
 	stop, stops := errors.AsType[*offsets.Stop](err)
 	_, warns := errors.AsType[planWarning](err)

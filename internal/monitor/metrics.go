@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
@@ -113,7 +114,7 @@ func (s series) store(p Partition, bytes int64) {
 	s.gauge("dedup_window_seconds", "The window in force; +Inf for ever.", window)
 }
 
-func (s series) backup(b *Backup) {
+func (s series) backup(b *pipeline.BackupStatus) {
 	s.gauge("dedup_backup_interval_seconds", "The time that is meant to pass between backups.", b.Every.Seconds())
 	s.counter("dedup_backup_failures_total", "Attempts at a backup that failed.", b.Failures)
 	if !b.LastGood.IsZero() {

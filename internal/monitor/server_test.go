@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
@@ -48,7 +49,7 @@ func troubled() Snapshot {
 	p[2].Status = task.Status{Partition: 2, State: task.Recovering, Position: -1, End: -1, WindowMs: mark.Forever, Err: errors.New("no leader")}
 	stop := &offsets.Stop{Cause: offsets.OffsetMoved, Detail: "found " + markup, WayOut: "put it back"}
 	p[3].State, p[3].Stop, p[4].State, p[4].Stop = task.Stopped, stop, task.Stopped, stop
-	p[5].Backup = &Backup{Every: time.Minute, LastGood: time.Now().Add(-330 * time.Minute), Failures: 6, Err: errors.New("no such bucket")}
+	p[5].Backup = &pipeline.BackupStatus{Every: time.Minute, LastGood: time.Now().Add(-330 * time.Minute), Failures: 6, Err: errors.New("no such bucket")}
 	p[6].Stall = &stall.Stall{Cause: stall.OpenTransaction, Detail: "held by " + markup, Since: time.Now().Add(-150 * time.Second)}
 	p[0].Changelog, p[0].Counts.Doubts[stage.OutOfOrder], p[0].Counts.Tombstones, p[0].Counts.Stale = true, 11, 12, 13
 	s.Total.Doubts = p[0].Counts.Doubts

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
@@ -28,16 +29,7 @@ type Partition struct {
 	// Changelog says that the stage counts doubts.
 	Changelog bool
 	// Backup is nil if the stage takes none.
-	Backup *Backup
-}
-
-// Backup is how a partition's backups have gone in this process.
-type Backup struct {
-	Every time.Duration
-	// LastGood is zero until one has succeeded; Err is that of the last attempt.
-	LastGood time.Time
-	Failures int64
-	Err      error
+	Backup *pipeline.BackupStatus
 }
 
 // Snapshot is a process at one moment.

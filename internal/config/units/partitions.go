@@ -67,3 +67,11 @@ func FormatPartitions(partitions []int32) string {
 	}
 	return strings.Join(items, ",")
 }
+
+// NamePartitions writes partitions as a sentence has them: partition 2, partitions 0,3-5.
+func NamePartitions(partitions []int32) string {
+	if len(partitions) == 1 {
+		return fmt.Sprint("partition ", partitions[0])
+	}
+	return "partitions " + FormatPartitions(partitions)
+}

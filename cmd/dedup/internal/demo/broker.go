@@ -10,20 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// broker is an in-memory Kafka with a second client, which plays the producers
-// and the reader.
-type broker struct {
-	address string
-	client  *kgo.Client
-}
-
 type event struct {
 	Order string `json:"order"`
 	// Attempt makes repeats differ, as real ones do.
 	Attempt int `json:"attempt"`
 }
 
-func (b *broker) send(ctx context.Context, orders []string) error {
+func (d *demo) send(ctx context.Context, orders []string) error {
 	records := make([]*kgo.Record, len(orders))
 	for i, order := range orders {
 		value, err := json.Marshal(event{order, i})
@@ -32,18 +25,18 @@ func (b *broker) send(ctx context.Context, orders []string) error {
 		}
 		records[i] = kgo.SliceRecord(value)
 	}
-	return b.client.ProduceSync(ctx, records...).FirstErr()
+	return d.client.ProduceSync(ctx, records...).FirstErr()
 }
 
 // readOutput returns the orders of all committed records in the output.
-func (b *broker) readOutput(ctx context.Context) (orders []string, err error) {
+func (d *demo) readOutput(ctx context.Context) (orders []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	ends, err := kadm.NewClient(b.client).ListEndOffsets(ctx, output)
+	ends, err := kadm.NewClient(d.client).ListEndOffsets(ctx, output)
 	if err != nil {
 		return nil, err
 	}
-	reader, err := kgo.NewClient(kgo.SeedBrokers(b.address), kgo.ConsumeTopics(output),
+	reader, err := kgo.NewClient(kgo.SeedBrokers(d.address), kgo.ConsumeTopics(output),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	if err != nil {
 		return nil, err

@@ -29,9 +29,11 @@ var (
 	after  = strings.Fields("C-08 E-55 A-17 F-61 E-55 D-93")
 )
 
+// demo has an in-memory Kafka at address. Its client plays the producers and the reader.
 type demo struct {
 	out      io.Writer
-	broker   *broker
+	address  string
+	client   *kgo.Client
 	stateDir string
 }
 
@@ -42,17 +44,18 @@ func withDemo(out io.Writer, partitions int32, do func(*demo) error) error {
 		return err
 	}
 	defer cluster.Close()
-	b := &broker{address: cluster.ListenAddrs()[0]}
-	if b.client, err = kgo.NewClient(kgo.SeedBrokers(b.address), kgo.DefaultProduceTopic(input)); err != nil {
+	address := cluster.ListenAddrs()[0]
+	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.DefaultProduceTopic(input))
+	if err != nil {
 		return err
 	}
-	defer b.client.Close()
+	defer client.Close()
 	stateDir, err := os.MkdirTemp("", "dedup-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(stateDir)
-	return do(&demo{out, b, stateDir})
+	return do(&demo{out, address, client, stateDir})
 }
 
 // quietLog leaves out warnings, such as that the embedded broker is not Kafka.
@@ -84,18 +87,18 @@ func (d *demo) say(format string, arguments ...any) { fmt.Fprintf(d.out, format+
 
 func (d *demo) round(ctx context.Context, story string, orders []string) error {
 	d.say("%s:\n     %s", story, strings.Join(orders, " "))
-	if err := d.broker.send(ctx, orders); err != nil {
+	if err := d.send(ctx, orders); err != nil {
 		return err
 	}
 	config := worker.Config{
-		Brokers: d.broker.address, Input: input, Output: output, StateDir: d.stateDir, Partitions: []int32{0}, ExitAtEnd: true,
+		Brokers: d.address, Input: input, Output: output, StateDir: d.stateDir, Partitions: []int32{0}, ExitAtEnd: true,
 		Log: quietLog(),
 	}
 	return cmp.Or(worker.Run(ctx, config, dedup.New(dedup.Fields("json:order"), dedup.Options{})), ctx.Err())
 }
 
 func (d *demo) check(ctx context.Context, sent []string) error {
-	got, err := d.broker.readOutput(ctx)
+	got, err := d.readOutput(ctx)
 	if err != nil {
 		return err
 	}

@@ -31,14 +31,14 @@ func Live(ctx context.Context, out io.Writer, listen string, partitions int32) e
 
 func (d *demo) live(ctx context.Context, listen string) error {
 	st := dedup.New(dedup.Fields("json:order"), dedup.Options{Window: liveWindow})
-	config := worker.Config{Name: "demo", Brokers: d.broker.address, Input: input, Output: output, StateDir: d.stateDir, Listen: listen, Log: quietLog()}
+	config := worker.Config{Name: "demo", Brokers: d.address, Input: input, Output: output, StateDir: d.stateDir, Listen: listen, Log: quietLog()}
 	commandLine := pipeline.CommandLine{Opened: func(_ int64, url string) {
 		d.say("\nLive traffic is flowing. Watch it at %s and end with Ctrl-C.", url)
 	}}
 	jobs, running := errgroup.WithContext(ctx)
 	jobs.Go(func() error { return worker.Run(commandLine.In(running), config, st) })
-	jobs.Go(func() error { return every(running, sendEvery, (&traffic{broker: d.broker, began: time.Now()}).send) })
-	jobs.Go(func() error { return every(running, liveWindow, d.broker.trim) })
+	jobs.Go(func() error { return every(running, sendEvery, (&traffic{client: d.client, began: time.Now()}).send) })
+	jobs.Go(func() error { return every(running, liveWindow, d.trim) })
 	return jobs.Wait()
 }
 
@@ -58,7 +58,7 @@ func every(ctx context.Context, interval time.Duration, job func(context.Context
 
 // traffic is orders that come in waves, with a storm of retries now and then.
 type traffic struct {
-	broker *broker
+	client *kgo.Client
 	began  time.Time
 	orders int
 }
@@ -78,12 +78,12 @@ func (t *traffic) send(ctx context.Context) error {
 		// The key keeps an order's repeats on one partition.
 		records[i] = kgo.KeyStringRecord(fmt.Sprint(order), fmt.Sprintf(`{"order":"L-%d"}`, order))
 	}
-	return t.broker.client.ProduceSync(ctx, records...).FirstErr()
+	return t.client.ProduceSync(ctx, records...).FirstErr()
 }
 
 // trim deletes what is older than the retention.
-func (b *broker) trim(ctx context.Context) error {
-	admin := kadm.NewClient(b.client)
+func (d *demo) trim(ctx context.Context) error {
+	admin := kadm.NewClient(d.client)
 	old, err := admin.ListOffsetsAfterMilli(ctx, time.Now().Add(-retention).UnixMilli(), input, output)
 	if err == nil {
 		_, err = admin.DeleteRecords(ctx, old.Offsets())
