@@ -107,16 +107,12 @@ func List(ctx context.Context, config worker.Config) (backups []Backup, err erro
 			return nil, err
 		}
 		for _, b := range listed {
-			backups = append(backups, describe(b))
+			described := Backup{Partition: b.Partition, Name: b.Name, Created: b.Created, Bytes: b.Bytes, Err: b.Err}
+			if b.Mark != nil {
+				described.Mark = &b.Mark.Position
+			}
+			backups = append(backups, described)
 		}
 	}
 	return backups, nil
-}
-
-func describe(b bucket.Backup) Backup {
-	described := Backup{Partition: b.Partition, Name: b.Name, Created: b.Created, Bytes: b.Bytes, Err: b.Err}
-	if b.Mark != nil {
-		described.Mark = &b.Mark.Position
-	}
-	return described
 }

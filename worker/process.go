@@ -51,8 +51,7 @@ func (p *process) run(ctx context.Context) error {
 		return err
 	}
 	defer stopMonitor()
-	opened, err := pipeline.Open(stall.With(ctx, &p.starting), *config,
-		pipeline.Checks{BeforeTopics: check.ConfirmChanges, AfterTopics: check.RequireTopicPermissions})
+	opened, err := pipeline.Open(stall.With(ctx, &p.starting), *config, check.ConfirmChanges, check.RequireTopicPermissions)
 	if errors.Is(err, ctx.Err()) && err != nil {
 		return nil
 	} else if err != nil {

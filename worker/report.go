@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/task"
@@ -30,7 +32,8 @@ type reporter struct {
 	// warned is when each subject was last warned of.
 	warned map[string]time.Time
 	bad    badRecords
-	times  timeWatch
+	// wrongTime is the first record with a wrong timestamp since the last check.
+	wrongTime atomic.Pointer[check.WrongTime]
 	// scattered is how many ids had been seen on several partitions at the last warning.
 	scattered int64
 }
@@ -40,7 +43,7 @@ func startReports(g *pipeline.Group) (stop func()) {
 	r := &reporter{group: g, config: &g.Session.Config, summedAt: time.Now(), warned: map[string]time.Time{}}
 	// A router's timestamps do not matter: the window runs on the time of routing.
 	if !r.config.Routes {
-		g.WrapCluster = r.times.over
+		g.WrapCluster = func(inner kafka.Cluster) kafka.Cluster { return watchedCluster{inner, &r.wrongTime} }
 	}
 	stopTicking := every(500*time.Millisecond, func() {
 		r.warn()
@@ -88,7 +91,7 @@ func (r *reporter) warn() {
 		In: total.In - r.checked.In, Tombstones: total.Tombstones - r.checked.Tombstones, Stale: total.Stale - r.checked.Stale,
 	})
 	r.checked = total
-	if wrong := r.times.take(); wrong != nil {
+	if wrong := r.wrongTime.Swap(nil); wrong != nil {
 		report.CheckTimeUnit("records", wrong)
 	}
 	report.Findings = slices.DeleteFunc(report.Findings, func(f check.Finding) bool { return !r.mayWarn(f.Subject) })

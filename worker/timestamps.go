@@ -11,22 +11,11 @@ import (
 // Only one timestamp in timeStride is checked.
 const timeStride = 32
 
-// timeWatch finds input timestamps that are not in milliseconds. Its
-// zero value is ready for use by all tasks of a process.
-type timeWatch struct {
-	// wrong is the first such record since the last call of take.
-	wrong atomic.Pointer[check.WrongTime]
-}
-
-// take returns a record with a wrong timestamp that has been read since the last call, or nil.
-func (w *timeWatch) take() *check.WrongTime { return w.wrong.Swap(nil) }
-
-// over returns the cluster with its input readers watched.
-func (w *timeWatch) over(inner kafka.Cluster) kafka.Cluster { return watchedCluster{inner, w} }
-
+// watchedCluster finds input timestamps that are not in milliseconds.
 type watchedCluster struct {
 	kafka.Cluster
-	watch *timeWatch
+	// wrong gets such a record whenever it is nil. All tasks of a stage share it.
+	wrong *atomic.Pointer[check.WrongTime]
 }
 
 func (c watchedCluster) Follow(partition int32, from int64) (kafka.Reader, error) {
@@ -34,20 +23,20 @@ func (c watchedCluster) Follow(partition int32, from int64) (kafka.Reader, error
 	if err != nil {
 		return nil, err
 	}
-	return watchedReader{reader, partition, c.watch}, nil
+	return watchedReader{reader, partition, c.wrong}, nil
 }
 
 type watchedReader struct {
 	kafka.Reader
 	partition int32
-	watch     *timeWatch
+	wrong     *atomic.Pointer[check.WrongTime]
 }
 
 func (r watchedReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	batch, err := r.Reader.Read(limit, wait)
-	for i := len(batch.Records) - 1; i >= 0 && r.watch.wrong.Load() == nil; i -= timeStride {
+	for i := len(batch.Records) - 1; i >= 0 && r.wrong.Load() == nil; i -= timeStride {
 		if wrong := check.WrongTimeOf(r.partition, &batch.Records[i]); wrong != nil {
-			r.watch.wrong.Store(wrong)
+			r.wrong.Store(wrong)
 		}
 	}
 	return batch, err

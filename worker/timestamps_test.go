@@ -1,8 +1,10 @@
 package worker
 
 import (
+	"sync/atomic"
 	"testing"
 
+	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/stream"
@@ -15,12 +17,12 @@ func TestAReaderNoticesTimestampsInAnotherUnit(t *testing.T) {
 		log.CreateTopic("in", 1, nil)
 		_, err := log.Append("in", 0, stream.Record{TimestampMs: timestamp})
 		expect.NoError(t, err)
-		var watch timeWatch
-		reader, err := watch.over(log.Client("p", "in")).Follow(0, 0)
+		var found atomic.Pointer[check.WrongTime]
+		reader, err := watchedCluster{log.Client("p", "in"), &found}.Follow(0, 0)
 		expect.NoError(t, err)
 		batch, err := reader.Read(10, 0)
 		expect.NoError(t, err)
-		if got := watch.take(); len(batch.Records) != 1 || (got != nil) != wrong || watch.take() != nil {
+		if got := found.Load(); len(batch.Records) != 1 || (got != nil) != wrong {
 			t.Errorf("%d gives %v from %v", timestamp, got, batch)
 		}
 	}

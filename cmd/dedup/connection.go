@@ -16,9 +16,6 @@ const (
 	propertiesOption = "client-properties"
 )
 
-// errNotASetting does not repeat the text, which may be a secret.
-var errNotASetting = errors.New("a setting is not KEY=VALUE; write it as in security.protocol=ssl")
-
 // readConnection returns the brokers and librdkafka's settings. --brokers and
 // -X override the properties file.
 func readConnection(v *values) (brokers string, settings map[string]string) {
@@ -75,7 +72,8 @@ func expanded(v *values, option, setting, value string) string {
 func parseSetting(text string) (config.Property, error) {
 	property, ok := config.ParseProperty(text)
 	if !ok {
-		return property, errNotASetting
+		// The text is not repeated, since it may be a secret.
+		return property, errors.New("a setting is not KEY=VALUE; write it as in security.protocol=ssl")
 	}
 	property.Name = confluent.SettingName(property.Name)
 	return property, nil

@@ -21,9 +21,6 @@ const (
 	settingPrefix = variablePrefix + settingsOption + "_"
 )
 
-// commandLineOnly are the options that must be given anew for each run.
-var commandLineOnly = []string{"yes"}
-
 // commaLists are the options of one value that the file may write as a list.
 var commaLists = []string{"brokers", "partitions"}
 
@@ -61,7 +58,7 @@ func (o *option) applyVariable(c *cli.Context) (err error) {
 	case o.name == settingsOption:
 		items, err = config.SplitProperties(text)
 		items = append(items, settingVariables()...)
-	case strings.TrimSpace(text) == "" || slices.Contains(commandLineOnly, o.name):
+	case strings.TrimSpace(text) == "":
 	case o.kind == listOption:
 		items, err = config.SplitList(text)
 	default:
@@ -145,7 +142,7 @@ func applyFile(c *cli.Context, path string, inForce map[string]*option) error {
 
 func optionForKey(key string, known map[string]*option) (*option, error) {
 	name := strings.ReplaceAll(strings.TrimLeft(strings.TrimSpace(key), "-"), "_", "-")
-	if strings.EqualFold(name, fileOption) || slices.Contains(commandLineOnly, strings.ToLower(name)) {
+	if strings.EqualFold(name, fileOption) || strings.ToLower(name) == "yes" {
 		return nil, fmt.Errorf("%s cannot be set in the file; give it as a flag", name)
 	}
 	for _, o := range known {

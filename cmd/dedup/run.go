@@ -35,7 +35,14 @@ func runFlags() []cli.Flag {
 }
 
 func readDedup(v *values) stream.Stage {
-	return dedup.New(readRule(v).WithSchemas(dedup.Schemas(readSchemas(v))), readOptions(v))
+	return dedup.New(readRule(v).WithSchemas(dedup.Schemas(readSchemas(v))), dedup.Options{
+		Window:          parsed(v, "window", positive(units.ParseWindow)),
+		Changelog:       v.Bool("changelog"),
+		Observe:         v.Bool("observe"),
+		OnBadRecord:     readPolicy(v, "on-bad-record"),
+		DeadLetterTopic: v.text("dead-letter-topic"),
+		DuplicatesTopic: v.text("duplicates-topic"),
+	})
 }
 
 func readRule(v *values) dedup.Rule {
@@ -48,15 +55,4 @@ func readRule(v *values) dedup.Rule {
 		v.fail("id", errors.New("say what makes two records the same, as in --id key, --id json:order.id or --preset debezium"))
 	}
 	return dedup.Fields(fields...)
-}
-
-func readOptions(v *values) dedup.Options {
-	return dedup.Options{
-		Window:          parsed(v, "window", positive(units.ParseWindow)),
-		Changelog:       v.Bool("changelog"),
-		Observe:         v.Bool("observe"),
-		OnBadRecord:     readPolicy(v, "on-bad-record"),
-		DeadLetterTopic: v.text("dead-letter-topic"),
-		DuplicatesTopic: v.text("duplicates-topic"),
-	}
 }

@@ -166,16 +166,13 @@ func (r *LookupResult) search(ctx context.Context, request LookupRequest, number
 		coverage.Searched, coverage.Position = true, m.Input
 		for i, entry := range found {
 			if entry.Offset != store.NotFound {
-				r.IDs[i].add(sight(number, entry, m))
+				id, sighting := &r.IDs[i], sight(number, entry, m)
+				id.Sightings, id.Remembered = append(id.Sightings, sighting), id.Remembered || !sighting.Expired
 			}
 		}
 	}
 	r.Partitions = append(r.Partitions, coverage)
 	return &r.Partitions[len(r.Partitions)-1]
-}
-
-func (a *IDResult) add(sighting Sighting) {
-	a.Sightings, a.Remembered = append(a.Sightings, sighting), a.Remembered || !sighting.Expired
 }
 
 func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {

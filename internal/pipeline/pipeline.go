@@ -32,26 +32,24 @@ type Pipeline struct {
 	Main *Group
 }
 
-// Checks can refuse the start of the main stage. After an outage they are called again.
-type Checks struct {
-	// BeforeTopics runs before its topics are created, and AfterTopics once they exist.
-	BeforeTopics, AfterTopics func(context.Context, *Session) error
-}
+// Step prepares a stage, or refuses its start. After an outage it is called again.
+type Step func(context.Context, *Session) error
 
 // Observer is called for each group before its first task starts. The function
 // that it returns is called after the last task has ended.
 type Observer func(context.Context, *Group) (finish func())
 
 // Open connects and prepares the topics. The config must be complete, and the
-// caller must hold the lock on the state directory.
-func Open(ctx context.Context, config Config, checks Checks) (_ *Pipeline, err error) {
+// caller must hold the lock on the state directory. The main stage takes the two steps
+// before its topics are created, and once they exist.
+func Open(ctx context.Context, config Config, beforeTopics, afterTopics Step) (_ *Pipeline, err error) {
 	p := &Pipeline{}
 	if config.Repartition {
 		if p.Router, err = openGroup(ctx, config.FirstStage(), prepareTopics); err != nil {
 			return nil, err
 		}
 	}
-	if p.Main, err = openGroup(ctx, config.SecondStage(), checks.BeforeTopics, prepareTopics, checks.AfterTopics); err != nil {
+	if p.Main, err = openGroup(ctx, config.SecondStage(), beforeTopics, prepareTopics, afterTopics); err != nil {
 		p.Close()
 		return nil, err
 	}

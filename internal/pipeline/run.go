@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -20,12 +21,13 @@ const startSpan = 2 * time.Minute
 
 // openGroup connects a stage and takes the steps that prepare it. If the brokers
 // have answered this state directory before, it waits for them without a limit.
-func openGroup(ctx context.Context, config Config, steps ...func(context.Context, *Session) error) (*Group, error) {
-	s, err := connect(ctx, config, config.hasReachedBrokers())
+func openGroup(ctx context.Context, config Config, steps ...Step) (*Group, error) {
+	reached, _ := os.ReadFile(config.reachedFile()) // Without it, the address is unproven.
+	s, err := connect(ctx, config, string(reached) == config.Brokers)
 	if err != nil {
 		return nil, err
 	}
-	config.noteReachedBrokers()
+	_ = os.WriteFile(config.reachedFile(), []byte(config.Brokers), 0o600) // A full disk shows elsewhere.
 	g := newGroup(ctx, s)
 	if g.options.Pinned {
 		err = s.FileShortage()
@@ -43,7 +45,7 @@ func openGroup(ctx context.Context, config Config, steps ...func(context.Context
 }
 
 // retryOutages never gives up: the brokers have just answered, so the address is right.
-func (s *Session) retryOutages(ctx context.Context, step func(context.Context, *Session) error) error {
+func (s *Session) retryOutages(ctx context.Context, step Step) error {
 	for ; ; time.Sleep(200 * time.Millisecond) {
 		err := step(ctx, s)
 		if !confluent.IsOutage(err) || ctx.Err() != nil {

@@ -75,7 +75,7 @@ func NewSession(config Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client)}
+	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client), renamed: map[string]*Session{}}
 	if s.Config.Routes {
 		s.Cluster = kafka.Routed(s.Cluster, s.Config.Output)
 	}
@@ -211,9 +211,6 @@ func (s *Session) Under(ctx context.Context, name string) (*Session, error) {
 	other, err := connect(ctx, config, false)
 	if err != nil {
 		return nil, err
-	}
-	if s.renamed == nil {
-		s.renamed = map[string]*Session{}
 	}
 	s.renamed[name] = other
 	return other, nil

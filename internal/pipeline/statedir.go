@@ -58,15 +58,6 @@ func (c *Config) StoreDir(partition int32) rocks.Dir {
 // directory. It tells an outage from a wrong address.
 func (c *Config) reachedFile() string { return filepath.Join(c.PipelineDir(), "brokers") }
 
-func (c *Config) hasReachedBrokers() bool {
-	brokers, _ := os.ReadFile(c.reachedFile()) // Without it, the address is unproven.
-	return string(brokers) == c.Brokers
-}
-
-func (c *Config) noteReachedBrokers() {
-	_ = os.WriteFile(c.reachedFile(), []byte(c.Brokers), 0o600) // A full disk shows elsewhere.
-}
-
 // scratchDir holds checkpoints and unfinished stores, on the stores' own file
 // system. Whoever takes the lock may clear it.
 func (c *Config) scratchDir() string { return filepath.Join(c.PipelineDir(), "scratch") }
