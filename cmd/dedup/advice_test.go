@@ -45,10 +45,12 @@ func eachString(node ast.Node, visit func(at token.Pos, text string)) {
 	})
 }
 
-func TestNoLibraryNamesAFlag(t *testing.T) {
+// eachLibraryString visits the string literals of the libraries, apart from their tests.
+func eachLibraryString(t *testing.T, visit func(at token.Position, text string)) {
+	t.Helper()
 	// These have only the command as their reader, or are not libraries.
-	exempt := []string{"cmd", "bench", "tools", "examples", "integration", "internal/testkit", "internal/simulation", "internal/verify", "internal/check/ids.go"}
-	flags, word, files := allFlags(), regexp.MustCompile(`(^|[^\w-])(--[a-z-]+|-X\b)`), token.NewFileSet()
+	exempt := []string{"cmd", "bench", "tools", "examples", "integration", "internal/testkit", "internal/simulation", "internal/check/ids.go"}
+	files := token.NewFileSet()
 	expect.NoError(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		isExempt := slices.ContainsFunc(exempt, func(name string) bool { return strings.HasPrefix(path+"/", root+name+"/") })
 		if err != nil || isExempt || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
@@ -58,16 +60,35 @@ func TestNoLibraryNamesAFlag(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		eachString(file, func(at token.Pos, text string) {
-			for _, match := range word.FindAllStringSubmatch(text, -1) {
-				// Kafka's own tools have flags of the same names.
-				if slices.Contains(flags, match[2]) && !strings.Contains(text, ".sh ") {
-					t.Errorf("%v names %s; use package setting, and leave the flag to advice.go", files.Position(at), match[2])
-				}
-			}
-		})
+		eachString(file, func(at token.Pos, text string) { visit(files.Position(at), text) })
 		return nil
 	}))
+}
+
+func TestNoLibraryNamesAFlag(t *testing.T) {
+	flags, word := allFlags(), regexp.MustCompile(`(^|[^\w-])(--[a-z-]+|-X\b)`)
+	eachLibraryString(t, func(at token.Position, text string) {
+		for _, match := range word.FindAllStringSubmatch(text, -1) {
+			// Kafka's own tools have flags of the same names.
+			if slices.Contains(flags, match[2]) && !strings.Contains(text, ".sh ") {
+				t.Errorf("%v names %s; use package setting, and leave the flag to advice.go", at, match[2])
+			}
+		}
+	})
+}
+
+func TestEveryAdvisedPhraseIsInALibrary(t *testing.T) {
+	pairs := slices.Clone(anyCauseFlags)
+	for _, ofCause := range wayOutFlags {
+		pairs = append(pairs, ofCause...)
+	}
+	var texts []string
+	eachLibraryString(t, func(_ token.Position, text string) { texts = append(texts, text) })
+	for pair := range slices.Chunk(pairs, 2) {
+		if !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, pair[0]) }) {
+			t.Errorf("no library says %q, so no advice says %q; follow the new wording in advice.go", pair[0], pair[1])
+		}
+	}
 }
 
 func TestEverySettingIsAFlag(t *testing.T) {
