@@ -49,12 +49,12 @@ func prepareTopics(ctx context.Context, s *Session) error {
 // partition can be fenced without them.
 func (s *Session) CreateSides(ctx context.Context) error {
 	for _, name := range s.Config.Sides() {
-		if _, err := s.Client.Topic(ctx, name); !errors.Is(err, kafka.ErrNoTopic) {
-			continue // Fencing will meet any other error too.
-		}
-		input, err := s.inputConfig(ctx)
-		if err == nil {
-			_, err = s.createTopic(ctx, name, sideConfig(input))
+		_, err := s.Client.Topic(ctx, name)
+		if errors.Is(err, kafka.ErrNoTopic) {
+			var input kafka.Config
+			if input, err = s.inputConfig(ctx); err == nil {
+				_, err = s.createTopic(ctx, name, sideConfig(input))
+			}
 		}
 		if err != nil {
 			return err
