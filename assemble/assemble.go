@@ -75,7 +75,7 @@ func New(options Options) stream.Stage {
 		DeadLetters: options.DeadLetterTopic, Reports: options.IncompleteTopic,
 		New: func(held *store.Store) (stage.Stage, error) {
 			s := &assembler{options: options, labels: labels, pending: newPending(held)}
-			return s, s.load()
+			return s, s.pending.load()
 		},
 		Err: errors.Join(err, options.check()),
 	})

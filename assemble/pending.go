@@ -2,7 +2,7 @@ package assemble
 
 import (
 	"container/list"
-	"encoding/json"
+	"math"
 	"slices"
 
 	"example.com/kafka-dedup/internal/store"
@@ -42,7 +42,6 @@ type pending struct {
 	head      *message
 	afterHead store.Address
 	headWaits bool
-	spent     []store.Segment
 
 	heads, descriptions, records *store.LogReader
 	item                         []byte
@@ -72,11 +71,17 @@ func newPending(s *store.Store) *pending {
 	}
 }
 
+// load restores what the store has saved. Like Remember, it skips every finished
+// message before the oldest that waits, since the store may forget those after a replay.
 func (p *pending) load() error {
-	if err := store.Attach(p.store, p, &p.saved); err != nil {
+	if err := p.store.Attach(p, &p.saved); err != nil {
 		return err
 	}
-	return p.readHead()
+	if err := p.readHead(); err != nil {
+		return err
+	}
+	_, err := p.skipFinished(math.MaxInt)
+	return err
 }
 
 func (p *pending) lookUp(id store.Digest) (store.Entry, error) {
@@ -202,7 +207,8 @@ func (p *pending) skipFinished(limit int) (settled bool, err error) {
 
 func (p *pending) readHead() (err error) {
 	for len(p.Segments) > 0 && p.Segments[0].Next == p.Segments[0].End {
-		p.spent, p.Segments = append(p.spent, p.Segments[0].Segment), p.Segments[1:]
+		p.store.Spend(p.Segments[0].Segment)
+		p.Segments = p.Segments[1:]
 	}
 	if p.head = nil; len(p.Segments) == 0 {
 		return nil
@@ -218,18 +224,10 @@ func (p *pending) readHead() (err error) {
 func (p *pending) MemoryBytes() int64 { return p.memoryBytes }
 
 // Keep implements store.Keeper.
-func (p *pending) Keep() (state json.RawMessage, spent []store.Segment, err error) {
-	if len(p.inMemory) > 0 {
-		if err := p.spill(); err != nil {
-			return nil, nil, err
-		}
+func (p *pending) Keep() (err error) {
+	if len(p.inMemory) == 0 {
+		return nil
 	}
-	spent, p.spent = p.spent, nil
-	state, err = json.Marshal(p.saved)
-	return state, spent, err
-}
-
-func (p *pending) spill() (err error) {
 	var written segment
 	resumed, begun := drain(&p.resumed), drain(&p.begun)
 	written.Segment, err = p.store.WriteSegment(func(w *store.LogWriter) {

@@ -34,16 +34,6 @@ type step struct {
 	out *stage.Effects
 }
 
-// load restores what the store has saved. Like Remember, it skips every finished
-// message before the oldest that waits, since the store may forget those after a replay.
-func (s *assembler) load() error {
-	if err := s.pending.load(); err != nil {
-		return err
-	}
-	_, err := s.pending.skipFinished(math.MaxInt)
-	return err
-}
-
 func (s *assembler) Process(in *stage.Input, out *stage.Effects) error {
 	s.pending.copies.Reset()
 	s.pending.store.Unreserve()

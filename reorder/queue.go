@@ -1,7 +1,6 @@
 package reorder
 
 import (
-	"encoding/json"
 	"slices"
 
 	"example.com/kafka-dedup/internal/store"
@@ -18,9 +17,8 @@ type queue struct {
 	store *store.Store
 	saved
 	fresh buffer
-	// heads are the runs by their next key; spent are those that are used up.
+	// heads are the runs by their next key.
 	heads  heap[*run]
-	spent  []store.Segment
 	item   []byte
 	copies store.Copies
 }
@@ -48,7 +46,7 @@ type run struct {
 }
 
 func (q *queue) load() error {
-	if err := store.Attach(q.store, q, &q.saved); err != nil {
+	if err := q.store.Attach(q, &q.saved); err != nil {
 		return err
 	}
 	for _, r := range q.Runs {
@@ -129,7 +127,8 @@ func (q *queue) dropFirst() (err error) {
 	}
 	if r.Next == r.End {
 		q.heads.pop()
-		q.Runs, q.spent = slices.DeleteFunc(q.Runs, func(other *run) bool { return other == r }), append(q.spent, r.Segment)
+		q.Runs = slices.DeleteFunc(q.Runs, func(other *run) bool { return other == r })
+		q.store.Spend(r.Segment)
 		return nil
 	}
 	if r.Head, err = q.readHead(r); err != nil {
@@ -166,23 +165,22 @@ func (q *queue) oldest() int64 {
 func (q *queue) MemoryBytes() int64 { return q.fresh.bytes }
 
 // Keep implements store.Keeper.
-func (q *queue) Keep() (state json.RawMessage, spent []store.Segment, err error) {
-	if !q.fresh.empty() {
-		r := &run{Head: q.fresh.first().key, Oldest: q.fresh.rising[0].Offset, headBytes: len(q.fresh.first().value)}
-		r.Segment, err = q.store.WriteSegment(func(w *store.LogWriter) {
-			for ; !q.fresh.empty(); q.fresh.dropFirst() {
-				w.Add(q.fresh.first().value)
-			}
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-		r.Next, q.Runs = r.Start, append(q.Runs, r)
-		q.heads.push(keyed[*run]{r.Head, r})
+func (q *queue) Keep() (err error) {
+	if q.fresh.empty() {
+		return nil
 	}
-	spent, q.spent = q.spent, nil
-	state, err = json.Marshal(q.saved)
-	return state, spent, err
+	r := &run{Head: q.fresh.first().key, Oldest: q.fresh.rising[0].Offset, headBytes: len(q.fresh.first().value)}
+	r.Segment, err = q.store.WriteSegment(func(w *store.LogWriter) {
+		for ; !q.fresh.empty(); q.fresh.dropFirst() {
+			w.Add(q.fresh.first().value)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	r.Next, q.Runs = r.Start, append(q.Runs, r)
+	q.heads.push(keyed[*run]{r.Head, r})
+	return nil
 }
 
 // buffer is the records in memory. Those that came in order go to rising, and need no

@@ -16,9 +16,8 @@ const minHeldBytes = 2 << 20
 type Keeper interface {
 	// MemoryBytes is the size of what has not been written yet.
 	MemoryBytes() int64
-	// Keep writes that, with WriteSegment and Add. It returns the stage's
-	// state, and the segments that it no longer needs.
-	Keep() (state json.RawMessage, spent []Segment, err error)
+	// Keep writes that, with WriteSegment and Add.
+	Keep() error
 }
 
 // kept is a keeper's part of the manifest.
@@ -28,10 +27,10 @@ type kept struct {
 	Segments []Segment       `json:"segments"`
 }
 
-// Attach makes keeper part of every Save, and decodes its saved state, if there
-// is one, into state. An open store has at most one keeper.
-func Attach[State any](s *Store, keeper Keeper, state *State) error {
-	s.keeper = keeper
+// Attach makes keeper part of every Save. state points to what is saved of it as JSON after
+// each Keep, and is filled in from the last save, if any. An open store has at most one keeper.
+func (s *Store) Attach(keeper Keeper, state any) error {
+	s.keeper, s.keeperState, s.spent = keeper, state, nil
 	if s.kept.State == nil {
 		return nil
 	}
@@ -41,6 +40,9 @@ func Attach[State any](s *Store, keeper Keeper, state *State) error {
 	return nil
 }
 
+// Spend says that the keeper no longer needs a segment. It is freed after the next Keep.
+func (s *Store) Spend(segment Segment) { s.spent = append(s.spent, segment) }
+
 // Touch says that the keeper has changed since the last Apply. Until the next,
 // the store is not saved.
 func (s *Store) Touch() { s.touched = true }
@@ -48,20 +50,18 @@ func (s *Store) Touch() { s.touched = true }
 // KeeperBytes is how much memory the keeper may use before the store counts as full.
 func (s *Store) KeeperBytes() int64 { return max(int64(s.tableLimit)*tableEntryBytes, minHeldBytes) }
 
-func (s *Store) keeperFull() bool {
-	return s.keeper != nil && s.keeper.MemoryBytes() >= s.KeeperBytes()
-}
-
 // keep returns the segments to free once the manifest no longer names them.
 func (s *Store) keep() (spent []Segment, err error) {
 	if s.keeper == nil {
 		return nil, nil
 	}
-	if s.kept.State, spent, err = s.keeper.Keep(); err != nil {
+	if err := s.keeper.Keep(); err != nil {
 		return nil, err
 	}
+	spent, s.spent = s.spent, nil
 	s.kept.Segments = slices.DeleteFunc(s.kept.Segments, func(segment Segment) bool { return slices.Contains(spent, segment) })
-	return spent, nil
+	s.kept.State, err = json.Marshal(s.keeperState)
+	return spent, err
 }
 
 func (s *Store) dropSegments(spent []Segment) error {

@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"reflect"
 	"testing"
@@ -29,7 +28,7 @@ func openShelf(t *testing.T, dir *memdb.Dir) *shelf {
 	s.store, err = store.Open(db, store.NewMemory(0, 0).Share())
 	s.must(err)
 	t.Cleanup(s.store.Close)
-	s.must(store.Attach(s.store, s, s))
+	s.must(s.store.Attach(s, s))
 	return s
 }
 
@@ -42,15 +41,14 @@ func (s *shelf) must(err error) {
 
 func (s *shelf) MemoryBytes() int64 { return 0 }
 
-func (s *shelf) Keep() (state json.RawMessage, spent []store.Segment, err error) {
-	spent = []store.Segment{s.Segment}
+func (s *shelf) Keep() (err error) {
+	s.store.Spend(s.Segment)
 	s.Segment, err = s.store.WriteSegment(func(w *store.LogWriter) {
 		for _, item := range s.items {
 			w.Add(item)
 		}
 	})
-	state, failure := json.Marshal(s)
-	return state, spent, errors.Join(err, failure)
+	return err
 }
 
 func (s *shelf) apply(input int64, items ...[]byte) {

@@ -68,8 +68,13 @@ func (s *Store) readManifest() error {
 
 // dropOrphans frees the runs that a crash left outside the manifest.
 func (s *Store) dropOrphans() error {
+	ids := []uint64{math.MaxUint64}
+	for _, r := range s.runs {
+		ids = append(ids, r.ID)
+	}
+	slices.Sort(ids)
 	var from uint64
-	for _, id := range append(s.runIDs(), math.MaxUint64) {
+	for _, id := range ids {
 		if from < id {
 			if err := s.db.Drop(runPrefix(from), runPrefix(id)); err != nil {
 				return err

@@ -1,6 +1,10 @@
 package store
 
-import "sync"
+import (
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+)
 
 const (
 	// tableEntryBytes covers an entry, its slots and room to grow.
@@ -13,8 +17,9 @@ const (
 // Memory is the budget that a process's stores share.
 type Memory struct {
 	tableBytes, filterBytes int64
-	// room is nil if it has no limit.
-	room *room
+	// room is the roomBytes that partitions take in turns to send large records, or nil for no limit.
+	room      *semaphore.Weighted
+	roomBytes int64
 
 	mutex  sync.Mutex
 	shares map[*Share]struct{}

@@ -18,16 +18,10 @@ const (
 	roomWait = 50 * time.Millisecond
 )
 
-// room is the memory that partitions take in turns to send large records.
-type room struct {
-	bytes int64
-	free  *semaphore.Weighted
-}
-
 // WithRoom limits the memory of large held records on their way out. Without
 // it, Reserve always succeeds.
 func (m *Memory) WithRoom(bytes int64) *Memory {
-	m.room = &room{bytes, semaphore.NewWeighted(bytes)}
+	m.room, m.roomBytes = semaphore.NewWeighted(bytes), bytes
 	return m
 }
 
@@ -35,8 +29,8 @@ func (m *Memory) WithRoom(bytes int64) *Memory {
 // memory and send it. If not, it should end its step and ask again in the next.
 // A record that is larger than all the room reserves all of it.
 func (s *Store) Reserve(recordBytes int64) bool {
-	room := s.share.memory.room
-	if room == nil || recordBytes < largeBytes {
+	memory := s.share.memory
+	if memory.room == nil || recordBytes < largeBytes {
 		return true
 	}
 	if s.reserved > 0 {
@@ -44,8 +38,8 @@ func (s *Store) Reserve(recordBytes int64) bool {
 	}
 	ctx, cancel := context.WithTimeout(s.background, roomWait)
 	defer cancel()
-	bytes := min(recordBytes*largeCopies, room.bytes)
-	if room.free.Acquire(ctx, bytes) != nil {
+	bytes := min(recordBytes*largeCopies, memory.roomBytes)
+	if memory.room.Acquire(ctx, bytes) != nil {
 		return false
 	}
 	s.reserved = bytes
@@ -55,7 +49,7 @@ func (s *Store) Reserve(recordBytes int64) bool {
 // Unreserve gives the room back. Call it when the last step's records have been sent.
 func (s *Store) Unreserve() {
 	if s.reserved > 0 {
-		s.share.memory.room.free.Release(s.reserved)
+		s.share.memory.room.Release(s.reserved)
 		s.reserved = 0
 	}
 }

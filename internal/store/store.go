@@ -34,9 +34,11 @@ type Store struct {
 	savedAt     time.Time
 
 	// keeper is nil unless the stage holds records.
-	keeper  Keeper
-	kept    kept
-	touched bool
+	keeper      Keeper
+	keeperState any
+	kept        kept
+	spent       []Segment
+	touched     bool
 	// reserved is the bytes that it has reserved for large records.
 	reserved int64
 
@@ -67,7 +69,9 @@ func (s *Store) Mark() *mark.Mark { return s.mark }
 func (s *Store) Add(entry Entry) { s.table.add(entry) }
 
 // Full says that the caller should stop adding and Apply soon.
-func (s *Store) Full() bool { return len(s.table.entries) >= s.tableLimit || s.keeperFull() }
+func (s *Store) Full() bool {
+	return len(s.table.entries) >= s.tableLimit || s.keeper != nil && s.keeper.MemoryBytes() >= s.KeeperBytes()
+}
 
 // Rollback forgets what was added since the last Apply.
 func (s *Store) Rollback() {
@@ -179,15 +183,6 @@ func (s *Store) publish(unwanted []*run) error {
 func (s *Store) newRun(level int) *run {
 	s.nextRun++
 	return &run{ID: s.nextRun - 1, Level: level, Offsets: emptySpan, Clocks: emptySpan}
-}
-
-func (s *Store) runIDs() []uint64 {
-	ids := make([]uint64, len(s.runs))
-	for i, r := range s.runs {
-		ids[i] = r.ID
-	}
-	slices.Sort(ids)
-	return ids
 }
 
 // Close abandons the merges under way. It does not save.
