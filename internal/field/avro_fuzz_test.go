@@ -42,7 +42,7 @@ var fuzzKeys = []string{"a", "b"}
 // path as the library's decoder, in any body that the library decodes.
 func FuzzAvroAgainstLibrary(f *testing.F) {
 	schemas := make([]avro.Schema, len(fuzzSchemas))
-	paths, plans := make([][]path, len(schemas)), make([][]*avroPlan, len(schemas))
+	paths, plans := make([][]path, len(schemas)), make([][]plan, len(schemas))
 	random := rand.New(rand.NewPCG(1, 2))
 	for i, text := range fuzzSchemas {
 		// An id is the value beneath a logical type, and an int is read as a long.
@@ -52,7 +52,7 @@ func FuzzAvroAgainstLibrary(f *testing.F) {
 		expect.NoError(f, err)
 		paths[i] = pathsIn(schemas[i], nil)
 		for _, target := range paths[i] {
-			plan, err := compileAvro([]string{text}, target)
+			plan, err := compileAvro([]string{text}, nil, target)
 			expect.NoError(f, err)
 			plans[i] = append(plans[i], plan)
 		}

@@ -1,25 +1,14 @@
 package field
 
 import (
-	"crypto/sha256"
-	"fmt"
+	"io"
 	"os"
 	"slices"
 
 	"example.com/kafka-dedup/internal/field/registry"
 )
 
-var avroFormat = format{
-	schemaType: registry.Avro,
-	compile:    func(texts []string, _ []int, target path) (plan, error) { return compileAvroField(texts, target) },
-	compileFile: func(file string, target path) (plan, error) {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
-		return compileAvroField([]string{string(text)}, target)
-	},
-}
+var avroFormat = format{schemaType: registry.Avro, compile: compileAvro, compileFile: compileAvroFile}
 
 // avroPlan says which parts to take from a value of one type.
 type avroPlan struct {
@@ -81,23 +70,24 @@ func (t *avroType) fieldNamed(name string) int {
 	return slices.IndexFunc(t.names, func(names []string) bool { return slices.Contains(names, name) })
 }
 
-// compileAvro plans to put the value at each path in the slot of its index.
-func compileAvro(texts []string, targets ...path) (*avroPlan, error) {
+func compileAvro(texts []string, _ []int, target path) (plan, error) {
 	root, err := parseAvro(texts)
 	if err != nil {
 		return nil, err
 	}
-	wants := make([]avroWant, len(targets))
-	for slot, target := range targets {
-		wants[slot] = avroWant{target, slot}
-	}
-	if p := planAvro(root, wants, 0); p != nil {
+	if p := planAvro(root, []avroWant{{rest: target}}, 0); p != nil {
 		return p, nil
 	}
 	return nil, errNotInSchema
 }
 
-func compileAvroField(texts []string, target path) (plan, error) { return compileAvro(texts, target) }
+func compileAvroFile(file string, target path) (plan, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return compileAvro([]string{string(text)}, nil, target)
+}
 
 func (p *avroPlan) find(body []byte) ([]byte, error) {
 	var found [1]avroValue
@@ -107,8 +97,4 @@ func (p *avroPlan) find(body []byte) ([]byte, error) {
 	return found[0].text()
 }
 
-func (p *avroPlan) fingerprint() string {
-	hash := sha256.New()
-	p.describe(hash, map[*avroType]int{})
-	return fmt.Sprintf("%.8x", hash.Sum(nil))
-}
+func (p *avroPlan) writeLayout(w io.Writer) { p.describe(w, map[*avroType]int{}) }

@@ -1,8 +1,8 @@
 package field
 
 import (
-	"crypto/sha256"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -44,12 +44,10 @@ func (p protoPlan) find(body []byte) (_ []byte, err error) {
 	return protoText(p[len(p)-1].kind, body), nil
 }
 
-func (p protoPlan) fingerprint() string {
-	hash := sha256.New()
+func (p protoPlan) writeLayout(w io.Writer) {
 	for _, next := range p {
-		fmt.Fprintf(hash, "%d:%d ", next.number, next.kind)
+		fmt.Fprintf(w, "%d:%d ", next.number, next.kind)
 	}
-	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
 // take returns the encoded value, without any length, or nil. As Protobuf specifies, the

@@ -1,8 +1,10 @@
 package field
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
+	"io"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field/registry"
@@ -69,8 +71,8 @@ func (s side) schemaHeader(record *stream.Record) []byte {
 // plan takes one field from the payloads of one schema.
 type plan interface {
 	find(body []byte) ([]byte, error)
-	// fingerprint changes whenever the plan would read a payload differently.
-	fingerprint() string
+	// writeLayout writes a text that changes whenever the plan would read a payload differently.
+	writeLayout(w io.Writer)
 }
 
 // format compiles plans for Avro or for Protobuf.
@@ -111,7 +113,9 @@ func fileField(name string, f format, from side, target path, file string) (Fiel
 	if err != nil {
 		return Field{}, fmt.Errorf("schema file %s: %w", file, err)
 	}
-	return Field{name: name + "[schema=" + plan.fingerprint() + "]", take: func(record *stream.Record) (part taken, err error) {
+	fingerprint := sha256.New()
+	plan.writeLayout(fingerprint)
+	return Field{name: fmt.Sprintf("%s[schema=%.8x]", name, fingerprint.Sum(nil)), take: func(record *stream.Record) (part taken, err error) {
 		payload := from.payload(record)
 		if err = checkSize(payload); err == nil {
 			part.bytes, err = plan.find(payload)
