@@ -1,6 +1,9 @@
 package consumer
 
-import "container/heap"
+import (
+	"container/heap"
+	"slices"
+)
 
 // job is a record that the pool has yet to finish.
 type job struct {
@@ -109,15 +112,7 @@ func (s *scheduler) leaveLane(j *job) {
 }
 
 func (s *scheduler) drained(p *partition) bool {
-	if s.activities[p].running > 0 {
-		return false
-	}
-	for _, j := range s.ready {
-		if j.partition == p && s.mayStart(j) {
-			return false
-		}
-	}
-	return true
+	return s.activities[p].running <= 0 && !slices.ContainsFunc(s.ready, func(j *job) bool { return j.partition == p && s.mayStart(j) })
 }
 
 // forget frees the records of a released partition now, since behind a slow

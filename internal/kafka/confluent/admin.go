@@ -20,16 +20,14 @@ const configMaxAge = time.Second
 
 // Topic implements kafka.Cluster.
 func (c *Client) Topic(ctx context.Context, name string) (kafka.Topic, error) {
-	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, c.describe)
+	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, func(name string) (kafka.Topic, error) {
+		description, err := c.describeTopic(c.open, name)
+		if err != nil {
+			return kafka.Topic{}, err
+		}
+		return kafka.Topic{ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
+	})
 	return topic, classify("describing topic "+name, err)
-}
-
-func (c *Client) describe(name string) (kafka.Topic, error) {
-	description, err := c.describeTopic(c.open, name)
-	if err != nil {
-		return kafka.Topic{}, err
-	}
-	return kafka.Topic{ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
 }
 
 func (c *Client) describeTopic(ctx context.Context, name string, options ...ckafka.DescribeTopicsAdminOption) (ckafka.TopicDescription, error) {

@@ -33,9 +33,9 @@ func (a *admission) check(ctx context.Context) error {
 	if a.admitted || a.client.membership.Load() != nil || time.Since(a.checked) < admissionCheckEvery {
 		return nil
 	}
-	members, err := a.client.describeGroup(ctx)
+	group, err := a.client.inspectGroup(ctx, a.client.options.Name)
 	id, idErr := batch.MemberID(a.consumer)
-	a.checked, a.admitted = time.Now(), hasMember(members, id)
+	a.checked, a.admitted = time.Now(), hasMember(group.Members, id)
 	if a.absences++; a.admitted || errors.Join(err, idErr) != nil {
 		a.absences = 0
 	}

@@ -1,6 +1,7 @@
 package confluent
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -77,12 +78,7 @@ var aliases = map[string]string{
 
 // SettingName returns one name for a setting that has two, so that the later
 // of two values wins.
-func SettingName(name string) string {
-	if usual, ok := aliases[name]; ok {
-		return usual
-	}
-	return name
-}
+func SettingName(name string) string { return cmp.Or(aliases[name], name) }
 
 var secretWords = []string{"password", "secret", "passphrase", "key.pem", "oauthbearer.config"}
 

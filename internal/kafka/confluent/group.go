@@ -181,11 +181,11 @@ func (c *Client) ConfirmMembership(ctx context.Context) error {
 	if time.Since(known.at) < membershipMaxAge {
 		return nil
 	}
-	members, err := c.describeGroup(ctx)
+	group, err := c.inspectGroup(ctx, c.options.Name)
 	if err != nil {
 		return err
 	}
-	if !hasMember(members, known.id) {
+	if !hasMember(group.Members, known.id) {
 		return errors.New("the group has evicted this process, so the partition may have another owner")
 	}
 	c.membership.CompareAndSwap(known, &membership{known.id, time.Now()})

@@ -19,11 +19,6 @@ func (c *Client) MembersOf(ctx context.Context, name string) (hosts []string, er
 	return hosts, err
 }
 
-func (c *Client) describeGroup(ctx context.Context) ([]ckafka.MemberDescription, error) {
-	group, err := c.inspectGroup(ctx, c.options.Name)
-	return group.Members, err
-}
-
 // inspectGroup asks through a client of its own, which finds the coordinator
 // afresh: an older client may keep asking the former coordinator.
 func (c *Client) inspectGroup(ctx context.Context, name string) (group ckafka.ConsumerGroupDescription, _ error) {
@@ -82,9 +77,7 @@ func (c *Client) peeker() (*ckafka.Consumer, error) {
 	c.peeking.Lock()
 	defer c.peeking.Unlock()
 	if c.peeking.consumer == nil {
-		config := c.nonMemberConfig(nil)
-		(*config)["isolation.level"] = "read_uncommitted"
-		consumer, err := ckafka.NewConsumer(config)
+		consumer, err := ckafka.NewConsumer(c.nonMemberConfig("read_uncommitted", nil))
 		if err != nil {
 			return nil, err
 		}

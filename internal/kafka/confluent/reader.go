@@ -38,9 +38,7 @@ func (c *Client) ScanAll(topic string, partition int32, from int64) (kafka.Reade
 }
 
 func (c *Client) scan(isolation, topic string, partition int32, from int64) (kafka.Reader, error) {
-	config := c.readerConfig(c.buffers.ScanBytes, 10*time.Millisecond)
-	(*config)["isolation.level"] = isolation
-	consumer, err := ckafka.NewConsumer(config)
+	consumer, err := ckafka.NewConsumer(c.nonMemberConfig(isolation, fetchDefaults(c.buffers.ScanBytes, 10*time.Millisecond)))
 	if err != nil {
 		return nil, err
 	}
@@ -50,10 +48,6 @@ func (c *Client) scan(isolation, topic string, partition int32, from int64) (kaf
 		_ = consumer.Close() // It has no group to leave and nothing to commit.
 	})
 	return c.newReader(consumer, c.buffers.ScanBytes, topic, partition, from, release)
-}
-
-func (c *Client) readerConfig(bytes int64, wait time.Duration) *ckafka.ConfigMap {
-	return c.nonMemberConfig(fetchDefaults(bytes, wait))
 }
 
 // newReader calls release when the consumer is no longer needed.

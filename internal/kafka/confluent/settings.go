@@ -140,8 +140,9 @@ func (c *Client) consumerConfig(defaults ckafka.ConfigMap) *ckafka.ConfigMap {
 
 // nonMemberConfig is for a consumer that never joins the group. With the settings
 // of a member, the broker would check its commits against the group.
-func (c *Client) nonMemberConfig(defaults ckafka.ConfigMap) *ckafka.ConfigMap {
+func (c *Client) nonMemberConfig(isolation string, defaults ckafka.ConfigMap) *ckafka.ConfigMap {
 	config := c.consumerConfig(defaults)
+	(*config)["isolation.level"] = isolation
 	for _, name := range []string{"group.instance.id", "group.protocol", "group.remote.assignor", "session.timeout.ms", "max.poll.interval.ms"} {
 		delete(*config, name)
 	}
