@@ -74,7 +74,7 @@ func newPending(s *store.Store) *pending {
 // load restores what the store has saved. Like Remember, it skips every finished
 // message before the oldest that waits, since the store may forget those after a replay.
 func (p *pending) load() error {
-	if err := p.store.Attach(p, &p.saved); err != nil {
+	if err := store.Attach(p.store, p, &p.saved); err != nil {
 		return err
 	}
 	if err := p.readHead(); err != nil {

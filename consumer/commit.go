@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -26,15 +25,10 @@ type commit struct {
 // startCommitting starts the only goroutine that commits, so commits reach
 // Kafka in order. The function that it returns waits for its end.
 func (s *subscription) startCommitting() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var committing sync.WaitGroup
-	if s.offsetsInKafka() {
-		committing.Go(func() { s.keepCommitting(ctx) })
+	if !s.offsetsInKafka() {
+		return func() {}
 	}
-	return func() {
-		cancel()
-		committing.Wait()
-	}
+	return wait.Go(context.Background(), s.keepCommitting)
 }
 
 func (s *subscription) keepCommitting(ctx context.Context) {

@@ -46,7 +46,7 @@ type run struct {
 }
 
 func (q *queue) load() error {
-	if err := q.store.Attach(q, &q.saved); err != nil {
+	if err := store.Attach(q.store, q, &q.saved); err != nil {
 		return err
 	}
 	for _, r := range q.Runs {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -120,15 +119,9 @@ func listen(server *control.Server, dir string, log *slog.Logger, commands strin
 
 // every calls do at intervals, in another goroutine. stop waits for the last call to end.
 func every(interval time.Duration, do func()) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var job sync.WaitGroup
-	job.Go(func() {
+	return wait.Go(context.Background(), func(ctx context.Context) {
 		for wait.Sleep(ctx, interval) {
 			do()
 		}
 	})
-	return func() {
-		cancel()
-		job.Wait()
-	}
 }

@@ -23,10 +23,8 @@ const (
 // while the tasks start. From then on it logs what is new about the cluster.
 // Call finish before the session is closed.
 func warnOfRisks(ctx context.Context, s *pipeline.Session) (finish func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	warned, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
+	warned := make(chan struct{})
+	stop := wait.Go(ctx, func(ctx context.Context) {
 		var ofCluster, ofStorage check.Report
 		inspector := check.NewInspector(s)
 		ofCluster.CheckConnection(inspector, nil)
@@ -38,14 +36,13 @@ func warnOfRisks(ctx context.Context, s *pipeline.Session) (finish func()) {
 		}
 		close(warned)
 		watchRisks(ctx, s.Config.Log, ofCluster, func(report *check.Report) bool { return report.CheckCluster(ctx, inspector) })
-	}()
+	})
 	return func() {
 		select {
 		case <-warned:
 		case <-time.After(warningTimeout):
 		}
-		cancel()
-		<-done
+		stop()
 	}
 }
 

@@ -115,10 +115,7 @@ func (c *redisCall) awaitClaim(ctx context.Context) (string, error) {
 // keepClaim renews the claim until stop is called, even if ctx ends first:
 // the handler may still be running.
 func (c *redisCall) keepClaim(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	return wait.Go(context.WithoutCancel(ctx), func(ctx context.Context) {
 		for wait.Sleep(ctx, c.ClaimTTL/3) {
 			holder, err := c.claim(ctx)
 			if err == nil && holder != c.token {
@@ -129,11 +126,7 @@ func (c *redisCall) keepClaim(ctx context.Context) (stop func()) {
 				c.OnError(c.record, fmt.Errorf("renewing the claim: %w", err))
 			}
 		}
-	}()
-	return func() {
-		cancel()
-		<-stopped
-	}
+	})
 }
 
 // settle writes the marker or gives the claim up. The effect has happened

@@ -29,8 +29,8 @@ type kept struct {
 
 // Attach makes keeper part of every Save. state points to what is saved of it as JSON after
 // each Keep, and is filled in from the last save, if any. An open store has at most one keeper.
-func (s *Store) Attach(keeper Keeper, state any) error {
-	s.keeper, s.keeperState, s.spent = keeper, state, nil
+func Attach[State any](s *Store, keeper Keeper, state *State) error {
+	s.keeper, s.encodeKeeper, s.spent = keeper, func() ([]byte, error) { return json.Marshal(state) }, nil
 	if s.kept.State == nil {
 		return nil
 	}
@@ -60,7 +60,7 @@ func (s *Store) keep() (spent []Segment, err error) {
 	}
 	spent, s.spent = s.spent, nil
 	s.kept.Segments = slices.DeleteFunc(s.kept.Segments, func(segment Segment) bool { return slices.Contains(spent, segment) })
-	s.kept.State, err = json.Marshal(s.keeperState)
+	s.kept.State, err = s.encodeKeeper()
 	return spent, err
 }
 

@@ -28,7 +28,7 @@ func openShelf(t *testing.T, dir *memdb.Dir) *shelf {
 	s.store, err = store.Open(db, store.NewMemory(0, 0).Share())
 	s.must(err)
 	t.Cleanup(s.store.Close)
-	s.must(s.store.Attach(s, s))
+	s.must(store.Attach(s.store, s, s))
 	return s
 }
 

@@ -34,11 +34,11 @@ type Store struct {
 	savedAt     time.Time
 
 	// keeper is nil unless the stage holds records.
-	keeper      Keeper
-	keeperState any
-	kept        kept
-	spent       []Segment
-	touched     bool
+	keeper       Keeper
+	encodeKeeper func() ([]byte, error)
+	kept         kept
+	spent        []Segment
+	touched      bool
 	// reserved is the bytes that it has reserved for large records.
 	reserved int64
 

@@ -164,15 +164,12 @@ func (v *verifier) showProgress(ctx context.Context) (stop func()) {
 	if v.OnProgress == nil {
 		return func() {}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() {
+	return wait.Go(ctx, func(ctx context.Context) {
 		for total := v.estimate(ctx); wait.Sleep(ctx, time.Second); {
 			done := v.offsetsRead.Load()
 			v.OnProgress(Progress{done, max(done, total)})
 		}
 	})
-	return func() { cancel(); running.Wait() }
 }
 
 // estimate returns the number of offsets to read. It ignores errors, which the audits will meet too.

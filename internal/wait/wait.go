@@ -1,4 +1,4 @@
-// Package wait has the two waits that a context can cut short.
+// Package wait has the waits that a context can cut short.
 package wait
 
 import (
@@ -36,5 +36,16 @@ func Call[Result any](ctx context.Context, calls *sync.WaitGroup, call func() (R
 		return result, err
 	case <-ctx.Done():
 		return none, ctx.Err()
+	}
+}
+
+// Go runs a job in another goroutine. stop ends the job's context, and waits for it.
+func Go(ctx context.Context, job func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { job(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
 	}
 }
