@@ -60,7 +60,7 @@ func newChangeRule(rule Rule, ids field.Identifier) (r *changeRule, err error) {
 	return r, err
 }
 
-// reader implements pipeline.Definition.Changes.
+// reader implements stage.Definition.Changes.
 func (r *changeRule) reader() func(*stream.Record) (stage.Change, error) {
 	reader := changeReader{changeRule: r}
 	return func(record *stream.Record) (stage.Change, error) {

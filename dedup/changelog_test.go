@@ -136,8 +136,8 @@ func (p *partition) loseAll() error {
 	return p.rebuild()
 }
 
-// survey does what recovery does before a stage goes on.
-func (p *partition) survey() {
+// restoreTrail does what recovery does before a stage goes on.
+func (p *partition) restoreTrail() {
 	scan := func(_ string, within offsets.Range, visit func(*stream.Record)) error {
 		for i := range p.input {
 			if offset := p.input[i].Offset; within.Start <= offset && offset < within.End {
@@ -170,7 +170,7 @@ func TestChangelogScenarios(t *testing.T) {
 				p := newChangelogPartition(t, test.rule, test.dialect)
 				p.play(test.script, func() {
 					if expect.NoError(t, between(p)); p.mark.Changes == "" {
-						p.survey()
+						p.restoreTrail()
 					}
 				})
 				if got := p.passed(); got != test.passed {
@@ -262,7 +262,7 @@ func (c trial) run(t *testing.T, seed uint64, failing bool) *partition {
 			expect.NoError(t, p.store.Save())
 		}
 		if p.mark.Changes == "" {
-			p.survey()
+			p.restoreTrail()
 		}
 	}
 	return p

@@ -16,16 +16,10 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// The workload goes first, so that its mutants need not wait for the others.
-func init() {
-	entry := workloads[0]
-	entry.name, entry.new, entry.seeds = "changelog", newChangelogWorkload, 600
-	entry.reaches = []string{
-		"rebuilt from output", "rebuilt from input", "rebuilt from backup", "late commit tore the output", "finished",
-		"every replay dropped", "changes learned", "change", "duplicate-of",
-		"doubt=shared-position", "doubt=out-of-order", "doubt=lone-tombstone", "doubt=no-id", "doubt=too-old", "doubt=no-position", "doubt=after-doubt",
-	}
-	workloads = slices.Insert(workloads, 0, entry)
+var changelogReaches = []string{
+	"rebuilt from output", "rebuilt from input", "rebuilt from backup", "late commit tore the output", "finished",
+	"every replay dropped", "changes learned", "change", "duplicate-of",
+	"doubt=shared-position", "doubt=out-of-order", "doubt=lone-tombstone", "doubt=no-id", "doubt=too-old", "doubt=no-position", "doubt=after-doubt",
 }
 
 // changelogWorkload feeds a change stream with replays, and compares two sinks.
@@ -128,6 +122,6 @@ func (c *changelogWorkload) ordinary(h *history, input []stream.Record) bool {
 			return false // A transaction's marker has parted a tombstone from its delete.
 		}
 	}
-	// Where the input stands in for deleted output, it may begin at a tombstone.
+	// Where the input replaces deleted output, it may begin at a tombstone.
 	return !c.Awkward && c.Dialect <= changetest.Envelope && h.starts[outputTopic] == 0 && h.starts[inputTopic] == 0
 }

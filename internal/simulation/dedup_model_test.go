@@ -46,7 +46,7 @@ type dedupModel struct {
 	// it learned. An id must then still not pass twice within the shortest
 	// window, and only an id that came before may be dropped.
 	loose bool
-	// guessed says that input may have stood in for deleted output under a window
+	// guessed says that input may have replaced deleted output under a window
 	// or a first clock other than its own, which only the lost mark knew. An id may then repeat.
 	guessed bool
 
@@ -68,7 +68,7 @@ func (d *dedupWorkload) check(h *history) error {
 	windows := d.ever(func(o dedup.Options) bool { return o.Window != d.used[0].Window })
 	m.loose = h.markLost && windows || d.begin.Learn && (h.markLost || windows || h.starts[inputTopic] > 0)
 	m.guessed = h.markLost && (windows || d.begin.Learn) && h.starts[outputTopic] > 0
-	// The input stands in for all of a compacted output, and shows neither the wall
+	// The input replaces all of a compacted output, and shows neither the wall
 	// clock nor the policy of its time.
 	if h.compacted && (h.hasEarlyTimestamp() || d.ever(func(o dedup.Options) bool { return o.OnBadRecord != d.used[0].OnBadRecord })) {
 		m.loose, m.guessed = true, true

@@ -1,4 +1,4 @@
-// Package simulation holds tests that run the real worker, recovery path, store
+// Package simulation holds tests that run the real task, recovery path, store
 // and stages on an in-memory Kafka, under faults and an order of events that
 // are all drawn from one seed.
 //

@@ -9,7 +9,6 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -42,12 +41,14 @@ var faults = []fault{
 	{"aborted by hand", 15, abortByHand},
 	{"crash", 4, onProcess((*world).crash)},
 	{"clean stop", 3, onProcess(func(_ *world, p *process) { p.cancel(nil) })},
-	{"partition lost", 2, onProcess(func(_ *world, p *process) { p.cancel(task.ErrLost) })},
+	{"partition lost", 2, onProcess(func(_ *world, p *process) { p.lose() })},
 	{"rival", 2, (*world).startProcess},
 	{"zombie", 3, onProcess(func(w *world, p *process) {
-		p.pausedSteps = w.random.IntN(150)
+		p.pause(w.random.IntN(150))
 		w.startProcess()
 	})},
+	{"rebalance", 5, rebalance},
+	{"member paused", 5, pauseMember},
 	{"long pause", 8, func(w *world) bool {
 		w.pass(pick(w, 3*time.Second, 31*time.Second, 61*time.Second))
 		return true
@@ -209,9 +210,9 @@ func (w *world) trim(topic string, start int64) bool {
 	return w.log.DeleteBefore(topic, 0, start) == nil
 }
 
-// recreateInput refills the input beyond the running worker's position.
+// recreateInput refills the input beyond the running task's position.
 func recreateInput(w *world) {
-	// Else the worker is about to read its last commit back, and would notice that first.
+	// Else the task is about to read its last commit back, and would notice that first.
 	for range w.random.IntN(8) {
 		w.step()
 	}

@@ -15,7 +15,7 @@ import (
 // stranger is the value of an output record that something else wrote.
 const stranger = "stranger"
 
-// history is what a witness outside the pipeline has seen.
+// history is what an observer outside the pipeline has seen.
 type history struct {
 	world   *world
 	topics  []string
@@ -46,7 +46,7 @@ type history struct {
 	unreadDeleted, tailDeleted bool
 	// sideTorn says that side records may have been published without their offset.
 	sideTorn bool
-	// skipped says that a marker was left out, and may not have been made good.
+	// skipped says that a marker was left out, and may not have been repaired.
 	skipped bool
 	// compacted says that the output has been.
 	compacted bool
@@ -62,7 +62,7 @@ func newHistory(w *world, topics []string) *history {
 		records: map[string][]stream.Record{}, starts: map[string]int64{}, writtenMs: map[int64]int64{}, seenMs: map[int64]int64{},
 	}
 	for _, topic := range topics {
-		reader, err := w.log.Client("witness", topic).Scan(topic, 0, 0)
+		reader, err := w.log.Client("observer", topic).Scan(topic, 0, 0)
 		w.fail(err)
 		h.readers[topic] = reader
 	}
@@ -85,7 +85,7 @@ func (h *history) observe() {
 	mark, err := mark.Parse(committed.Metadata)
 	if h.world.fail(err); err == nil {
 		h.marks, h.metadata, h.committer = append(h.marks, mark), committed.Metadata, h.committing
-		h.noteMended(mark)
+		h.noteRepaired(mark)
 		h.world.notes.trace("  committed %s", committed.Metadata)
 	}
 }

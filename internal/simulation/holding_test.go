@@ -19,6 +19,7 @@ const incompleteTopic = "incomplete"
 var holdingReaches = []string{
 	"error before Commit", "error after Commit", "error after Put", "redelivery", "crash before Commit", "crash before Put",
 	"late commit tore the output", "late commit tore a side topic", "fenced commit",
+	"commit after a revoke", "partition moved back to a stale store", "evicted with an open batch", "evicted during a recovery",
 	"rebuilt from input", "rebuilt from backup", "the store is damaged and will be rebuilt", "finished",
 	stopped(offsets.InputDeleted), stopped(offsets.OutputDeleted), stopped(offsets.RecordRefused),
 }

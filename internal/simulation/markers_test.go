@@ -52,14 +52,14 @@ func abortByHand(w *world) bool {
 // hangs reports whether a transaction holds the readers of a destination back.
 func (w *world) hangs() bool {
 	return slices.ContainsFunc(w.history.topics, func(topic string) bool {
-		now, err := w.log.Client("witness", topic).Undecided(context.Background(), topic, 0)
+		now, err := w.log.Client("observer", topic).Undecided(context.Background(), topic, 0)
 		return err == nil && topic != inputTopic && !now[0].Empty()
 	})
 }
 
-// noteMended takes a mark that has just become the group's. One that stands for
-// no unread record shows that every skipped marker before it has been made good.
-func (h *history) noteMended(m *mark.Mark) {
+// noteRepaired takes a mark that has just become the group's. If it covers
+// no unread record, every skipped marker before it has been repaired.
+func (h *history) noteRepaired(m *mark.Mark) {
 	h.markGone = false
 	unread := slices.ContainsFunc(m.SentRanges(outputTopic), func(sent mark.SentRange) bool { return !sent.Empty() })
 	h.skipped = h.skipped && (unread || h.world.hangs())

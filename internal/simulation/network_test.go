@@ -3,12 +3,14 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -79,6 +81,8 @@ func (n network) open(call string, open func() (kafka.Reader, error)) (kafka.Rea
 
 func (n network) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
 	return ask(ctx, n.process, "Fence", func() (kafka.Producer, error) {
+		n.checkMayTake("Fence", "fenced")
+		n.claimed, n.batchOpen = false, false
 		inner, err := n.client.Fence(ctx, partition)
 		return producer{n.process, inner.(*memlog.Producer)}, err
 	})
@@ -130,6 +134,7 @@ func (p producer) Send(ctx context.Context, topic string, records []stream.Recor
 func (p producer) SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error {
 	return p.do(ctx, "Send", func() error {
 		defer p.trickle()
+		p.batchOpen = true
 		return p.inner.SendTo(ctx, topic, partition, records)
 	})
 }
@@ -148,6 +153,10 @@ func (p producer) End(ctx context.Context, topic string) (int64, error) {
 
 func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 	return p.do(ctx, "SendOffset", func() error {
+		if !p.claimed && offset.Metadata != "" {
+			p.checkMayTake("SendOffset", "claimed")
+			p.claimed = true
+		}
 		p.world.history.committing = p.process
 		return p.inner.SendOffset(ctx, offset)
 	})
@@ -157,6 +166,12 @@ func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 func (p producer) Commit(ctx context.Context) error {
 	err := p.do(ctx, "Commit", func() error {
 		defer p.world.history.observe()
+		if cause := context.Cause(p.ctx); errors.Is(cause, task.ErrLost) {
+			p.world.fail(fmt.Errorf("%s commits although it knows that it has lost the partition", p.name))
+		} else if p.batchOpen && p.member != nil && p.member.revoked {
+			p.world.notes.reach("commit after a revoke")
+		}
+		p.batchOpen = false
 		return p.inner.Commit(ctx)
 	})
 	if errors.Is(err, kafka.ErrFenced) {

@@ -32,16 +32,24 @@ const (
 type machine struct {
 	disk    *disk
 	process *process
+	// killed is the group member's process that last ran here, if it crashed.
+	killed *process
 }
 
-// process is one run of a worker.
+// process is one run of a task.
 type process struct {
 	world    *world
 	name     string
 	machine  *machine
-	worker   *task.Task
+	task     *task.Task
 	windowMs int64
+	ctx      context.Context
 	cancel   context.CancelCauseFunc
+	// member is nil unless the history has a group.
+	member *member
+	// claimed says that its producer has sent a mark, and batchOpen that it has sent
+	// records since its last commit.
+	claimed, batchOpen bool
 
 	// call is the one that the process waits to make, or "".
 	call        string
@@ -56,15 +64,38 @@ type process struct {
 
 // startProcess reports whether a machine was free.
 func (w *world) startProcess() bool {
+	if w.group != nil {
+		return w.group.join()
+	}
+	m := w.freeMachine(func(m *machine) bool { return m.process == nil })
+	if m != nil {
+		w.startOn(m, nil)
+	}
+	return m != nil
+}
+
+// restart starts a process if none runs. A group may first wait for a session to end.
+func (w *world) restart() {
+	if len(w.processes) == 0 && (w.group == nil || !slices.ContainsFunc(w.group.members, (*member).active)) {
+		w.startProcess()
+	}
+}
+
+// freeMachine prefers the first. It returns nil if the one that it draws is in use.
+func (w *world) freeMachine(free func(*machine) bool) *machine {
 	m := w.machines[0]
-	if m.process != nil || w.oneIn(3) {
+	if !free(m) || w.oneIn(3) {
 		m = pick(w, w.machines[:]...)
 	}
-	if m.process != nil {
-		return false
+	if !free(m) {
+		return nil
 	}
+	return m
+}
+
+func (w *world) startOn(m *machine, member *member) {
 	w.started++
-	p := &process{world: w, name: fmt.Sprint("p", w.started), machine: m, verdicts: make(chan verdict)}
+	p := &process{world: w, name: fmt.Sprint("p", w.started), machine: m, member: member, verdicts: make(chan verdict)}
 	w.notes.trace("%s starts on machine %d", p.name, slices.Index(w.machines[:], m))
 	spec := &stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Start: w.workload.start(), Definition: stage.Unseal(w.workload.settings(w.healed))}
 	w.fail(spec.Err)
@@ -76,21 +107,33 @@ func (w *world) startProcess() bool {
 		state.Backups = bucket{p, m.disk}
 	}
 	jitter := time.Duration(w.random.IntN(100))
-	p.windowMs, p.worker = spec.WindowMs, task.New(state, task.Options{
+	options := task.Options{
 		Owner: p.name, Pinned: w.pinned, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1),
 		CommitInterval: pick(w, time.Millisecond, 100*time.Millisecond, time.Second),
 		Jitter:         func(limit time.Duration) time.Duration { return limit * jitter / 100 },
-	})
-	var ctx context.Context
-	ctx, p.cancel = context.WithCancelCause(context.Background())
+	}
+	if member != nil {
+		member.process, options.Confirm = p, p.confirm
+	}
+	p.windowMs, p.task = spec.WindowMs, task.New(state, options)
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	m.process, w.processes = p, append(w.processes, p)
 	w.running.Go(func() {
-		p.stop = p.worker.Run(ctx)
+		p.stop = p.task.Run(p.ctx)
 		p.ended = true
 	})
 	w.quiesce()
-	return true
 }
+
+// pause keeps a process from its next call for some steps. A member sends no heartbeat meanwhile.
+func (p *process) pause(steps int) {
+	if p.pausedSteps = steps; p.member != nil && !p.member.paused {
+		p.member.paused, p.member.heard = true, time.Now()
+	}
+}
+
+// lose tells the task that the partition may have another owner already.
+func (p *process) lose() { p.cancel(task.ErrLost) }
 
 // crash is kill -9. The disk stays as it is at this moment.
 func (w *world) crash(p *process) {
@@ -107,10 +150,12 @@ func (w *world) crash(p *process) {
 }
 
 func (w *world) retire(p *process) {
-	p.cancel(task.ErrLost)
-	p.machine.process = nil
+	p.lose()
+	if p.machine.process = nil; p.member != nil {
+		w.group.ended(p.member)
+	}
 	w.processes = slices.DeleteFunc(w.processes, func(other *process) bool { return other == p })
-	w.history.counted.Add(p.worker.Status().Counts)
+	w.history.counted.Add(p.task.Status().Counts)
 }
 
 func (p *process) resume(v verdict) {

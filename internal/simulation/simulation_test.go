@@ -28,7 +28,7 @@ type workload interface {
 	settings(final bool) stream.Stage
 	// excuses reports whether the input gives a process cause to stop.
 	excuses(stop *offsets.Stop) bool
-	// check judges a finished history against the stage's model.
+	// check compares a finished history with the stage's model.
 	check(h *history) error
 }
 
@@ -39,17 +39,10 @@ var workloads = []struct {
 	reaches []string
 	seeds   uint64
 }{
-	{"dedup", newDedupWorkload, slices.Concat(protocolReaches, dedupReaches), 4000},
+	{"dedup", newDedupWorkload, slices.Concat(protocolReaches, groupReaches, dedupReaches), 4000},
+	{"changelog", newChangelogWorkload, changelogReaches, 600},
 	{"assemble", newAssembleWorkload, assembleReaches, 1000},
 	{"sort", newSortWorkload, sortReaches, 1000},
-}
-
-// rareSeeds give histories that few others are like. Each is there for a mutant,
-// which survives once a change has made the seed give another history.
-var rareSeeds = map[string][]uint64{
-	"changelog": {3220, 20325, 20688, 33751},
-	"dedup":     {4631, 18616, 27218},
-	"assemble":  {2614},
 }
 
 func number(t *testing.T, variable string, fallback uint64) uint64 {
@@ -84,11 +77,7 @@ func TestHistories(t *testing.T) {
 				return
 			}
 			notes, seeds := newNotebook(false), number(t, "SIMULATION_SEEDS", w.seeds)
-			chosen := slices.Clone(rareSeeds[w.name])
-			for seed := range seeds {
-				chosen = append(chosen, seed+1)
-			}
-			for _, seed := range chosen {
+			for seed := uint64(1); seed <= seeds; seed++ {
 				if err := simulate(t, w.new, seed, notes); err != nil {
 					t.Fatalf("history failed; replay it with SIMULATION_SEED=%d: %v", seed, err)
 				}
@@ -101,7 +90,7 @@ func TestHistories(t *testing.T) {
 	}
 }
 
-// protocolReaches are the rare branches of the worker and the recovery path.
+// protocolReaches are the rare branches of the task and the recovery path.
 var protocolReaches = []string{
 	"error before Commit", "error after Commit", "error after Fence", "error after Put", "redelivery",
 	"crash before Commit", "crash before Put", "crash before Restore",

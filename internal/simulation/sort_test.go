@@ -27,7 +27,7 @@ func (s *sortWorkload) settings(final bool) stream.Stage {
 	return reorder.New(options)
 }
 
-// check holds the destinations against docs/sort.md.
+// check compares the destinations with what docs/stages.md says of sort.
 func (s *sortWorkload) check(h *history) error {
 	fates := map[int64]*result{}
 	// frontiers is, for each record, the latest time released before it was sent.

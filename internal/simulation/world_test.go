@@ -39,8 +39,10 @@ type world struct {
 	workload workload
 	history  *history
 	// rates says how often each fault happens in 1,000 steps.
-	rates  map[string]int
+	rates map[string]int
+	// Processes are pinned, or members of a group, or else started and ended at will.
 	pinned bool
+	group  *group
 	healed bool
 	// leaderless is how many more markers may be skipped in this burst.
 	leaderless int
@@ -62,7 +64,10 @@ func wallMs() int64 { return time.Now().UnixMilli() }
 func newWorld(seed uint64, notes *notebook, newWorkload func(*world) workload) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), notes: notes, log: memlog.New(wallMs)}
 	w.pinned, w.rates = w.oneIn(3), drawRates(w)
-	notes.trace("pinned: %v, faults: %v", w.pinned, w.rates)
+	if !w.pinned && !w.oneIn(3) {
+		w.group = &group{world: w}
+	}
+	notes.trace("pinned: %v, group: %v, faults: %v", w.pinned, w.group != nil, w.rates)
 	for i := range w.machines {
 		w.machines[i] = &machine{disk: newDisk()}
 	}
@@ -96,9 +101,7 @@ func (w *world) fail(err error) {
 func (w *world) run() error {
 	w.feed(w.random.IntN(30))
 	for range 100 + w.random.IntN(600) {
-		if len(w.processes) == 0 {
-			w.startProcess()
-		}
+		w.restart()
 		if w.oneIn(14) {
 			w.feed(1 + w.random.IntN(8))
 		}
@@ -140,6 +143,9 @@ func (w *world) feed(count int) {
 
 // step lets one call happen, or time pass if no process wants to make one.
 func (w *world) step() {
+	if w.group != nil {
+		w.group.advance()
+	}
 	ready := make([]*process, 0, len(w.machines))
 	for _, p := range w.processes {
 		if p.pausedSteps = max(p.pausedSteps-1, 0); p.pausedSteps == 0 && p.call != "" {
@@ -185,15 +191,15 @@ func (w *world) drain() {
 	w.running.Wait()
 }
 
-// heal ends the faults. The pipeline must then settle on one worker, commit
+// heal ends the faults. The pipeline must then settle on one task, commit
 // although it is idle, and get through more input, which probes its store. It
 // reports false if the pipeline stopped instead.
 func (w *world) heal() bool {
 	w.notes.trace("the faults end")
 	w.healed, w.held = true, nil
 	for i, p := range w.processes {
-		if p.pausedSteps = 0; !w.pinned && i < len(w.processes)-1 {
-			p.cancel(task.ErrLost)
+		if p.pausedSteps = 0; !w.pinned && w.group == nil && i < len(w.processes)-1 {
+			p.lose()
 		}
 	}
 	w.quiesce()
@@ -210,19 +216,16 @@ func (w *world) heal() bool {
 	return true
 }
 
-// settle runs until, after a wait, a lone worker has committed all the input.
+// settle runs until, after a wait, a lone task has committed all the input.
 func (w *world) settle(wait time.Duration) bool {
 	sinceMs := wallMs()
 	w.pass(wait)
 	w.history.halted = false
 	for range settleSteps {
-		if len(w.processes) == 0 {
-			if w.history.halted {
-				return false
-			}
-			w.startProcess()
+		if len(w.processes) == 0 && w.history.halted {
+			return false
 		}
-		if w.caughtUp(sinceMs) {
+		if w.restart(); w.caughtUp(sinceMs) {
 			return true
 		}
 		if w.failure != nil {
@@ -230,15 +233,22 @@ func (w *world) settle(wait time.Duration) bool {
 		}
 		w.step()
 	}
-	w.fail(fmt.Errorf("no progress without faults: %d processes, the first with %+v", len(w.processes), w.processes[0].worker.Status()))
+	var statuses []task.Status
+	for _, p := range w.processes {
+		statuses = append(statuses, p.task.Status())
+	}
+	w.fail(fmt.Errorf("no progress without faults: %+v", statuses))
 	return false
 }
 
 func (w *world) caughtUp(sinceMs int64) bool {
+	if len(w.processes) != 1 || w.group != nil && !w.group.settled(w.processes[0]) {
+		return false
+	}
 	p, mark := w.processes[0], w.history.lastMark()
-	return len(w.processes) == 1 && mark != nil && mark.CommittedMs >= sinceMs && w.history.committer == p &&
+	return mark != nil && mark.CommittedMs >= sinceMs && w.history.committer == p &&
 		mark.Oldest() == w.bounds(inputTopic).End && mark.Window(mark.Input).LengthMs == p.windowMs && w.history.hasMark() &&
-		p.worker.Status().State == task.Running && !w.hangs()
+		p.task.Status().State == task.Running && !w.hangs()
 }
 
 func (w *world) bounds(topic string) offsets.Range {

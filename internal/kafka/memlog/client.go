@@ -32,7 +32,7 @@ func (l *Log) Client(name, input string) *Client {
 	return &Client{log: l, name: name, input: input, following: map[int32]bool{}}
 }
 
-// Topic implements cluster.Cluster.
+// Topic implements kafka.Cluster.
 func (c *Client) Topic(_ context.Context, name string) (kafka.Topic, error) {
 	defer c.log.view()()
 	t, err := c.log.topic(name)
@@ -42,7 +42,7 @@ func (c *Client) Topic(_ context.Context, name string) (kafka.Topic, error) {
 	return kafka.Topic{ID: t.id, Partitions: int32(len(t.partitions))}, nil
 }
 
-// Config implements cluster.Cluster.
+// Config implements kafka.Cluster.
 func (c *Client) Config(_ context.Context, name string) (kafka.Config, error) {
 	defer c.log.view()()
 	t, err := c.log.topic(name)
@@ -52,12 +52,12 @@ func (c *Client) Config(_ context.Context, name string) (kafka.Config, error) {
 	return maps.Clone(t.config), nil
 }
 
-// Bounds implements cluster.Cluster.
+// Bounds implements kafka.Cluster.
 func (c *Client) Bounds(_ context.Context, topic string, partition int32) (offsets.Range, error) {
 	return c.log.Bounds(topic, partition)
 }
 
-// Undecided implements cluster.Cluster.
+// Undecided implements kafka.Cluster.
 func (c *Client) Undecided(_ context.Context, topic string, partitions ...int32) (ranges []offsets.Range, _ error) {
 	defer c.log.view()()
 	for _, number := range partitions {
@@ -70,7 +70,7 @@ func (c *Client) Undecided(_ context.Context, topic string, partitions ...int32)
 	return ranges, nil
 }
 
-// OffsetAt implements cluster.Cluster.
+// OffsetAt implements kafka.Cluster.
 func (c *Client) OffsetAt(_ context.Context, topic string, partition int32, timeMs int64) (int64, error) {
 	defer c.log.view()()
 	p, err := c.log.partition(address{topic, partition})
@@ -85,7 +85,7 @@ func (c *Client) OffsetAt(_ context.Context, topic string, partition int32, time
 	return -1, nil
 }
 
-// Committed implements cluster.Cluster.
+// Committed implements kafka.Cluster.
 func (c *Client) Committed(ctx context.Context, partition int32) (found mark.Commit, err error) {
 	entry := c.entry(partition)
 	stable := c.log.await(ctx, requestTimeout, func() bool {
@@ -98,7 +98,7 @@ func (c *Client) Committed(ctx context.Context, partition int32) (found mark.Com
 	return found, nil
 }
 
-// LastCommits implements cluster.Cluster.
+// LastCommits implements kafka.Cluster.
 func (c *Client) LastCommits(context.Context) (map[int32]mark.Commit, error) {
 	defer c.log.view()()
 	commits := map[int32]mark.Commit{}
@@ -114,7 +114,7 @@ func (c *Client) entry(partition int32) groupEntry {
 	return groupEntry{c.name, address{c.input, partition}}
 }
 
-// Follow implements cluster.Cluster.
+// Follow implements kafka.Cluster.
 func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
 	defer c.log.view()()
 	if c.following[partition] {
@@ -124,12 +124,12 @@ func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
 	return &reader{log: c.log, at: address{c.input, partition}, next: from, following: c.following}, nil
 }
 
-// Scan implements cluster.Cluster.
+// Scan implements kafka.Cluster.
 func (c *Client) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
 	return &reader{log: c.log, at: address{topic, partition}, next: from}, nil
 }
 
-// ScanAll implements cluster.Cluster.
+// ScanAll implements kafka.Cluster.
 func (c *Client) ScanAll(topic string, partition int32, from int64) (kafka.Reader, error) {
 	return &reader{log: c.log, at: address{topic, partition}, next: from, all: true}, nil
 }

@@ -38,7 +38,7 @@ type queue struct {
 	registered bool
 }
 
-// Fence implements cluster.Cluster. The result is a *Producer.
+// Fence implements kafka.Cluster. The result is a *Producer.
 func (c *Client) Fence(_ context.Context, partition int32) (kafka.Producer, error) {
 	defer c.log.change()()
 	id := fmt.Sprintf("%s-%d", c.name, partition)
@@ -53,7 +53,7 @@ func (c *Client) Fence(_ context.Context, partition int32) (kafka.Producer, erro
 
 func (p *Producer) fenced() bool { return p.epoch != p.transaction.epoch }
 
-// Send implements cluster.Producer.
+// Send implements kafka.Producer.
 func (p *Producer) Send(ctx context.Context, topic string, records []stream.Record) error {
 	return p.SendTo(ctx, topic, p.entry.partition, records)
 }
@@ -71,14 +71,14 @@ func (p *Producer) SendTo(_ context.Context, topic string, partition int32, reco
 	}
 	for _, record := range Clone(records) {
 		if record.TimestampMs == 0 {
-			record.TimestampMs = 1 // As package kafka does, since librdkafka reads 0 as now.
+			record.TimestampMs = 1 // As package confluent does, since librdkafka reads 0 as now.
 		}
 		p.queues[i].records = append(p.queues[i].records, record)
 	}
 	return nil
 }
 
-// PackedBytes implements cluster.Producer. Nothing is compressed here.
+// PackedBytes implements kafka.Producer. Nothing is compressed here.
 func (*Producer) PackedBytes(record *stream.Record, _ kafka.Config) (about, least int64) {
 	return batchBytes(record), batchBytes(record)
 }
@@ -129,7 +129,7 @@ func (p *Producer) check() error {
 	return p.failure
 }
 
-// Flush implements cluster.Producer.
+// Flush implements kafka.Producer.
 func (p *Producer) Flush(context.Context) error {
 	defer p.log.change()()
 	return p.flush()
@@ -142,13 +142,13 @@ func (p *Producer) flush() error {
 	return p.failure
 }
 
-// End implements cluster.Producer.
+// End implements kafka.Producer.
 func (p *Producer) End(_ context.Context, topic string) (int64, error) {
 	bounds, err := p.log.Bounds(topic, p.entry.partition)
 	return bounds.End, err
 }
 
-// SendOffset implements cluster.Producer. It does not wait for queued records.
+// SendOffset implements kafka.Producer. It does not wait for queued records.
 func (p *Producer) SendOffset(_ context.Context, offset mark.Commit) error {
 	defer p.log.change()()
 	if p.check() == nil && len(offset.Metadata) > maxMetadataBytes {
@@ -161,7 +161,7 @@ func (p *Producer) SendOffset(_ context.Context, offset mark.Commit) error {
 	return p.failure
 }
 
-// Commit implements cluster.Producer.
+// Commit implements kafka.Producer.
 func (p *Producer) Commit(context.Context) error {
 	defer p.log.change()()
 	if p.flush() == nil && p.began && p.check() == nil {
@@ -171,7 +171,7 @@ func (p *Producer) Commit(context.Context) error {
 	return p.failure
 }
 
-// Close implements cluster.Producer. A crash is a producer that is not closed.
+// Close implements kafka.Producer. A crash is a producer that is not closed.
 func (p *Producer) Close() {
 	defer p.log.change()()
 	if p.began && !p.fenced() {
