@@ -137,10 +137,10 @@ func (r *changeReader) readOwn(record *stream.Record, c *change) error {
 		r.locate(c, record, r.event.Role, r.event.Position)
 	default:
 		role, content, isEnvelope := r.open(record)
-		if r.coverage.Value {
+		if r.coverage.Value { //rule:content-in-id
 			content = nil
 		}
-		c.ID, c.Opaque, c.Positionless = r.sum("change", record.Key, r.id.Bytes, content), !isEnvelope, !r.coverage.Position
+		c.ID, c.Opaque, c.Positionless = r.sum("change", record.Key, r.id.Bytes, content), !isEnvelope, !r.coverage.Position //rule:key-in-id
 		if isNull {
 			c.ID = r.sum("null", record.Key, r.id.Bytes)
 		}

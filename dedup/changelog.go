@@ -49,7 +49,7 @@ func (s *changelog) Process(in *stage.Input, out *stage.Effects) error {
 	}
 	s.trail, s.spread = parseTrail(out.Changes), in.Mark.Partitions > 1
 	defer func() {
-		out.Changes = s.trail.String()
+		out.Changes = s.trail.String() //rule:commit-trail
 	}()
 	step := &step{in, out}
 	for i := range in.Records {
@@ -92,7 +92,7 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 	now := judgedAt(record.TimestampMs, step.out.Clock, step.WallMs)
 	s.facts.horizon = step.out.HorizonAt(record.Offset, now)
 	// What is learned has reached the sinks from the input, duplicates and all.
-	learned := step.Replay && record.Offset < step.Mark.Origin.Input
+	learned := step.Replay && record.Offset < step.Mark.Origin.Input //rule:learned-applied
 	s.observing = s.options.Observe || learned
 	v := s.decide(c, isStale(&step.out.Time, record, now, s.facts.horizon))
 	if v.original.found {
@@ -122,7 +122,7 @@ func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) 
 	sent := step.out.Counts.Out
 	stop := s.withoutID(step, record, c.NoID, stage.DoubtNote+stage.NoID.String())
 	if step.out.Counts.Out > sent {
-		s.passed(c, inDoubt(stage.NoID), record.Offset, step.out.Clock)
+		s.passed(c, inDoubt(stage.NoID), record.Offset, step.out.Clock) //rule:no-id-is-doubt
 		step.out.Counts.Doubts[stage.NoID]++
 	}
 	return stop
@@ -210,7 +210,7 @@ func verdictOf(note []byte) (v verdict, judged bool) {
 	}
 	for reason := range stage.DoubtReasons {
 		if string(name) == reason.String() {
-			return inDoubt(reason), true
+			return inDoubt(reason), true //rule:remember-doubts
 		}
 	}
 	// A reason from a later release is a doubt all the same.

@@ -51,13 +51,13 @@ func (j *judge) decide(c *change, stale bool) verdict {
 		return j.repeat(c, original)
 	}
 	switch f := &j.facts; {
-	case f.get(c.place).found || j.passedUnjudged(c):
+	case f.get(c.place).found || j.passedUnjudged(c): //rule:shared-position
 		return inDoubt(stage.SharedPosition)
-	case c.Order > 0 && c.Order < f.of(c.key, lastOrder).offset:
+	case c.Order > 0 && c.Order < f.of(c.key, lastOrder).offset: //rule:out-of-order
 		return inDoubt(stage.OutOfOrder)
 	case c.Order > 0 && c.Order < f.of(wholePartition, truncateOrder).offset:
 		return inDoubt(stage.OutOfOrder)
-	case stale:
+	case stale: //rule:too-old
 		return inDoubt(stage.TooOld)
 	}
 	return verdict{}
@@ -73,14 +73,14 @@ func (j *judge) passedUnjudged(c *change) bool {
 func (j *judge) repeat(c *change, original sighting) verdict {
 	last := j.facts.of(c.key, lastRecord)
 	switch {
-	case c.Positionless && last != original:
+	case c.Positionless && last != original: //rule:id-without-position
 		return inDoubt(stage.NoPosition)
-	case c.Opaque && last.found && last == j.facts.of(c.key, lastTombstone):
+	case c.Opaque && last.found && last == j.facts.of(c.key, lastTombstone): //rule:opaque-after-tombstone
 		// The row may be inserted again, or the tombstone may have been a replay.
 		return inDoubt(stage.NoPosition)
 	case j.undone(c.key, original) || j.truncated(c, original) || j.setBack(c, last, original):
 		return inDoubt(stage.AfterDoubt)
-	case j.missesTruncate(original):
+	case j.missesTruncate(original): //rule:missing-truncate
 		return inDoubt(stage.MissingTruncate)
 	case j.mayBeTwin(c, original) || j.placeMovedOn(c, original):
 		return inDoubt(stage.SharedPosition)
@@ -94,8 +94,9 @@ func (j *judge) repeat(c *change, original sighting) verdict {
 func (j *judge) mayBeTwin(c *change, original sighting) bool {
 	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 })
 	// A trail that was made again lacks what the input's retention has taken.
-	unknown := previous.Spot == 0 && len(j.trail.records) < trailRecords
-	if !c.Twins || !unknown && (previous.Spot != c.Spot || previous.Run != c.Run) {
+	unknown := previous.Spot == 0 && len(j.trail.records) < trailRecords //rule:lost-trail
+	restarted := previous.Run != c.Run                                   //rule:restart-ends-stretch
+	if !c.Twins || !unknown && (previous.Spot != c.Spot || restarted) {  //rule:equal-rows
 		return false
 	}
 	// Every row at this position had come before the log went on.
@@ -114,7 +115,7 @@ func (j *judge) placeMovedOn(c *change, original sighting) bool {
 		return false
 	}
 	previous := j.trail.last(func(t trace) bool { return t.Spot != 0 && t.Key == c.key.Lo })
-	return j.facts.get(c.place).after(original) || previous.Spot == c.Spot && j.facts.get(previous.ID).after(original)
+	return j.facts.get(c.place).after(original) || previous.Spot == c.Spot && j.facts.get(previous.ID).after(original) //rule:position-moved-on
 }
 
 // undone reports whether a record that passed after the original may have set its
@@ -122,18 +123,18 @@ func (j *judge) placeMovedOn(c *change, original sighting) bool {
 func (j *judge) undone(key subject, original sighting) bool {
 	f := &j.facts
 	switch {
-	case f.of(key, lastDoubt).after(original):
+	case f.of(key, lastDoubt).after(original): //rule:doubt-of-key
 		return true
-	case f.of(wholePartition, lastDoubt).after(original):
+	case f.of(wholePartition, lastDoubt).after(original): //rule:doubt-of-partition
 		return true
-	case key == wholePartition && f.of(wholePartition, anyDoubt).after(original):
+	case key == wholePartition && f.of(wholePartition, anyDoubt).after(original): //rule:truncate-after-doubt
 		// A truncate must clear the old rows that a replay has brought back.
 		return true
-	case j.observing:
+	case j.observing: //rule:observed-applied
 		return false
 	case f.of(wholePartition, lastObserved).after(original):
 		return true
-	case key == wholePartition && f.of(wholePartition, anyObserved).after(original):
+	case key == wholePartition && f.of(wholePartition, anyObserved).after(original): //rule:truncate-after-observed
 		return true
 	}
 	last := f.of(key, lastRecord)
@@ -143,8 +144,10 @@ func (j *judge) undone(key subject, original sighting) bool {
 // truncated reports whether a truncate has erased a change that may follow it in
 // the log. A replayed truncate can land on a partition that has not seen it.
 func (j *judge) truncated(c *change, original sighting) bool {
-	return j.facts.of(wholePartition, lastTruncate).after(original) &&
-		(c.Order == 0 || c.Order >= j.facts.of(wholePartition, truncateOrder).offset)
+	if !j.facts.of(wholePartition, lastTruncate).after(original) { //rule:truncate-erases
+		return false
+	}
+	return c.Order == 0 || c.Order >= j.facts.of(wholePartition, truncateOrder).offset //rule:truncate-erases-later
 }
 
 // missesTruncate reports whether a repeat lacks the truncate that came just before
@@ -170,7 +173,7 @@ func (j *judge) setBack(c *change, last, original sighting) bool {
 		return false
 	}
 	order := f.of(c.key, lastOrder)
-	return order.found && c.Order > order.offset
+	return order.found && c.Order > order.offset //rule:set-back
 }
 
 // tombstone judges a record that has no position by the delete before it.
@@ -178,10 +181,12 @@ func (j *judge) tombstone(c *change) verdict {
 	f := &j.facts
 	previous := j.trail.last(func(t trace) bool { return t.Key == c.key.Lo })
 	deleted, original := f.get(previous.ID), f.get(c.ID)
+	followsDelete := previous.MayDelete        //rule:tombstone-follows-delete
+	seenSinceDelete := original.after(deleted) //rule:tombstone-was-seen
 	switch {
-	case !previous.MayDelete || !deleted.found:
-	case original.after(deleted):
-		if !j.undone(c.key, deleted) {
+	case !followsDelete || !deleted.found:
+	case seenSinceDelete:
+		if !j.undone(c.key, deleted) { //rule:drop-tombstone
 			return verdict{original: original}
 		}
 	case f.of(c.key, lastRecord).after(deleted) || f.get(c.deletion).after(deleted):

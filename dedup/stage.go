@@ -101,8 +101,8 @@ func (s *byID) lookUp(records []stream.Record) error {
 // remembered returns the offset that let a digest through, or store.NotFound.
 func (s *byID) remembered(at int, horizon int64) int64 {
 	entry, ok := s.store.Recent(s.digests[at])
-	if !ok {
-		entry = s.found[at]
+	if !ok { //rule:look-in-batch
+		entry = s.found[at] //rule:look-in-store
 	}
 	if entry.Clock <= horizon {
 		return store.NotFound
@@ -118,7 +118,7 @@ func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop
 		if isTombstone(record) {
 			step.out.Counts.Tombstones++
 		}
-		return s.duplicate(step, record, winner)
+		return s.duplicate(step, record, winner) //rule:duplicates-keep-clock
 	}
 	if reason := step.out.Refuses(record); reason != "" {
 		return s.refused(step, record, reason)
@@ -195,7 +195,8 @@ func (s *diverter) refused(step *step, record *stream.Record, reason string) *of
 }
 
 func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error {
-	if bytes.HasPrefix(header.Note, duplicateNote) || bytes.HasPrefix(header.Note, unknownSchemaNote) {
+	observed := bytes.HasPrefix(header.Note, duplicateNote) //rule:observed-not-remembered
+	if observed || bytes.HasPrefix(header.Note, unknownSchemaNote) {
 		return nil
 	}
 	if err := s.ids.Identify(record, &s.id); err != nil {
@@ -228,8 +229,10 @@ func isStale(time *mark.Time, record *stream.Record, nowMs, horizon int64) bool 
 // judgedAt never runs backwards, so a retry with an old timestamp is still
 // caught, and never ahead of the wall, so a wrong clock expires nothing early.
 func judgedAt(timestampMs, clock, wallMs int64) int64 {
-	if timestampMs < 0 || timestampMs > wallMs+stage.MaxFutureMs {
+	farAhead := timestampMs > wallMs+stage.MaxFutureMs //rule:ignore-far-future
+	if timestampMs < 0 || farAhead {
 		return clock
 	}
-	return max(clock, min(timestampMs, wallMs))
+	timestampMs = min(timestampMs, wallMs) //rule:wall-clock-caps
+	return max(clock, timestampMs)         //rule:clock-only-rises
 }

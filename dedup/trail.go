@@ -108,6 +108,6 @@ func (r *changeRule) restoreTrail(resume mark.Mark, topics stage.Topics) (mark.S
 		t.reach(record.Offset)
 		t.add(&c)
 	})
-	resume.Changes = t.String()
+	resume.Changes = t.String() //rule:restore-trail
 	return resume.StageState, cmp.Or(err, failure)
 }

@@ -54,7 +54,7 @@ func (w Writer) Blocks(ctx context.Context, cluster Cluster, topic string, parti
 				return nil
 			}
 			_, own := w.Wrote(&records[0])
-			blocks = own || string(records[0].Header(abortHeader)) == w.String()
+			blocks = own || string(records[0].Header(abortHeader)) == w.String() //rule:own-hang-only
 			return ErrEnough
 		},
 		Stalled: func(left offsets.Range, _ int64) error {

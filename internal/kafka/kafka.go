@@ -117,7 +117,7 @@ func (b Batch) Within(wanted offsets.Range) []stream.Record {
 	kept := 0
 	for i := range b.Records {
 		offset := b.Records[i].Offset
-		delivered := offset < wanted.Start
+		delivered := offset < wanted.Start //rule:skip-redelivered
 		if !delivered && offset < wanted.End {
 			if kept != i {
 				b.Records[kept] = b.Records[i]

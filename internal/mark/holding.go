@@ -58,7 +58,7 @@ func (m *Mark) HoldNothing() {
 // destination. It is the offset that the group commits.
 func (m *Mark) Oldest() int64 {
 	if m.Holding.On {
-		return m.Holding.From
+		return m.Holding.From //rule:offset-is-oldest
 	}
 	return m.Input
 }
@@ -115,7 +115,7 @@ func (m *Mark) NoteRead(wallMs int64) {
 	}
 	reads := slices.DeleteFunc(slices.Clone(m.Holding.Reads), func(read [2]int64) bool { return read[0] <= m.Holding.From })
 	if m.Input > m.Holding.From && m.ReadBy(m.Input-1) == Never {
-		reads = append(reads, [2]int64{m.Input, wallMs})
+		reads = append(reads, [2]int64{m.Input, wallMs}) //rule:note-reads
 	}
 	if len(reads) > maxReads {
 		nearest := 1
@@ -124,7 +124,7 @@ func (m *Mark) NoteRead(wallMs int64) {
 				nearest = i
 			}
 		}
-		reads = slices.Delete(reads, nearest, nearest+1)
+		reads = slices.Delete(reads, nearest, nearest+1) //rule:thinning-delays
 	}
 	m.Holding.Reads = reads
 }
@@ -134,7 +134,7 @@ func (m *Mark) NoteRead(wallMs int64) {
 func (m *Mark) MoveBase() {
 	h := &m.Holding
 	for range 2 {
-		idsNeeded := m.Remembers() && h.Next.Latest > m.Disposable()
+		idsNeeded := m.Remembers() && h.Next.Latest > m.Disposable() //rule:base-waits-for-ids
 		if !h.On || h.Next.Input > h.From || idsNeeded {
 			return
 		}

@@ -44,17 +44,17 @@ func (m *Mark) CheckRule(now Identity, ruleName string) error {
 	now = m.MatchIDs(now)
 	at := fmt.Sprintf("the pipeline stood at input offset %d and output offset %d", m.Input, m.Output)
 	switch {
-	case now.InputID != m.InputID:
+	case now.InputID != m.InputID: //rule:new-input-stops
 		return Resolvable(offsets.InputRecreated, "", "read the new input from its start",
 			fmt.Sprintf("the input is not the topic it was (id %s, now %s); %s", m.InputID, now.InputID, at))
-	case now.OutputID != m.OutputID:
+	case now.OutputID != m.OutputID: //rule:new-output-stops
 		return Resolvable(offsets.OutputRecreated, "", "go on into the new output",
 			fmt.Sprintf("the output is not the topic it was (id %s, now %s); %s", m.OutputID, now.OutputID, at))
-	case now.Rule != m.Rule:
+	case now.Rule != m.Rule: //rule:new-rule-stops
 		return Resolvable(offsets.RuleChanged, "start again with the earlier id rule", "go on with the new rule",
 			fmt.Sprintf("the id rule was %s and is now %s, so remembered ids no longer match; %s",
 				cmp.Or(m.RuleName, "one whose name was not recorded (hash "+m.Rule+")"), cmp.Or(ruleName, "another"), at))
-	case now.Partitions != m.Partitions:
+	case now.Partitions != m.Partitions: //rule:growth-stops
 		return m.grown(now, at)
 	}
 	return nil
@@ -63,7 +63,7 @@ func (m *Mark) CheckRule(now Identity, ruleName string) error {
 // CheckSibling stops a partition that was added to the input after m, the mark
 // of another one: it would pass ids that the others have seen.
 func (m *Mark) CheckSibling(now Identity, partition int32) error {
-	if m.InputID != m.MatchIDs(now).InputID || partition < m.Partitions || m.Partitions == now.Partitions {
+	if m.InputID != m.MatchIDs(now).InputID || partition < m.Partitions || m.Partitions == now.Partitions { //rule:added-partition-stops
 		return nil
 	}
 	return m.grown(now, "this partition is new, at input offset 0")

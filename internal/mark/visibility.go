@@ -115,7 +115,7 @@ func (m *Mark) NoteReadable(topic string, undecided offsets.Range) {
 	// Marker was worked out by counting offsets, and a skipped marker and that of a
 	// late commit cancel out in the count. With Sent empty it will be trusted, so
 	// the log must have room for it.
-	if sent == &m.Sent && m.Sent.Empty() && undecided.End <= m.Output {
+	if sent == &m.Sent && m.Sent.Empty() && undecided.End <= m.Output { //rule:marker-needs-room
 		m.Marker = false
 	}
 }

@@ -52,8 +52,9 @@ func (t *Time) Window(offset int64) Window {
 // before the clock had a value last as long as those emitted at its first.
 func (t *Time) HorizonAt(offset, nowMs int64) int64 {
 	window := t.Window(offset)
+	inFirstWindow := nowMs-t.FirstClock < window.LengthMs //rule:first-clock
 	// A replay knows FirstClock before its own clock has started.
-	if t.Clock == offsets.NoClock || t.FirstClock == offsets.NoClock || nowMs-t.FirstClock < window.LengthMs {
+	if t.Clock == offsets.NoClock || t.FirstClock == offsets.NoClock || inFirstWindow {
 		return window.Floor
 	}
 	return max(window.Floor, nowMs-window.LengthMs)
@@ -87,7 +88,7 @@ func (m *Mark) SetWindow(lengthMs int64) {
 	if m.Window(m.Input).LengthMs == lengthMs {
 		return
 	}
-	next := Window{From: m.Input, LengthMs: lengthMs, Floor: m.Horizon()}
+	next := Window{From: m.Input, LengthMs: lengthMs, Floor: m.Horizon()} //rule:window-floor
 	kept := slices.DeleteFunc(slices.Clone(m.Windows), func(w Window) bool { return w.From >= m.Input })
 	m.Windows = append(kept[max(0, len(kept)+1-maxWindows):], next)
 }

@@ -34,7 +34,7 @@ const acquireRounds = 6
 // confirm is asked before each fence but the first, since another process may own the
 // partition by then.
 func (p *Partition) Acquire(ctx context.Context, confirm func(context.Context) error) (kafka.Producer, error) {
-	p.acquired = true
+	p.acquired = true //rule:late-hang
 	for round := 1; ; round++ {
 		producer, err := p.Cluster.Fence(ctx, p.Number)
 		if err != nil {
@@ -52,7 +52,7 @@ func (p *Partition) Acquire(ctx context.Context, confirm func(context.Context) e
 		}
 		if err == nil {
 			p.Log.Warn("repairing a transaction", "found", found)
-			err = confirm(ctx)
+			err = confirm(ctx) //rule:confirm-between-fences
 		}
 		if err != nil {
 			return nil, err
@@ -87,7 +87,7 @@ func (p *Partition) repair(ctx context.Context, producer kafka.Producer) (found,
 	brief, cancel := context.WithTimeout(ctx, kafka.MarkerTimeout)
 	defer cancel()
 	committed, err := p.Cluster.Committed(brief, p.Number)
-	if errors.Is(err, kafka.ErrUnstable) && ctx.Err() == nil {
+	if errors.Is(err, kafka.ErrUnstable) && ctx.Err() == nil { //rule:abort-hanging-offset
 		// Should this ever be committed, it only sets the offset back.
 		return fmt.Errorf("%w, so the group's offset cannot be read", kafka.ErrHanging), producer.SendOffset(ctx, mark.Commit{})
 	}
@@ -102,7 +102,7 @@ func (p *Partition) repair(ctx context.Context, producer kafka.Producer) (found,
 	for _, topic := range p.destinations(last) {
 		if hangs, err := p.hangs(ctx, topic); err != nil {
 			return nil, err
-		} else if hangs {
+		} else if hangs { //rule:abort-hanging-records
 			return fmt.Errorf("%w, so readers of topic %s wait", kafka.ErrHanging, topic), p.prepareAbort(ctx, producer, topic)
 		}
 	}

@@ -20,7 +20,7 @@ func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, e
 	if err != nil {
 		return false, err
 	}
-	if output.Compacted() {
+	if output.Compacted() { //rule:compacted-output-stops
 		return false, &offsets.Stop{
 			Cause:  offsets.OutputCompacted,
 			Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", p.Spec.Output),
@@ -28,7 +28,7 @@ func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, e
 		}
 	}
 	input, err := p.Cluster.Config(ctx, p.Spec.Input)
-	if input.Compacted() && p.Spec.Holds() {
+	if input.Compacted() && p.Spec.Holds() { //rule:compacted-input-stops-holding
 		return true, &offsets.Stop{
 			Cause:  offsets.InputCompacted,
 			Detail: fmt.Sprintf("topic %s is compacted, so records could vanish from it unseen while they are held", p.Spec.Input),
@@ -69,6 +69,6 @@ func (p *Partition) CompactionNote(ctx context.Context, cause error) (*mark.Mark
 	err = p.scanEnd(ctx, offsets.Range{Start: max(end, output.Start), End: output.End}, func(record *stream.Record, _ *offsets.Provenance) {
 		end = record.Offset + 1
 	})
-	m.NoteOutputCompacted(end)
+	m.NoteOutputCompacted(end) //rule:note-compaction
 	return m, err
 }

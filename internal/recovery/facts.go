@@ -20,7 +20,7 @@ func (p *Partition) Facts(ctx context.Context) (facts decide.Facts, err error) {
 		return facts, err
 	}
 	facts = decide.Facts{Spec: p.Spec, Stored: p.store.Mark(), WallMs: p.WallMs(), Answers: map[decide.Question]decide.Answer{}}
-	if facts.Committed, err = p.Cluster.Committed(ctx, p.Number); err != nil {
+	if facts.Committed, err = p.Cluster.Committed(ctx, p.Number); err != nil { //rule:commit-first
 		return facts, err
 	}
 	if facts.Identity, err = p.Identity(ctx); err != nil {
@@ -36,7 +36,7 @@ func (p *Partition) Facts(ctx context.Context) (facts decide.Facts, err error) {
 	if facts.InputCompacted, err = p.CheckCompaction(ctx); err != nil {
 		return facts, err
 	}
-	if facts.Output, err = p.Cluster.Bounds(ctx, p.Spec.Output, p.Number); err != nil {
+	if facts.Output, err = p.Cluster.Bounds(ctx, p.Spec.Output, p.Number); err != nil { //rule:ends-last
 		return facts, err
 	}
 	facts.Input, err = p.Cluster.Bounds(ctx, p.Spec.Input, p.Number)

@@ -105,13 +105,13 @@ func (p *Partition) Apply(mark mark.Mark) error {
 // Rollback readies the partition for another Plan after any error: it forgets
 // what was not applied, and deletes a store that the error shows is damaged.
 func (p *Partition) Rollback(cause error) error {
-	if errors.Is(cause, store.ErrDamaged) {
+	if errors.Is(cause, store.ErrDamaged) { //rule:discard-damaged
 		return p.discardDamaged(cause)
 	}
-	if p.Spec.Holds() {
+	if p.Spec.Holds() { //rule:reopen-held
 		p.close() // What the stage held went with it.
 	} else if p.store != nil {
-		p.store.Rollback()
+		p.store.Rollback() //rule:rollback
 	}
 	return nil
 }

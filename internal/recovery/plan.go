@@ -63,7 +63,7 @@ func (p *Partition) PlanFrom(ctx context.Context, facts decide.Facts) (_ *Plan, 
 			"other", p.neighbour.Pipeline)
 	}
 	if p.Spec.Routes {
-		facts.Rewind(&plan.Resume)
+		facts.Rewind(&plan.Resume) //rule:router-resends
 	}
 	if p.Spec.Restore != nil {
 		if plan.Resume.StageState, err = p.Spec.Restore(plan.Resume, p.topics(ctx, &facts)); err != nil {

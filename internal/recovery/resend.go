@@ -156,15 +156,15 @@ func (p *Partition) passedAfter(ctx context.Context, destinations []written) (pa
 // owed returns the offsets of a destination at which records may be missing.
 func (p *Partition) owed(ctx context.Context, w written, passed int64) (offsets.Range, error) {
 	owed := offsets.Range{Start: w.End, End: w.End}
-	if passed > 0 && w.Topic != p.Spec.Output {
+	if passed > 0 && w.Topic != p.Spec.Output { //rule:resend-torn-sides
 		owed.End = w.end
 	}
 	aborted, err := p.aborted(ctx, w)
 	switch {
-	case aborted && w.Guessed:
+	case aborted && w.Guessed: //rule:first-release-run
 		owed.Start, err = p.startOfRun(ctx, w)
 	case aborted:
-		owed.Start = w.Start
+		owed.Start = w.Start //rule:resend-aborted
 	}
 	return owed, err
 }
@@ -197,7 +197,7 @@ func (p *Partition) sendMissing(ctx context.Context, producer kafka.Producer, w 
 	}
 	there := map[store.Digest]bool{}
 	err := p.eachWritten(ctx, p.Cluster.Scan, w.Topic, offsets.Range{Start: owed.Start, End: w.end}, func(record *stream.Record, _ int64) error {
-		there[store.Sum(mark.HeaderOf(record))] = true
+		there[store.Sum(mark.HeaderOf(record))] = true //rule:resend-once
 		return nil
 	})
 	if err != nil {
@@ -253,7 +253,7 @@ func (p *Partition) openReadable(ctx context.Context) error {
 		if err := p.open(); err != nil {
 			return err
 		}
-		if ahead, err := p.isAhead(ctx, p.store.Mark()); !ahead {
+		if ahead, err := p.isAhead(ctx, p.store.Mark()); !ahead { //rule:aborted-store
 			return err
 		}
 		if p.close(); !unsaved {

@@ -35,7 +35,7 @@ func (p *Partition) readSides(ctx context.Context, plan *Plan) error {
 		if inUse || len(sent) > 0 || err == nil && plan.Resume.Holding.On && side.Base < side.End {
 			plan.Resume.Sides = append(plan.Resume.Sides, side)
 		}
-		plan.AlreadySent = append(plan.AlreadySent, sent...)
+		plan.AlreadySent = append(plan.AlreadySent, sent...) //rule:read-sides
 	}
 	plan.AlreadySent = union(plan.AlreadySent)
 	return nil
@@ -112,7 +112,7 @@ func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, c
 // passed. A generation known only from its headers may learn input that it once judged,
 // and the id of a refused record must not count as seen.
 func (p *Partition) readRefusals(ctx context.Context, from topicRange, plan *Plan) error {
-	if plan.Learn.Empty() || plan.Resume.Generation != 0 {
+	if plan.Learn.Empty() || plan.Resume.Generation != 0 { //rule:refusals-not-learned
 		return nil
 	}
 	return p.scanResults(ctx, from, &plan.Resume, func(_ *stream.Record, header *offsets.Provenance) error {

@@ -75,7 +75,7 @@ func (p *Partition) OrphanBackup() *mark.Mark { return p.history.orphan }
 func (p *Partition) offerBackup(ctx context.Context, plan *Plan, local error) error {
 	facts := &plan.Facts
 	p.history.orphan = nil
-	if p.Backups == nil || !wantsBackup(plan, local) {
+	if p.Backups == nil || !wantsBackup(plan, local) { //rule:use-backups
 		return local
 	}
 	backups, err := p.listBackups(ctx)
@@ -95,7 +95,7 @@ func (p *Partition) offerBackup(ctx context.Context, plan *Plan, local error) er
 		}
 		if ahead, err := p.isAhead(ctx, backup.Mark); err != nil {
 			return err
-		} else if !ahead {
+		} else if !ahead { //rule:aborted-backup
 			plan.Plan, plan.Backup = candidate, &backup
 			return nil
 		}
@@ -200,7 +200,7 @@ func (r *replay) restore(ctx context.Context) error {
 	if err == nil && (r.store.Mark() == nil || r.store.Mark().String() != backup.Mark.String()) {
 		err = errors.Join(fmt.Errorf("%w: it does not hold the mark that its manifest gives", store.ErrDamaged), r.erase())
 	}
-	if errors.Is(err, store.ErrDamaged) {
+	if errors.Is(err, store.ErrDamaged) { //rule:verify-backup
 		// The error must not say "damaged": the local store may be sound.
 		r.Log.Warn("a backup is damaged", "backup", backup.Name, "error", err)
 		r.history.damaged = append(r.history.damaged, backup.Name)

@@ -149,7 +149,7 @@ func (h *heldReplay) earliest() int {
 func (h *heldReplay) rememberBefore(offset int64) error {
 	for i := h.earliest(); h.err == nil && i >= 0 && h.next[i].header.Offset < offset; i = h.earliest() {
 		h.mark.Tick(h.next[i].header.Clock)
-		if err := h.stage.Remember(h.next[i].record, h.next[i].header); err != nil {
+		if err := h.stage.Remember(h.next[i].record, h.next[i].header); err != nil { //rule:results-free-held
 			return err
 		}
 		if h.next[i], _ = h.results[i](); h.store.Full() {
@@ -188,7 +188,7 @@ func (h *heldReplay) sentOnArrival(offset int64) bool {
 			return true
 		}
 	}
-	return len(h.skipped) > 0 && h.skipped[0].Start <= offset
+	return len(h.skipped) > 0 && h.skipped[0].Start <= offset //rule:dead-letters-not-held
 }
 
 // apply lets the store write what it has no room for. The oldest held offset

@@ -33,7 +33,7 @@ func (r *replay) judgeInput(ctx context.Context, within offsets.Range, wallMs in
 	}
 	meter := r.newMeter(FromInput, within)
 	return r.scan(ctx, r.Spec.Input, within, func(records []stream.Record, next int64) error {
-		records = slices.DeleteFunc(records, func(record stream.Record) bool { return r.plan.refused[record.Offset] })
+		records = slices.DeleteFunc(records, func(record stream.Record) bool { return r.plan.refused[record.Offset] }) //rule:replay-skips-refused
 		if err := r.process(records, wallMs); err != nil {
 			return err
 		}

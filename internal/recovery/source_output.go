@@ -38,7 +38,7 @@ func (r *replay) indexOutput(ctx context.Context) error {
 			r.mark.NoteExpiredSkipped(resume)
 			return nil
 		}
-		return r.stage.Remember(record, header)
+		return r.stage.Remember(record, header) //rule:index-output
 	}, func(next int64) error {
 		r.mark.Reach(next)
 		r.mark.Tallies = slices.Clone(tallies)

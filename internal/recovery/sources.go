@@ -95,7 +95,7 @@ func (p *Partition) Replay(ctx context.Context, plan *Plan) (stage.Stage, error)
 	if err := resume.Check(identity); err != nil {
 		return nil, err
 	}
-	if missing := resume.Missing(r.mark.Tallies); missing > 0 {
+	if missing := resume.Missing(r.mark.Tallies); missing > 0 { //rule:count-output
 		return nil, errors.Join(fmt.Errorf("%w: %d are missing from topic %s", ErrHoles, missing, p.Spec.Output), p.erase())
 	}
 	resume.Tallies = r.mark.Tallies

@@ -149,7 +149,7 @@ func (e *Effects) refuses(destination Destination, record *stream.Record) string
 			return reason
 		}
 	}
-	if e.Foresee == nil {
+	if e.Foresee == nil { //rule:foresee-refusals
 		return ""
 	}
 	return e.Foresee(destination, record)

@@ -89,10 +89,10 @@ func (a *attempt) untilDue() time.Duration {
 		return idleWait
 	case a.state.Store().Full():
 		return 0
-	case a.input.drained:
+	case a.input.drained: //rule:commit-after-silence
 		return a.task.options.CommitInterval - time.Since(a.last.began)
 	}
-	return a.task.options.CommitInterval - time.Since(a.batch.opened)
+	return a.task.options.CommitInterval - time.Since(a.batch.opened) //rule:commit-interval
 }
 
 // betweenBatches does what needs the store and the mark to be as committed.
@@ -103,12 +103,12 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 	if err := a.watchHeld(ctx); err != nil {
 		return err
 	}
-	if time.Since(a.topics.settingsRead) >= settingsEvery {
+	if time.Since(a.topics.settingsRead) >= settingsEvery { //rule:watch-settings
 		if err := a.checkSettings(ctx); err != nil {
 			return err
 		}
 	}
-	if time.Since(a.topics.readableChecked) >= readableEvery {
+	if time.Since(a.topics.readableChecked) >= readableEvery { //rule:watch-readers
 		if _, err := a.checkReadable(ctx); err != nil {
 			return err
 		}
@@ -117,9 +117,9 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 	// new window is committed before any record is judged by it.
 	if windowMs := a.state.Spec.WindowMs; len(a.input.alreadySent) == 0 && a.mark.Window(a.mark.Input).LengthMs != windowMs {
 		a.mark.SetWindow(windowMs)
-		return a.commit(ctx)
+		return a.commit(ctx) //rule:commit-window
 	}
-	if time.Since(a.last.began) >= recommitEvery {
+	if time.Since(a.last.began) >= recommitEvery { //rule:idle-commit
 		return a.commit(ctx)
 	}
 	if time.Since(a.topics.idsChecked) < checkEvery {

@@ -99,7 +99,7 @@ func (a *attempt) send(ctx context.Context) error {
 		if err := a.sendTo(ctx, destination); err != nil {
 			return err
 		}
-		if destination != stage.Output {
+		if destination != stage.Output { //rule:sides-first
 			if err := a.flush(ctx); err != nil {
 				return err
 			}
@@ -120,7 +120,7 @@ func (a *attempt) commit(ctx context.Context) error {
 	a.passTurn()
 	began := time.Now()
 	a.input.forgetSentBefore(a.mark.Input)
-	if a.batch.sentAny() {
+	if a.batch.sentAny() { //rule:records-first
 		if err := a.flush(ctx); err != nil {
 			return err
 		}
@@ -129,18 +129,18 @@ func (a *attempt) commit(ctx context.Context) error {
 		}
 	}
 	// A topic that was recreated meanwhile has taken the records with no error.
-	if err := a.checkTopicsBeforeCommit(ctx); err != nil {
+	if err := a.checkTopicsBeforeCommit(ctx); err != nil { //rule:topics-before-commit
 		return err
 	}
 	a.noteInputCompaction()
 	a.mark.CommittedMs = a.state.WallMs()
 	a.mark.NoteRead(a.mark.CommittedMs)
 	a.mark.MoveBase()
-	if err := a.publish(ctx, began); err != nil {
+	if err := a.publish(ctx, began); err != nil { //rule:publish
 		return err
 	}
 	// Part 5. The store may be any distance behind the output, but never one id ahead.
-	return a.state.Apply(a.mark)
+	return a.state.Apply(a.mark) //rule:store-last
 }
 
 // publish commits the mark (parts 3 and 4). Every record that was sent must have
@@ -157,5 +157,5 @@ func (a *attempt) publish(ctx context.Context, began time.Time) error {
 	a.task.refusals.forgetBefore(a.mark.Oldest())
 	a.batch, a.last = batch{}, lastCommit{commit, began}
 	// Kafka can skip the commit's marker, and an abort could then take it back.
-	return a.state.AwaitCommit(ctx, commit)
+	return a.state.AwaitCommit(ctx, commit) //rule:await-offset
 }

@@ -50,7 +50,7 @@ func (a *attempt) lookAtEnd(ctx context.Context) error {
 		return err
 	}
 	end.offset, end.timeMs = bounds.End, wallMs
-	if a.mark.Input >= end.offset {
+	if a.mark.Input >= end.offset { //rule:read-to-end
 		end.reachedMs = wallMs
 	}
 	return nil
@@ -59,7 +59,7 @@ func (a *attempt) lookAtEnd(ctx context.Context) error {
 // caughtUpMs is 0 once the open batch has read anything, so that what the wall
 // clock releases never lies beyond the committed position.
 func (a *attempt) caughtUpMs() int64 {
-	if a.mark.Input != a.state.Store().Mark().Input {
+	if a.mark.Input != a.state.Store().Mark().Input { //rule:release-from-commit
 		return 0
 	}
 	return a.inputEnd.reachedMs

@@ -71,7 +71,7 @@ func (in *input) split(records []stream.Record, reported map[int64]bool) {
 	}
 	for _, record := range records {
 		next := sort.Search(len(in.alreadySent), func(i int) bool { return in.alreadySent[i].End > record.Offset })
-		judgeAgain := reported[record.Offset]
+		judgeAgain := reported[record.Offset] //rule:judge-reports-again
 		if next < len(in.alreadySent) && in.alreadySent[next].Start <= record.Offset && !judgeAgain {
 			in.waitingSent = append(in.waitingSent, record)
 		} else {

@@ -66,7 +66,7 @@ func (o *ownPartition) noteEnds(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		o.mark.NoteSent(topic, end)
+		o.mark.NoteSent(topic, end) //rule:note-sent
 		switch {
 		case destination == stage.Output:
 			if end > o.mark.Output {
@@ -74,7 +74,7 @@ func (o *ownPartition) noteEnds(ctx context.Context) error {
 			}
 			// If a late commit has written the marker already, the count is off, and
 			// the next offset is the first record of the next batch.
-			o.mark.Marker = end == o.outputEnd
+			o.mark.Marker = end == o.outputEnd //rule:count-marker
 			o.mark.Output, o.outputs = end, 0
 		case len(o.input.alreadySent) == 0: // Else the next recovery must find those records again.
 			o.mark.Side(topic).End = end
@@ -93,7 +93,7 @@ func (o *ownPartition) checkReadable(ctx context.Context) (all bool, _ error) {
 		if err != nil {
 			return false, err
 		}
-		o.mark.NoteReadable(sent.Topic, undecided[0])
+		o.mark.NoteReadable(sent.Topic, undecided[0]) //rule:note-readable
 		if undecided[0].Start >= sent.End {
 			continue
 		}

@@ -63,10 +63,11 @@ func (l *limits) mayRefuse(record *stream.Record, wallMs int64) bool {
 // foresee returns the refusal that a record is sure to meet once it has its
 // provenance header, or nil.
 func (l *limits) foresee(producer kafka.Producer, record *stream.Record, wallMs int64) error {
+	trustsClock := l.clocksAgree //rule:broker-clock-first
 	switch {
 	case l.needsKey && record.Key == nil, len(record.Headers) >= maxHeaders:
 		return kafka.ErrInvalid
-	case l.clocksAgree && l.outOfTime(record, wallMs):
+	case trustsClock && l.outOfTime(record, wallMs):
 		return kafka.ErrTimestamp
 	case kafka.RawBytes(record)+headerBytes <= l.bytes:
 		return nil
@@ -86,7 +87,7 @@ func (l *limits) learn(producer kafka.Producer, record stream.Record, refusal er
 	case errors.Is(refusal, kafka.ErrTooLarge) && kafka.RawBytes(&record) > l.bytes:
 		record.Headers = record.Headers[:len(record.Headers)-1]
 		if about, _ := producer.PackedBytes(&record, l.config); about+headerBytes > l.bytes/10*9 {
-			l.refusedBytes = min(about, cmp.Or(l.refusedBytes, about))
+			l.refusedBytes = min(about, cmp.Or(l.refusedBytes, about)) //rule:learn-size
 		}
 	}
 }

@@ -71,11 +71,12 @@ func (t *Task) confirmMembership(ctx context.Context) error {
 // group, because commits can mislead: they do not show a new owner that has fenced but
 // not yet committed, and a rival's commit may be the last act of an evicted process.
 func (t *Task) confirmOwnership(ctx context.Context) error {
-	if t.options.Confirm != nil || t.owner.claims == 0 {
+	isMember := t.options.Confirm != nil //rule:member-asks-group
+	if isMember || t.owner.claims == 0 {
 		return t.confirmMembership(ctx)
 	}
 	committed, err := t.state.Cluster.Committed(ctx, t.state.Number)
-	if errors.Is(err, kafka.ErrUnstable) {
+	if errors.Is(err, kafka.ErrUnstable) { //rule:rival-may-hang
 		// The transaction may hang, which only a fence can repair.
 		var commits map[int32]mark.Commit
 		commits, err = t.state.Cluster.LastCommits(ctx)
@@ -85,10 +86,10 @@ func (t *Task) confirmOwnership(ctx context.Context) error {
 		return err
 	}
 	rival := t.owner.rival(committed)
-	if rival == "" {
+	if rival == "" { //rule:look-for-rival
 		return nil
 	}
-	if t.options.Pinned {
+	if t.options.Pinned { //rule:pinned-yields
 		return &offsets.Stop{
 			Cause:  offsets.OtherOwner,
 			Detail: fmt.Sprintf("%s has taken the partition over and stands at input offset %d", rival, committed.Offset),

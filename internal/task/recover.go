@@ -33,7 +33,7 @@ func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
 	began := time.Now()
 	t.update(func(s *Status) { s.Recoveries++ })
 	a := &attempt{task: t, state: t.state}
-	if a.producer, err = t.state.Acquire(ctx, t.confirmOwnership); err != nil {
+	if a.producer, err = t.state.Acquire(ctx, t.confirmOwnership); err != nil { //rule:fence
 		return nil, err
 	}
 	defer func() {
@@ -41,7 +41,7 @@ func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
 			a.close()
 		}
 	}()
-	plan, err := a.decide(ctx)
+	plan, err := a.decide(ctx) //rule:decide
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
 // fenced meanwhile may have mixed old facts with new.
 func (a *attempt) decide(ctx context.Context) (*recovery.Plan, error) {
 	plan, err := a.state.Plan(ctx)
-	if asStop(err) != nil {
+	if asStop(err) != nil { //rule:stop-twice
 		plan, err = a.state.Plan(ctx)
 	}
 	if err != nil {
@@ -76,13 +76,13 @@ func (a *attempt) decide(ctx context.Context) (*recovery.Plan, error) {
 // other processes who owns the partition while a long rebuild runs. It would fail
 // if another had fenced this one since the facts were read.
 func (a *attempt) commitResumePoint(ctx context.Context, plan *recovery.Plan) error {
-	if err := a.task.confirmMembership(ctx); err != nil {
+	if err := a.task.confirmMembership(ctx); err != nil { //rule:confirm-before-claim
 		return err
 	}
 	plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)
 	a.task.update(func(s *Status) { s.End = plan.Facts.Input.End })
 	a.mark = plan.Resume
-	return a.publishMark(ctx)
+	return a.publishMark(ctx) //rule:commit-resume-point
 }
 
 func (a *attempt) publishMark(ctx context.Context) error {

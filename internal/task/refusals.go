@@ -103,7 +103,7 @@ func (a *attempt) flush(ctx context.Context) error { return a.noteRefusal(a.prod
 // batch, so the next attempt sends them one by one.
 func (a *attempt) noteRefusal(err error) error {
 	if kafka.IsRefusal(err) {
-		a.task.refusals.singlyBelow = a.mark.Input
+		a.task.refusals.singlyBelow = a.mark.Input //rule:find-refused-record
 	}
 	return err
 }

@@ -64,7 +64,7 @@ func (r *routed) checkReadable(ctx context.Context) (all bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	r.mark.Resend = new(min(first, r.mark.Input))
+	r.mark.Resend = new(min(first, r.mark.Input)) //rule:resend-from-unread
 	return first >= r.mark.Input, nil
 }
 

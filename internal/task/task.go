@@ -143,14 +143,14 @@ func (t *Task) retry(ctx context.Context) *offsets.Stop {
 // runAttempt uses one producer, and closes it at the first error of any kind.
 // Otherwise a delayed request could end one of its later transactions.
 func (t *Task) runAttempt(ctx context.Context) error {
-	if err := t.confirmOwnership(ctx); err != nil {
+	if err := t.confirmOwnership(ctx); err != nil { //rule:confirm-before-fence
 		return err
 	}
 	a, err := t.recover(ctx)
 	if err != nil {
 		return err
 	}
-	defer a.close()
+	defer a.close() //rule:one-producer
 	finishing, cancel := withGrace(ctx)
 	defer cancel()
 	return a.run(finishing, ctx)
@@ -161,7 +161,7 @@ func (t *Task) runAttempt(ctx context.Context) error {
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	release := context.AfterFunc(ctx, func() {
-		if !errors.Is(context.Cause(ctx), ErrLost) {
+		if !errors.Is(context.Cause(ctx), ErrLost) { //rule:drop-lost-batch
 			wait.Sleep(later, grace)
 		}
 		cancel()

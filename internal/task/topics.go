@@ -28,7 +28,7 @@ func (a *attempt) checkTopics(ctx context.Context) error {
 		return err
 	}
 	a.topics.idsChecked, a.topics.noInputID = time.Now(), mark.NoTopicID(identity.InputID)
-	if err := a.mark.Check(identity); err != nil {
+	if err := a.mark.Check(identity); err != nil { //rule:check-topics
 		return err
 	}
 	a.mark.NoteIDs(identity)
@@ -44,7 +44,7 @@ func (a *attempt) checkTopicsBeforeCommit(ctx context.Context) error {
 			return err
 		}
 	}
-	if !a.topics.noInputID {
+	if !a.topics.noInputID { //rule:commit-still-there
 		return nil
 	}
 	return a.state.AwaitCommit(ctx, a.last.Commit)
@@ -77,7 +77,7 @@ func (a *attempt) checkSettings(ctx context.Context) (err error) {
 			a.task.refusals.limits[destination].set(topic, config)
 		}
 	}
-	if a.noteInputCompaction() {
+	if a.noteInputCompaction() { //rule:commit-input-compaction
 		// The policy may be set back before the next batch comes.
 		return a.commit(ctx)
 	}

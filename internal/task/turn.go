@@ -19,7 +19,7 @@ const (
 // commit interval whatever its holder is doing, so a slow one holds nobody up.
 func (a *attempt) takeTurn(ctx context.Context) {
 	turns := a.task.options.Turns
-	if turns == nil || !a.input.behind {
+	if turns == nil || !a.input.behind { //rule:take-turns
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxTurnWait)
@@ -28,7 +28,7 @@ func (a *attempt) takeTurn(ctx context.Context) {
 		return
 	}
 	a.input.endTurn = sync.OnceFunc(func() { turns.Release(1) })
-	time.AfterFunc(a.task.options.CommitInterval, a.input.endTurn)
+	time.AfterFunc(a.task.options.CommitInterval, a.input.endTurn) //rule:turn-ends
 }
 
 // passTurn ends the task's turn early, if it has one.

@@ -177,7 +177,7 @@ func (p *Producer) Close() {
 	if p.began && !p.fenced() {
 		_ = p.log.end(p.transaction, aborted) // A late commit may have come first.
 	}
-	p.queues, p.began, p.failure = nil, false, errClosed
+	p.queues, p.began, p.failure = nil, false, errClosed //rule:closed-for-good
 }
 
 // HoldCommit returns a copy of the request that Commit sends, to arrive later.

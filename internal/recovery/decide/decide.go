@@ -37,7 +37,7 @@ func Decide(facts Facts) (Plan, error) {
 		return Plan{}, err
 	}
 	resume.Blocked, resume.Sent = "", &offsets.Range{Start: resume.Output, End: resume.Output}
-	if err := facts.checkSameInput(resume); err != nil {
+	if err := facts.checkSameInput(resume); err != nil { //rule:same-input
 		return Plan{}, err
 	}
 	if err := facts.checkInput(resume); err != nil {
@@ -81,7 +81,7 @@ func (f *Facts) planFrom(stored, resume *mark.Mark) (Plan, error) {
 			from.Replayable.Input = max(resume.Replayable.Input, stored.Replayable.Input)
 		}
 	} else {
-		plan.Discard = stored != nil
+		plan.Discard = stored != nil //rule:other-generation
 	}
 	expired, err := f.planLearning(&plan)
 	if err != nil {

@@ -118,7 +118,7 @@ func (f *Facts) withoutHoles(m *mark.Mark) *Facts {
 	if m.Compacted > max(m.Forgotten, f.Output.Start) {
 		seen.Output.Start, seen.outputHasHoles = min(m.Compacted, f.Output.End), true
 	}
-	if !f.InputCompacted && m.InputCompacted > f.Input.Start {
+	if !f.InputCompacted && m.InputCompacted > f.Input.Start { //rule:input-once-compacted
 		seen.Input.Start, seen.inputHasHoles = min(m.InputCompacted, m.Input), true
 	}
 	return &seen

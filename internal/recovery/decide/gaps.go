@@ -29,7 +29,7 @@ func (f *Facts) planLearning(plan *Plan) (expired offsets.Range, err error) {
 			fmt.Sprintf("the store lacks the ids that it learned from input offsets %v, which are still in the window, and %s",
 				missing, f.whyNoReplay()))
 	}
-	plan.Learn = missing
+	plan.Learn = missing //rule:learn-again
 	return offsets.Range{}, nil
 }
 
@@ -53,19 +53,20 @@ func (f *Facts) planDeletedOutput(plan *Plan, expired offsets.Range) error {
 	if gap.Empty() && sameInput || clock <= resume.Horizon() {
 		return nil
 	}
-	notReplayable := gap.Start < plan.From.Replayable.Input
+	notReplayable := gap.Start < plan.From.Replayable.Input //rule:no-replay-of-refusals
+	inputWhole := !f.InputCompacted                         //rule:no-replay-of-compacted
 	why := f.whyNoReplay()
 	switch {
 	case !sameInput || notReplayable:
 		why = "the input does not show which of its records were emitted"
-	case !f.InputCompacted && gap.Start >= f.Input.Start && (expired.Empty() || expired.Start >= f.Input.Start):
+	case inputWhole && gap.Start >= f.Input.Start && (expired.Empty() || expired.Start >= f.Input.Start):
 		if !expired.Empty() {
-			plan.Learn = expired
+			plan.Learn = expired //rule:replay-needs-expired
 		}
-		plan.ReplayInput, plan.ReplayClock = gap, clock
+		plan.ReplayInput, plan.ReplayClock = gap, clock //rule:replay-input
 		return nil
 	}
-	return mark.Resolvable(offsets.OutputDeleted, restoreOrForget, "forget those ids, which may then pass once more",
+	return mark.Resolvable(offsets.OutputDeleted, restoreOrForget, "forget those ids, which may then pass once more", //rule:deleted-ids-stop
 		fmt.Sprintf("the store lacks the ids of input offsets %v, which are still in the window; output offsets %v are %s and %s",
 			gap, offsets.Range{Start: plan.From.Output, End: f.Output.Start}, gone(f.outputHasHoles), why))
 }

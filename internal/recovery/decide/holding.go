@@ -15,7 +15,8 @@ import (
 // planHolding starts from the store if it is no older than the base.
 func (f *Facts) planHolding(resume *mark.Mark) (Plan, error) {
 	stored := f.Stored
-	if stored == nil || !stored.SameGeneration(resume) || stored.Holding.Partial || predates(stored, resume.Holding.Base) {
+	partial := stored != nil && stored.Holding.Partial //rule:no-partial-store
+	if stored == nil || !stored.SameGeneration(resume) || partial || predates(stored, resume.Holding.Base) {
 		return f.PlanFromBase(resume)
 	}
 	plan := Plan{From: *resume, Resume: *resume}
@@ -28,7 +29,7 @@ func (f *Facts) planHolding(resume *mark.Mark) (Plan, error) {
 // predates reports whether records were sent between a store's mark and a base.
 func predates(stored *mark.Mark, base mark.Base) bool {
 	// The base only moves past released records, so those that the store holds were sent.
-	releasedSince := stored.Input == base.Input && stored.Holding.Records > 0
+	releasedSince := stored.Input == base.Input && stored.Holding.Records > 0 //rule:store-after-base
 	return stored.Input < base.Input || stored.NextOutput() < base.Output || releasedSince
 }
 

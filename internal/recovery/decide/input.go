@@ -15,11 +15,11 @@ func (f *Facts) checkInput(resume *mark.Mark) error {
 		return mark.Resolvable(offsets.InputTruncated, "", "go on from the input's end",
 			fmt.Sprintf("the input ends at offset %d, but the pipeline has read up to offset %d", f.Input.End, resume.Input))
 	case f.Committed.Offset > resume.Input:
-		return mark.Resolvable(offsets.OffsetMoved, fmt.Sprintf("set the group's offset back to %d", resume.Oldest()), "skip those records",
+		return mark.Resolvable(offsets.OffsetMoved, fmt.Sprintf("set the group's offset back to %d", resume.Oldest()), "skip those records", //rule:moved-offset-stops
 			fmt.Sprintf("something else moved the group's offset to %d, which would skip input offsets %v",
 				f.Committed.Offset, offsets.Range{Start: resume.Input, End: f.Committed.Offset}))
 	case resume.Input < f.Input.Start:
-		return mark.Resolvable(offsets.InputDeleted, "", "go on without those records",
+		return mark.Resolvable(offsets.InputDeleted, "", "go on without those records", //rule:deleted-input-stops
 			fmt.Sprintf("input offsets %v were deleted before they were read", offsets.Range{Start: resume.Input, End: f.Input.Start}))
 	}
 	return nil

@@ -27,7 +27,7 @@ func (f *Facts) findResume() (*mark.Mark, error) {
 	if err := known.CheckRule(f.Identity, f.Spec.Rule); err != nil {
 		return nil, err
 	}
-	if known.Output > f.Output.End {
+	if known.Output > f.Output.End { //rule:truncation-stops
 		return nil, mark.Resolvable(offsets.OutputTruncated, "", "send again what the output has lost",
 			fmt.Sprintf("the output ends at offset %d, but the pipeline has written up to offset %d (input offset %d)",
 				f.Output.End, known.Output, known.Input))
@@ -52,7 +52,7 @@ func (f *Facts) latestMark() (*mark.Mark, error) {
 		known = &stored
 	case err != nil:
 		return nil, mark.Unreadable(fmt.Sprintf("the commit at input offset %d", f.Committed.Offset), err)
-	case f.Stored != nil && f.Stored.SameGeneration(known) && (f.Stored.Input > known.Input || f.Stored.Output > known.Output):
+	case f.Stored != nil && f.Stored.SameGeneration(known) && (f.Stored.Input > known.Input || f.Stored.Output > known.Output): //rule:resume-after-store
 		known.Position = offsets.Position{Input: max(known.Input, f.Stored.Input), Output: max(known.Output, f.Stored.Output)}
 		known.Marker = known.Output == f.Stored.Output && f.Stored.Marker
 		known.MergeClocks(f.Stored)
@@ -70,7 +70,7 @@ func (f *Facts) withoutUnsureMarker(m *mark.Mark) *mark.Mark {
 		return m
 	}
 	unsure := *m
-	unsure.Marker = false
+	unsure.Marker = false //rule:doubt-marker
 	return &unsure
 }
 
@@ -86,7 +86,7 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 		return nil, err
 	}
 	identity := f.identityOf(known, last)
-	if last != nil && last.Hash != identity.Hash() {
+	if last != nil && last.Hash != identity.Hash() { //rule:other-source-stops
 		return nil, mark.Resolvable(offsets.SourceChanged, "start again with the earlier id rule", "go on with this input and rule",
 			fmt.Sprintf("the output's last record (input offset %d) came from another input topic, or from another id rule than %s (hash %s, now %s)",
 				last.Offset, cmp.Or(f.Spec.Rule, "this one"), last.Hash, identity.Hash()))
@@ -115,7 +115,7 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 		if resume, err = f.newGeneration(); err != nil {
 			return nil, err
 		}
-	case last == nil && known.NextOutput() < f.Output.Start:
+	case last == nil && known.NextOutput() < f.Output.Start: //rule:deleted-tail-stops
 		return nil, mark.Resolvable(offsets.OutputDeleted, "", "go on at the risk of repeating those records",
 			fmt.Sprintf("output offsets %v are deleted and no record follows them, so it is unknown whether input from offset %d on was already sent",
 				offsets.Range{Start: known.NextOutput(), End: f.Output.Start}, known.Input))
@@ -123,10 +123,10 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 		resume = *known
 	}
 	if last != nil {
-		resume.Input = max(resume.Input, last.Offset+1)
+		resume.Input = max(resume.Input, last.Offset+1) //rule:resume-after-output
 		// The first clock may lie among those records; the replay will find it.
-		resume.Clock = max(resume.Clock, last.Clock)
-		recallHeld(&resume, last)
+		resume.Clock = max(resume.Clock, last.Clock) //rule:first-clock-from-replay
+		recallHeld(&resume, last)                    //rule:header-has-oldest
 	}
 	f.noteTakeover(&resume, writer)
 	resume.Reach(f.Output.End)

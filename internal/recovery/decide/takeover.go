@@ -33,7 +33,7 @@ func (f *Facts) lastWriter(known *mark.Mark, last *offsets.Provenance) (name str
 // checkName stops if another pipeline has copied the partition, unless an
 // operator has said to take that one over.
 func (f *Facts) checkName(writer string) error {
-	if writer == f.Spec.Name || writer == f.Committed.TakesOver() {
+	if writer == f.Spec.Name || writer == f.Committed.TakesOver() { //rule:other-name-stops
 		return nil
 	}
 	return mark.Resolvable(offsets.OtherPipeline, fmt.Sprintf("start again with the name %s", writer),

@@ -1,32 +1,64 @@
-// Command mutants removes one rule of the design at a time, and requires the
-// simulation to notice. Run it from the repository's root; arguments name the
-// mutants to try. The source tree is not changed.
+// Command mutants removes one rule of the design at a time, and requires a test to
+// notice. Run it from the module's root; arguments name the mutants to try.
+//
+// The statement that carries a rule has a label at the end of its first line:
+//
+//	if destination != stage.Output { //rule:sides-first
+//
+// An entry in rules.go says how to change that statement, and what must then fail:
+//
+//	{"sides-not-awaited", never("sides-first"), histories("dedup")},
+//
+// The source tree is not changed. All mutants are compiled into one copy of each
+// test, and an environment variable turns one of them on.
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // mutant is the code without one rule.
 type mutant struct {
-	name    string
-	patches []patch
+	name     string
+	change   change
+	caughtBy check
 }
 
-// patch replaces text that must occur exactly once in a file.
-type patch struct{ file, old, new string }
+// check is a test that must fail.
+type check struct {
+	// dir is the test's package, and test its name.
+	dir, test string
+	// failure matches the kind of failure that counts. Its group is what is shown.
+	failure *regexp.Regexp
+}
 
-// failedHistory is how the simulation reports one. A build error, a panic or a
-// branch that is no longer reached does not count.
-var failedHistory = regexp.MustCompile(`SIMULATION_SEED=(\d+): (.{1,110})`)
+var (
+	// failedHistory does not match a branch that is merely no longer reached.
+	failedHistory = regexp.MustCompile(`SIMULATION_(SEED=\d+: .{1,100})`)
+	failedTest    = regexp.MustCompile(`--- FAIL: (\S+)`)
+	panicked      = regexp.MustCompile(`(?m)^(panic|fatal error): `)
+)
+
+const simulation = "internal/simulation"
+
+// histories requires a history of one workload to fail.
+func histories(workload string) check {
+	return check{simulation, "TestHistories/" + workload, failedHistory}
+}
+
+// test requires a package's test to fail.
+func test(dir, name string) check { return check{dir, name, failedTest} }
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -36,6 +68,7 @@ func main() {
 }
 
 func run(names []string) error {
+	began := time.Now()
 	chosen, err := choose(names)
 	if err != nil {
 		return err
@@ -45,28 +78,27 @@ func run(names []string) error {
 		return err
 	}
 	defer os.RemoveAll(directory)
-	if err := forEach(chosen, func(m mutant) error {
-		_, err := m.writeOverlay(directory)
-		return err
-	}); err != nil {
+	overlay, err := writeOverlay(".", directory)
+	if err != nil {
 		return err
 	}
-	fmt.Printf("%d mutants apply\n", len(chosen))
-	if output, err := simulate(); err != nil {
-		return fmt.Errorf("the simulation fails with no mutant: %w\n%s", err, output)
-	}
-	return forEach(chosen, func(m mutant) error { return m.try(directory) })
-}
-
-// forEach goes on after a failure, and returns them all.
-func forEach(chosen []mutant, do func(mutant) error) error {
-	var failures []error
+	var checks []check
+	var dirs []string
 	for _, m := range chosen {
-		if err := do(m); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", m.name, err))
-		}
+		checks, dirs = appendNew(checks, m.caughtBy), appendNew(dirs, m.caughtBy.dir)
 	}
-	return errors.Join(failures...)
+	tests := binaries(directory)
+	if err := forEach(dirs, func(dir string) error { return tests.build(dir, overlay) }); err != nil {
+		return err
+	}
+	if err := forEach(checks, tests.requirePass); err != nil {
+		return err
+	}
+	if err := forEach(chosen, tests.requireCatch); err != nil {
+		return err
+	}
+	fmt.Printf("all %d mutants were caught, in %v\n", len(chosen), time.Since(began).Round(time.Second))
+	return nil
 }
 
 func choose(names []string) (chosen []mutant, err error) {
@@ -76,56 +108,80 @@ func choose(names []string) (chosen []mutant, err error) {
 	for _, name := range names {
 		i := slices.IndexFunc(mutants, func(m mutant) bool { return m.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("there is no mutant %q; they are listed in internal/simulation/mutants", name)
+			return nil, fmt.Errorf("there is no mutant %q; they are listed in %s/mutants/rules.go", name, simulation)
 		}
 		chosen = append(chosen, mutants[i])
 	}
 	return chosen, nil
 }
 
-func simulate(flags ...string) ([]byte, error) {
-	arguments := slices.Concat([]string{"test", "-count=1", "-vet=off", "-failfast", "-run=^TestHistories$"}, flags, []string{"./internal/simulation"})
-	return exec.Command("go", arguments...).CombinedOutput()
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }
 
-func (m mutant) try(directory string) error {
-	overlay, err := m.writeOverlay(directory)
+// forEach uses every core. It goes on after a failure, and returns them all.
+func forEach[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	failures := make([]error, len(items))
+	for i, item := range items {
+		group.Go(func() error {
+			failures[i] = do(item)
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errors.Join(failures...))
+}
+
+// binaries is the directory of the compiled tests.
+type binaries string
+
+func (b binaries) path(dir string) string {
+	return filepath.Join(string(b), strings.ReplaceAll(dir, "/", "-")+".test")
+}
+
+func (b binaries) build(dir, overlay string) error {
+	output, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay="+overlay, "-o="+b.path(dir), "./"+dir).CombinedOutput()
 	if err != nil {
-		return err
+		return fmt.Errorf("building the tests of %s: %w\n%s", dir, err, output)
 	}
-	output, err := simulate("-overlay=" + overlay)
-	if err == nil {
-		return errors.New("it survived")
-	}
-	match := failedHistory.FindSubmatch(output)
-	if match == nil {
-		return fmt.Errorf("no history failed, but the test did:\n%.2000s", output)
-	}
-	fmt.Printf("%-28s seed %-5s %s\n", m.name, match[1], match[2])
 	return nil
 }
 
-// writeOverlay returns the file that tells go which sources to replace.
-func (m mutant) writeOverlay(directory string) (string, error) {
-	replace := map[string]string{}
-	for i, p := range m.patches {
-		source, patched := replace[p.file], filepath.Join(directory, fmt.Sprint(i, ".go"))
-		if source == "" {
-			source = p.file
-		}
-		text, err := os.ReadFile(source)
-		if err != nil {
-			return "", err
-		}
-		if count := strings.Count(string(text), p.old); count != 1 {
-			return "", fmt.Errorf("its patch no longer applies: %s has %q %d times", p.file, p.old, count)
-		}
-		if err := os.WriteFile(patched, []byte(strings.Replace(string(text), p.old, p.new, 1)), 0o600); err != nil {
-			return "", err
-		}
-		replace[p.file] = patched
+// run runs a check with the mutant of a name, or with none.
+func (b binaries) run(c check, name string) ([]byte, error) {
+	pattern := "^" + strings.ReplaceAll(c.test, "/", "$/^") + "$"
+	command := exec.Command(b.path(c.dir), "-test.v", "-test.failfast", "-test.timeout=5m", "-test.run="+pattern)
+	command.Dir, command.Env = c.dir, append(os.Environ(), switchVariable+"="+name)
+	return command.CombinedOutput()
+}
+
+func (b binaries) requirePass(c check) error {
+	output, err := b.run(c, "")
+	if err != nil {
+		return fmt.Errorf("%s of %s fails with no mutant:\n%.2000s", c.test, c.dir, output)
 	}
-	overlay := filepath.Join(directory, "overlay.json")
-	text, _ := json.Marshal(map[string]map[string]string{"Replace": replace}) // Strings cannot fail.
-	return overlay, os.WriteFile(overlay, text, 0o600)
+	if !strings.Contains(string(output), "--- PASS: "+c.test+" ") {
+		return fmt.Errorf("%s has no test %s", c.dir, c.test)
+	}
+	return nil
+}
+
+func (b binaries) requireCatch(m mutant) error {
+	output, err := b.run(m.caughtBy, m.name)
+	if err == nil {
+		return fmt.Errorf("%s survived %s", m.name, m.caughtBy.test)
+	}
+	if at := panicked.FindIndex(output); at != nil {
+		return fmt.Errorf("%s caused a panic, which does not count:\n%.1500s", m.name, output[at[0]:])
+	}
+	match := m.caughtBy.failure.FindSubmatch(output)
+	if match == nil {
+		return fmt.Errorf("%s failed %s in a way that does not count:\n%s", m.name, m.caughtBy.test, output[max(0, len(output)-500):])
+	}
+	fmt.Printf("%-32s %s\n", m.name, match[1])
+	return nil
 }

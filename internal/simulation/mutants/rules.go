@@ -2,113 +2,209 @@ package main
 
 import "slices"
 
-const (
-	commit   = "internal/partition/commit.go"
-	epoch    = "internal/partition/epoch.go"
-	recovery = "internal/partition/recover.go"
-	send     = "internal/partition/send.go"
-	owner    = "internal/partition/owner.go"
-	topics   = "internal/partition/topics.go"
-	take     = "internal/recovery/take.go"
-	resend   = "internal/recovery/resend.go"
-	resume   = "internal/resume/resume.go"
-	gaps     = "internal/resume/gaps.go"
+// mutants follow the sections of docs/design.md.
+var mutants = slices.Concat(oneBatch, recovery, ownership, skippedMarkers, topicsThatChange, theWindow, theStore,
+	stagesThatHold, repartitioning, changelogs)
+
+var (
+	dedup     = histories("dedup")
+	changelog = histories("changelog")
+	assemble  = histories("assemble")
+	sort      = histories("sort")
+
+	bothStages         = test("internal/stage/repartition", "TestBothStagesUnderFaults")
+	changelogScenarios = test("dedup", "TestChangelogScenarios")
+	eachStop           = test(decide, "TestEachStopHasAWayOut")
+	whereItResumes     = test(decide, "TestWhereAPartitionResumes")
 )
 
-func edit(name, file, old, replacement string) mutant {
-	return mutant{name, []patch{{file, old, replacement}}}
+const (
+	task   = "internal/task"
+	decide = "internal/recovery/decide"
+	mark   = "internal/mark"
+)
+
+var oneBatch = []mutant{
+	{"no-lookup-in-batch", always("look-in-batch"), dedup},
+	{"no-lookup-in-store", instead("look-in-store", "return store.NotFound"), dedup},
+	{"sides-not-awaited", never("sides-first"), dedup},
+	{"offset-before-records", before("records-first", "if err := a.producer.SendOffset(ctx, a.mark.Commit()); err != nil { return err }"), dedup},
+	{"marker-assumed", always("count-marker"), dedup},
+	{"store-before-commit", moveBefore("store-last", "publish"), dedup},
+	{"batch-never-due", instead("commit-interval", "return time.Hour"), test(simulation, "TestABacklogIsCommittedEachInterval")},
+	{"silence-not-noticed", never("commit-after-silence"), test(simulation, "TestARecordAfterASilenceIsCommittedAtOnce")},
+	{"no-idle-commit", never("idle-commit"), dedup},
+	{"no-turns", always("take-turns"), test(task, "TestAStuckTaskHoldsItsTurnForOneInterval")},
+	{"endless-turn", skip("turn-ends"), test(task, "TestAStuckTaskHoldsItsTurnForOneInterval")},
+	{"refusals-not-foreseen", always("foresee-refusals"), test(simulation, "TestRefusalsCostFewTransactions")},
+	{"refused-size-forgotten", skip("learn-size"), test(simulation, "TestRefusalsCostFewTransactions")},
+	{"own-clock-believed", always("broker-clock-first"), test(simulation, "TestAWrongClockRefusesNothing")},
+	{"refused-record-not-sought", skip("find-refused-record"), test(task, "TestTheSearchForARefusedRecordFitsInATransaction")},
+	{"producer-outlives-abort", together(
+		declare("fence", "var lastAttempt = map[*Task]*attempt{}"),
+		before("one-producer", "lastAttempt[t] = a"),
+		after("closed-for-good", "p.failure = nil"),
+		instead("fence", `
+			if last := lastAttempt[t]; last != nil {
+				a.producer, lastAttempt[t] = last.producer, nil
+			} else if a.producer, err = t.state.Acquire(ctx, t.confirmOwnership); err != nil {
+				return nil, err
+			}`),
+	), dedup},
 }
 
-// never makes a condition false.
-func never(name, file, condition string) mutant {
-	return edit(name, file, condition, "false && ("+condition+")")
+var recovery = []mutant{
+	{"facts-before-fence", together(
+		before("fence", `early, _ := t.state.Plan(ctx); ctx = context.WithValue(ctx, "plan", early)`),
+		after("decide", `if early := ctx.Value("plan").(*recovery.Plan); early != nil { plan, err = early, nil }`),
+	), dedup},
+	{"output-end-read-first", moveBefore("ends-last", "commit-first"), test(simulation, "TestAPlanBesideALiveTask")},
+	{"output-tail-ignored", skip("resume-after-output"), dedup},
+	{"stored-position-ignored", never("resume-after-store"), dedup},
+	{"first-clock-guessed", instead("first-clock-from-replay", "resume.Tick(last.Clock)"), dedup},
+	{"sides-not-read", skip("read-sides"), dedup},
+	{"torn-report-believed", never("judge-reports-again"), dedup},
+	{"stop-not-confirmed", never("stop-twice"), dedup},
+	{"resume-point-not-committed", instead("commit-resume-point", "return nil"), dedup},
+	{"backups-ignored", always("use-backups"), test(simulation, "TestABackupReplacesWhatTheTopicsHaveLost")},
+	{"backup-not-verified", never("verify-backup"), dedup},
+	{"input-not-replayed", skip("replay-input"), dedup},
+	{"refusals-replayed", never("no-replay-of-refusals"), dedup},
+	{"dead-letters-replayed", skip("replay-skips-refused"), dedup},
+	{"refusals-learned", always("refusals-not-learned"), dedup},
+	{"ids-not-relearned", before("learn-again", "if resume.Input != resume.Origin.Input { missing = offsets.Range{} }"), dedup},
+	{"replay-without-expired-ids", skip("replay-needs-expired"), dedup},
+	{"output-not-indexed", instead("index-output", "return nil"), dedup},
+	{"redelivery-believed", never("skip-redelivered"), dedup},
+	{"deleted-ids-ignored", before("deleted-ids-stop", "if gap.Start < f.Input.Start { return nil }"), dedup},
+	{"deleted-tail-ignored", never("deleted-tail-stops"), dedup},
+	{"deleted-input-skipped", instead("deleted-input-stops", "resume.Input = f.Input.Start"), dedup},
+	{"moved-offset-followed", instead("moved-offset-stops", "resume.Input = f.Committed.Offset"), dedup},
+	{"truncation-ignored", never("truncation-stops"), dedup},
 }
 
-// mutants follow the order of docs/design.md.
-var mutants = slices.Concat(protocolMutants, stageMutants)
+var ownership = []mutant{
+	{"fence-not-confirmed", skip("confirm-before-fence"), dedup},
+	{"second-fence-not-confirmed", skip("confirm-between-fences"), dedup},
+	{"claim-not-confirmed", skip("confirm-before-claim"), dedup},
+	{"member-goes-by-commits", never("member-asks-group"), dedup},
+	{"lost-batch-finished", always("drop-lost-batch"), dedup},
+	{"revoked-batch-dropped", never("drop-lost-batch"), test(simulation, "TestARevokedTaskFinishesItsBatch")},
+	{"rival-ignored", always("look-for-rival"), dedup},
+	{"pinned-rival-awaited", never("pinned-yields"), dedup},
+	{"hanging-rival-awaited", never("rival-may-hang"), dedup},
+}
 
-var protocolMutants = []mutant{
-	// One batch
-	edit("sides-not-awaited", send, "if destination != pipeline.Output {", "if false {"),
-	{"offset-before-records", []patch{{commit, "	if e.sender.sentAny() {\n", `
-		if err := producer.SendOffset(ctx, e.mark.Entry()); err != nil {
-			return err
-		}
-		if e.sender.sentAny() {
-	`}}},
-	edit("topics-not-checked", topics, "e.mark.Check(identity); err != nil", "error(nil); err != nil"),
-	edit("store-before-commit", commit, "if err := e.publish(ctx); err != nil {", "_ = e.state.Apply(e.mark); if err := e.publish(ctx); err != nil {"),
-	edit("no-rollback", "internal/recovery/partition.go", "p.store.Rollback()", ""),
-	edit("marker-assumed", commit, "end == e.sender.outputEnd", "true"),
-	edit("window-not-committed", epoch, "e.mark.SetWindow(windowMs)\n\t\treturn e.commit(ctx)", "e.mark.SetWindow(windowMs)"),
-	never("no-idle-commit", epoch, "time.Since(e.committed) >= recommitEvery"),
-	{"producer-outlives-abort", []patch{
-		{"internal/memlog/producer.go", "nil, false, errClosed", "nil, false, nil"},
-		{"internal/partition/worker.go", "visits       chan visit", "visits chan visit; spare cluster.Producer"},
-		{recovery, "if e.sender.producer, err = w.state.Take(ctx, w.confirmOwnership); err != nil {",
-			`if e.sender.producer, w.spare = w.spare, nil; e.sender.producer == nil {
-				e.sender.producer, err = w.state.Take(ctx, w.confirmOwnership)
-			}
-			if err != nil {`},
-		{recovery, "w.state.Log.Info(\"partition is running\"", "w.spare = e.sender.producer; w.state.Log.Info(\"partition is running\""},
-	}},
+var skippedMarkers = []mutant{
+	{"offset-not-awaited", instead("await-offset", "return nil"), dedup},
+	{"sent-not-noted", skip("note-sent"), dedup},
+	{"readers-not-watched", never("watch-readers"), dedup},
+	{"readable-assumed", before("note-readable", "all := undecided[0]; all.Start = all.End; o.mark.NoteReadable(sent.Topic, all)"), dedup},
+	{"any-transaction-disturbs", always("own-hang-only"), test(task, "TestAnotherProducersOpenTransactionDisturbsNothing")},
+	{"hanging-offset-left", never("abort-hanging-offset"), dedup},
+	{"hanging-records-left", never("abort-hanging-records"), dedup},
+	{"late-hang-awaited", skip("late-hang"), test(task, "TestWhatARivalLeavesHangingDuringARecoveryIsRepaired")},
+	{"aborted-not-resent", skip("resend-aborted"), dedup},
+	{"torn-sides-not-resent", never("resend-torn-sides"), dedup},
+	{"resent-twice", skip("resend-once"), dedup},
+	{"aborted-store-used", before("aborted-store", "return nil"), dedup},
+	{"aborted-backup-used", always("aborted-backup"), dedup},
+	{"skipped-marker-believed", skip("doubt-marker"), whereItResumes},
+	{"counted-marker-believed", never("marker-needs-room"), test(mark, "TestAMarkerIsBelievedOnlyIfTheOutputHasRoomForIt")},
+	{"first-release-not-repaired", never("first-release-run"), test(task, "TestWhatHungUnderTheFirstReleaseIsRepaired")},
+}
 
-	// One recovery path
-	{"facts-before-fence", []patch{
-		{recovery, "if e.sender.producer, err = w.state.Take(", "e.early, e.earlyErr = w.state.Plan(ctx); if e.sender.producer, err = w.state.Take("},
-		{recovery, "plan, err := e.state.Plan(ctx)", "plan, err := e.early, e.earlyErr"},
-		{epoch, "type epoch struct {", "type epoch struct { early *recovery.Plan; earlyErr error"},
-	}},
-	edit("output-tail-ignored", resume, "resume.Input = max(resume.Input, last.Offset+1)", ""),
-	edit("first-clock-guessed", resume, "resume.Clock = max(resume.Clock, last.Clock)", "resume.Tick(last.Clock)"),
-	edit("sides-not-read", "internal/recovery/sides.go", "plan.Named = append(plan.Named, named...)", ""),
-	edit("torn-report-believed", epoch, " && !e.reported[record.Offset]", ""),
-	edit("resume-point-not-committed", recovery, "err := e.publish(ctx); err != nil", "err := ctx.Err(); err != nil"),
-	never("backup-not-verified", "internal/recovery/backups.go", "errors.Is(err, store.ErrDamaged)"),
-	never("damage-ignored", "internal/recovery/partition.go", "errors.Is(cause, store.ErrDamaged)"),
-	edit("input-not-replayed", gaps, "plan.ReplayInput, plan.ReplayClock = gap, clock", ""),
-	edit("refusals-replayed", gaps, "!sameInput || gap.Start < plan.From.Faithful.Input", "!sameInput"),
-	edit("dead-letters-replayed", "internal/recovery/replay.go", "return r.refused[record.Offset]", "return false"),
-	edit("ids-not-relearned", gaps, "plan.Learn = missing", "if resume.Input == resume.Origin.Input { plan.Learn = missing }"),
-	edit("replay-without-expired-ids", gaps, "plan.Learn = expired", ""),
-	edit("stop-not-confirmed", recovery, "plan, err = e.state.Plan(ctx)", ""),
-	edit("output-not-indexed", "internal/recovery/replay.go", "return r.stage.Remember(record, header)", "return nil"),
-	edit("redelivery-believed", "internal/cluster/cluster.go", "offset >= wanted.Start && offset < wanted.End", "offset < wanted.End"),
-	edit("rival-ignored", owner, `case rival == "":`, "case true:"),
+var topicsThatChange = []mutant{
+	{"topics-not-checked", skip("check-topics"), dedup},
+	{"topics-checked-when-idle", skip("topics-before-commit"), dedup},
+	{"new-input-ignored", never("new-input-stops"), eachStop},
+	{"new-output-ignored", never("new-output-stops"), eachStop},
+	{"new-rule-ignored", never("new-rule-stops"), eachStop},
+	{"growth-ignored", never("growth-stops"), eachStop},
+	{"added-partition-runs", always("added-partition-stops"), test(decide, "TestOnlyAnAddedPartitionIsStoppedByItsSibling")},
+	{"source-hash-ignored", never("other-source-stops"), dedup},
+	{"lost-commit-unnoticed", always("commit-still-there"), test(simulation, "TestARecreatedInputWithoutAnID")},
+	{"sample-ignored", skip("same-input"), test(simulation, "TestARecreatedInputWithoutAnID")},
+	{"compacted-output-used", never("compacted-output-stops"), dedup},
+	{"settings-not-watched", never("watch-settings"), dedup},
+	{"compaction-forgotten", instead("note-compaction", "m.Tallies = nil"), dedup},
+	{"holes-not-counted", never("count-output"), dedup},
+	{"compacted-input-replayed", always("no-replay-of-compacted"), eachStop},
+	{"input-compaction-not-committed", skip("commit-input-compaction"), test(task, "TestABriefCompactionOfAnIdleInputIsCommitted")},
+	{"input-compaction-forgotten", never("input-once-compacted"), test(simulation, "TestAnInputThatWasCompactedReplacesNoOutput")},
+	{"other-name-ignored", always("other-name-stops"), test(simulation, "TestAnotherNameStops")},
+}
 
-	// Skipped markers
-	edit("offset-not-awaited", commit, "return e.state.AwaitCommit(ctx, entry)", "return nil"),
-	never("hanging-offset-left", take, "errors.Is(err, cluster.ErrUnstable)"),
-	edit("hanging-records-left", take, "} else if hangs {", "} else if hangs && false {"),
-	never("readers-not-watched", epoch, "time.Since(e.readers.asked) >= readableEvery"),
-	edit("readable-assumed", "internal/partition/readable.go", "if e.mark.NoteReadable(sent.Topic, now[0]); now[0].Start >= sent.End {",
-		"stable := now[0].Start; now[0].Start = now[0].End; e.mark.NoteReadable(sent.Topic, now[0]); if now[0].Start = stable; stable >= sent.End {"),
-	edit("late-hang-awaited", take, "p.taken = true", ""),
-	edit("counted-marker-believed", "internal/resume/sent.go", "undecided.End <= m.Output", "false"),
-	edit("refusals-learned", "internal/recovery/sides.go", "plan.Learn.Empty() || plan.Resume.Life != 0", "true"),
-	edit("lost-trail-believed", "dedup/judge.go", "previous.Spot == 0 && len(j.trail.records) < trailRecords", "false"),
-	edit("observed-rows-outlive-truncate", "dedup/judge.go", "f.of(wholePartition, anyObserved).after(original)", "false"),
-	edit("aborted-not-resent", resend, "owed.Start = w.Start", ""),
-	never("torn-sides-not-resent", resend, "passed > 0 && w.Topic != p.Spec.Output"),
-	edit("resent-twice", resend, "there[store.Sum(resume.HeaderOf(record))] = true", ""),
-	edit("skipped-marker-believed", "internal/resume/sent.go", "doubted.Marker = false", ""),
-	never("hanging-rival-awaited", owner, "errors.Is(err, cluster.ErrUnstable)"),
+var theWindow = []mutant{
+	{"clock-runs-backwards", instead("clock-only-rises", "return timestampMs"), dedup},
+	{"wall-clock-no-cap", skip("wall-clock-caps"), dedup},
+	{"future-believed", never("ignore-far-future"), dedup},
+	{"duplicates-move-clock", before("duplicates-keep-clock", "step.out.Tick(now)"), dedup},
+	{"observed-remembered", never("observed-not-remembered"), dedup},
+	{"nothing-expires", always("first-clock"), dedup},
+	{"no-first-clock", never("first-clock"), dedup},
+	{"window-not-committed", skip("commit-window"), dedup},
+	{"no-floor", after("window-floor", "next.Floor = NoHorizon"), dedup},
+}
 
-	// Compaction
-	edit("compaction-forgotten", "internal/recovery/compaction.go", "mark.Distrust(end)", "mark.Tallies = nil"),
-	edit("holes-not-counted", "internal/recovery/replay.go", "missing > 0 {", "missing < 0 {"),
+var theStore = []mutant{
+	{"no-rollback", skip("rollback"), dedup},
+	{"damage-ignored", never("discard-damaged"), dedup},
+	{"other-generation-kept", never("other-generation"), whereItResumes},
+}
 
-	// Reasons to stop
-	edit("deleted-ids-ignored", gaps, "why := f.whyNoReplay()", "why := f.whyNoReplay(); if gap.Start < f.Input.Start { return nil }"),
-	never("deleted-tail-ignored", resume, "last == nil && known.Settled() < f.Output.Start"),
-	edit("deleted-input-skipped", resume, "case resume.Input < f.Input.Start:", "case resume.Input < f.Input.Start: resume.Input = f.Input.Start; case false:"),
-	edit("moved-offset-followed", resume, "case f.Committed.Offset > resume.Input:", "case f.Committed.Offset > resume.Input: resume.Input = f.Committed.Offset; case false:"),
-	never("truncation-ignored", resume, "known.Output > f.Output.End"),
-	never("source-hash-ignored", resume, "last != nil && last.Hash != identity.Hash()"),
+var stagesThatHold = []mutant{
+	{"offset-passes-held", skip("offset-is-oldest"), sort},
+	{"oldest-not-recalled", skip("header-has-oldest"), sort},
+	{"results-free-nothing", skip("results-free-held"), sort},
+	{"dead-letters-held-again", never("dead-letters-not-held"), sort},
+	{"store-before-base-used", never("store-after-base"), sort},
+	{"partial-store-used", never("no-partial-store"), assemble},
+	{"base-moves-early", never("base-waits-for-ids"), assemble},
+	{"expiry-before-the-end", always("read-to-end"), assemble},
+	{"expiry-beyond-the-commit", never("release-from-commit"), assemble},
+	{"reads-not-noted", skip("note-reads"), sort},
+	{"thinning-hastens", before("thinning-delays", "reads[nearest+1][1] = reads[nearest][1]"), test(mark, "TestThinningOnlyDelaysAReadingTimeAndNotByMuch")},
+	{"held-rolled-back", never("reopen-held"), sort},
+	{"compacted-input-held", never("compacted-input-stops-holding"), test(simulation, "TestACompactedInputStopsAStageThatHolds")},
+}
 
-	// Stages that hold records
-	edit("store-before-base-used", "internal/resume/rehold.go", " || m.Input == base.Input && m.Holding.Records > 0", ""),
-	edit("base-moves-early", "internal/resume/holding.go", " || m.remembers() && h.Next.Latest > m.Disposable()", ""),
-	edit("dead-letters-held-again", "internal/recovery/rehold.go", "return len(h.skipped) > 0 && h.skipped[0].Start <= offset", "return false"),
-	edit("expiry-before-the-end", "internal/partition/holding.go", "err == nil && e.mark.Input >= e.endOffset", "err == nil"),
+var repartitioning = []mutant{
+	{"not-routed-by-id", skip("route-by-id"), bothStages},
+	{"routed-assumed-readable", after("resend-from-unread", "r.mark.Resend = new(r.mark.Input)"), bothStages},
+	{"router-never-resends", skip("router-resends"), bothStages},
+	{"receiver-takes-repeats", never("skip-repeats"), bothStages},
+	{"seen-not-restored", skip("restore-seen"), bothStages},
+	{"trimmed-to-position", instead("trim-below-emitted", "return m.Input"), bothStages},
+}
+
+var changelogs = []mutant{
+	{"position-never-shared", never("shared-position"), changelogScenarios},
+	{"order-ignored", never("out-of-order"), changelogScenarios},
+	{"never-too-old", never("too-old"), changelog},
+	{"no-id-no-doubt", instead("no-id-is-doubt", "s.passed(c, verdict{}, record.Offset, step.out.Clock)"), changelog},
+	{"doubt-of-key-ignored", never("doubt-of-key"), changelog},
+	{"doubt-of-partition-ignored", never("doubt-of-partition"), changelogScenarios},
+	{"never-set-back", never("set-back"), changelogScenarios},
+	{"truncate-dropped-after-doubt", never("truncate-after-doubt"), changelog},
+	{"truncate-erases-nothing", always("truncate-erases"), changelog},
+	{"truncate-undoes-all", always("truncate-erases-later"), changelog},
+	{"truncate-never-missed", never("missing-truncate"), changelogScenarios},
+	{"no-equal-rows", always("equal-rows"), changelog},
+	{"position-never-moves-on", never("position-moved-on"), changelogScenarios},
+	{"restart-unseen", never("restart-ends-stretch"), changelog},
+	{"lost-trail-believed", never("lost-trail"), changelog},
+	{"every-id-a-position", never("id-without-position"), changelog},
+	{"tombstone-never-a-replay", never("opaque-after-tombstone"), changelog},
+	{"observed-never-applied", always("observed-applied"), changelog},
+	{"observed-rows-outlive-truncate", never("truncate-after-observed"), changelogScenarios},
+	{"learned-never-applied", never("learned-applied"), changelog},
+	{"any-record-a-delete", always("tombstone-follows-delete"), changelog},
+	{"tombstone-never-dropped", never("drop-tombstone"), changelog},
+	{"tombstone-dropped-unseen", after("tombstone-was-seen", "seenSinceDelete = original.found"), changelog},
+	{"content-ignored", always("content-in-id"), changelog},
+	{"key-not-in-id", after("key-in-id", `c.ID = r.sum("change", r.id.Bytes, content)`), changelog},
+	{"doubts-not-remembered", instead("remember-doubts", "return verdict{}, true"), changelog},
+	{"trail-not-committed", skip("commit-trail"), changelog},
+	{"trail-not-restored", skip("restore-trail"), changelog},
 }

@@ -64,7 +64,7 @@ func Receiver(spec stage.Spec) stage.Spec {
 	}
 	spec.Restore = func(resume mark.Mark, topics stage.Topics) (state mark.StageState, err error) {
 		if err = checkName(&inner, resume.Partitions, topics); err == nil {
-			resume.Seen, err = restoreSeen(&spec, &resume, topics)
+			resume.Seen, err = restoreSeen(&spec, &resume, topics) //rule:restore-seen
 		}
 		return resume.StageState, err
 	}
@@ -93,5 +93,5 @@ func Trimmable(m *mark.Mark) int64 {
 	if err != nil || m.Reset {
 		return 0
 	}
-	return min(seen.emitted, seen.upTo.Input, m.Input)
+	return min(seen.emitted, seen.upTo.Input, m.Input) //rule:trim-below-emitted
 }

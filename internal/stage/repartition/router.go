@@ -32,7 +32,7 @@ func (r *router) Process(in *stage.Input, out *stage.Effects) error {
 		}
 		destination := out.Partition() % r.partitions
 		if err := r.ids.Identify(record, &r.id); err == nil {
-			destination = Route(store.Sum(r.id.Bytes), r.partitions)
+			destination = Route(store.Sum(r.id.Bytes), r.partitions) //rule:route-by-id
 		} else if !field.IsUnusable(err) {
 			return fmt.Errorf("taking the id of input offset %d: %w", record.Offset, err)
 		}

@@ -32,7 +32,7 @@ func (s *seen) advance(from origin) bool {
 		s.sources = append(s.sources, source{})
 	}
 	known := &s.sources[from.partition]
-	if known.epoch == from.epoch && from.offset < known.next {
+	if known.epoch == from.epoch && from.offset < known.next { //rule:skip-repeats
 		return false
 	}
 	*known = source{from.epoch, from.offset + 1}
