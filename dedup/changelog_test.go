@@ -186,6 +186,13 @@ func TestChangelogScenarios(t *testing.T) {
 	}
 }
 
+func TestARepeatAfterALostTrailMayBeAnEqualRow(t *testing.T) {
+	p := newChangelogPartition(t, Debezium(), postgres)
+	if p.play("c5 | c5", func() { p.mark.Changes = "" }); p.passed() != "0 1:shared-position" {
+		t.Errorf("passed %q", p.passed())
+	}
+}
+
 func TestATombstoneIsNoBadRecord(t *testing.T) {
 	p := newChangelogPartition(t, Fields("json:at"), outbox)
 	p.options.OnBadRecord, p.options.DeadLetterTopic = DeadLetter, "dead"

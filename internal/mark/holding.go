@@ -135,7 +135,8 @@ func (m *Mark) MoveBase() {
 	h := &m.Holding
 	for range 2 {
 		idsNeeded := m.Remembers() && h.Next.Latest > m.Disposable() //rule:base-waits-for-ids
-		if !h.On || h.Next.Input > h.From || idsNeeded {
+		stillHeld := h.Next.Input > h.From                           //rule:base-waits-for-held
+		if !h.On || stillHeld || idsNeeded {
 			return
 		}
 		h.Base, h.Next = h.Next, Base{m.Position, h.Latest}

@@ -164,7 +164,7 @@ func (h *heldReplay) rememberBefore(offset int64) error {
 func (h *heldReplay) take(records []stream.Record, next int64) error {
 	for i := range records {
 		offset := records[i].Offset
-		if err := h.rememberBefore(offset); err != nil {
+		if err := h.rememberBefore(offset); err != nil { //rule:first-order
 			return err
 		}
 		if h.sentOnArrival(offset) {

@@ -5,5 +5,9 @@
 //	SIMULATION_SEEDS=100000 go test ./internal/simulation   more histories
 //	SIMULATION_SEED=42 go test ./internal/simulation        one, with its trace
 //
+// In a history, processes are pinned, or members of a consumer group (group_test.go),
+// or started and ended at will. scenarios_test.go has histories that are written by
+// hand. The command in mutants shows that the tests notice when a rule is removed.
+//
 // To cover another stage, implement workload and add it to workloads.
 package simulation

@@ -162,7 +162,8 @@ func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 	})
 }
 
-// Commit leaves a copy of its request in the network, as a retry would.
+// Commit leaves a copy of its request in the network, as a retry would. A task that
+// knows that it has lost the partition must not get here.
 func (p producer) Commit(ctx context.Context) error {
 	err := p.do(ctx, "Commit", func() error {
 		defer p.world.history.observe()

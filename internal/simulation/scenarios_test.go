@@ -2,166 +2,23 @@ package simulation
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/internal/task"
-	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
-	"example.com/kafka-dedup/reorder"
-	"example.com/kafka-dedup/stream"
 )
 
-// This file holds the rules that seeded histories cannot judge, or seldom reach.
-
-// scenario is one history, written by hand. Its fields are those of the next task.
-type scenario struct {
-	t       *testing.T
-	log     *memlog.Log
-	spec    stage.Spec
-	cluster hooked
-	disk    *memdb.Dir
-	backups recovery.Backups
-	wallMs  func() int64
-}
-
-// hooked calls before, unless it is nil, ahead of some calls to Kafka.
-type hooked struct {
-	kafka.Cluster
-	before func(call string)
-	noIDs  bool
-}
-
-func (h *hooked) call(name string) {
-	if h.before != nil {
-		h.before(name)
-	}
-}
-
-func (h *hooked) Topic(ctx context.Context, name string) (kafka.Topic, error) {
-	topic, err := h.Cluster.Topic(ctx, name)
-	if h.noIDs {
-		topic.ID = mark.Identity{}.WithoutInputID().InputID
-	}
-	return topic, err
-}
-
-func (h *hooked) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
-	h.call("Committed")
-	return h.Cluster.Committed(ctx, partition)
-}
-
-func (h *hooked) Follow(partition int32, from int64) (kafka.Reader, error) {
-	reader, err := h.Cluster.Follow(partition, from)
-	return hookedReader{reader, h}, err
-}
-
-type hookedReader struct {
-	kafka.Reader
-	cluster *hooked
-}
-
-func (r hookedReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
-	r.cluster.call("Read")
-	return r.Reader.Read(limit, wait)
-}
-
-func play(t *testing.T, script func(s *scenario)) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &scenario{t: t, log: memlog.New(wallMs), disk: &memdb.Dir{}, wallMs: wallMs}
-		s.spec, s.cluster.Cluster = stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic}, s.log.Client(pipelineName, inputTopic)
-		s.use(dedup.Options{DeadLetterTopic: deadLetterTopic})
-		for _, topic := range []string{inputTopic, outputTopic, deadLetterTopic, duplicatesTopic} {
-			s.log.CreateTopic(topic, 1, nil)
-		}
-		script(s)
-	})
-}
-
-func (s *scenario) use(options dedup.Options) {
-	s.spec.Definition = stage.Unseal(dedup.New(dedup.Fields("key"), options))
-}
-
-func (s *scenario) must(errs ...error) {
-	s.t.Helper()
-	expect.NoError(s.t, errors.Join(errs...))
-}
-
-// feed appends a record for each word, with that key.
-func (s *scenario) feed(keys string) {
-	for key := range strings.FieldsSeq(keys) {
-		s.append(key, 0)
-	}
-}
-
-func (s *scenario) append(key string, valueBytes int) {
-	_, err := s.log.Append(inputTopic, 0, stream.Record{Key: []byte(key), Value: make([]byte, valueBytes), TimestampMs: wallMs()})
-	s.must(err)
-}
-
-func (s *scenario) partition() *recovery.Partition {
-	return &recovery.Partition{
-		Cluster: &s.cluster, Spec: new(s.spec), Disk: s.disk, Backups: s.backups,
-		Share: store.NewMemory(0, 1<<20).Share(), WallMs: s.wallMs, Log: slog.New(slog.DiscardHandler),
-	}
-}
-
-const commitInterval = time.Second
-
-func (s *scenario) newTask() *task.Task {
-	return task.New(s.partition(), task.Options{CommitInterval: commitInterval, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})
-}
-
-// runDuring runs a task until during returns, and returns its last status.
-func (s *scenario) runDuring(during func()) task.Status {
-	ctx, cancel := context.WithCancel(s.t.Context())
-	running, done := s.newTask(), make(chan *offsets.Stop, 1)
-	go func() { done <- running.Run(ctx) }()
-	func() {
-		defer func() { cancel(); <-done }()
-		during()
-	}()
-	return running.Status()
-}
-
-func (s *scenario) run() task.Status { return s.runDuring(func() { time.Sleep(time.Minute) }) }
-
-func (s *scenario) committed() int64 { return s.log.Offset(pipelineName, inputTopic, 0).Offset }
-
-func (s *scenario) trim(topic string, start int64) { s.must(s.log.DeleteBefore(topic, 0, start)) }
-
-func (s *scenario) expectKeys(topic, want string) {
-	s.t.Helper()
-	records, err := s.log.Records(topic, 0)
-	var keys []string
-	for _, record := range records {
-		keys = append(keys, string(record.Key))
-	}
-	if got := strings.Join(keys, " "); got != want || err != nil {
-		s.t.Errorf("topic %s has %q, want %q; %v", topic, got, want, err)
-	}
-}
-
-func (s *scenario) expectStop(status task.Status, want offsets.Cause) {
-	s.t.Helper()
-	if status.Stop == nil || status.Stop.Cause != want {
-		s.t.Errorf("the stop is %v, want %s", status.Stop, want)
-	}
-}
+// These histories are written by hand, for rules that seeded ones cannot judge or seldom reach.
 
 func TestARecordAfterASilenceIsCommittedAtOnce(t *testing.T) {
 	play(t, func(s *scenario) {
@@ -177,9 +34,13 @@ func TestARecordAfterASilenceIsCommittedAtOnce(t *testing.T) {
 func TestABacklogIsCommittedEachInterval(t *testing.T) {
 	play(t, func(s *scenario) {
 		s.feed(strings.Repeat("a ", 20_000))
-		s.cluster.before = func(string) { time.Sleep(commitInterval / 4) }
+		s.cluster.before = func(call string) {
+			if call == "Read" {
+				time.Sleep(commitInterval / 4)
+			}
+		}
 		s.runDuring(func() {
-			if time.Sleep(3 * commitInterval); s.committed() <= 0 {
+			if time.Sleep(3 * commitInterval); s.committed().Offset <= 0 {
 				s.t.Error("nothing is committed")
 			}
 		})
@@ -205,7 +66,7 @@ func TestARevokedTaskFinishesItsBatch(t *testing.T) {
 func TestRefusalsCostFewTransactions(t *testing.T) {
 	for valueBytes, recoveries := range map[int]int64{2 * recordLimit: 1, recordLimit - 100: 2} {
 		play(t, func(s *scenario) {
-			s.must(s.log.Configure(outputTopic, kafka.Config{"max.message.bytes": "1000"}))
+			s.limitOutput()
 			for _, key := range []string{"a", "b", "c"} {
 				s.append(key, valueBytes)
 			}
@@ -230,39 +91,15 @@ func TestAWrongClockRefusesNothing(t *testing.T) {
 func TestAPlanBesideALiveTask(t *testing.T) {
 	play(t, func(s *scenario) {
 		beside := s.partition()
-		beside.Disk, beside.Cluster = &memdb.Dir{}, &hooked{Cluster: s.cluster.Cluster, before: func(string) {
-			s.feed("a")
-			s.run()
+		beside.Disk, beside.Cluster = &memdb.Dir{}, &hooked{Cluster: s.cluster.Cluster, before: func(call string) {
+			if call == "Committed" {
+				s.feed("a")
+				s.run()
+			}
 		}}
 		_, err := beside.Plan(s.t.Context())
 		s.must(err, beside.Close())
 	})
-}
-
-// oneBackup restores a copy of a disk to a scenario's.
-type oneBackup struct {
-	recovery.Backup
-	from, to *memdb.Dir
-}
-
-func (b oneBackup) List(context.Context) ([]recovery.Backup, error) {
-	return []recovery.Backup{b.Backup}, nil
-}
-
-func (b oneBackup) Restore(context.Context, recovery.Backup, func(int64)) error {
-	*b.to = *b.from.Clone()
-	return nil
-}
-
-// backUpAndLoseDisk leaves the store only in a backup.
-func (s *scenario) backUpAndLoseDisk() {
-	db, err := s.disk.Open()
-	s.must(err)
-	saved, err := store.Open(db, store.NewMemory(0, 0).Share())
-	s.must(err)
-	defer saved.Close()
-	backup := oneBackup{recovery.Backup{Name: "backup", Mark: saved.Mark(), Bytes: 1}, s.disk, &memdb.Dir{}}
-	s.disk, s.backups = backup.to, backup
 }
 
 func TestABackupReplacesWhatTheTopicsHaveLost(t *testing.T) {
@@ -300,14 +137,14 @@ func TestAnInputThatWasCompactedReplacesNoOutput(t *testing.T) {
 		s.run()
 		s.must(s.log.Configure(inputTopic, kafka.Config{"cleanup.policy": "delete"}))
 		s.trim(outputTopic, 1)
-		s.disk = &memdb.Dir{}
+		s.loseDisk()
 		s.expectStop(s.run(), offsets.OutputDeleted)
 	})
 }
 
 func TestACompactedInputStopsAStageThatHolds(t *testing.T) {
 	play(t, func(s *scenario) {
-		s.spec.Definition = stage.Unseal(reorder.New(reorder.Options{}))
+		s.useSort(time.Second)
 		s.must(s.log.Configure(inputTopic, kafka.Config{"cleanup.policy": "compact"}))
 		s.expectStop(s.run(), offsets.InputCompacted)
 	})
@@ -319,5 +156,267 @@ func TestAnotherNameStops(t *testing.T) {
 		s.run()
 		s.spec.Name, s.cluster.Cluster, s.disk = "other", s.log.Client("other", inputTopic), &memdb.Dir{}
 		s.expectStop(s.run(), offsets.OtherPipeline)
+	})
+}
+
+func TestAMarkClaimsNoMarkerThatCameEarly(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.feed("a")
+		s.cluster.before = func(call string) {
+			if call == "End" {
+				s.cluster.producer.HoldCommit().Arrive()
+			}
+		}
+		s.must((&task.Manual{Task: s.newTask()}).Commit(s.t.Context()))
+		if m, end := s.committed().Mark(), s.end(outputTopic); m.NextOutput() != end {
+			s.t.Errorf("the next record will lie at offset %d, but the mark is %v", end, m)
+		}
+	})
+}
+
+func TestTheOriginIsCommittedBeforeAnyRecord(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.spec.Start.Latest = true
+		s.feed("a")
+		s.cluster.before = func(call string) {
+			if call == "Follow" && s.committed().Offset != 1 {
+				s.t.Errorf("the input is read while the commit is %v", s.committed())
+			}
+		}
+		s.run()
+	})
+}
+
+func TestAFailedCommitLeavesTheStoreBehind(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.feed("a")
+		p := s.partition()
+		manual := task.Manual{Task: task.New(p, task.Options{Until: task.NoEnd})}
+		ctx, cancel := context.WithCancel(s.t.Context())
+		s.must(manual.Advance(ctx))
+		cancel()
+		if err := manual.Commit(ctx); err == nil || p.Store().Mark().Input != 0 {
+			s.t.Errorf("the commit gave %v, and the store is at %v", err, p.Store().Mark())
+		}
+		s.must(p.Close())
+	})
+}
+
+func TestStaleFactsStopNothing(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.feed("a")
+		s.run()
+		s.cluster.before = func(call string) {
+			if call == "Bounds of "+inputTopic {
+				s.cluster.before = nil
+				s.loseDisk() // The rival has its own.
+				s.feed("b")
+				s.runDuring(func() { time.Sleep(time.Second) })
+				s.trim(inputTopic, 2)
+			}
+		}
+		if stop := s.run().Stop; stop != nil {
+			s.t.Error(stop)
+		}
+	})
+}
+
+func TestAStoreAheadOfTheCommitGivesTheResumePoint(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.feed("a")
+		s.run()
+		earlier := s.committed()
+		s.feed("b")
+		s.run()
+		s.setCommitted(earlier)
+		s.trim(outputTopic, s.end(outputTopic))
+		s.feed("b c")
+		s.run()
+		s.expectKeys(outputTopic, "c")
+	})
+}
+
+// With the mark lost, all before the output's first record counts as learned.
+func TestARefusedIDIsNeverLearned(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.spec.Start = stage.Start{TimeMs: wallMs(), Learn: true}
+		s.limitOutput()
+		s.append("a", 2*recordLimit)
+		s.feed("b")
+		s.run()
+		s.setCommitted(mark.Commit{Offset: -1})
+		s.loseDisk()
+		s.run()
+		s.loseDisk()
+		s.feed("a")
+		s.run()
+		s.expectKeys(outputTopic, "b a")
+	})
+}
+
+// The second a is a duplicate of the learned one, so it must not keep the third out.
+func TestAReplayUsesLearnedIDsThatHaveExpired(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.use(dedup.Options{Window: 10 * time.Minute})
+		s.spec.Start = stage.Start{Latest: true, Learn: true}
+		for _, keys := range []string{"a", "a b", "c"} {
+			time.Sleep(5 * time.Minute)
+			s.feed(keys)
+			s.run()
+		}
+		s.trim(outputTopic, 1)
+		s.loseDisk()
+		s.feed("a")
+		s.run()
+		s.expectKeys(outputTopic, "c a")
+	})
+}
+
+func TestAStoreOrBackupOfAbortedRecordsIsNotUsed(t *testing.T) {
+	for _, inBackup := range []bool{false, true} {
+		play(t, func(s *scenario) {
+			s.feed("a")
+			s.run()
+			earlier := s.committed()
+			s.skipMarkers(outputTopic)
+			s.feed("b")
+			s.runDuring(func() { time.Sleep(time.Second) })
+			s.log.SkipMarkers(nil)
+			if s.setCommitted(earlier); inBackup {
+				s.backUpAndLoseDisk()
+			}
+			s.run()
+			s.expectKeys(outputTopic, "a b")
+		})
+	}
+}
+
+// Compaction leaves only the observed duplicate, which does not show that its id has passed.
+func TestCompactionWhileNoTaskRanIsFoundByCounting(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.use(dedup.Options{Observe: true})
+		s.feed("a a")
+		s.run()
+		_, err := s.log.Compact(outputTopic, 0)
+		s.must(err)
+		s.loseDisk()
+		s.use(dedup.Options{})
+		s.feed("a")
+		s.run()
+		s.expectKeys(outputTopic, "a")
+	})
+}
+
+func TestAHeaderGivesTheOldestHeldOffset(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.useSort(time.Second)
+		for _, key := range []string{"a", "b"} {
+			s.feed(key)
+			s.run()
+		}
+		s.setCommitted(mark.Commit{Offset: -1})
+		s.loseDisk()
+		s.trim(inputTopic, 1)
+		s.feed("c")
+		s.run()
+		s.expectKeys(outputTopic, "a b c")
+	})
+}
+
+// The old store holds a record that has since become a dead letter. Neither the
+// input's position nor the output's has moved.
+func TestAStoreOlderThanTheBaseIsReplaced(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.useSort(2 * time.Minute)
+		s.limitOutput()
+		s.append("a", 2*recordLimit)
+		s.run()
+		old := s.disk.Clone()
+		s.runDuring(func() { time.Sleep(5 * time.Minute) })
+		s.disk = old
+		s.feed("b")
+		s.runDuring(func() { time.Sleep(5 * time.Minute) })
+		s.expectKeys(deadLetterTopic, "a")
+	})
+}
+
+func TestAHalfRebuiltStoreIsReplaced(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.useSort(time.Hour)
+		s.feed("a")
+		s.run()
+		p := s.partition()
+		facts, err := p.Facts(s.t.Context())
+		s.must(err)
+		facts.Stored = new(*facts.Stored)
+		facts.Stored.Holding.Partial = true
+		plan, err := p.PlanFrom(s.t.Context(), facts)
+		if s.must(err, p.Close()); !plan.Discard {
+			s.t.Error("the store is kept")
+		}
+	})
+}
+
+func TestThinningHastensNoDeadline(t *testing.T) {
+	m := mark.Mark{Holding: mark.Holding{On: true}}
+	for m.Input = 1; m.Input <= 100; m.Input++ {
+		m.NoteRead(m.Input)
+	}
+	for offset := range int64(100) {
+		if readMs := m.ReadBy(offset); readMs <= offset {
+			t.Errorf("offset %d counts as read at %d ms, but was read at %d", offset, readMs, offset+1)
+		}
+	}
+}
+
+// watched shows each step's input to see.
+type watched struct {
+	stage.Stage
+	see func(*stage.Input)
+}
+
+func (w watched) Process(in *stage.Input, out *stage.Effects) error {
+	w.see(in)
+	return w.Stage.Process(in, out)
+}
+
+func TestTheWallClockReleasesOnlyFromACommit(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.useSort(time.Second)
+		newStage := s.spec.New
+		s.spec.New = func(ids *store.Store) (stage.Stage, error) {
+			inner, err := newStage(ids)
+			return watched{inner, func(in *stage.Input) {
+				if committed := s.committed().Mark().Input; in.CaughtUpMs > 0 && in.Mark.Input > committed {
+					s.t.Errorf("the stage may release at input offset %d, but only %d is committed", in.Mark.Input, committed)
+				}
+			}}, err
+		}
+		s.runDuring(func() {
+			for _, pause := range []time.Duration{10 * time.Second, commitInterval / 10, 10 * time.Second} {
+				s.feed("a")
+				time.Sleep(pause)
+			}
+		})
+		s.expectKeys(outputTopic, "a a a")
+	})
+}
+
+func TestARouterResendsWhatAnAbortHasTaken(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.spec = repartition.Router(s.spec, 1)
+		s.log.CreateTopic(s.spec.Output, 1, nil)
+		s.cluster.Cluster = kafka.Routed(s.log.Client(s.spec.Name, inputTopic), s.spec.Output)
+		s.skipMarkers(s.spec.Output)
+		s.runDuring(func() {
+			for _, key := range []string{"a", "b"} {
+				s.feed(key)
+				time.Sleep(kafka.MarkerTimeout / 2)
+			}
+		})
+		s.log.SkipMarkers(nil)
+		s.log.AbortHanging(s.spec.Name+"-0", s.spec.Output)
+		s.run()
+		s.expectKeys(s.spec.Output, "a b")
 	})
 }

@@ -43,7 +43,7 @@ func moveToStart(label string) change {
 	})
 }
 
-// moveBefore puts a statement before another. Of `return f()`, only the call moves.
+// moveBefore puts a statement before another. A `return f()` then returns early only with an error.
 func moveBefore(label, other string) change {
 	return at(label, func(e editor, s *site) error {
 		return at(other, func(e editor, to *site) error { return e.move(s, to.list, to.wrapper) })(e)
@@ -153,8 +153,9 @@ func (e editor) replace(s *site, body ...ast.Stmt) error {
 
 func (e editor) move(s *site, list *[]ast.Stmt, next ast.Stmt) error {
 	if result, ok := s.statement.(*ast.ReturnStmt); ok && len(result.Results) == 1 {
-		return errors.Join(insert(list, next, 0, e.when(&ast.ExprStmt{X: result.Results[0]})),
-			e.replace(s, &ast.ReturnStmt{Results: []ast.Expr{ast.NewIdent("nil")}}))
+		parts, _ := e.parse("if err := f(); err != nil { return err }; return nil") // It is valid.
+		parts[0].(*ast.IfStmt).Init.(*ast.AssignStmt).Rhs = result.Results
+		return errors.Join(insert(list, next, 0, e.when(parts[0])), e.replace(s, parts[1]))
 	}
 	return errors.Join(insert(list, next, 0, e.when(s.statement)), e.replace(s))
 }

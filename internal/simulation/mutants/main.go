@@ -57,6 +57,9 @@ func histories(workload string) check {
 	return check{simulation, "TestHistories/" + workload, failedHistory}
 }
 
+// scenario requires one of the simulation's handwritten histories to fail.
+func scenario(name string) check { return test(simulation, name) }
+
 // test requires a package's test to fail.
 func test(dir, name string) check { return check{dir, name, failedTest} }
 

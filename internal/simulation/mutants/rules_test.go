@@ -37,15 +37,15 @@ func TestChanges(t *testing.T) {
 		}`
 	rest := together(never("b"), never("c"), before("d", ""))
 	for want, change := range map[string]change{
-		`if activeMutant != "m" && (b())`:                    together(never("b"), never("c"), skip("d")),
-		`c := activeMutant == "m" || (true)`:                 together(never("b"), always("c"), skip("d")),
-		`if activeMutant == "m" { } else { return d(c) }`:    together(never("b"), never("c"), skip("d")),
-		`{ if activeMutant == "m" { if b() { } } a()`:        together(moveToStart("b"), never("c"), skip("d")),
-		`{ d(c) } c := true if activeMutant == "m" { return`: together(never("b"), moveBefore("d", "c")),
-		"the label d has no mutant":                          together(never("b"), never("c")),
-		"no statement has the label //rule:e":                together(rest, skip("e")),
-		"it declares a variable":                             together(rest, skip("c")),
-		"expected operand":                                   together(rest, after("c", "c = )")),
+		`if activeMutant != "m" && (b())`:                 together(never("b"), never("c"), skip("d")),
+		`c := activeMutant == "m" || (true)`:              together(never("b"), always("c"), skip("d")),
+		`if activeMutant == "m" { } else { return d(c) }`: together(never("b"), never("c"), skip("d")),
+		`{ if activeMutant == "m" { if b() { } } a()`:     together(moveToStart("b"), never("c"), skip("d")),
+		`d(c); err != nil { return err } } c := true`:     together(never("b"), moveBefore("d", "c")),
+		"the label d has no mutant":                       together(never("b"), never("c")),
+		"no statement has the label //rule:e":             together(rest, skip("e")),
+		"it declares a variable":                          together(rest, skip("c")),
+		"expected operand":                                together(rest, after("c", "c = )")),
 	} {
 		s, err := readSource(t.TempDir())
 		expect.NoError(t, err)
