@@ -19,7 +19,7 @@ type change struct {
 	key subject
 	// Each of these may be zero. ruleID is the id under a rule of the user's own, which
 	// several changes may share. deletion is the preset's field.ID.Deletion, and
-	// place stands for the key and its position in the log.
+	// place is the digest of the key and its position in the log.
 	ruleID, deletion, place store.Digest
 }
 

@@ -68,7 +68,7 @@ type joined struct {
 	sent *result
 }
 
-// assembleModel is assemble as in docs/stages.md, one record at a time. The results tell it
+// assembleModel follows docs/stages.md, one record at a time. The results tell it
 // only when each message was sent, and where each began.
 type assembleModel struct {
 	*assembleWorkload

@@ -108,7 +108,7 @@ func (h *history) done() int64 {
 	return 0
 }
 
-// checkSingle judges a record that stands for one of the input, with the headers
+// checkSingle judges a copy of one input record, with the headers
 // that were added.
 func checkSingle(r *result, record stream.Record) error {
 	f := r.fate
