@@ -243,7 +243,7 @@ func (g *group) settled(p *process) bool {
 func (p *process) confirm(ctx context.Context, again bool) error {
 	m, notes := p.member, p.world.notes
 	switch {
-	case p.dead:
+	case p.isDead():
 		return errInjected
 	case m.inherited && again:
 		notes.reach("inherited partition given up")

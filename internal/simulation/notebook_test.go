@@ -60,7 +60,7 @@ func (n *notebook) tally() string {
 // logHandler turns a process's log into notes.
 type logHandler struct{ *process }
 
-func (h logHandler) Enabled(context.Context, slog.Level) bool { return !h.dead }
+func (h logHandler) Enabled(context.Context, slog.Level) bool { return !h.isDead() }
 func (h logHandler) WithAttrs([]slog.Attr) slog.Handler       { return h }
 func (h logHandler) WithGroup(string) slog.Handler            { return h }
 

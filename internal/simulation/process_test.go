@@ -120,6 +120,7 @@ func (w *world) startOn(m *machine, member *member) {
 	m.process, w.processes = p, append(w.processes, p)
 	w.running.Go(func() {
 		p.stop = p.task.Run(p.ctx)
+		w.sleeps.Load()
 		p.ended = true
 	})
 	w.quiesce()
@@ -158,6 +159,12 @@ func (w *world) retire(p *process) {
 	w.history.counted.Add(p.task.Status().Counts)
 }
 
+// isDead is the first look at the world of a process that a timer may have woken.
+func (p *process) isDead() bool {
+	p.world.sleeps.Load()
+	return p.dead
+}
+
 func (p *process) resume(v verdict) {
 	p.call = ""
 	p.verdicts <- v
@@ -165,7 +172,7 @@ func (p *process) resume(v verdict) {
 
 // do makes a call when the world says so, and with the outcome that it says.
 func (p *process) do(ctx context.Context, call string, effect func() error) error {
-	if p.dead {
+	if p.isDead() {
 		return errInjected
 	}
 	p.call = call

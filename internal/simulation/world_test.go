@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing/synctest"
 	"time"
 
@@ -55,6 +56,9 @@ type world struct {
 	held      []memlog.EndTxn
 	source    kafka.Producer
 	loads     turnstile
+	// sleeps orders all that the world did before it slept ahead of what a process does
+	// when a timer wakes it. The race detector sees no order in virtual time.
+	sleeps atomic.Int64
 
 	failure error
 }
@@ -165,6 +169,7 @@ func (w *world) step() {
 
 // pass moves the clock, while processes stay before the calls that they are at.
 func (w *world) pass(duration time.Duration) {
+	w.sleeps.Add(1)
 	time.Sleep(duration)
 	w.quiesce()
 	if w.log.TimeOut(transactionTimeoutMs) > 0 {
