@@ -19,7 +19,7 @@ type change struct {
 	key subject
 	// Each of these may be zero. ruleID is the id under a rule of the user's own, which
 	// several changes may share. deletion is the preset's field.ID.Deletion, and
-	// place stands for the key and its position in the log.
+	// place is the digest of the key and its position in the log.
 	ruleID, deletion, place store.Digest
 }
 
@@ -60,7 +60,7 @@ func newChangeRule(rule Rule, ids field.Identifier) (r *changeRule, err error) {
 	return r, err
 }
 
-// reader implements pipeline.Definition.Changes.
+// reader implements stage.Definition.Changes.
 func (r *changeRule) reader() func(*stream.Record) (stage.Change, error) {
 	reader := changeReader{changeRule: r}
 	return func(record *stream.Record) (stage.Change, error) {
@@ -137,10 +137,10 @@ func (r *changeReader) readOwn(record *stream.Record, c *change) error {
 		r.locate(c, record, r.event.Role, r.event.Position)
 	default:
 		role, content, isEnvelope := r.open(record)
-		if r.coverage.Value {
+		if r.coverage.Value { //rule:content-in-id
 			content = nil
 		}
-		c.ID, c.Opaque, c.Positionless = r.sum("change", record.Key, r.id.Bytes, content), !isEnvelope, !r.coverage.Position
+		c.ID, c.Opaque, c.Positionless = r.sum("change", record.Key, r.id.Bytes, content), !isEnvelope, !r.coverage.Position //rule:key-in-id
 		if isNull {
 			c.ID = r.sum("null", record.Key, r.id.Bytes)
 		}
