@@ -21,6 +21,9 @@ BUILD_ENV = settings=$$(tools/env) && eval "$$settings"
 TEST_ENV = source bin/env.sh
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
+# These run again with the race detector in the program, which makes it too slow for all.
+RACE_TESTS = KillUnderLoad MembersJoinABusyOne RepartitionSurvivesKillsAndLosses MonitorAndStatusShowBothStagesAndTheBackups \
+	LookupWhileRunningAndAfterAKill TheStagesChain VerifyBesideARunningPipeline RebuildBesideALiveWorker ResetStartsAfresh
 
 .PHONY: build dist install demo env quick test soak soak-fleet soak-connectors captures lint reference fuzz mutants kafka bench clean
 
@@ -42,11 +45,12 @@ env: ## Write bin/env.sh; source it for plain `go test` and editors
 quick: ## Run the tests that need no server, with fewer simulated histories
 	@$(BUILD_ENV) && SIMULATION_SEEDS=200 go test $$(go list ./... | grep -vE '/(integration|consumer|monitor|bucket)(/|$$)')
 
-test: env ## Run every test, on real Kafka and RocksDB
+test: env ## Run every test, on real Kafka and RocksDB, and every package under the race detector
 	@for tool in $(TEST_TOOLS); do tools/need $$tool >/dev/null; done
-	$(TEST_ENV) && go test -count=1 -timeout=20m $$(go list ./... | grep -v /integration)
-	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 ./integration/...
-	$(TEST_ENV) && go test -count=1 -race -skip=^TestProgram ./consumer/...
+	$(TEST_ENV) && SIMULATION_SEEDS=25 tools/race -count=1 -timeout=20m $$(go list ./... | grep -v /integration$$ | grep -v /integration/cdc)
+	$(TEST_ENV) && go test -count=1 -run='^TestHistories$$' ./internal/simulation
+	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 ./integration ./integration/cdc
+	$(TEST_ENV) && tools/race -count=1 -run='^Test($(subst $() ,|,$(RACE_TESTS)))$$' ./integration
 
 soak: soak-fleet soak-connectors ## Run both long tests
 
@@ -74,7 +78,7 @@ fuzz: env ## Fuzz each parser for FUZZ_TIME
 	@$(TEST_ENV) && grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=' ' read -r file name; do \
 		go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(FUZZ_TIME) "$$(dirname "$$file")" </dev/null; done
 
-mutants: env ## Remove each rule of the design in turn; the simulation must fail. MUTANTS='name ...' picks some
+mutants: env ## Remove each rule of the design in turn; a test must fail. MUTANTS='name ...' picks some
 	@$(TEST_ENV) && go run ./internal/simulation/mutants $(MUTANTS)
 
 kafka: env ## Start a throwaway broker on localhost:9092

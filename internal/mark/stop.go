@@ -2,10 +2,17 @@ package mark
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"example.com/kafka-dedup/offsets"
 )
+
+// StopIn returns the stop that an error holds, or nil.
+func StopIn(err error) *offsets.Stop {
+	stop, _ := errors.AsType[*offsets.Stop](err)
+	return stop
+}
 
 // Resolvable returns a stop that `dedup resolve` ends by doing what accept
 // says. A non-empty undo is a way out that gives nothing up.

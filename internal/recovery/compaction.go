@@ -42,7 +42,7 @@ func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, e
 // stopped the partition, so that the topic is not trusted once its policy is set
 // back. It returns nil after any other error, or if there is nothing to note.
 func (p *Partition) CompactionNote(ctx context.Context, cause error) (*mark.Mark, error) {
-	stop := asStop(cause)
+	stop := mark.StopIn(cause)
 	if stop == nil || stop.Cause != offsets.OutputCompacted && stop.Cause != offsets.InputCompacted {
 		return nil, nil
 	}

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 
 	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stage"
@@ -99,9 +98,4 @@ func (p *Partition) topics(ctx context.Context, facts *decide.Facts) stage.Topic
 	return stage.Topics{
 		Input: p.Spec.Input, InputStart: facts.Input.Start, Neighbour: p.neighbour, ID: id, Scan: scan,
 	}
-}
-
-func asStop(err error) *offsets.Stop {
-	stop, _ := errors.AsType[*offsets.Stop](err)
-	return stop
 }

@@ -87,7 +87,7 @@ func (p *Partition) offerBackup(ctx context.Context, plan *Plan, local error) er
 			continue
 		}
 		candidate, err := p.decideFrom(ctx, *facts, backup.Mark)
-		if err != nil && asStop(err) == nil {
+		if err != nil && mark.StopIn(err) == nil {
 			return err
 		}
 		if err != nil || candidate.Discard {
@@ -127,7 +127,7 @@ func (p *Partition) withoutBackups(facts *decide.Facts, local, cause error) erro
 	switch {
 	case local != nil:
 		// The stop is not wrapped: once the target is back, it may not be one.
-		return setting.BackupTo.Errorf("recovery needs the backups, which cannot be read: %w; without a backup target it would stop with %s", cause, asStop(local).Cause)
+		return setting.BackupTo.Errorf("recovery needs the backups, which cannot be read: %w; without a backup target it would stop with %s", cause, mark.StopIn(local).Cause)
 	case facts.HasNoMark() && facts.Output.Start > 0:
 		return fmt.Errorf("recovery needs the backups, which cannot be read: %w", cause)
 	case facts.Output.End == 0:
@@ -177,7 +177,7 @@ func isWorthRestoring(backup *mark.Mark, plan *Plan, local error) bool {
 func wantsBackup(plan *Plan, local error) bool {
 	facts := &plan.Facts
 	if local != nil {
-		stop := asStop(local)
+		stop := mark.StopIn(local)
 		return stop != nil && (facts.HasNoMark() || stop.Cause == offsets.OutputDeleted || stop.Cause == offsets.LearnedLost ||
 			facts.Spec.Holds() && stop.Cause == offsets.InputDeleted)
 	}

@@ -41,13 +41,13 @@ func (l *lookup) search(db DB, r *run, found []Entry) error {
 	l.candidates = l.candidates[:0]
 	filter, blocks, fold := r.filter, r.blocks(), r.fold
 	for i := range l.open {
-		if q := &l.open[i]; filter[q.bucket(blocks)>>fold].covers(&q.pattern) {
+		if q := &l.open[i]; filter[q.bucket(blocks)>>fold].covers(&q.pattern) { //rule:filter-spares-reads
 			l.candidates = append(l.candidates, i)
 		}
 	}
 	for _, i := range l.candidates {
 		q := &l.open[i]
-		if found[q.number].Offset != NotFound {
+		if found[q.number].Offset != NotFound { //rule:newest-run-wins
 			continue
 		}
 		if err := l.page.load(db, r, q.bucket(r.Pages)); err != nil {

@@ -82,7 +82,7 @@ func (s *Store) fitMemory() error {
 		size += r.filterBytes(0)
 	}
 	var allowed int64
-	s.tableLimit, allowed = s.share.allow(size)
+	s.tableLimit, allowed = s.share.allow(size) //rule:fold-filters
 	folds := make([]uint, len(s.runs))
 	for size > allowed {
 		largest := 0

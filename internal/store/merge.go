@@ -32,9 +32,9 @@ func (s *Store) startMerges() {
 	for i := 0; i+fanIn <= len(s.runs); i++ {
 		sources := s.runs[i : i+fanIn]
 		level := sources[0].Level
+		tooLong := sources[fanIn-1].Clocks.Max-max(sources[0].Clocks.Min, s.mark.FirstClock) > longest //rule:merge-limit
 		if slices.ContainsFunc(sources, func(r *run) bool { return r.Level != level || r.merging }) ||
-			slices.ContainsFunc(s.merges, func(m *merge) bool { return m.result.Level == level+1 }) ||
-			sources[fanIn-1].Clocks.Max-max(sources[0].Clocks.Min, s.mark.FirstClock) > longest {
+			slices.ContainsFunc(s.merges, func(m *merge) bool { return m.result.Level == level+1 }) || tooLong {
 			continue
 		}
 		m := &merge{sources: slices.Clone(sources), result: s.newRun(level + 1), done: make(chan struct{})}

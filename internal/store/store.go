@@ -91,7 +91,7 @@ func (s *Store) Apply(mark mark.Mark) error {
 // it now and then, with nothing added since the last Apply.
 func (s *Store) Maintain() error {
 	// Each save of held records makes a file, so saves become rarer as files add up.
-	if s.Full() || time.Since(s.savedAt) >= saveEvery*time.Duration(1+len(s.kept.Segments)/segmentsPerStep) {
+	if s.Full() || time.Since(s.savedAt) >= saveEvery*time.Duration(1+len(s.kept.Segments)/segmentsPerStep) { //rule:save-when-full
 		return s.Save()
 	}
 	replaced, err := s.installMerges()
@@ -107,7 +107,7 @@ func (s *Store) Save() error {
 	if s.touched {
 		return nil
 	}
-	s.Rollback()
+	s.Rollback() //rule:save-only-applied
 	s.savedAt = time.Now()
 	unwanted, err := s.installMerges()
 	if err != nil {
@@ -127,7 +127,7 @@ func (s *Store) Save() error {
 		return err
 	}
 	s.runs = slices.DeleteFunc(s.runs, func(r *run) bool {
-		expired := r.Clocks.Max <= horizon && !r.merging
+		expired := r.Clocks.Max <= horizon && !r.merging //rule:delete-expired
 		if expired {
 			unwanted = append(unwanted, r)
 		}
@@ -170,13 +170,13 @@ func (s *Store) publish(unwanted []*run) error {
 	if err := s.writeManifest(); err != nil {
 		return err
 	}
-	for _, r := range unwanted {
+	for _, r := range unwanted { //rule:manifest-first
 		r.filter = nil
 		if err := s.db.Drop(runPrefix(r.ID), runPrefix(r.ID+1)); err != nil {
 			return err
 		}
 	}
-	s.startMerges()
+	s.startMerges() //rule:merge-runs
 	return s.fitMemory()
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 )
 
@@ -45,7 +46,7 @@ func (a *attempt) step(ctx context.Context, wait time.Duration) error {
 	}
 	position, began := a.mark.Input, time.Now()
 	stopped := a.judge()
-	if stopped != nil && asStop(stopped) == nil {
+	if stopped != nil && mark.StopIn(stopped) == nil {
 		return stopped
 	}
 	oldest := a.mark.Oldest()
@@ -80,7 +81,7 @@ func (a *attempt) judge() error {
 // stopAtRecord returns err. If that is a stop, it first commits the records before
 // the one that caused it, with the cause in the mark.
 func (a *attempt) stopAtRecord(ctx context.Context, err error) error {
-	stop := asStop(err)
+	stop := mark.StopIn(err)
 	if stop == nil {
 		return err
 	}

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/offsets"
 )
 
 // This file is the guarantee for everything between two batches that is not a
@@ -17,16 +17,16 @@ import (
 //
 //  1. Fence. A new producer ends the transaction of every earlier owner and bars it
 //     from another. From then on, only this task can change what is committed.
-//  2. Decide. Read the commit, the store's mark and the output's end, in that order
+//  2. Decide. Read the store's mark, the commit and the output's end, in that order
 //     and only after the fence. Resume at the furthest of them, or stop.
-//  3. Commit the resume point. It is durable before the store is touched and before
-//     any record is sent, so a crash from here on finds the same origin again.
+//  3. Commit the resume point. It is durable before anything is added to the store
+//     and before any new record is sent, so a crash finds the same origin again.
 //  4. Rebuild. Bring the store to the resume point from its sources. It only ever
 //     takes in what is committed, so a crash leaves a store that is merely behind.
 //
-// Step 2 finds every stop that the committed state gives cause for. Step 4 can still
-// stop, if a topic is recreated while it is read or a header cannot be understood,
-// and so can the last look at the topics' settings. No new record has been sent by then.
+// Step 2 finds every stop that follows from the committed positions and the topics.
+// The others stop only for what shows on trying: a refused record or mark, or one
+// that cannot be read. No new record has been sent by then.
 
 // recover returns an attempt that stands at the resume point.
 func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
@@ -63,7 +63,7 @@ func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
 // fenced meanwhile may have mixed old facts with new.
 func (a *attempt) decide(ctx context.Context) (*recovery.Plan, error) {
 	plan, err := a.state.Plan(ctx)
-	if asStop(err) != nil { //rule:stop-twice
+	if mark.StopIn(err) != nil { //rule:stop-twice
 		plan, err = a.state.Plan(ctx)
 	}
 	if err != nil {
@@ -126,9 +126,4 @@ func (a *attempt) start(ctx context.Context, plan *recovery.Plan) (err error) {
 	a.input.forgetSentBefore(a.mark.Input)
 	a.input.reader, err = a.state.Cluster.Follow(a.state.Number, a.mark.Input)
 	return err
-}
-
-func asStop(err error) *offsets.Stop {
-	stop, _ := errors.AsType[*offsets.Stop](err)
-	return stop
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
@@ -114,7 +115,7 @@ func (t *Task) retry(ctx context.Context) *offsets.Stop {
 	for backOff := firstBackOff; ; backOff = min(2*backOff, maxBackOff) {
 		position := t.Status().Position
 		err := t.runAttempt(ctx)
-		if stop := asStop(err); stop != nil {
+		if stop := mark.StopIn(err); stop != nil {
 			return stop
 		}
 		if err == nil {

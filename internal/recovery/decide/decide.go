@@ -4,7 +4,6 @@
 package decide
 
 import (
-	"errors"
 	"slices"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -50,20 +49,15 @@ func Decide(facts Facts) (Plan, error) {
 		return facts.planHolding(resume)
 	}
 	plan, err := facts.planFrom(facts.Stored, resume)
-	if isStop(err) && plan.From.Replayable.Input > resume.Replayable.Input {
+	if mark.StopIn(err) != nil && plan.From.Replayable.Input > resume.Replayable.Input {
 		// The store is from a rebuild that was cut short and had skipped expired
 		// ids. The input cannot be judged from there, but perhaps from the origin.
-		if afresh, err := facts.planFrom(nil, resume); !isStop(err) {
+		if afresh, err := facts.planFrom(nil, resume); mark.StopIn(err) == nil {
 			afresh.Discard = facts.Stored != nil
 			return afresh, err
 		}
 	}
 	return plan, err
-}
-
-func isStop(err error) bool {
-	_, stops := errors.AsType[*offsets.Stop](err)
-	return stops
 }
 
 // planFrom plans the way from a store's mark, which may be nil, to the resume point.

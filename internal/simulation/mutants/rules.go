@@ -22,6 +22,7 @@ const (
 	task   = "internal/task"
 	decide = "internal/recovery/decide"
 	mark   = "internal/mark"
+	store  = "internal/store"
 )
 
 var oneBatch = []mutant{
@@ -149,6 +150,15 @@ var theWindow = []mutant{
 
 var theStore = []mutant{
 	{"no-rollback", skip("rollback"), dedup},
+	{"full-table-not-saved", never("save-when-full"), test(store, "TestAFullTableIsSavedByApply")},
+	{"open-batch-saved", skip("save-only-applied"), test(store, "TestStoreAgreesWithAModel")},
+	{"runs-dropped-before-manifest", moveToStart("manifest-first"), test(store, "TestEveryFailedCallIsReportedAndLeavesAWholeStore")},
+	{"oldest-run-wins", never("newest-run-wins"), test(store, "TestStoreAgreesWithAModel")},
+	{"filter-ignored", always("filter-spares-reads"), test(store, "TestFewNewIDsCostARead")},
+	{"filters-never-folded", after("fold-filters", "allowed = size"), test(store, "TestFiltersFoldToTheirShareAndUnfoldAgain")},
+	{"runs-never-merged", skip("merge-runs"), test(store, "TestStoreAgreesWithAModel")},
+	{"merges-without-limit", never("merge-limit"), test(store, "TestDiskUseLevelsOffAsIDsExpire")},
+	{"expired-runs-kept", never("delete-expired"), test(store, "TestDiskUseLevelsOffAsIDsExpire")},
 	{"damage-ignored", never("discard-damaged"), dedup},
 	{"other-generation-kept", never("other-generation"), whereItResumes},
 }
