@@ -44,9 +44,9 @@ func (b *badRecords) tick(log *slog.Logger, spec *stage.Spec, total stage.Counts
 		"rule", spec.Rule, "reason", total.Reason)
 	b.warned, b.warnedAt, b.warnedOfMost = total, now, most
 	switch {
-	case spec.Holds() && most:
+	case spec.IsOtherThanDedup() && most:
 		log.Error("MOST RECENT RECORDS CANNOT BE USED; check the fields in the rule")
-	case spec.Holds():
+	case spec.IsOtherThanDedup():
 		log.Warn("some records cannot be used")
 	case total.Bad == total.In:
 		log.Error("NO RECORD SO FAR HAS A USABLE ID, so nothing is being deduplicated; check the id rule", setting.Attr(setting.ID))

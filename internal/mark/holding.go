@@ -150,6 +150,17 @@ func (m *Mark) MoveBase() {
 	}
 }
 
+// RestartSide says that nothing before an offset of a side topic counts.
+func (m *Mark) RestartSide(side *Side, offset int64) {
+	side.End = offset
+	if m.Holding.On {
+		side.Base, side.Next = offset, offset
+	}
+}
+
+// RebuildReads reports whether a side topic has records from after the base.
+func (m *Mark) RebuildReads(side Side) bool { return m.Holding.On && side.Base < side.End }
+
 // Remembers reports whether what is held can depend on results from before it.
 func (m *Mark) Remembers() bool { return m.Window(m.Holding.From).LengthMs > 0 }
 

@@ -102,7 +102,7 @@ func (c *Config) checkNumbers() error {
 		return setting.CommitInterval.Errorf("the commit interval is %v; it must lie between 1ms and %v", c.CommitInterval, maxCommitInterval)
 	case c.MemoryBytes < minMemoryBytes && c.Whole == nil:
 		return setting.Memory.Errorf("the memory budget is %s; it must be at least %s", units.FormatSize(c.MemoryBytes), units.FormatSize(minMemoryBytes))
-	case c.Holds() && (c.Start.Learn || c.Repartition):
+	case c.IsOtherThanDedup() && (c.Start.Learn || c.Repartition):
 		return setting.About(fmt.Errorf("only the dedup stage can learn ids or be repartitioned, and this is the %s stage", c.Kind), setting.Learn, setting.Repartition)
 	case c.Start.Learn && !c.Start.Latest && c.Start.TimeMs == 0:
 		return setting.About(errors.New("there is nothing to learn before the earliest record: start at the latest record, or at a time"), setting.Learn, setting.StartFrom)

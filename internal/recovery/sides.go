@@ -32,7 +32,7 @@ func (p *Partition) readSides(ctx context.Context, plan *Plan) error {
 		if err != nil && (inUse || !errors.Is(err, kafka.ErrNoTopic)) {
 			return err
 		}
-		if inUse || len(sent) > 0 || err == nil && plan.Resume.Holding.On && side.Base < side.End {
+		if inUse || len(sent) > 0 || err == nil && plan.Resume.RebuildReads(side) {
 			plan.Resume.Sides = append(plan.Resume.Sides, side)
 		}
 		plan.AlreadySent = append(plan.AlreadySent, sent...) //rule:read-sides
@@ -71,9 +71,9 @@ func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, c
 	}
 	switch {
 	case side.ID == "" && committed:
-		restartSide(side, resume, bounds.End)
+		resume.RestartSide(side, bounds.End)
 	case !mark.SameTopic(side.ID, topic.ID) || side.End > bounds.End:
-		restartSide(side, resume, bounds.Start)
+		resume.RestartSide(side, bounds.Start)
 	}
 	if err := p.readRefusals(ctx, topicRange{side.Topic, offsets.Range{Start: bounds.Start, End: side.End}}, plan); err != nil {
 		return nil, err
@@ -121,13 +121,6 @@ func (p *Partition) readRefusals(ctx context.Context, from topicRange, plan *Pla
 		}
 		return nil
 	})
-}
-
-// restartSide says that nothing before an offset of a side topic counts.
-func restartSide(side *mark.Side, resume *mark.Mark, offset int64) {
-	if side.End = offset; resume.Holding.On {
-		side.Base, side.Next = offset, offset
-	}
 }
 
 func addOffset(ranges []offsets.Range, offset int64) []offsets.Range {

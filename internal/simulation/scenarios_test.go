@@ -57,7 +57,7 @@ func TestARevokedTaskFinishesItsBatch(t *testing.T) {
 				synctest.Wait()
 			}
 		}
-		s.newTask().Run(ctx)
+		_ = s.newTask().Run(ctx)
 		s.expectKeys(outputTopic, "a")
 	})
 }
@@ -70,7 +70,7 @@ func TestRefusalsCostFewTransactions(t *testing.T) {
 			for _, key := range []string{"a", "b", "c"} {
 				s.append(key, valueBytes)
 			}
-			if got := s.run().Recoveries; int64(got) != recoveries {
+			if got := s.run().Recoveries; got != recoveries {
 				s.t.Errorf("values of %d bytes took %d recoveries, want %d", valueBytes, got, recoveries)
 			}
 			s.expectKeys(deadLetterTopic, "a b c")

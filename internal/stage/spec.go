@@ -96,6 +96,10 @@ func (d *Definition) StageName() string {
 	return d.Kind
 }
 
+// IsOtherThanDedup reports whether this is a stage that does not drop records by their id.
+// It is false for the zero Definition, which says nothing of the stage.
+func (d *Definition) IsOtherThanDedup() bool { return d.Kind != "" && d.Kind != "run" }
+
 // HasSides reports whether the stage has a side topic.
 func (d *Definition) HasSides() bool { return d.DeadLetters != "" || d.Reports != "" }
 

@@ -61,7 +61,7 @@ func (s *scene) beginAt(input int64) {
 }
 
 // expectGivenUp wants these findings, and accepted losses with exactly these causes.
-func (s *scene) expectGivenUp(findings, causes string) []Concession {
+func (s *scene) expectGivenUp(findings, causes string) []AcceptedLoss {
 	s.t.Helper()
 	s.expect(findings)
 	var got []string

@@ -31,7 +31,7 @@ type audit struct {
 	steps  *sorter[step]
 	faults *sorter[fault]
 	gaps   []Gap
-	losses []Concession
+	losses []AcceptedLoss
 	// entries has the index in gaps or losses of each entry that counts single records.
 	entries map[entryKey]int
 	// pipelines maps the name of another pipeline to the reason for its gap.

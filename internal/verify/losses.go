@@ -12,7 +12,7 @@ import (
 )
 
 // loss is a way in which single records fall outside the guarantee. It is accepted,
-// and so no fault. The fields become a Concession's Cause and What.
+// and so no fault. The fields become an AcceptedLoss's Cause and What.
 type loss struct{ cause, what string }
 
 const causeReset = "reset"
@@ -63,7 +63,7 @@ var decisions = map[offsets.Cause]string{
 	offsets.LearnedLost:       "`dedup resolve` forgot the ids that were learned at the start, so each may have passed once more",
 }
 
-func (a *audit) acceptLoss(topic topicIndex, partition int32, c Concession) {
+func (a *audit) acceptLoss(topic topicIndex, partition int32, c AcceptedLoss) {
 	c.Topic, c.Partition = a.topics[topic], partition
 	a.losses = append(a.losses, c)
 }
@@ -74,7 +74,7 @@ func (a *audit) acceptRecord(at place, kind loss) {
 	i, known := a.entries[key]
 	if !known {
 		i, a.entries[key] = len(a.losses), len(a.losses)
-		a.acceptLoss(at.topic, at.partition, Concession{Cause: kind.cause, What: kind.what, Offsets: offsets.Range{Start: at.offset, End: at.offset + 1}})
+		a.acceptLoss(at.topic, at.partition, AcceptedLoss{Cause: kind.cause, What: kind.what, Offsets: offsets.Range{Start: at.offset, End: at.offset + 1}})
 	}
 	c := &a.losses[i]
 	c.Offsets = offsets.Range{Start: min(c.Offsets.Start, at.offset), End: max(c.Offsets.End, at.offset+1)}
@@ -89,19 +89,19 @@ func timeOf(wallMs int64) time.Time {
 }
 
 func (a *audit) acceptReset(input topicIndex, partition int32, wallMs int64) {
-	a.acceptLoss(input, partition, Concession{
+	a.acceptLoss(input, partition, AcceptedLoss{
 		Cause: causeReset, At: timeOf(wallMs), What: "`dedup reset` forgot every id, so whatever is read after it may pass once more",
 	})
 }
 
 // listMarkLosses lists the accepted losses that a mark records. input is the topic that its stage reads.
 func (a *audit) listMarkLosses(input topicIndex, g *generation) {
-	acceptLoss := func(c Concession) { a.acceptLoss(input, g.partition, c) }
+	acceptLoss := func(c AcceptedLoss) { a.acceptLoss(input, g.partition, c) }
 	if g.ResetMs != 0 {
 		a.acceptReset(input, g.partition, g.ResetMs)
 	}
 	if !g.resolutionsComplete() {
-		acceptLoss(Concession{Cause: "earlier-decisions", What: fmt.Sprintf(
+		acceptLoss(AcceptedLoss{Cause: "earlier-decisions", What: fmt.Sprintf(
 			"a mark keeps only the last %d decisions of `dedup resolve`, so there may have been more", mark.MaxResolutions)})
 	}
 	for _, r := range g.Resolved {
@@ -112,15 +112,15 @@ func (a *audit) listMarkLosses(input topicIndex, g *generation) {
 		if !r.Skipped.Empty() {
 			what = skippedInput
 		}
-		acceptLoss(Concession{Cause: string(r.Cause), At: timeOf(r.WallMs), Offsets: r.Skipped, What: cmp.Or(what, "`dedup resolve` accepted this stop")})
+		acceptLoss(AcceptedLoss{Cause: string(r.Cause), At: timeOf(r.WallMs), Offsets: r.Skipped, What: cmp.Or(what, "`dedup resolve` accepted this stop")})
 	}
 	// The mark keeps these two after it has dropped the decisions that set them.
 	// New input partitions do no harm to a repartitioned pipeline.
 	if g.Added > 0 && !g.resolved(offsets.PartitionsChanged) && a.Router == nil {
-		acceptLoss(Concession{Cause: string(offsets.PartitionsChanged), What: movedIDs})
+		acceptLoss(AcceptedLoss{Cause: string(offsets.PartitionsChanged), What: movedIDs})
 	}
 	if g.Forgotten > 0 && !g.resolved(offsets.OutputDeleted) {
-		acceptLoss(Concession{Cause: string(offsets.OutputDeleted), What: forgottenIDs})
+		acceptLoss(AcceptedLoss{Cause: string(offsets.OutputDeleted), What: forgottenIDs})
 	}
 }
 
@@ -139,7 +139,7 @@ func (a *audit) listWindowLosses(input topicIndex, g *generation) {
 		default:
 			continue
 		}
-		a.acceptLoss(input, g.partition, Concession{Cause: "window-shortened", What: what})
+		a.acceptLoss(input, g.partition, AcceptedLoss{Cause: "window-shortened", What: what})
 	}
 }
 

@@ -76,7 +76,7 @@ func (p textPrinter) End(s *Summary, _ error) error {
 	return table.Flush()
 }
 
-func (c Concession) String() string {
+func (c AcceptedLoss) String() string {
 	text := fmt.Sprintf("%s/%d", c.Topic, c.Partition)
 	if !c.Offsets.Empty() {
 		text += fmt.Sprintf(", offsets %v", c.Offsets)

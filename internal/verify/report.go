@@ -51,8 +51,8 @@ type Gap struct {
 	Why     string `json:"why"`
 }
 
-// Concession is an accepted loss: a place where the guarantee was given up. It is no fault.
-type Concession struct {
+// AcceptedLoss is a place where the guarantee was given up. It is no fault.
+type AcceptedLoss struct {
 	// Cause is that of a stop that was resolved, or another that docs/verify.md lists.
 	Cause     string `json:"cause"`
 	Topic     string `json:"topic"`
@@ -87,7 +87,7 @@ type Summary struct {
 	// LeftOut are the input's partitions that were not read.
 	LeftOut []int32        `json:"partitionsLeftOut"`
 	Gaps    []Gap          `json:"notJudged"`
-	GivenUp []Concession   `json:"givenUp"`
+	GivenUp []AcceptedLoss `json:"givenUp"`
 	Faults  map[Kind]int64 `json:"faults"`
 }
 
@@ -97,7 +97,7 @@ func (s *Summary) finish(partitions int32) {
 	slices.SortStableFunc(s.Gaps, func(x, y Gap) int {
 		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic), cmp.Compare(x.Start, y.Start))
 	})
-	slices.SortStableFunc(s.GivenUp, func(x, y Concession) int {
+	slices.SortStableFunc(s.GivenUp, func(x, y AcceptedLoss) int {
 		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic))
 	})
 	s.LeftOut = []int32{}

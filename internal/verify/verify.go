@@ -82,7 +82,7 @@ type verifier struct {
 // Run judges the pipeline up to its latest commit. It changes nothing, so the
 // pipeline may be running. Faults are not an error.
 func Run(ctx context.Context, options Options) (*Summary, error) {
-	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, GivenUp: []Concession{}, Faults: map[Kind]int64{}}}
+	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, GivenUp: []AcceptedLoss{}, Faults: map[Kind]int64{}}}
 	v.passes = newSorter(v.MemoryBytes/4, passLess)
 	defer v.passes.close()
 	defer v.showProgress(ctx)()

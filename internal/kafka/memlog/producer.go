@@ -28,7 +28,7 @@ type Producer struct {
 	// open transaction; began says that it has told the coordinator of one.
 	queues []*queue
 	began  bool
-	// failure has spoilt the transaction. Every later call returns it.
+	// failure has doomed the transaction. Every later call returns it.
 	failure error
 }
 
