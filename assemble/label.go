@@ -29,7 +29,7 @@ type labelRule struct {
 
 func newLabelRule(options Options) (rule labelRule, err error) {
 	if len(options.ID) == 0 || options.Part == "" || options.Total == "" {
-		return rule, setting.About(errors.New("say where a part has its message's id, its number and the total, such as in key, header:part and header:total"),
+		return rule, setting.About(errors.New("three fields are required: the message's id, the part's number and the total, such as key, header:part and header:total"),
 			setting.ID, setting.Part, setting.Total)
 	}
 	if !options.FromZero {

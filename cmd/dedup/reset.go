@@ -14,7 +14,7 @@ import (
 func resetCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "reset",
-		Usage:     "forget a stopped pipeline, so that its next run starts afresh; deletes none of your topics",
+		Usage:     "forget a pipeline that is not running, so that its next run starts afresh; deletes none of your topics",
 		UsageText: "dedup reset --config orders.yaml",
 		Flags:     append(anyStageFlags(), yesFlag()),
 		Action: withPipeline(readStage, func(c *cli.Context, d description) error {

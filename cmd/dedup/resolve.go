@@ -52,7 +52,7 @@ func printProposals(c *cli.Context, proposals []admin.Proposal) error {
 		lines = append(lines, strings.TrimSuffix(shown[i].String(), "\n"))
 	}
 	if len(shown) == 0 {
-		lines = []string{"No partition is stopped; there is nothing to resolve."}
+		lines = []string{"With these settings no partition would stop, so there is nothing to resolve."}
 	}
 	return report(c, map[string][]admin.Proposal{"partitions": shown}, lines)
 }

@@ -29,7 +29,7 @@ func runFlags() []cli.Flag {
 		switchFlag("repartition", "bring equal ids together first, for an input that is not partitioned by the id"),
 		switchFlag("observe", "forward duplicates too, marked in their dedup header"),
 		textFlag("on-bad-record", "pass", "the `POLICY` for a record with no usable id: pass, dead-letter or stop"),
-		textFlag("dead-letter-topic", "", "the `TOPIC` for bad records, and for those that the output refuses"),
+		textFlag("dead-letter-topic", "", "the `TOPIC` for records that the output refuses, and under --on-bad-record dead-letter for those with no usable id"),
 		textFlag("duplicates-topic", "", "the `TOPIC` that gets each dropped record"),
 	)
 }

@@ -70,9 +70,9 @@ func (r *Report) checkVersion(topic kafka.Config) {
 		r.add(Warning, "version", "use Apache Kafka 3.6 or later",
 			"the broker is older than Kafka 3.6, or another product; a delayed write could then join the wrong transaction")
 	case before40:
-		r.add(OK, "version", "", "Kafka 3.6 to 3.9, by the settings that it knows")
+		r.add(OK, "version", "", "Kafka 3.6 to 3.9, judging by its settings")
 	default:
-		r.add(OK, "version", "", "Kafka 4.0 or later, by the settings that it knows")
+		r.add(OK, "version", "", "Kafka 4.0 or later, judging by its settings")
 	}
 }
 

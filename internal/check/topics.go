@@ -56,7 +56,7 @@ func (r *Report) checkCompaction(f facts) {
 				t.name, offsets.InputCompacted)
 		}
 	}
-	r.otherwise(subject, "no topic that must be whole is compacted")
+	r.otherwise(subject, "compaction cannot remove a record that the pipeline needs")
 }
 
 func formatMs(ms int64) string { return units.FormatDuration(stage.Window(ms)) }

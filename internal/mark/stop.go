@@ -14,10 +14,13 @@ func StopIn(err error) *offsets.Stop {
 	return stop
 }
 
+// ResetWayOut is the last way out of a stop.
+const ResetWayOut = "`dedup reset` to start the pipeline afresh, which forgets every id and may send the input again"
+
 // Resolvable returns a stop that `dedup resolve` ends by doing what accept
 // says. A non-empty undo is a way out that gives nothing up.
 func Resolvable(cause offsets.Cause, undo, accept, detail string) *offsets.Stop {
-	wayOut := "run `dedup resolve` to " + accept + ", or `dedup reset` to start the pipeline afresh"
+	wayOut := "run `dedup resolve` to " + accept + ", or " + ResetWayOut
 	if undo != "" {
 		wayOut = undo + "; or " + wayOut
 	}
@@ -29,7 +32,7 @@ func Unreadable(where string, err error) *offsets.Stop {
 	return &offsets.Stop{
 		Cause:  offsets.UnknownFormat,
 		Detail: fmt.Sprintf("%s: %v", where, err),
-		WayOut: "run the release of dedup that wrote it, or a later one; or run `dedup reset` to start the pipeline afresh",
+		WayOut: "run the release of dedup that wrote it, or a later one; or run " + ResetWayOut,
 	}
 }
 
@@ -52,10 +55,10 @@ func (m *Mark) CheckRule(now Identity, ruleName string) error {
 	at := fmt.Sprintf("the pipeline stood at input offset %d and output offset %d", m.Input, m.Output)
 	switch {
 	case now.InputID != m.InputID: //rule:new-input-stops
-		return Resolvable(offsets.InputRecreated, "", "read the new input from its start",
+		return Resolvable(offsets.InputRecreated, "if you have named another input, or turned repartitioning on or off, undo that", "read the new input from its start",
 			fmt.Sprintf("the input is not the topic it was (id %s, now %s); %s", m.InputID, now.InputID, at))
 	case now.OutputID != m.OutputID: //rule:new-output-stops
-		return Resolvable(offsets.OutputRecreated, "", "go on into the new output",
+		return Resolvable(offsets.OutputRecreated, "if you have named another output, undo that", "go on into the new output",
 			fmt.Sprintf("the output is not the topic it was (id %s, now %s); %s", m.OutputID, now.OutputID, at))
 	case now.Rule != m.Rule: //rule:new-rule-stops
 		return Resolvable(offsets.RuleChanged, "start again with the earlier id rule", "go on with the new rule",

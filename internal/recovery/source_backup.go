@@ -151,7 +151,7 @@ func (p *Partition) checkIsNew(ctx context.Context, facts *decide.Facts, backups
 			err = &offsets.Stop{
 				Cause:  offsets.OutputDeleted,
 				Detail: fmt.Sprintf("backup %s is the only trace of input read up to offset %d, and it is damaged", backup.Name, backup.Mark.Input),
-				WayOut: "put back a state directory or a sound backup; or run `dedup reset` to start the pipeline afresh",
+				WayOut: "put back a state directory or a sound backup; or run " + mark.ResetWayOut,
 			}
 		} else if err != nil {
 			p.history.orphan = backup.Mark

@@ -104,7 +104,7 @@ func recallHeld(m *mark.Mark, last *offsets.Provenance) {
 
 // holdingWayOut is that of a stop which acceptHolding does not end.
 const holdingWayOut = "undo the change, or for a refused record set a dead-letter topic, so that what is held can go out; " +
-	"or run `dedup reset` to start the pipeline afresh"
+	"or run " + mark.ResetWayOut
 
 // acceptHolding completes the mark that follows a loss, for a stage that
 // holds records. It returns nil if going on could lose or repeat records that

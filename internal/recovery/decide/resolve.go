@@ -188,7 +188,8 @@ func (f *Facts) acceptNewInput(known *mark.Mark, loss *Loss) (*mark.Mark, error)
 	grow(known, f.Identity.Partitions)
 	f.rebase(known, f.Input.Start)
 	loss.GivesUp = fmt.Sprintf("the input is read from offset %d, and what was unread in an earlier one is lost; ids in the output stay "+
-		"remembered, but a record without one, or older than the window, passes again if it is still in the input", known.Input)
+		"remembered, but a record without one, or older than the window, passes again if it is still in the input. "+
+		"So does one whose id now comes on another partition, as most do once repartitioning is turned on or off", known.Input)
 	return known, nil
 }
 

@@ -37,8 +37,8 @@ func (f *Facts) checkName(writer string) error {
 		return nil
 	}
 	return mark.Resolvable(offsets.OtherPipeline, fmt.Sprintf("start again with the name %s", writer),
-		fmt.Sprintf("take %s over where it stands, once it has stopped", writer),
-		fmt.Sprintf("pipeline %s has copied this input to this output; as %s, records would be sent again or left out", writer, f.Spec.Name))
+		fmt.Sprintf("continue from the position of %s, once that has stopped", writer),
+		fmt.Sprintf("pipeline %s has copied this input to this output; under the new name %s, records would be sent again or left out", writer, f.Spec.Name))
 }
 
 // noteTakeover records in the resume point whose work it goes on with.

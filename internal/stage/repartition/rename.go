@@ -27,7 +27,7 @@ func checkName(whole *stage.Spec, partitions int32, topics stage.Topics) error {
 			other := topics.Neighbour.Pipeline
 			return &offsets.Stop{
 				Cause:  offsets.OtherPipeline,
-				Detail: fmt.Sprintf("pipeline %s has copied this input to this output; as %s, those records would be sent again", other, whole.Name),
+				Detail: fmt.Sprintf("pipeline %s has copied this input to this output; under the new name %s, those records would be sent again", other, whole.Name),
 				WayOut: fmt.Sprintf("start again with the name %s, since a repartitioned pipeline cannot be renamed; or run `dedup reset` to start afresh", other),
 			}
 		}
