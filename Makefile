@@ -21,9 +21,11 @@ BUILD_ENV = settings=$$(tools/env) && eval "$$settings"
 TEST_ENV = source bin/env.sh
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
-# These run again with the race detector in the program, which makes it too slow for all.
-RACE_TESTS = KillUnderLoad MembersJoinABusyOne RepartitionSurvivesKillsAndLosses MonitorAndStatusShowBothStagesAndTheBackups \
-	LookupWhileRunningAndAfterAKill TheStagesChain VerifyBesideARunningPipeline RebuildBesideALiveWorker ResetStartsAfresh
+# The race detector runs in every package, but not in these long property tests.
+SERIAL_TESTS = Histories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*
+SERIAL_PACKAGES = ./internal/simulation ./internal/verify ./internal/stage ./dedup
+# These build it into the program, which would make all of ./integration too slow.
+RACE_TESTS = KillUnderLoad|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
 .PHONY: build dist install demo env quick test soak soak-fleet soak-connectors captures lint reference fuzz mutants kafka bench clean
 
@@ -47,10 +49,10 @@ quick: ## Run the tests that need no server, with fewer simulated histories
 
 test: env ## Run every test, on real Kafka and RocksDB, and every package under the race detector
 	@for tool in $(TEST_TOOLS); do tools/need $$tool >/dev/null; done
-	$(TEST_ENV) && SIMULATION_SEEDS=25 tools/race -count=1 -timeout=20m $$(go list ./... | grep -v /integration$$ | grep -v /integration/cdc)
-	$(TEST_ENV) && go test -count=1 -run='^TestHistories$$' ./internal/simulation
-	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 ./integration ./integration/cdc
-	$(TEST_ENV) && tools/race -count=1 -run='^Test($(subst $() ,|,$(RACE_TESTS)))$$' ./integration
+	$(TEST_ENV) && tools/race -count=1 -timeout=20m -skip='^Test($(SERIAL_TESTS))$$' $$(go list ./... | grep -vE '/integration(/cdc)?$$')
+	$(TEST_ENV) && go test -count=1 -run='^Test($(SERIAL_TESTS))$$' $(SERIAL_PACKAGES)
+	$(TEST_ENV) && tools/race -count=1 -run='^Test($(RACE_TESTS))$$' ./integration
+	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 -skip='^Test($(RACE_TESTS))$$' ./integration ./integration/cdc
 
 soak: soak-fleet soak-connectors ## Run both long tests
 

@@ -55,7 +55,6 @@ func startBroker(options testbroker.Options, client ...kgo.Opt) (*Broker, error)
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerBatchMaxBytes(16 << 20),
 		kgo.ProducerLinger(5 * time.Millisecond),
 		kgo.UnknownTopicRetries(-1),
@@ -72,7 +71,8 @@ func startBroker(options testbroker.Options, client ...kgo.Opt) (*Broker, error)
 // partition that each record names.
 func (b *Broker) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(slices.Concat(b.options, options)...)
+	// Each client needs its own compression option, since the library changes it in place.
+	client, err := kgo.NewClient(slices.Concat(b.options, []kgo.Opt{kgo.ProducerBatchCompression(kgo.NoCompression())}, options)...)
 	Must(t, err)
 	t.Cleanup(client.Close)
 	return client
