@@ -45,7 +45,7 @@ env: ## Write bin/env.sh; source it for plain `go test` and editors
 	@mkdir -p bin && tools/env $(KAFKA) > bin/env.sh.part && mv bin/env.sh.part bin/env.sh
 
 quick: ## Run the tests that need no server, with fewer simulated histories
-	@$(BUILD_ENV) && SIMULATION_SEEDS=200 go test $$(go list ./... | grep -vE '/(integration|consumer|monitor|bucket)(/|$$)')
+	@$(BUILD_ENV) && SIMULATION_SEEDS=200 go test -skip=ASeedGivesOneHistory $$(go list ./... | grep -vE '/(integration|consumer|monitor|bucket)(/|$$)')
 
 test: env ## Run every test, on real Kafka and RocksDB, and every package under the race detector
 	@for tool in $(TEST_TOOLS); do tools/need $$tool >/dev/null; done
