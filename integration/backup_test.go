@@ -84,7 +84,7 @@ func TestStaleBackupIsCaughtUp(t *testing.T) {
 	}
 }
 
-func TestZombieSpoilsNoBackup(t *testing.T) {
+func TestZombieDamagesNoBackup(t *testing.T) {
 	t.Parallel()
 	p, _ := backedUp(t)
 	p = p.With("--backup-keep", "1")
@@ -170,7 +170,7 @@ func TestRepartitionedPipelineIsBackedUp(t *testing.T) {
 	expectKeys(t, p, "A B C")
 }
 
-func TestBackupIsTheLastWitness(t *testing.T) {
+func TestABackupIsTheLastTraceOfAPartition(t *testing.T) {
 	t.Parallel()
 	p, _ := backedUp(t)
 	worker := p.Start()

@@ -132,7 +132,7 @@ func TestTheStagesChain(t *testing.T) {
 	third.expectValues(third.Output, want...)
 }
 
-func TestCommandsTendAHolder(t *testing.T) {
+func TestCommandsWorkOnAStageThatHolds(t *testing.T) {
 	forEachHolder(t, func(t *testing.T, command string) {
 		h := newHolder(t, harness.New(t, 1), command)
 		h.Pipeline = h.With(h.holdFor("1h"), "--backup-to", "file://"+t.TempDir())

@@ -138,7 +138,7 @@ func TestADeletedInputIsAFaultAndThenAStop(t *testing.T) {
 		p.CreateTopic(p.Input)
 		p.Send("C D E")
 		waitStop(process, offsets.InputRecreated)
-		awaitStatus(t, p, 0, "lag 3", "Partition 0 stopped: input-recreated", "way out: run `dedup resolve`")
+		awaitStatus(t, p, 0, "lag 3", "Partition 0 stopped: input-recreated", "run `dedup resolve` to read the new input")
 		awaitStatus(t, p.Elsewhere(), 0, "Partition 0 stopped: input-or-rule-changed")
 	}
 	forEachProtocol(t, 1, run)
