@@ -49,6 +49,10 @@ type Config struct {
 	// CommitInterval is the longest that a record waits for its transaction to
 	// start committing; by default 100 ms.
 	CommitInterval time.Duration
+	// PerPartitionTransactions gives each partition a producer and transactions of its
+	// own, as pinned partitions always have. By default they share a few, which is
+	// much cheaper when there are many.
+	PerPartitionTransactions bool
 	// MemoryBytes sizes the stores and Kafka's buffers; by default 1 GiB. To
 	// bound garbage too, set GOMEMLIMIT to half of it plus the program's own heap.
 	MemoryBytes int64

@@ -17,6 +17,8 @@ const (
 	missingID = "none: the topic is missing"
 )
 
+var errOnlyReads = errors.New("a check only reads")
+
 // preview is the cluster as a task would find it once it has started, shown
 // without creating a topic or fencing a producer.
 type preview struct {
@@ -84,7 +86,11 @@ func (p preview) Committed(ctx context.Context, partition int32) (mark.Commit, e
 	return none, err
 }
 
+func (preview) FenceShared(context.Context, string) (kafka.SharedProducer, error) {
+	return nil, errOnlyReads
+}
+
 // Fence keeps a check from disturbing a worker, whatever recovery comes to ask for.
 func (preview) Fence(context.Context, int32) (kafka.Producer, error) {
-	return nil, errors.New("a check only reads")
+	return nil, errOnlyReads
 }

@@ -25,6 +25,8 @@ var (
 	ErrNoTopic = errors.New("no such topic")
 	// ErrHanging says that a partition never got the marker that ends a transaction.
 	ErrHanging = errors.New("Kafka has left out the marker that ends a transaction") //nolint:staticcheck // It is a name.
+	// ErrNoMember says that the process has never been in its consumer group.
+	ErrNoMember = errors.New("the process has not joined its group yet")
 	// ErrUnstable says that Committed has given up waiting.
 	ErrUnstable = errors.New("a transaction that may change the offset has not ended, or the coordinator does not answer")
 )
@@ -51,8 +53,11 @@ type Cluster interface {
 	// Committed returns the group's commit for an input partition, once no
 	// transaction that could change it is open.
 	Committed(ctx context.Context, partition int32) (mark.Commit, error)
-	// LastCommits returns the group's commits by partition, without that wait.
-	// Nothing that must be exact may rest on it.
+	// AllCommitted is Committed for many partitions. It waits for all of them.
+	AllCommitted(ctx context.Context, partitions []int32) (map[int32]mark.Commit, error)
+	// LastCommit is Committed without the wait, so an open transaction may yet change it.
+	LastCommit(ctx context.Context, partition int32) (mark.Commit, error)
+	// LastCommits is LastCommit for all partitions that have a commit.
 	LastCommits(ctx context.Context) (map[int32]mark.Commit, error)
 	// Follow reads an input partition for its task: one reader at a time.
 	Follow(partition int32, from int64) (Reader, error)
@@ -63,7 +68,12 @@ type Cluster interface {
 	// Fence ends the transaction of every earlier producer of the partition,
 	// bars them from another, and returns the new one.
 	Fence(ctx context.Context, partition int32) (Producer, error)
+	// FenceShared is Fence for the transactional id that SharedID gives for a name.
+	FenceShared(ctx context.Context, name string) (SharedProducer, error)
 }
+
+// SharedID returns the transactional id of a pipeline's shared producer.
+func SharedID(pipeline, name string) string { return pipeline + "-shared-" + name }
 
 // Topic is what tells a topic from an earlier one of the same name.
 type Topic struct {
@@ -76,6 +86,9 @@ type Reader interface {
 	// Read returns at most limit records as soon as there are any, or none
 	// after wait. They are valid until the next call.
 	Read(limit int, wait time.Duration) (Batch, error)
+	// Interrupt ends the wait of the present Read, or else that of the next. Any
+	// goroutine may call it at any time.
+	Interrupt()
 	Close()
 }
 
@@ -108,6 +121,18 @@ type Producer interface {
 	// Commit ends the transaction. After an error its outcome is unknown.
 	Commit(ctx context.Context) error
 	// Close tries to abort an open transaction. It does not wait.
+	Close()
+}
+
+// SharedProducer is a Producer that belongs to no one partition.
+type SharedProducer interface {
+	SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error
+	// PackedBytes may be called from any goroutine, also after Close.
+	PackedBytes(record *stream.Record, topic Config) (about, least int64)
+	Flush(ctx context.Context) error
+	// SendOffsets adds the offsets of input partitions to the transaction.
+	SendOffsets(ctx context.Context, offsets map[int32]mark.Commit) error
+	Commit(ctx context.Context) error
 	Close()
 }
 

@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -54,6 +55,12 @@ func (d Denied) Error() string {
 		names[i] = permission.String()
 	}
 	return "permission denied: the Kafka user needs " + strings.Join(names, ", and ") + " (`dedup check` lists the missing ACLs)"
+}
+
+// IsDeniedOn reports whether err holds a Denied for a kind of resource.
+func IsDeniedOn(err error, resource Resource) bool {
+	denied, _ := errors.AsType[Denied](err)
+	return slices.ContainsFunc(denied, func(p Permission) bool { return p.Resource == resource })
 }
 
 // IsDenied reports whether err holds a Denied.

@@ -1,6 +1,9 @@
 package mark
 
-import "strings"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // Commit is what the consumer group stores for one input partition. Its metadata
 // is a mark, unless another program has written it.
@@ -12,6 +15,35 @@ type Commit struct {
 
 // Commit returns the offset and metadata that commit the mark.
 func (m *Mark) Commit() Commit { return Commit{Offset: m.Oldest(), Metadata: m.String()} }
+
+// sharing is what version 2 adds to a mark. It is no field of Mark, so it never
+// reaches a store, and no later commit can copy it by accident.
+type sharing struct {
+	Shared string `json:"shared"`
+}
+
+// CommitNaming is Commit for a partition that a shared producer may write to from
+// now on. With the name "" it is Commit.
+func (m *Mark) CommitNaming(shared string) Commit {
+	if shared == "" {
+		return m.Commit()
+	}
+	text, _ := json.Marshal(struct { // Strings and numbers cannot fail.
+		sharing
+		*Mark
+	}{sharing{shared}, m})
+	return Commit{Offset: m.Oldest(), Metadata: markPrefix + sharedVersion + " " + string(text)}
+}
+
+// Shared returns the name of the shared producer that the partition's next owner
+// must fence, or "".
+func (c Commit) Shared() string {
+	var named sharing
+	if body, ok := strings.CutPrefix(c.Metadata, markPrefix+sharedVersion+" "); ok {
+		_ = json.Unmarshal([]byte(body), &named) // Parse reports a malformed mark, which stops the partition.
+	}
+	return named.Shared
+}
 
 // Mark returns the commit's mark, or nil if it has none that can be read.
 func (c Commit) Mark() *Mark {

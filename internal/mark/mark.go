@@ -154,9 +154,11 @@ func (m *Mark) Advance(step *Progress) {
 	m.Replayable.Input, m.StageState = step.Replayable, step.StageState
 }
 
+// A mark has version 2 only in a commit that names a shared producer. A release that
+// would not fence that producer then refuses the mark.
 const (
-	markPrefix  = "dedup/"
-	markVersion = 1
+	markPrefix                 = "dedup/"
+	markVersion, sharedVersion = "1", "2"
 )
 
 // ErrNotMark reports metadata that something other than dedup wrote.
@@ -165,18 +167,19 @@ var ErrNotMark = errors.New("not a dedup mark")
 // String encodes the mark as "dedup/1 " and a JSON object.
 func (m *Mark) String() string {
 	text, _ := json.Marshal(m) // Strings and numbers cannot fail.
-	return fmt.Sprintf("%s%d %s", markPrefix, markVersion, text)
+	return markPrefix + markVersion + " " + string(text)
 }
 
-// Parse is the inverse of String.
+// Parse is the inverse of String. It also takes the metadata of any commit, and
+// leaves out the shared producer that it names.
 func Parse(text string) (*Mark, error) {
 	rest, ok := strings.CutPrefix(text, markPrefix)
 	if !ok {
 		return nil, ErrNotMark
 	}
 	version, body, _ := strings.Cut(rest, " ")
-	if version != fmt.Sprint(markVersion) {
-		return nil, fmt.Errorf("the mark has format %.20q and this release reads format %d", version, markVersion)
+	if version != markVersion && version != sharedVersion {
+		return nil, fmt.Errorf("the mark has format %.20q and this release reads formats %s and %s", version, markVersion, sharedVersion)
 	}
 	var m Mark
 	if err := json.Unmarshal([]byte(body), &m); err != nil {

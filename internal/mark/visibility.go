@@ -110,14 +110,21 @@ func (m *Mark) NoteSent(topic string, end int64) {
 // NoteReadable takes a destination's offsets from the last stable one to the high
 // watermark, read while no batch is open. Readers see all that lies before them.
 func (m *Mark) NoteReadable(topic string, undecided offsets.Range) {
-	sent := m.sent(topic)
-	*sent = &offsets.Range{Start: min(max((*sent).Start, undecided.Start), (*sent).End), End: (*sent).End}
-	// Marker was worked out by counting offsets, and a skipped marker and that of a
-	// late commit cancel out in the count. With Sent empty it will be trusted, so
-	// the log must have room for it.
-	if sent == &m.Sent && m.Sent.Empty() && undecided.End <= m.Output { //rule:marker-needs-room
-		m.Marker = false
+	all := m.NoteStable(topic, undecided.Start)
+	// Marker was worked out by counting offsets, if at all, and a skipped marker and that
+	// of a late commit cancel out in the count. With Sent empty it will be trusted, so
+	// it now says whether the log has anything there.
+	if all && m.Side(topic) == nil { //rule:marker-needs-room
+		m.Marker = undecided.End > m.Output
 	}
+}
+
+// NoteStable takes a destination's last stable offset, read while a batch may be open.
+// It reports whether readers see all that the last commit covers.
+func (m *Mark) NoteStable(topic string, stable int64) bool {
+	sent := m.sent(topic)
+	*sent = &offsets.Range{Start: min(max((*sent).Start, stable), (*sent).End), End: (*sent).End}
+	return (*sent).Empty()
 }
 
 // ClearSent says that readers see all that the mark covers, and that it does not

@@ -39,6 +39,7 @@ type Config struct {
 	Partitions     []int32
 	ExitAtEnd      bool
 	CommitInterval time.Duration
+	PerPartition   bool
 	MemoryBytes    int64
 	Backup         BackupConfig
 	Listen         string

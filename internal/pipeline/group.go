@@ -71,8 +71,11 @@ func newGroup(ctx context.Context, s *Session) *Group {
 		backups: backupLog{running: semaphore.NewWeighted(1), statuses: map[int32]BackupStatus{}},
 		options: task.Options{
 			Owner: processName(), Pinned: len(s.Config.Partitions) > 0, CommitInterval: s.Config.CommitInterval,
-			Rebuilds: rebuildQueue{semaphore.NewWeighted(RebuildsAtOnce)},
+			Rebuilds: rebuildQueue{semaphore.NewWeighted(RebuildsAtOnce)}, Epoch: time.Now(),
 		},
+	}
+	if s.Config.SharesTransactions() {
+		g.share()
 	}
 	g.tasksCtx, g.stopTasks = context.WithCancel(context.WithoutCancel(ctx))
 	// Allow three open batches for every two cores, since each also waits for fetches.

@@ -55,12 +55,16 @@ func (b budget) percent(percent int64) int64 { return b.shared / 100 * percent }
 // buffers lets rebuilds use the fetch share: a partition does one or the other.
 func (b budget) buffers() confluent.Buffers {
 	return confluent.Buffers{
-		FetchBytes:     b.percent(25) / b.partitions,
-		ScanBytes:      b.percent(15) / min(b.partitions, RebuildsAtOnce),
-		SendBytes:      b.percent(4) / b.partitions,
-		SpareSendBytes: b.percent(6),
+		FetchBytes:      b.percent(25) / b.partitions,
+		ScanBytes:       b.percent(15) / min(b.partitions, RebuildsAtOnce),
+		SendBytes:       b.percent(4) / b.partitions,
+		SharedSendBytes: b.percent(4) / int64(sharedProducers()),
+		SpareSendBytes:  b.percent(6),
 	}
 }
+
+// queueBytes is what may wait for the shared producers. As much again is on its way.
+func (b budget) queueBytes() int64 { return b.percent(3) }
 
 // stores gives large held records the room that fetching and sending need for
 // small ones.
@@ -69,7 +73,9 @@ func (b budget) stores() *store.Memory {
 }
 
 // HeapBytes is what the Go heap should stay under, garbage included.
-func (s *Session) HeapBytes() int64 { return s.budget.fixedHeap + s.budget.percent(52) }
+func (s *Session) HeapBytes() int64 {
+	return s.budget.fixedHeap + s.budget.percent(52) + 2*s.budget.queueBytes()
+}
 
 // divideMemory plans for every partition that the process may be given.
 func (s *Session) divideMemory() {

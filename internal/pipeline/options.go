@@ -13,24 +13,25 @@ import (
 // Options has the fields of worker.Config, which documents them. Converting a
 // worker.Config to it lets other packages read one, with no addition to the public API.
 type Options struct {
-	Brokers        string
-	Input, Output  string
-	Name           string
-	StateDir       string
-	Kafka          map[string]string
-	Partitions     []int32
-	Repartition    bool
-	StartAt        time.Time
-	StartAtEnd     bool
-	Learn          bool
-	ExitAtEnd      bool
-	CommitInterval time.Duration
-	MemoryBytes    int64
-	BackupTo       string
-	BackupEvery    time.Duration
-	BackupKeep     int
-	Listen         string
-	Log            *slog.Logger
+	Brokers                  string
+	Input, Output            string
+	Name                     string
+	StateDir                 string
+	Kafka                    map[string]string
+	Partitions               []int32
+	Repartition              bool
+	StartAt                  time.Time
+	StartAtEnd               bool
+	Learn                    bool
+	ExitAtEnd                bool
+	CommitInterval           time.Duration
+	PerPartitionTransactions bool
+	MemoryBytes              int64
+	BackupTo                 string
+	BackupEvery              time.Duration
+	BackupKeep               int
+	Listen                   string
+	Log                      *slog.Logger
 }
 
 // NoStage is the stage for commands that do not look into records.
@@ -43,7 +44,7 @@ func (o Options) With(st stream.Stage) Config {
 		Spec:    stage.Spec{Name: o.Name, Input: o.Input, Output: o.Output, Start: start, Definition: stage.Unseal(st)},
 		Brokers: o.Brokers, Settings: o.Kafka, StateDir: o.StateDir, Partitions: o.Partitions, Repartition: o.Repartition, ExitAtEnd: o.ExitAtEnd,
 		Backup:         BackupConfig{URL: o.BackupTo, Every: o.BackupEvery, Keep: o.BackupKeep},
-		CommitInterval: o.CommitInterval, MemoryBytes: o.MemoryBytes, Listen: o.Listen, Log: o.Log,
+		CommitInterval: o.CommitInterval, PerPartition: o.PerPartitionTransactions, MemoryBytes: o.MemoryBytes, Listen: o.Listen, Log: o.Log,
 	}
 }
 

@@ -77,6 +77,9 @@ func (s *Session) inputEnds(ctx context.Context) (map[int32]int64, error) {
 
 func (g *Group) close() {
 	g.stopTasks()
+	if g.options.Shared != nil {
+		g.options.Shared.Wait()
+	}
 	g.Session.Close()
 }
 

@@ -41,6 +41,7 @@ type Session struct {
 	budget budget
 	memory *store.Memory
 	files  files
+	fences recovery.Fences
 	// renamed holds the sessions that Under has opened, by name.
 	renamed map[string]*Session
 }
@@ -170,8 +171,8 @@ func (s *Session) All() []int32 {
 func (s *Session) Partition(number int32) *recovery.Partition {
 	return &recovery.Partition{
 		Cluster: s.Cluster, Spec: &s.Config.Spec, Number: number, Disk: faults.WrapDisk(s.Cluster, number, s.Config.StoreDir(number)), Share: s.memory.Share(),
-		Backups: s.Config.backupsFor(number, s.Config.StoreDir(number)),
-		WallMs:  func() int64 { return time.Now().UnixMilli() }, Log: s.Config.Log.With("partition", number),
+		Fences: &s.fences, Backups: s.Config.backupsFor(number, s.Config.StoreDir(number)),
+		WallMs: func() int64 { return time.Now().UnixMilli() }, Log: s.Config.Log.With("partition", number),
 	}
 }
 

@@ -30,7 +30,7 @@ func (c *Config) FirstStage() Config {
 	return Config{
 		Spec: repartition.Router(c.Spec, 0), Whole: c, CommandLine: c.CommandLine,
 		Brokers: c.Brokers, Settings: c.Settings, StateDir: filepath.Join(c.PipelineDir(), "repartition"),
-		ExitAtEnd: c.ExitAtEnd, CommitInterval: c.CommitInterval, Log: c.Log.With("stage", "repartition"),
+		ExitAtEnd: c.ExitAtEnd, CommitInterval: c.CommitInterval, PerPartition: c.PerPartition, Log: c.Log.With("stage", "repartition"),
 		// The second stage's share pays for the code and the runtimes.
 		MemoryBytes: c.MemoryBytes/4 + baseBytes,
 	}

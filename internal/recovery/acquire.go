@@ -20,13 +20,14 @@ import (
 // coordinator has decided, until the same producer id's next marker ends it.
 //
 // A commit marker comes only with a record that readers would see. So Acquire ends
-// what hangs with an abort, and then writes again what had been committed.
+// what hangs with an abort, and then writes again what had been committed. The log does
+// not show whose transaction it is, so both ids abort: the own and the shared one.
 
 // acquireRounds is how many producers Acquire goes through before it gives up: one to
 // abort, one to write again, one to keep, and the same once more.
 const acquireRounds = 6
 
-// Acquire fences every earlier owner and returns the partition's producer, which
+// Acquire fences every earlier owner and returns the partition's own producer, which
 // has sent nothing. By then no transaction of the partition hangs, and readers
 // can see every record that its last commit covers. An *offsets.Stop says
 // that such a record cannot be written again.
@@ -36,16 +37,16 @@ const acquireRounds = 6
 func (p *Partition) Acquire(ctx context.Context, confirm func(context.Context) error) (kafka.Producer, error) {
 	p.acquired = true //rule:late-hang
 	for round := 1; ; round++ {
-		producer, err := p.Cluster.Fence(ctx, p.Number)
+		fenced, err := p.fence(ctx, confirm)
 		if err != nil {
 			return nil, err
 		}
-		found, err := p.repair(ctx, producer)
+		found, err := p.repair(ctx, fenced)
 		if err == nil && found == nil {
-			return producer, nil
+			return fenced.own, nil
 		}
 		// A late commit could publish an abort record, so no producer is used twice.
-		producer.Close()
+		fenced.own.Close()
 		if err == nil && round == acquireRounds {
 			err = fmt.Errorf("%w, and writing another has not helped. If that lasts, abort the transaction with kafka-transactions.sh; "+
 				"what it had committed is then written again", found)
@@ -82,17 +83,20 @@ func (p *Partition) AwaitCommit(ctx context.Context, commit mark.Commit) error {
 }
 
 // repair returns what it has found and acted on, or nil if all is well.
-func (p *Partition) repair(ctx context.Context, producer kafka.Producer) (found, err error) {
+func (p *Partition) repair(ctx context.Context, fenced writers) (found, err error) {
 	// The fence has ended any open transaction, so an offset that is not stable hangs.
 	brief, cancel := context.WithTimeout(ctx, kafka.MarkerTimeout)
 	defer cancel()
 	committed, err := p.Cluster.Committed(brief, p.Number)
 	if errors.Is(err, kafka.ErrUnstable) && ctx.Err() == nil { //rule:abort-hanging-offset
-		// Should this ever be committed, it only sets the offset back.
-		return fmt.Errorf("%w, so the group's offset cannot be read", kafka.ErrHanging), producer.SendOffset(ctx, mark.Commit{})
+		return fmt.Errorf("%w, so the group's offset cannot be read", kafka.ErrHanging), p.abortOffset(ctx, fenced)
 	}
 	if err != nil {
 		return nil, err
+	}
+	// A coordinator that had just lost its place may have given an older mark.
+	if shared := committed.Shared(); shared != "" && shared != fenced.shared {
+		return nil, errors.New("the last mark names another shared producer than it did a moment ago")
 	}
 	var sent []mark.SentRange
 	last := committed.Mark()
@@ -100,13 +104,24 @@ func (p *Partition) repair(ctx context.Context, producer kafka.Producer) (found,
 		sent = last.SentRanges(p.Spec.Output)
 	}
 	for _, topic := range p.destinations(last) {
-		if hangs, err := p.hangs(ctx, topic); err != nil {
+		if hanging, err := p.hanging(ctx, topic, fenced); err != nil {
 			return nil, err
-		} else if hangs { //rule:abort-hanging-records
-			return fmt.Errorf("%w, so readers of topic %s wait", kafka.ErrHanging, topic), p.prepareAbort(ctx, producer, topic)
+		} else if hanging != nil { //rule:abort-hanging-records
+			return fmt.Errorf("%w, so readers of topic %s wait", kafka.ErrHanging, topic), p.abortRecords(ctx, fenced, topic, hanging)
 		}
 	}
-	return p.resend(ctx, producer, sent)
+	return p.resend(ctx, fenced.own, sent)
+}
+
+// hanging returns the partitions of a topic in which a transaction of this one hangs.
+func (p *Partition) hanging(ctx context.Context, topic string, fenced writers) ([]int32, error) {
+	if p.Spec.Routes && (p.MayShare || fenced.shared != "") { //rule:abort-hanging-routes
+		return p.hangingRoutes(ctx)
+	}
+	if hangs, err := p.hangs(ctx, topic); !hangs {
+		return nil, err
+	}
+	return []int32{p.Number}, nil
 }
 
 // Writer tells the partition's records from those of other producers.
@@ -171,15 +186,40 @@ func (p *Partition) hangs(ctx context.Context, topic string) (bool, error) {
 	}
 }
 
-// prepareAbort adds a topic to a transaction that is never committed. A record
+// abortOffset adds the group to transactions that are never committed. Should one
+// ever be, it only sets the offset back.
+func (p *Partition) abortOffset(ctx context.Context, fenced writers) error {
+	if err := fenced.own.SendOffset(ctx, mark.Commit{}); err != nil {
+		return err
+	}
+	return p.abortShared(ctx, fenced.shared, func(producer kafka.SharedProducer) error {
+		return producer.SendOffsets(ctx, map[int32]mark.Commit{p.Number: {}})
+	})
+}
+
+// recordSender is either kind of producer.
+type recordSender interface {
+	SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error
+	Flush(ctx context.Context) error
+}
+
+// abortRecords adds partitions to transactions that are never committed. A record
 // that the topic refuses does that too.
-func (p *Partition) prepareAbort(ctx context.Context, producer kafka.Producer, topic string) error {
-	err := producer.Send(ctx, topic, []stream.Record{p.Writer().AbortRecord(p.WallMs())})
-	if err == nil {
-		err = producer.Flush(ctx)
+func (p *Partition) abortRecords(ctx context.Context, fenced writers, topic string, partitions []int32) error {
+	add := func(producer recordSender) (err error) {
+		for i := 0; i < len(partitions) && err == nil; i++ {
+			err = producer.SendTo(ctx, topic, partitions[i], []stream.Record{p.Writer().AbortRecord(p.WallMs())})
+		}
+		if err == nil {
+			err = producer.Flush(ctx)
+		}
+		if kafka.IsRefusal(err) {
+			return nil
+		}
+		return err
 	}
-	if kafka.IsRefusal(err) {
-		return nil
+	if err := add(fenced.own); err != nil {
+		return err
 	}
-	return err
+	return p.abortShared(ctx, fenced.shared, func(producer kafka.SharedProducer) error { return add(producer) })
 }

@@ -25,7 +25,10 @@ type Partition struct {
 	Number  int32
 	Disk    store.Disk
 	Share   *store.Share
-	// Backups and OnProgress may be nil.
+	// MayShare says that the partition's next transactions may be those of a shared producer.
+	MayShare bool
+	// Fences, Backups and OnProgress may be nil.
+	Fences     *Fences
 	Backups    Backups
 	OnProgress func(Progress)
 	// WallMs reads the wall clock.

@@ -92,6 +92,11 @@ func NewEffects(spec *Spec, partition int32, from *mark.Mark) *Effects {
 // Partition is the partition that the stage works on.
 func (e *Effects) Partition() int32 { return e.header.Partition }
 
+// SendsAny reports whether the step has a record for any destination.
+func (e *Effects) SendsAny() bool {
+	return slices.ContainsFunc(e.Records[:], func(records []stream.Record) bool { return len(records) > 0 })
+}
+
 func (e *Effects) reset(in *Input) {
 	for i := range e.Records {
 		clear(e.Records[i]) // They would keep a large record alive.

@@ -39,6 +39,8 @@ type Definition struct {
 	// the output then says where to resume, so a recovery may repeat records, and
 	// whoever reads them must skip the repeats.
 	Routes bool
+	// RouteCount is the number of partitions that it routes to.
+	RouteCount int32
 	// RecordBytes is the size of its largest record, if not that of the input's.
 	RecordBytes int64
 	// DeadLetters and Reports are the side topics, or empty.

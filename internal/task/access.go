@@ -20,12 +20,15 @@ type storeAccess struct {
 // WithStore fails if the task is not running.
 func (t *Task) WithStore(ctx context.Context, do func(*store.Store) error) error {
 	access := storeAccess{do, make(chan error, 1)}
-	recheck := time.NewTicker(idleWait)
+	recheck := time.NewTicker(20 * time.Millisecond)
 	defer recheck.Stop()
+	t.accessWanted.Add(1)
+	defer t.accessWanted.Add(-1)
 	for {
 		if state := t.Status().State; state != Running {
 			return fmt.Errorf("partition %d is %s", t.state.Number, state)
 		}
+		t.interrupt()
 		select {
 		case t.accesses <- access:
 			return <-access.done

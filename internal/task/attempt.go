@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// idleWait bounds how long an idle task takes to notice anything but input.
-	idleWait = 200 * time.Millisecond
+	// idleWait is the longest wait for input, and holdingWait that of a stage that holds
+	// records, which the wall clock may release.
+	idleWait, holdingWait = time.Second, 200 * time.Millisecond
 	// checkEvery is how often an idle task maintains its store and looks at the
 	// topics; recommitEvery keeps its offset from expiring.
 	checkEvery    = 2 * time.Second
@@ -25,7 +26,9 @@ type attempt struct {
 	task     *Task
 	state    *recovery.Partition
 	producer kafka.Producer
-	layout   layout
+	// transactions goes with the producer.
+	transactions transactions
+	layout       layout
 
 	// in and effects are those of the stage's last step.
 	stage   stage.Stage
@@ -48,10 +51,11 @@ type lastCommit struct {
 	began time.Time
 }
 
-func (a *attempt) close() {
+func (a *attempt) close(ctx context.Context) {
 	if a.input.reader != nil {
 		a.input.reader.Close()
 	}
+	a.transactions.release(ctx)
 	a.producer.Close()
 }
 
@@ -69,9 +73,11 @@ func (a *attempt) run(ctx, working context.Context) error {
 			if err := a.betweenBatches(ctx); err != nil {
 				return err
 			}
-			a.takeTurn(working)
 		}
-		err := a.step(ctx, min(a.untilDue(), idleWait))
+		mayStep, err := a.transactions.mayStep(working)
+		if err == nil && mayStep {
+			err = a.step(ctx, min(a.untilDue(), a.untilTick()))
+		}
 		if err == nil && a.batch.isOpen() && a.untilDue() <= 0 {
 			err = a.commit(ctx)
 		}
@@ -81,18 +87,30 @@ func (a *attempt) run(ctx, working context.Context) error {
 	}
 }
 
-// untilDue is how long the open batch may stay open. A record that arrives
-// after a silence is committed at once; a stream of them, once an interval.
+// untilDue is how long the open batch may stay open.
 func (a *attempt) untilDue() time.Duration {
 	switch {
 	case !a.batch.isOpen():
 		return idleWait
 	case a.state.Store().Full():
 		return 0
-	case a.input.drained: //rule:commit-after-silence
-		return a.task.options.CommitInterval - time.Since(a.last.began)
 	}
-	return a.task.options.CommitInterval - time.Since(a.batch.opened) //rule:commit-interval
+	return a.transactions.untilDue()
+}
+
+// untilTick is how long the task may wait for input before it has something else to do.
+func (a *attempt) untilTick() time.Duration {
+	every := idleWait
+	if a.mark.Oldest() < a.mark.Input {
+		every = holdingWait
+	}
+	return every - time.Since(a.task.options.Epoch)%every
+}
+
+// isDue reports whether a new period has begun since something was last done.
+func (a *attempt) isDue(last time.Time, every time.Duration) bool {
+	epoch := a.task.options.Epoch
+	return last.IsZero() || time.Since(epoch)/every > last.Sub(epoch)/every
 }
 
 // betweenBatches does what needs the store and the mark to be as committed.
@@ -103,7 +121,7 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 	if err := a.watchHeld(ctx); err != nil {
 		return err
 	}
-	if time.Since(a.topics.settingsRead) >= settingsEvery { //rule:watch-settings
+	if a.isDue(a.topics.settingsRead, settingsEvery) { //rule:watch-settings
 		if err := a.checkSettings(ctx); err != nil {
 			return err
 		}
@@ -119,10 +137,10 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 		a.mark.SetWindow(windowMs)
 		return a.commit(ctx) //rule:commit-window
 	}
-	if time.Since(a.last.began) >= recommitEvery { //rule:idle-commit
+	if a.isDue(a.last.began, recommitEvery) { //rule:idle-commit
 		return a.commit(ctx)
 	}
-	if time.Since(a.topics.idsChecked) < checkEvery {
+	if !a.isDue(a.topics.idsChecked, checkEvery) {
 		return nil
 	}
 	if err := a.checkTopics(ctx); err != nil {

@@ -11,7 +11,7 @@ import (
 
 // This file is the guarantee for one batch. recover.go is the other half.
 //
-// A batch is one transaction. Its parts become durable in this order:
+// A batch ends with one commit of its offset. Its parts become durable in this order:
 //
 //  1. Side records, each accepted by the broker before any output record after it is sent.
 //  2. Output records.
@@ -25,9 +25,12 @@ import (
 // behind catches up from the output. The reverse would lose records: an offset
 // without its records, or an id in the store that is not in the output.
 //
+// A shared producer relies on that too. It commits the output records of an open batch
+// several times before it asks for the offset. kafka/shared/round.go has its rules.
+//
 // Any error ends the attempt and its producer. Nothing here is tried again.
 
-// batch is the open transaction. Its zero value means that none is open.
+// batch is what has been done since the last commit. Its zero value means that none is open.
 type batch struct {
 	opened time.Time
 	counts stage.Counts
@@ -56,8 +59,9 @@ func (a *attempt) step(ctx context.Context, wait time.Duration) error {
 	if err := a.send(ctx); err != nil {
 		return err
 	}
-	if !a.batch.isOpen() && (a.mark.Input > position || a.mark.Oldest() != oldest || a.batch.sentAny()) {
-		a.batch.opened = began
+	if a.mark.Input > position || a.mark.Oldest() != oldest || a.effects.SendsAny() {
+		a.batch.opened = cmp.Or(a.batch.opened, began)
+		a.transactions.stepped()
 	}
 	return a.stopAtRecord(ctx, stopped)
 }
@@ -101,7 +105,7 @@ func (a *attempt) send(ctx context.Context) error {
 			return err
 		}
 		if destination != stage.Output { //rule:sides-first
-			if err := a.flush(ctx); err != nil {
+			if err := a.transactions.precede(ctx); err != nil {
 				return err
 			}
 		}
@@ -137,7 +141,7 @@ func (a *attempt) commit(ctx context.Context) error {
 	a.mark.CommittedMs = a.state.WallMs()
 	a.mark.NoteRead(a.mark.CommittedMs)
 	a.mark.MoveBase()
-	if err := a.publish(ctx, began); err != nil { //rule:publish
+	if err := a.publish(ctx, began, a.transactions.sharedName()); err != nil { //rule:publish
 		return err
 	}
 	// Part 5. The store may be any distance behind the output, but never one id ahead.
@@ -146,8 +150,8 @@ func (a *attempt) commit(ctx context.Context) error {
 
 // publish commits the mark (parts 3 and 4). Every record that was sent must have
 // been accepted.
-func (a *attempt) publish(ctx context.Context, began time.Time) error {
-	commit := a.mark.Commit()
+func (a *attempt) publish(ctx context.Context, began time.Time, sharedName string) error {
+	commit := a.mark.CommitNaming(sharedName) //rule:name-shared-producer
 	if err := a.producer.SendOffset(ctx, commit); err != nil {
 		return err
 	}
@@ -158,5 +162,5 @@ func (a *attempt) publish(ctx context.Context, began time.Time) error {
 	a.task.refusals.forgetBefore(a.mark.Oldest())
 	a.batch, a.last = batch{}, lastCommit{commit, began}
 	// Kafka can skip the commit's marker, and an abort could then take it back.
-	return a.state.AwaitCommit(ctx, commit) //rule:await-offset
+	return a.transactions.awaitCommit(ctx, commit) //rule:await-offset
 }

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/stage"
@@ -29,56 +30,49 @@ func newLayout(a *attempt) layout {
 // ownPartition writes to the partition of each topic that has the task's number.
 type ownPartition struct {
 	*attempt
-	// outputs counts the open batch's output records. outputEnd is where the output
-	// ends if it has gained nothing else.
-	outputs, outputEnd int64
-	watches            map[string]*kafka.MarkerWatch
+	// outputs counts the open batch's output records.
+	outputs int64
+	watches map[string]*kafka.MarkerWatch
 }
 
 func (o *ownPartition) send(ctx context.Context, destination stage.Destination, from, to int) error {
 	if destination == stage.Output {
-		if err := o.countOutput(ctx, int64(to-from)); err != nil {
-			return err
-		}
+		o.outputs += int64(to - from)
 	}
 	return o.producer.Send(ctx, o.state.Spec.Topic(destination), o.effects.Records[destination][from:to])
 }
 
-// countOutput asks the broker only if the mark cannot say where the batch begins.
-func (o *ownPartition) countOutput(ctx context.Context, records int64) (err error) {
-	if o.outputs == 0 {
-		o.outputEnd = o.mark.NextOutput()
-		if !o.mark.Marker {
-			o.outputEnd, err = o.producer.End(ctx, o.state.Spec.Output)
-		}
-	}
-	o.outputEnd, o.outputs = o.outputEnd+records, o.outputs+records
-	return err
-}
-
 func (o *ownPartition) noteEnds(ctx context.Context) error {
+	readable := true
 	for destination := range stage.Destinations {
+		topic := o.state.Spec.Topic(destination)
 		if !o.batch.sent[destination] {
+			readable = readable && (topic == "" || o.mark.NoteStable(topic, -1))
 			continue
 		}
-		topic := o.state.Spec.Topic(destination)
-		end, err := o.producer.End(ctx, topic)
+		undecided, err := o.transactions.undecided(ctx, topic)
 		if err != nil {
 			return err
 		}
+		end := undecided.End
+		readable = o.mark.NoteStable(topic, undecided.Start) && readable
 		o.mark.NoteSent(topic, end) //rule:note-sent
 		switch {
 		case destination == stage.Output:
+			// If an early or late commit has written a marker already, the count is off,
+			// and the next offset may be the first record of the next batch.
+			counted := end == o.mark.NextOutput()+o.outputs //rule:count-marker
 			if end > o.mark.Output {
 				o.mark.Tally(o.outputs)
 			}
-			// If a late commit has written the marker already, the count is off, and
-			// the next offset is the first record of the next batch.
-			o.mark.Marker = end == o.outputEnd //rule:count-marker
-			o.mark.Output, o.outputs = end, 0
+			o.mark.Output, o.mark.Marker, o.outputs = end, counted, 0
 		case len(o.input.alreadySent) == 0: // Else the next recovery must find those records again.
 			o.mark.Side(topic).End = end
 		}
+	}
+	if readable {
+		// Readers see all earlier batches, so asking again can wait.
+		o.topics.readableChecked = time.Now()
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (m *Manual) Advance(ctx context.Context) error {
 
 func (m *Manual) step(ctx context.Context) (moved bool, err error) {
 	if m.attempt == nil {
-		if m.attempt, err = m.recover(ctx); err != nil {
+		if m.attempt, err = m.recover(ctx, func() {}); err != nil {
 			return false, err
 		}
 	}
@@ -79,7 +79,7 @@ func (m *Manual) Abort() error { return m.abort(nil) }
 
 func (m *Manual) abort(cause error) error {
 	if m.attempt != nil {
-		m.attempt.close()
+		m.attempt.close(context.Background())
 		m.attempt = nil
 	}
 	return m.state.Rollback(cause)

@@ -16,11 +16,14 @@ import (
 // batch.go is the other half.
 //
 //  1. Fence. A new producer ends the transaction of every earlier owner and bars it
-//     from another. From then on, only this task can change what is committed.
+//     from another. So does a second one, if the last mark names a shared producer.
+//     From then on, only this task can change what is committed.
 //  2. Decide. Read the store's mark, the commit and the output's end, in that order
 //     and only after the fence. Resume at the furthest of them, or stop.
 //  3. Commit the resume point. It is durable before anything is added to the store
 //     and before any new record is sent, so a crash finds the same origin again.
+//     It goes through the partition's own id, and names the shared producer that
+//     takes over, if any. So whoever fences that id later is sure to learn the name.
 //  4. Rebuild. Bring the store to the resume point from its sources. It only ever
 //     takes in what is committed, so a crash leaves a store that is merely behind.
 //
@@ -28,17 +31,18 @@ import (
 // The others stop only for what shows on trying: a refused record or mark, or one
 // that cannot be read. No new record has been sent by then.
 
-// recover returns an attempt that stands at the resume point.
-func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
+// recover returns an attempt that stands at the resume point. It calls claimed after step 3.
+func (t *Task) recover(ctx context.Context, claimed func()) (_ *attempt, err error) {
 	began := time.Now()
 	t.update(func(s *Status) { s.Recoveries++ })
 	a := &attempt{task: t, state: t.state}
+	a.transactions = ownTransactions{a}
 	if a.producer, err = t.state.Acquire(ctx, t.confirmOwnership); err != nil { //rule:fence
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			a.close()
+			a.close(ctx)
 		}
 	}()
 	plan, err := a.decide(ctx) //rule:decide
@@ -48,6 +52,7 @@ func (t *Task) recover(ctx context.Context) (_ *attempt, err error) {
 	if err := a.commitResumePoint(ctx, plan); err != nil {
 		return nil, err
 	}
+	claimed()
 	if err := a.rebuild(ctx, plan); err != nil {
 		return nil, err
 	}
@@ -76,18 +81,34 @@ func (a *attempt) decide(ctx context.Context) (*recovery.Plan, error) {
 // other processes who owns the partition while a long rebuild runs. It would fail
 // if another had fenced this one since the facts were read.
 func (a *attempt) commitResumePoint(ctx context.Context, plan *recovery.Plan) error {
+	seat, err := a.task.takeSeat(ctx)
+	if err != nil {
+		return err
+	}
+	if seat == nil {
+		return a.claim(ctx, plan, "")
+	}
+	if err := a.claim(ctx, plan, seat.Name()); err != nil { //rule:claim-through-own-id
+		seat.Close()
+		return err
+	}
+	a.moveTo(ctx, seat)
+	return nil
+}
+
+func (a *attempt) claim(ctx context.Context, plan *recovery.Plan, sharedName string) error {
 	if err := a.task.confirmMembership(ctx); err != nil { //rule:confirm-before-claim
 		return err
 	}
 	plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)
 	a.task.update(func(s *Status) { s.End = plan.Facts.Input.End })
 	a.mark = plan.Resume
-	return a.publishMark(ctx) //rule:commit-resume-point
+	return a.publishMark(ctx, sharedName) //rule:commit-resume-point
 }
 
-func (a *attempt) publishMark(ctx context.Context) error {
+func (a *attempt) publishMark(ctx context.Context, sharedName string) error {
 	a.mark.CommittedMs = a.state.WallMs()
-	return a.publish(ctx, time.Now())
+	return a.publish(ctx, time.Now(), sharedName)
 }
 
 // rebuild is step 4. If the output has fewer records than were committed to it, that
@@ -102,7 +123,7 @@ func (a *attempt) rebuild(ctx context.Context, plan *recovery.Plan) (err error) 
 	a.stage, err = a.state.Replay(ctx, plan)
 	if errors.Is(err, recovery.ErrHoles) {
 		a.mark.NoteOutputCompacted(a.mark.Output)
-		return cmp.Or(a.publishMark(ctx), err)
+		return cmp.Or(a.publishMark(ctx, a.transactions.sharedName()), err)
 	} else if err != nil {
 		return err
 	}
@@ -124,6 +145,12 @@ func (a *attempt) start(ctx context.Context, plan *recovery.Plan) (err error) {
 	a.effects.Constraints = stage.Constraints{Refusals: a.task.refusals.found, Foresee: a.foresee, Reported: plan.Reported}
 	a.input.alreadySent = plan.AlreadySent
 	a.input.forgetSentBefore(a.mark.Input)
-	a.input.reader, err = a.state.Cluster.Follow(a.state.Number, a.mark.Input)
-	return err
+	if a.input.reader, err = a.state.Cluster.Follow(a.state.Number, a.mark.Input); err != nil {
+		return err
+	}
+	a.task.apart.since = time.Now()
+	a.task.mutex.Lock()
+	defer a.task.mutex.Unlock()
+	a.task.reader = a.input.reader
+	return nil
 }

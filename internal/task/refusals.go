@@ -40,6 +40,10 @@ func (r *refusals) maxRecords(offset int64) int64 {
 	return 0
 }
 
+func (r *refusals) sendsAlone(destination stage.Destination, record *stream.Record, wallMs int64) bool {
+	return record.Offset < r.singlyBelow || r.limits[destination].mayRefuse(record, wallMs)
+}
+
 func (r *refusals) forgetBefore(offset int64) {
 	maps.DeleteFunc(r.found, func(at stage.Address, _ string) bool { return at.Offset < offset })
 }
@@ -54,11 +58,11 @@ func (a *attempt) foresee(destination stage.Destination, record *stream.Record) 
 }
 
 // sendTo sends the step's records for one destination, in order.
-func (a *attempt) sendTo(ctx context.Context, destination stage.Destination) (err error) {
+func (a *attempt) sendTo(ctx context.Context, destination stage.Destination) error {
 	records, refusals, wallMs := a.effects.Records[destination], &a.task.refusals, a.state.WallMs()
-	limits := &refusals.limits[destination]
+	err := a.keepDoubtsApart(destination, wallMs) //rule:doubts-apart
 	for from, to := 0, 0; from < len(records) && err == nil; from = to {
-		for to < len(records) && records[to].Offset >= refusals.singlyBelow && !limits.mayRefuse(&records[to], wallMs) {
+		for to < len(records) && !refusals.sendsAlone(destination, &records[to], wallMs) {
 			to++
 		}
 		if to > from {

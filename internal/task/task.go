@@ -8,11 +8,13 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/shared"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
@@ -53,6 +55,13 @@ type Options struct {
 	Rebuilds Slots
 	// Turns, unless nil, bounds how many tasks with a backlog fill a batch at once.
 	Turns *semaphore.Weighted
+	// Shared, unless nil, has the producers that the task shares with others. AcquireTurns,
+	// unless nil, bounds how many tasks take steps 1 to 3 of a recovery at once.
+	Shared       *shared.Pool
+	AcquireTurns *semaphore.Weighted
+	// Epoch is when an idle task's periods count from. Tasks with the same one make their
+	// checks and their idle commits together. Zero is the task's start.
+	Epoch time.Time
 	// Jitter returns what to add to a back-off, less than limit. Nil is random.
 	Jitter func(limit time.Duration) time.Duration
 }
@@ -69,13 +78,18 @@ type Task struct {
 	state    *recovery.Partition
 	owner    ownership
 	refusals refusals
+	apart    apart
 	accesses chan storeAccess
+	// accessWanted counts the goroutines that wait to use the store.
+	accessWanted atomic.Int32
 	// watch is in the context of all that Run calls.
 	watch stall.Watch
 
 	mutex  sync.Mutex
 	status Status
 	seen   observation
+	// reader is that of the latest attempt, or nil.
+	reader kafka.Reader
 }
 
 // New returns a task that takes state over.
@@ -83,6 +97,10 @@ func New(state *recovery.Partition, options Options) *Task {
 	if options.Jitter == nil {
 		options.Jitter = rand.N[time.Duration]
 	}
+	if options.Epoch.IsZero() {
+		options.Epoch = time.Now()
+	}
+	state.MayShare = options.Shared != nil
 	t := &Task{
 		options: options, state: state, owner: newOwnership(options.Owner),
 		refusals: refusals{found: stage.Refusals{}}, accesses: make(chan storeAccess),
@@ -98,6 +116,7 @@ func New(state *recovery.Partition, options Options) *Task {
 // Run works until ctx ends, Until is reached or the partition must stop; only
 // then is its result not nil. It saves and closes the store.
 func (t *Task) Run(ctx context.Context) *offsets.Stop {
+	defer context.AfterFunc(ctx, t.interrupt)()
 	stop := t.retry(stall.With(ctx, &t.watch))
 	if err := t.state.Close(); err != nil {
 		t.state.Log.Warn("the store could not be saved; the next start will catch up", "error", err)
@@ -125,6 +144,10 @@ func (t *Task) retry(ctx context.Context) *offsets.Stop {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // The task was told to stop, so the error no longer matters.
 		}
+		if t.apart.noteError(err); errors.Is(err, errMove) {
+			t.update(func(s *Status) { s.State = Recovering })
+			continue
+		}
 		if status := t.Status(); status.State == Running && (status.Position > position || errors.Is(err, errRefusalFound)) {
 			backOff = firstBackOff
 		}
@@ -144,17 +167,31 @@ func (t *Task) retry(ctx context.Context) *offsets.Stop {
 // runAttempt uses one producer, and closes it at the first error of any kind.
 // Otherwise a delayed request could end one of its later transactions.
 func (t *Task) runAttempt(ctx context.Context) error {
-	if err := t.confirmOwnership(ctx); err != nil { //rule:confirm-before-fence
-		return err
-	}
-	a, err := t.recover(ctx)
+	endTurn, err := t.awaitAcquireTurn(ctx)
 	if err != nil {
 		return err
 	}
-	defer a.close() //rule:one-producer
+	defer endTurn()
+	if err := t.confirmOwnership(ctx); err != nil { //rule:confirm-before-fence
+		return err
+	}
+	a, err := t.recover(ctx, endTurn)
+	if err != nil {
+		return err
+	}
+	defer a.close(ctx) //rule:one-producer
 	finishing, cancel := withGrace(ctx)
 	defer cancel()
 	return a.run(finishing, ctx)
+}
+
+// interrupt ends the task's wait for input. Any goroutine may call it.
+func (t *Task) interrupt() {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.reader != nil {
+		t.reader.Interrupt()
+	}
 }
 
 // withGrace returns a context that ends some time after ctx, or with it if the

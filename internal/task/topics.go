@@ -35,15 +35,19 @@ func (a *attempt) checkTopics(ctx context.Context) error {
 	return nil
 }
 
-// checkTopicsBeforeCommit is checkTopics for a batch. If the input has no id, it also
-// looks at the last commit: deleting a topic deletes that, and recovery then
-// compares the records.
+// checkTopicsBeforeCommit is checkTopics for a batch.
 func (a *attempt) checkTopicsBeforeCommit(ctx context.Context) error {
 	if a.batch.isOpen() {
 		if err := a.checkTopics(ctx); err != nil {
 			return err
 		}
 	}
+	return a.checkLastCommit(ctx)
+}
+
+// checkLastCommit looks at the last commit if the input has no id. Deleting a topic
+// deletes that commit, and recovery then compares the records.
+func (a *attempt) checkLastCommit(ctx context.Context) error {
 	if !a.topics.noInputID { //rule:commit-still-there
 		return nil
 	}
@@ -100,5 +104,6 @@ func (a *attempt) noteCompaction(ctx context.Context, cause error) error {
 	if err != nil || noted == nil {
 		return err
 	}
-	return a.state.Commit(ctx, a.producer, noted.Commit())
+	a.last.Commit = noted.CommitNaming(a.transactions.sharedName())
+	return a.state.Commit(ctx, a.producer, a.last.Commit)
 }

@@ -20,6 +20,10 @@ const configMaxAge = time.Second
 
 // Topic implements kafka.Cluster.
 func (c *Client) Topic(ctx context.Context, name string) (kafka.Topic, error) {
+	// A task that commits often also reads the settings now and then, and must not wait for them.
+	if c.configs.has(name) {
+		c.configs.renew(&c.pending, name, configMaxAge, c.topicConfig)
+	}
 	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, func(name string) (kafka.Topic, error) {
 		description, err := c.describeTopic(c.open, name)
 		if err != nil {
@@ -46,10 +50,12 @@ func (c *Client) describeTopic(ctx context.Context, name string, options ...ckaf
 
 // Config implements kafka.Cluster.
 func (c *Client) Config(ctx context.Context, topic string) (kafka.Config, error) {
-	config, err := c.configs.get(ctx, &c.pending, topic, configMaxAge, func(topic string) (kafka.Config, error) {
-		return c.describeConfig(c.open, ckafka.ResourceTopic, topic)
-	})
+	config, err := c.configs.get(ctx, &c.pending, topic, configMaxAge, c.topicConfig)
 	return maps.Clone(config), classify("reading the settings of topic "+topic, needing(err, kafka.OnTopic(kafka.DescribeConfigs, topic)))
+}
+
+func (c *Client) topicConfig(topic string) (kafka.Config, error) {
+	return c.describeConfig(c.open, ckafka.ResourceTopic, topic)
 }
 
 func (c *Client) describeConfig(ctx context.Context, kind ckafka.ResourceType, name string) (kafka.Config, error) {

@@ -30,7 +30,7 @@ type admission struct {
 }
 
 func (a *admission) check(ctx context.Context) error {
-	if a.admitted || a.client.membership.Load() != nil || time.Since(a.checked) < admissionCheckEvery {
+	if a.admitted || a.client.assigned.Load() != nil || time.Since(a.checked) < admissionCheckEvery {
 		return nil
 	}
 	group, err := a.client.inspectGroup(ctx, a.client.options.Name)

@@ -6,43 +6,38 @@ import (
 	"time"
 )
 
-// cache lets all tasks share one request about a topic.
+// cache lets all tasks share one request about a topic or a member.
 type cache[Value any] struct {
-	mutex   sync.Mutex
-	answers map[string]*answer[Value]
+	mutex sync.Mutex
+	// latest has each key's last request, and answered its last that has succeeded.
+	latest, answered map[string]*answer[Value]
 }
 
 type answer[Value any] struct {
 	asked time.Time
+	took  time.Duration
 	done  chan struct{}
 	value Value
 	err   error
 }
 
-// get returns the answer to a request that began at most maxAge ago. A new one
-// is counted in calls. An error is not kept, since a topic may be about to appear.
-func (c *cache[Value]) get(ctx context.Context, calls *sync.WaitGroup, topic string, maxAge time.Duration,
-	ask func(topic string) (Value, error),
+// age goes by both clocks, since the monotonic one stands still while a machine is suspended.
+func (a *answer[Value]) age() time.Duration {
+	return max(time.Since(a.asked), time.Since(a.asked.Round(0)))
+}
+
+// get returns the answer to a request that began at most maxAge ago. A new one is
+// counted in calls. An error is not kept, since a topic may be about to appear.
+//
+// An answer that will soon be too old is renewed in the background, so a caller that
+// comes often never waits.
+func (c *cache[Value]) get(ctx context.Context, calls *sync.WaitGroup, key string, maxAge time.Duration,
+	ask func(key string) (Value, error),
 ) (none Value, _ error) {
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	c.mutex.Lock()
-	a := c.answers[topic]
-	if a == nil || time.Since(a.asked) > maxAge {
-		a = &answer[Value]{asked: time.Now(), done: make(chan struct{})}
-		if c.answers == nil {
-			c.answers = map[string]*answer[Value]{}
-		}
-		c.answers[topic] = a
-		calls.Go(func() {
-			defer close(a.done)
-			if a.value, a.err = ask(topic); a.err != nil {
-				c.forget(topic)
-			}
-		})
-	}
-	c.mutex.Unlock()
+	a := c.renew(calls, key, maxAge, ask)
 	select {
 	case <-a.done:
 		return a.value, a.err
@@ -51,8 +46,48 @@ func (c *cache[Value]) get(ctx context.Context, calls *sync.WaitGroup, topic str
 	}
 }
 
-func (c *cache[Value]) forget(topic string) {
+// renew is get without the wait.
+func (c *cache[Value]) renew(calls *sync.WaitGroup, key string, maxAge time.Duration, ask func(key string) (Value, error)) *answer[Value] {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	delete(c.answers, topic)
+	if c.latest == nil {
+		c.latest, c.answered = map[string]*answer[Value]{}, map[string]*answer[Value]{}
+	}
+	latest, answered := c.latest[key], c.answered[key]
+	if latest == nil || latest.age() > maxAge || latest == answered && latest.age() > max(maxAge/4*3-2*latest.took, maxAge/4) {
+		latest = &answer[Value]{asked: time.Now(), done: make(chan struct{})}
+		c.latest[key] = latest
+		calls.Go(func() { c.fill(key, latest, ask) })
+	}
+	if answered != nil && answered.age() <= maxAge {
+		return answered
+	}
+	return latest
+}
+
+func (c *cache[Value]) fill(key string, a *answer[Value], ask func(key string) (Value, error)) {
+	defer close(a.done)
+	if a.value, a.err = ask(key); a.err != nil {
+		c.forget(key)
+		return
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if a.took = time.Since(a.asked); c.latest[key] == a {
+		c.answered[key] = a
+	}
+}
+
+// has reports whether a key has been answered, however long ago.
+func (c *cache[Value]) has(key string) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.answered[key] != nil
+}
+
+func (c *cache[Value]) forget(key string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	delete(c.latest, key)
+	delete(c.answered, key)
 }

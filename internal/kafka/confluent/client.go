@@ -4,7 +4,6 @@ package confluent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -14,8 +13,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/wait"
 )
 
 // requestTimeout bounds a single request to the brokers.
@@ -38,6 +35,8 @@ type Options struct {
 type Buffers struct {
 	// These are for each partition.
 	FetchBytes, ScanBytes, SendBytes int64
+	// SharedSendBytes is SendBytes for a shared producer.
+	SharedSendBytes int64
 	// SpareSendBytes is lent to whichever producers need more than their own.
 	SpareSendBytes int64
 }
@@ -64,10 +63,13 @@ type Client struct {
 	committedBase *servedProducer
 	topics        cache[kafka.Topic]
 	configs       cache[kafka.Config]
-	// membership is nil until the group has answered.
-	membership atomic.Pointer[membership]
-	// confirming lets the tasks share one answer.
-	confirming *semaphore.Weighted
+	queries       merger
+	// assigned is nil until the group has answered.
+	assigned   atomic.Pointer[assignment]
+	confirmed  cache[struct{}]
+	groupWatch groupWatch
+	// firstAsked is the time of the first call for the member id.
+	firstAsked func() time.Time
 	peeking    struct {
 		sync.Mutex
 		consumer *ckafka.Consumer
@@ -93,7 +95,7 @@ func Connect(options Options) (*Client, error) {
 		c.base.Close()
 		return nil, err
 	}
-	c.confirming = semaphore.NewWeighted(1)
+	c.firstAsked = sync.OnceValue(time.Now)
 	c.open, c.cancel = context.WithCancel(context.Background())
 	go func() {
 		for event := range c.logs {
@@ -173,8 +175,10 @@ func (c *Client) Close() {
 				_ = consumer.Close() // It has no group to leave and nothing to commit.
 			}
 		}
-		if c.committedBase != nil {
-			c.committedBase.Close()
+		for _, producer := range []*servedProducer{c.committedBase, c.groupWatch.client} {
+			if producer != nil {
+				producer.Close()
+			}
 		}
 		c.admin.Close()
 		c.base.Close()
@@ -184,24 +188,6 @@ func (c *Client) Close() {
 	case <-done:
 	case <-time.After(2 * time.Second):
 	}
-}
-
-// Committed implements kafka.Cluster. The fetcher is read_committed, which
-// makes it wait for a stable offset.
-func (c *Client) Committed(ctx context.Context, partition int32) (mark.Commit, error) {
-	entry, err := wait.Call(ctx, &c.pending, func() (ckafka.TopicPartition, error) {
-		return only(c.fetcher.Committed([]ckafka.TopicPartition{{Topic: &c.options.Input, Partition: partition}}, timeoutMs))
-	})
-	switch {
-	case hasCode(err, ckafka.ErrGroupIDNotFound):
-		return mark.Commit{Offset: -1}, nil
-	case hasCode(err, ckafka.ErrTimedOut, ckafka.ErrUnstableOffsetCommit), errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("%w: %w", kafka.ErrUnstable, err)
-	}
-	if err != nil {
-		return mark.Commit{}, fmt.Errorf("reading the offset of group %s: %w", c.options.Name, needing(err, c.onOffsets()...))
-	}
-	return committedOf(entry), nil
 }
 
 const timeoutMs = int(requestTimeout / time.Millisecond)

@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// membershipMaxAge is how long the coordinator's answer is trusted. It is well under the
-	// time that a handover takes.
-	membershipMaxAge = time.Second
 	// rejoinEvery paces a static member whose place is still taken.
 	rejoinEvery = 2 * time.Second
 	// absenceLimit is how long the coordinator may leave a member off its list before
@@ -37,12 +34,6 @@ type Member interface {
 	// Revoke returns once another process may take the partitions. If lost is
 	// true, one may have done so already.
 	Revoke(partitions []int32, lost bool)
-}
-
-// membership says that the coordinator knew this process as id at a time.
-type membership struct {
-	id string
-	at time.Time
 }
 
 // Join keeps the process in the consumer group until ctx ends. The group only
@@ -119,7 +110,7 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 	})
 	admission := admission{client: c, consumer: consumer, admitted: admitted, checked: time.Now()}
 	for noted := time.Now(); err == nil && ctx.Err() == nil; {
-		if time.Since(noted) > membershipMaxAge {
+		if time.Since(noted) > membershipMaxAge || c.assigned.Load() == nil {
 			noted = time.Now()
 			id, _ := batch.MemberID(consumer) // Without it, the process does not count as a spare.
 			if absence := c.health.presence.update(id); absence > absenceLimit && owned == 0 {
@@ -131,7 +122,7 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 			return cause
 		}
 		if denied := c.denialOf(event); denied != nil {
-			if c.membership.Load() == nil {
+			if c.assigned.Load() == nil {
 				return denied // At a start, that is not worth waiting for.
 			}
 			event = ckafka.NewError(ckafka.ErrGroupAuthorizationFailed, denied.Error(), false)
@@ -154,7 +145,7 @@ func (c *Client) rebalance(consumer *ckafka.Consumer, event ckafka.Event, member
 	switch event := event.(type) {
 	case ckafka.AssignedPartitions:
 		id, _ := batch.MemberID(consumer) // Where this fails no task can start, and each says why.
-		c.membership.Store(&membership{id, time.Now()})
+		c.assigned.Store(&assignment{id, time.Now()})
 		member.Assign(numbers(event.Partitions), c.isClassic())
 		gained = len(event.Partitions)
 	case ckafka.RevokedPartitions:
@@ -162,34 +153,6 @@ func (c *Client) rebalance(consumer *ckafka.Consumer, event ckafka.Event, member
 		gained = -len(event.Partitions)
 	}
 	return gained
-}
-
-// ConfirmMembership returns nil if the coordinator still counts this process as
-// the member that got its partitions. Then they are its own, since both
-// protocols move a member's partition only after it has given that up. The
-// consumer itself may hear of an eviction much later, or not at all while it
-// is cut off.
-func (c *Client) ConfirmMembership(ctx context.Context) error {
-	if err := c.confirming.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer c.confirming.Release(1)
-	known := c.membership.Load()
-	if known == nil {
-		return errors.New("the process has not joined its group yet")
-	}
-	if time.Since(known.at) < membershipMaxAge {
-		return nil
-	}
-	group, err := c.inspectGroup(ctx, c.options.Name)
-	if err != nil {
-		return err
-	}
-	if !hasMember(group.Members, known.id) {
-		return errors.New("the group has evicted this process, so the partition may have another owner")
-	}
-	c.membership.CompareAndSwap(known, &membership{known.id, time.Now()})
-	return nil
 }
 
 func numbers(partitions []ckafka.TopicPartition) []int32 {

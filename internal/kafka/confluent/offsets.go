@@ -17,30 +17,34 @@ import (
 
 // Bounds implements kafka.Cluster.
 func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
-	bounds, err := wait.Call(ctx, &c.pending, func() (bounds offsets.Range, err error) {
-		if bounds.Start, err = listOffset(c.base, topic, partition, ckafka.OffsetBeginning); err == nil {
-			bounds.End, err = listOffset(c.base, topic, partition, ckafka.OffsetEnd)
-		}
-		return bounds, err
-	})
-	return bounds, classify("reading the offsets of topic "+topic, err)
+	ranges, err := c.ranges(ctx, queryKind{c.base, topic, ckafka.OffsetBeginning}, []int32{partition})
+	if err != nil {
+		return offsets.Range{}, err
+	}
+	return ranges[0], nil
 }
 
 // Undecided implements kafka.Cluster.
 func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
-	ranges, err := wait.Call(ctx, &c.pending, func() ([]offsets.Range, error) {
-		stable, err := listOffsets(c.committedBase, topic, partitions, ckafka.OffsetEnd)
-		if err != nil {
-			return nil, err
-		}
-		ends, err := listOffsets(c.base, topic, partitions, ckafka.OffsetEnd)
-		ranges := make([]offsets.Range, len(ends))
-		for i, end := range ends {
-			ranges[i] = offsets.Range{Start: stable[i], End: end}
-		}
-		return ranges, err
-	})
-	return ranges, classify("reading the offsets of topic "+topic, err)
+	return c.ranges(ctx, queryKind{c.committedBase, topic, ckafka.OffsetEnd}, partitions)
+}
+
+// ranges asks at once where each range starts and for the high watermarks. A start that
+// was read later may lie beyond its end, and was then a high watermark too.
+func (c *Client) ranges(ctx context.Context, start queryKind, partitions []int32) ([]offsets.Range, error) {
+	var starts []int64
+	var startErr error
+	var asking sync.WaitGroup
+	asking.Go(func() { starts, startErr = c.queries.list(ctx, &c.pending, start, partitions) })
+	ends, err := c.queries.list(ctx, &c.pending, queryKind{c.base, start.topic, ckafka.OffsetEnd}, partitions)
+	if asking.Wait(); startErr != nil || err != nil {
+		return nil, classify("reading the offsets of topic "+start.topic, cmp.Or(startErr, err))
+	}
+	ranges := make([]offsets.Range, len(ends))
+	for i, end := range ends {
+		ranges[i] = offsets.Range{Start: starts[i], End: max(starts[i], end)}
+	}
+	return ranges, nil
 }
 
 // OffsetAt implements kafka.Cluster.
@@ -97,13 +101,13 @@ func (c *Client) Edges(ctx context.Context, topic string, partitions []int32, ed
 	case LogStart:
 		which = ckafka.OffsetBeginning
 	case StableEnd:
-		client = c.fetcher // The answer follows the client's isolation level.
+		client = c.committedBase // The answer follows the client's isolation level.
 	}
 	var asking sync.WaitGroup
 	var mutex sync.Mutex
 	for leader, numbers := range led {
 		asking.Go(func() {
-			found, err := wait.Call(ctx, &c.pending, func() (map[int32]Answer, error) { return askOffsets(client, topic, numbers, which) })
+			found, err := wait.Call(ctx, &c.pending, func() (map[int32]Answer, error) { return askOffsets(client, topic, numbers, which, timeoutMs) })
 			mutex.Lock()
 			defer mutex.Unlock()
 			for _, number := range numbers {
@@ -130,7 +134,7 @@ func listOffset(client offsetLister, topic string, partition int32, which ckafka
 // while a leader is new or moving, which librdkafka does not.
 func listOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset) ([]int64, error) {
 	for deadline := time.Now().Add(requestTimeout / 2); ; time.Sleep(50 * time.Millisecond) {
-		answers, err := askOffsets(client, topic, partitions, which)
+		answers, err := askOffsets(client, topic, partitions, which, timeoutMs)
 		found := make([]int64, len(partitions))
 		for i, partition := range partitions {
 			found[i], err = answers[partition].Offset, cmp.Or(err, answers[partition].Err)
@@ -152,7 +156,7 @@ type offsetLister interface {
 var errNoOffset = errors.New("the partition's leader gave no offset")
 
 // askOffsets asks once. Unless the whole request fails, each partition has an answer.
-func askOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset) (map[int32]Answer, error) {
+func askOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset, timeoutMs int) (map[int32]Answer, error) {
 	query, answers := make([]ckafka.TopicPartition, len(partitions)), map[int32]Answer{}
 	for i, partition := range partitions {
 		query[i] = ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: which}

@@ -22,11 +22,17 @@ import (
 // maxRecordBytes stays under the largest request that a broker takes by default.
 const maxRecordBytes = 100_000_000
 
+// offsetsBytes bounds a request with offsets. The coordinator writes it as one batch, and
+// a broker's default limit for that is 1 MB.
+const offsetsBytes = 512 << 10
+
 type producer struct {
-	client    *Client
-	kafka     *servedProducer
-	sink      *batch.Sink
-	group     *ckafka.ConsumerGroupMetadata
+	client *Client
+	kafka  *servedProducer
+	sink   *batch.Sink
+	group  *ckafka.ConsumerGroupMetadata
+	id     string
+	// partition is that of Send, End and SendOffset. A shared producer has none of them.
 	partition int32
 	// compression is the codec's name.
 	compression string
@@ -44,6 +50,23 @@ type producer struct {
 
 // Fence implements kafka.Cluster.
 func (c *Client) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
+	p, err := c.fence(ctx, fmt.Sprintf("%s-%d", c.options.Name, partition), partition, c.buffers.SendBytes)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// FenceShared implements kafka.Cluster.
+func (c *Client) FenceShared(ctx context.Context, name string) (kafka.SharedProducer, error) {
+	p, err := c.fence(ctx, kafka.SharedID(c.options.Name, name), 0, c.buffers.SharedSendBytes)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (c *Client) fence(ctx context.Context, id string, partition int32, sendBytes int64) (*producer, error) {
 	// A pipeline whose output is gone can still be reset.
 	output, err := c.Config(ctx, c.options.Output)
 	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
@@ -55,14 +78,14 @@ func (c *Client) Fence(ctx context.Context, partition int32) (kafka.Producer, er
 	if err != nil {
 		return nil, err
 	}
-	config := c.transactionalConfig(partition, output)
+	config := c.transactionalConfig(id, output)
 	timeoutMs, err := strconv.Atoi(fmt.Sprint((*config)["transaction.timeout.ms"]))
 	if err != nil {
 		return nil, fmt.Errorf("transaction.timeout.ms: %w", err)
 	}
-	p := &producer{client: c, group: group, partition: partition, timeout: time.Duration(timeoutMs) * time.Millisecond * 9 / 10}
+	p := &producer{client: c, group: group, id: id, partition: partition, timeout: time.Duration(timeoutMs) * time.Millisecond * 9 / 10}
 	p.compression = strings.ToLower(fmt.Sprint((*config)["compression.type"]))
-	p.room = allowance{ownBytes: c.buffers.SendBytes, spare: c.spare}
+	p.room = allowance{ownBytes: sendBytes, spare: c.spare}
 	if p.kafka, err = c.newProducer(config); err != nil {
 		return nil, err
 	}
@@ -96,7 +119,7 @@ func (p *producer) initialise(ctx context.Context, outputExists bool) error {
 	}
 }
 
-func (c *Client) transactionalConfig(partition int32, output kafka.Config) *ckafka.ConfigMap {
+func (c *Client) transactionalConfig(id string, output kafka.Config) *ckafka.ConfigMap {
 	return c.producerConfig(ckafka.ConfigMap{
 		"transaction.timeout.ms": int(c.options.TransactionTimeout.Milliseconds()),
 		"compression.type":       "lz4",
@@ -105,11 +128,7 @@ func (c *Client) transactionalConfig(partition int32, output kafka.Config) *ckaf
 		"batch.num.messages":     100_000,
 		// Records that each fit the topic's limit must not form a batch that exceeds it.
 		"batch.size": int(max(min(output.MaxMessageBytes()-200, 512<<10), 1)),
-	}, ckafka.ConfigMap{"transactional.id": c.transactionalID(partition)})
-}
-
-func (c *Client) transactionalID(partition int32) string {
-	return fmt.Sprintf("%s-%d", c.options.Name, partition)
+	}, ckafka.ConfigMap{"transactional.id": id})
 }
 
 // classify also names the permission that a transaction lacks. A denied topic
@@ -119,7 +138,7 @@ func (p *producer) classify(doing string, err error) error {
 		return nil
 	}
 	err = needing(needing(err, p.unflushed...), p.client.onOffsets()...)
-	return classify(doing, needing(err, onTransactions(p.client.transactionalID(p.partition))))
+	return classify(doing, needing(err, onTransactions(p.id)))
 }
 
 // call runs a transaction call, of whose context only the deadline reaches C.
@@ -212,18 +231,39 @@ func (p *producer) End(ctx context.Context, topic string) (int64, error) {
 }
 
 func (p *producer) SendOffset(ctx context.Context, offset mark.Commit) error {
+	return p.SendOffsets(ctx, map[int32]mark.Commit{p.partition: offset})
+}
+
+func (p *producer) SendOffsets(ctx context.Context, offsets map[int32]mark.Commit) error {
 	if err := p.begin(); err != nil {
 		return err
 	}
-	err := p.call(ctx, p.deadline, "adding the offset to the transaction", func(ctx context.Context) error {
-		return p.kafka.SendOffsetsToTransaction(ctx, []ckafka.TopicPartition{
-			{Topic: &p.client.options.Input, Partition: p.partition, Offset: ckafka.Offset(offset.Offset), Metadata: &offset.Metadata},
-		}, p.group)
-	})
-	if hasCode(err, ckafka.ErrOffsetMetadataTooLarge) {
-		return offset.TooLarge()
+	var entries []ckafka.TopicPartition
+	var largest mark.Commit
+	left, bytes := len(offsets), 0
+	for partition, offset := range offsets {
+		entries = append(entries, ckafka.TopicPartition{
+			Topic: &p.client.options.Input, Partition: partition, Offset: ckafka.Offset(offset.Offset), Metadata: &offset.Metadata,
+		})
+		if len(offset.Metadata) >= len(largest.Metadata) {
+			largest = offset
+		}
+		left, bytes = left-1, bytes+len(offset.Metadata)+len(p.client.options.Name)+len(p.client.options.Input)
+		if left > 0 && bytes < offsetsBytes {
+			continue
+		}
+		request := entries
+		err := p.call(ctx, p.deadline, "adding the offset to the transaction", func(ctx context.Context) error {
+			return p.kafka.SendOffsetsToTransaction(ctx, request, p.group)
+		})
+		if hasCode(err, ckafka.ErrOffsetMetadataTooLarge) {
+			return largest.TooLarge()
+		} else if err != nil {
+			return err
+		}
+		entries, bytes = nil, 0
 	}
-	return err
+	return nil
 }
 
 func (p *producer) Commit(ctx context.Context) error {

@@ -27,6 +27,12 @@ func (p *presence) update(id string) time.Duration {
 	return p.absentTo.Sub(p.absentFrom)
 }
 
+func (p *presence) memberID() string {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.id
+}
+
 // observe records the coordinator's list, and reports whether the member is on it.
 func (p *presence) observe(members []ckafka.MemberDescription) bool {
 	p.mutex.Lock()

@@ -8,6 +8,7 @@
 //	ACTION before|after METHOD [n=N] [records] [partition=P] [until=FILE] [offset=O] [ms=MS]
 //
 // METHOD is a method of Cluster or Producer, or Follow.Read, Scan.Read or Store.Close.
+// A shared producer's calls have the same names as those of a partition's own.
 // The fault fires at the Nth call that matches; the default is the first. With
 // "records", a call matches only while a transaction holds records, or after a
 // read that returned some. ACTION is one of

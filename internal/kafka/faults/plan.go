@@ -19,7 +19,7 @@ const anyPartition = -1
 var (
 	actions = []string{"kill", "fail", "pause", "slow", "repeat", "repeat-later"}
 	methods = []string{
-		"Topic", "Config", "Bounds", "Committed", "Follow", "Scan", "Fence",
+		"Topic", "Config", "Bounds", "Committed", "Follow", "Scan", "Fence", "FenceShared", "LastCommit", "AllCommitted",
 		"Follow.Read", "Scan.Read", "Send", "Flush", "End", "SendOffset", "Commit", storeClose,
 	}
 	errInjected = errors.New("injected fault")

@@ -98,6 +98,22 @@ func (c *Client) Committed(ctx context.Context, partition int32) (found mark.Com
 	return found, nil
 }
 
+// AllCommitted implements kafka.Cluster.
+func (c *Client) AllCommitted(ctx context.Context, partitions []int32) (commits map[int32]mark.Commit, err error) {
+	commits = map[int32]mark.Commit{}
+	for _, partition := range partitions {
+		if commits[partition], err = c.Committed(ctx, partition); err != nil {
+			return nil, err
+		}
+	}
+	return commits, nil
+}
+
+// LastCommit implements kafka.Cluster.
+func (c *Client) LastCommit(_ context.Context, partition int32) (mark.Commit, error) {
+	return c.log.Offset(c.name, c.input, partition), nil
+}
+
 // LastCommits implements kafka.Cluster.
 func (c *Client) LastCommits(context.Context) (map[int32]mark.Commit, error) {
 	defer c.log.view()()
@@ -142,14 +158,21 @@ type reader struct {
 	all       bool
 	records   []stream.Record
 	following map[int32]bool
+	// interrupted is guarded by the log's mutex.
+	interrupted bool
+}
+
+func (r *reader) Interrupt() {
+	defer r.log.change()()
+	r.interrupted = true
 }
 
 func (r *reader) Read(limit int, wait time.Duration) (batch kafka.Batch, err error) {
 	r.log.await(context.Background(), wait, func() bool {
 		batch, err = r.fetch(limit)
-		moved := batch.Next > r.next
-		r.next = max(r.next, batch.Next)
-		return moved || err != nil
+		done := batch.Next > r.next || err != nil || r.interrupted
+		r.next, r.interrupted = max(r.next, batch.Next), false
+		return done
 	})
 	return batch, err
 }

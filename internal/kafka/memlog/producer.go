@@ -40,15 +40,23 @@ type queue struct {
 
 // Fence implements kafka.Cluster. The result is a *Producer.
 func (c *Client) Fence(_ context.Context, partition int32) (kafka.Producer, error) {
+	return c.fence(fmt.Sprintf("%s-%d", c.name, partition), partition), nil
+}
+
+// FenceShared implements kafka.Cluster. The result is a *Producer.
+func (c *Client) FenceShared(_ context.Context, name string) (kafka.SharedProducer, error) {
+	return c.fence(kafka.SharedID(c.name, name), -1), nil
+}
+
+func (c *Client) fence(id string, partition int32) *Producer {
 	defer c.log.change()()
-	id := fmt.Sprintf("%s-%d", c.name, partition)
 	t := c.log.transactions[id]
 	if t == nil {
 		t = newTransaction(id)
 		c.log.transactions[id] = t
 	}
 	c.log.fence(t)
-	return &Producer{log: c.log, entry: c.entry(partition), transaction: t, epoch: t.epoch}, nil
+	return &Producer{log: c.log, entry: c.entry(partition), transaction: t, epoch: t.epoch}
 }
 
 func (p *Producer) fenced() bool { return p.epoch != p.transaction.epoch }
@@ -149,16 +157,27 @@ func (p *Producer) End(_ context.Context, topic string) (int64, error) {
 }
 
 // SendOffset implements kafka.Producer. It does not wait for queued records.
-func (p *Producer) SendOffset(_ context.Context, offset mark.Commit) error {
+func (p *Producer) SendOffset(ctx context.Context, offset mark.Commit) error {
+	return p.SendOffsets(ctx, map[int32]mark.Commit{p.entry.partition: offset})
+}
+
+// SendOffsets implements kafka.SharedProducer.
+func (p *Producer) SendOffsets(_ context.Context, offsets map[int32]mark.Commit) error {
 	defer p.log.change()()
-	if p.check() == nil && len(offset.Metadata) > maxMetadataBytes {
-		p.failure = fmt.Errorf("offset metadata of %d bytes is too large", len(offset.Metadata))
+	for _, offset := range offsets {
+		if p.check() == nil && len(offset.Metadata) > maxMetadataBytes {
+			p.failure = offset.TooLarge()
+		}
 	}
-	if p.failure == nil {
+	if p.failure != nil {
+		return p.failure
+	}
+	for partition, offset := range offsets {
 		p.begin()
-		p.transaction.addsOffsets, p.transaction.offsets[p.entry] = true, offset
+		entry := groupEntry{p.entry.group, address{p.entry.topic, partition}}
+		p.transaction.addsOffsets, p.transaction.offsets[entry] = true, offset
 	}
-	return p.failure
+	return nil
 }
 
 // Commit implements kafka.Producer.

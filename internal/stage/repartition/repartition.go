@@ -48,7 +48,7 @@ func Router(spec stage.Spec, partitions int32) stage.Spec {
 	return stage.Spec{
 		Name: Name(spec.Name), Input: spec.Input, Output: Name(spec.Name), Start: spec.Start,
 		Definition: stage.Definition{
-			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Routes: true,
+			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Routes: true, RouteCount: partitions,
 			New: func(*store.Store) (stage.Stage, error) { return &router{ids: spec.IDs, partitions: partitions}, nil },
 		},
 	}

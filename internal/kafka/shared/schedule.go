@@ -1,0 +1,93 @@
+package shared
+
+import "time"
+
+const (
+	// offsetsEvery is how often offsets are committed while records keep coming. The
+	// rounds between carry records alone, which saves them four round trips.
+	offsetsEvery = time.Second
+	// roundsPerInterval is how many rounds a commit interval has without a backlog.
+	roundsPerInterval = 4
+	// markerWait lets a round's markers be written. A transaction that begins before
+	// that is refused, and librdkafka then waits 20 ms.
+	markerWait = 3 * time.Millisecond
+	// gatherWait lets tasks that commit at the same moment, as idle ones do, share a round.
+	gatherWait = 2 * time.Millisecond
+	// callWait is how long a round waits for the tasks that it has called.
+	callWait = 20 * time.Millisecond
+)
+
+// never is the time of what is not due at all.
+var never time.Time
+
+// schedule says when the next round is due, and whether it commits everyone's offsets.
+type schedule struct {
+	interval time.Duration
+	// began and ended are the times of the last round, and due that of the next, or never.
+	began, ended, due time.Time
+	// called is when all tasks were last asked for their offsets, and offered when one
+	// last read input. offsetsAt is when they are asked next, unless a silence comes first.
+	called, offered, offsetsAt time.Time
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a == never || b != never && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// noteInput says that a task has read input, and so has an offset to commit.
+func (s *schedule) noteInput(now time.Time) {
+	switch {
+	case now.Sub(s.offered) >= s.interval && s.offsetsAt == never: //rule:offsets-after-silence
+		s.offsetsAt = now
+	case s.offsetsAt == never:
+		s.offsetsAt = s.called.Add(max(offsetsEvery, s.interval))
+	}
+	s.offered = now
+}
+
+// noteRecords says that records wait. Those of a backlog are in no hurry, and fill larger rounds.
+func (s *schedule) noteRecords(backlog bool) {
+	if backlog {
+		s.want(s.began.Add(s.interval))
+	} else {
+		s.want(s.began.Add(s.interval / roundsPerInterval))
+	}
+}
+
+// want brings the next round forward.
+func (s *schedule) want(at time.Time) { s.due = earlier(s.due, at) }
+
+// callAt is when all tasks are asked for their offsets, or never.
+func (s *schedule) callAt() time.Time {
+	if s.offsetsAt == never {
+		return never
+	}
+	return earlier(s.offsetsAt, s.offered.Add(s.interval)) //rule:offsets-when-quiet
+}
+
+func (s *schedule) offsetsDue(now time.Time) bool {
+	return s.callAt() != never && !now.Before(s.callAt())
+}
+
+// next is when the next round is due, or never.
+func (s *schedule) next() time.Time {
+	at := earlier(s.due, s.callAt())
+	if at == never {
+		return never
+	}
+	return later(at, s.ended.Add(min(markerWait, s.interval)))
+}
+
+func (s *schedule) noteCall(now time.Time) { s.called, s.offsetsAt = now, never }
+
+func (s *schedule) noteBegin(now time.Time) { s.began, s.due = now, never }
