@@ -47,7 +47,7 @@ func kafkaStreams() contender {
 		return []string{
 			os.Getenv("TEST_JAVA"), "-Xmx1g", "-XX:+UseParallelGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=" + p.dir,
 			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", p.bench.streams,
-			"Dedup", p.input.brokers, p.name, p.input.topic, p.output, p.stateDir(),
+			"Dedup", p.input.brokers, p.name, p.input.topic, p.output, p.stateDir(), strconv.Itoa(int(p.input.Partitions)),
 		}
 	}}
 }

@@ -63,14 +63,15 @@ func (s *sequence) id(partition int32, offset int64) (number int64, first bool) 
 
 func (s *sequence) timestampMs(offset int64) int64 { return s.startMs + offset }
 
-// appendKey appends a version 4 UUID whose last byte is the partition, which
-// lets the Kafka Streams job write to the partition that it read from.
+// appendKey appends a version 4 UUID whose last three digits are the partition,
+// which lets the Kafka Streams job write to the partition that it read from.
 func (s *sequence) appendKey(dst []byte, partition int32, offset int64) []byte {
 	number, _ := s.id(partition, offset)
 	var id [16]byte
 	binary.BigEndian.PutUint64(id[:], random(partition, number, 1))
 	binary.BigEndian.PutUint64(id[8:], random(partition, number, 2))
-	id[6], id[8], id[15] = id[6]&0x0f|0x40, id[8]&0x3f|0x80, byte(partition)
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	id[14], id[15] = id[14]&0xf0|byte(partition>>8), byte(partition)
 	for _, group := range [...][]byte{id[:4], id[4:6], id[6:8], id[8:10]} {
 		dst = append(hex.AppendEncode(dst, group), '-')
 	}
@@ -118,9 +119,9 @@ var prose = func() (text []byte) {
 	return text
 }()
 
-// random gives a different number for each set of arguments.
+// random gives a different number for each set of arguments, on up to 4,096 partitions.
 func random(partition int32, number int64, purpose uint64) uint64 {
-	return mix(purpose<<56 | uint64(partition)<<48 | uint64(number))
+	return mix(purpose<<56 | uint64(partition)<<44 | uint64(number))
 }
 
 // mix is the bijection of the SplitMix64 generator.

@@ -7,12 +7,12 @@ import (
 )
 
 func TestValueIsJSONOfTheStatedSizeAndHoldsTheKey(t *testing.T) {
-	uuid := regexp.MustCompile(`^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{10}2f$`)
+	uuid := regexp.MustCompile(`^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{9}12f$`)
 	for _, size := range []int{200, 10_000} {
 		s := testSequence
 		s.ValueBytes = size
 		for _, offset := range []int64{0, 9, 25_000_000} {
-			record := s.record(47, offset)
+			record := s.record(303, offset)
 			var fields struct{ ID string }
 			err := json.Unmarshal(record.Value, &fields)
 			if err != nil || len(record.Value) != size || fields.ID != string(record.Key) || !uuid.Match(record.Key) {

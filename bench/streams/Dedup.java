@@ -26,14 +26,15 @@ import org.rocksdb.Options;
  * The benchmark's peer: deduplication by key in Kafka Streams, tuned for speed.
  * It never expires an id, which spares it the slower window store.
  *
- * <p>Arguments: BROKERS NAME INPUT OUTPUT STATE_DIR
+ * <p>Arguments: BROKERS NAME INPUT OUTPUT STATE_DIR PARTITIONS
  */
 public final class Dedup {
     private static final String STORE = "ids";
 
     public static void main(String[] arguments) {
         KafkaStreams streams = new KafkaStreams(
-            topology(arguments[2], arguments[3]), settings(arguments[0], arguments[1], arguments[4]));
+            topology(arguments[2], arguments[3]),
+            settings(arguments[0], arguments[1], arguments[4], Integer.parseInt(arguments[5])));
         streams.setStateListener((now, before) -> {
             if (now == KafkaStreams.State.ERROR) {
                 Runtime.getRuntime().halt(1);
@@ -59,10 +60,10 @@ public final class Dedup {
 
     /** The workload's keys end in their partition's number, so a record stays in its partition. */
     private static Optional<Set<Integer>> partitionOf(String topic, byte[] key, byte[] value, int partitions) {
-        return Optional.of(Set.of(Integer.parseInt(new String(key, key.length - 2, 2, StandardCharsets.ISO_8859_1), 16)));
+        return Optional.of(Set.of(Integer.parseInt(new String(key, key.length - 3, 3, StandardCharsets.ISO_8859_1), 16)));
     }
 
-    private static Properties settings(String brokers, String name, String stateDir) {
+    private static Properties settings(String brokers, String name, String stateDir, int partitions) {
         Properties settings = new Properties();
         settings.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, brokers);
         settings.put(StreamsConfig.APPLICATION_ID_CONFIG, name);
@@ -76,8 +77,9 @@ public final class Dedup {
         settings.put(StreamsConfig.ROCKSDB_CONFIG_SETTER_CLASS_CONFIG, Tuning.class);
         settings.put(StreamsConfig.producerPrefix(ProducerConfig.COMPRESSION_TYPE_CONFIG), "lz4");
         settings.put(StreamsConfig.producerPrefix(ProducerConfig.BATCH_SIZE_CONFIG), 256 << 10);
-        // Room for an open batch on each output and changelog partition.
-        settings.put(StreamsConfig.producerPrefix(ProducerConfig.BUFFER_MEMORY_CONFIG), 64L << 20);
+        // Room for an open batch on each of a thread's output and changelog partitions, and for those in flight.
+        long bufferBytes = Math.max(64L << 20, partitions * (256L << 10) + (32L << 20));
+        settings.put(StreamsConfig.producerPrefix(ProducerConfig.BUFFER_MEMORY_CONFIG), bufferBytes);
         // Back-to-back transactions wait this long for the last one's markers, as dedup's do.
         settings.put(StreamsConfig.producerPrefix(ProducerConfig.RETRY_BACKOFF_MS_CONFIG), 5);
         // The default of 45 s would be most of a restart after kill -9.
