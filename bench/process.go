@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"syscall"
 	"time"
@@ -82,6 +83,15 @@ func stolenSeconds() float64 {
 	text, _ := os.ReadFile("/proc/stat") // A failure leaves 0.
 	_, _ = fmt.Sscanf(string(text), "cpu %f %f %f %f %f %f %f %f", &other, &other, &other, &other, &other, &other, &other, &ticks)
 	return ticks / ticksPerSecond
+}
+
+// watchStolen returns a function that gives the share of the machine's time
+// that a hypervisor has taken since this call.
+func watchStolen() func() float64 {
+	before, since := stolenSeconds(), time.Now()
+	return func() float64 {
+		return (stolenSeconds() - before) / time.Since(since).Seconds() / float64(runtime.NumCPU())
+	}
 }
 
 // usage is what a process has consumed since it started.

@@ -4,9 +4,13 @@ package main
 type result struct {
 	Contender string   `json:"contender"`
 	Workload  workload `json:"workload"`
-	// Progress follows the first run of the process from its first commit to its last.
+	// Progress follows the first run of the process from its first output, with no
+	// records counted as done, through its commits to the last.
 	Progress []sample `json:"progress"`
-	// LongestPauseSeconds is the longest time in it without a commit.
+	// AllCommittedSeconds is from the start of the process until every partition
+	// had committed records. A commit of the place where it starts does not count.
+	AllCommittedSeconds float64 `json:"all_committed_seconds"`
+	// LongestPauseSeconds is the longest time in that run without a commit of offsets.
 	LongestPauseSeconds float64 `json:"longest_pause_seconds"`
 	// StolenShare is the part of the machine's time in it that a hypervisor gave to others.
 	StolenShare float64 `json:"stolen_share"`
@@ -42,8 +46,8 @@ type restart struct {
 
 func (r *result) last() sample { return r.Progress[len(r.Progress)-1] }
 
-// rate is input records a second without start-up: from the first commit to
-// the last. It is NaN if they were the same.
+// rate is input records a second without start-up: all of them, over the time
+// from the first output to the last commit.
 func (r *result) rate() float64 { return rateBetween(r.Progress[0], r.last()) }
 
 // overallRate counts from the start of the process.

@@ -82,11 +82,13 @@ func titled(title string, w workload) string {
 	return fmt.Sprintf("%s: %s records, %d partitions", title, formatNumber(float64(w.Records), 0), w.Partitions)
 }
 
+const rateMethod = "Records/s is all input records over the time from the first output record on any partition, committed or not, " +
+	"to the commit of the last offset; \"with start-up\" counts from the start of the process, as CPU and peak RSS do. " +
+	"Broker bytes are those of the output and any changelog. State is the directory after a clean stop."
+
 // rateTable shows how the results did on their backlogs, beside the references.
 func rateTable(name, title string, results []*result, references ...*result) *table {
-	t := &table{Name: name, Title: title, Method: "Records/s counts input records from the first commit to the last; " +
-		"\"with start-up\" counts from the start of the process, as CPU and peak RSS do. " +
-		"Broker bytes are those of the output and any changelog. State is the directory after a clean stop."}
+	t := &table{Name: name, Title: title, Method: rateMethod}
 	for _, rate := range []string{"records/s", "with start-up"} {
 		t.Columns = append(t.Columns, column{rate, 0})
 		for _, reference := range references {

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/store"
 )
 
 const (
@@ -83,41 +81,10 @@ func prepare(ctx context.Context, p *pipeline) error {
 	return p.bench.createTopic(ctx, p.output, p.input.Partitions)
 }
 
-// drain is the first run of the process, up to the commit of the input's last record.
-func drain(ctx context.Context, p *pipeline) (err error) {
-	if err := p.start(); err != nil {
-		return err
-	}
-	r, total := p.result, p.input.records()
-	var committed time.Time
-	stolenBefore := stolenSeconds()
-	err = p.awaitOffset(ctx, p.input.end, func(records int64) {
-		if !committed.IsZero() {
-			r.LongestPauseSeconds = max(r.LongestPauseSeconds, time.Since(committed).Seconds())
-		}
-		committed = time.Now()
-		if len(r.Progress) == 0 || records == total || records-r.last().Records >= total/100 {
-			seconds := time.Since(p.process.started).Seconds()
-			r.Progress = append(r.Progress, sample{seconds, records, store.DirBytes(p.stateDir())})
-		}
-	})
-	if err != nil {
-		return err
-	}
-	r.StolenShare = (stolenSeconds() - stolenBefore) / time.Since(p.process.started).Seconds() / float64(runtime.NumCPU())
-	if r.Usage, err = p.process.usage(); err != nil {
-		return err
-	}
-	sizes, err := p.topicBytes(ctx)
-	for _, size := range sizes {
-		r.BrokerBytes += size
-	}
-	return err
-}
-
 // awaitOffset returns when every active partition has committed offset or
-// more. It tells advanced, which may be nil, of each rise in their sum.
-func (p *pipeline) awaitOffset(ctx context.Context, offset int64, advanced func(records int64)) error {
+// more. It tells advanced, which may be nil, of each rise in their sum, and
+// of the lowest of them then.
+func (p *pipeline) awaitOffset(ctx context.Context, offset int64, advanced func(lowest, sum int64)) error {
 	for known, since := int64(0), time.Now(); ; time.Sleep(pollInterval) {
 		lowest, sum, err := p.committed(ctx)
 		if err != nil {
@@ -125,7 +92,7 @@ func (p *pipeline) awaitOffset(ctx context.Context, offset int64, advanced func(
 		}
 		if sum > known {
 			if known, since = sum, time.Now(); advanced != nil {
-				advanced(sum)
+				advanced(lowest, sum)
 			}
 		}
 		switch {
