@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net"
 	"os"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,6 +20,8 @@ type bench struct {
 	cluster *testbroker.Cluster
 	admin   *kadm.Client
 	dir     string
+	// far is where the broker is reached through the delay line.
+	far net.Listener
 
 	names   int
 	inputs  map[workload]*input
@@ -28,19 +31,30 @@ type bench struct {
 
 func startBench(ctx context.Context, o options) (*bench, error) {
 	log.Print("starting a broker")
-	cluster, err := testbroker.Start(ctx, testbroker.Options{
-		Fast: true, Settings: map[string]string{"log.segment.delete.delay.ms": "500", "log.initial.task.delay.ms": "500"},
-	})
+	far, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
+	var behindFar string
+	cluster, err := testbroker.Start(ctx, testbroker.Options{
+		Fast: true, Settings: map[string]string{"log.segment.delete.delay.ms": "500", "log.initial.task.delay.ms": "500"},
+		Configure: func(_ *testbroker.Node, settings map[string]string) {
+			behindFar = testbroker.AddListener(settings, "FAR", far.Addr().String())
+		},
+	})
+	if err != nil {
+		far.Close()
+		return nil, err
+	}
+	go serveDelayed(far, behindFar, farRoundTrip)
 	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Brokers()))
 	if err != nil {
+		far.Close()
 		cluster.Stop()
 		return nil, err
 	}
 	b := &bench{
-		options: o, cluster: cluster, admin: kadm.NewClient(client),
+		options: o, cluster: cluster, admin: kadm.NewClient(client), far: far,
 		inputs: map[workload]*input{}, known: map[string]*result{},
 	}
 	if b.dir, err = os.MkdirTemp("", "dedup-bench-"); err == nil {
@@ -63,6 +77,7 @@ func (b *bench) warmUp(ctx context.Context) error {
 
 func (b *bench) close() {
 	b.admin.Close()
+	b.far.Close()
 	b.cluster.Stop()
 	_ = os.RemoveAll(b.dir) // It is a temporary directory.
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 )
 
+const streamsName, copyName = "Kafka Streams", "copy"
+
 // contender is a program under measurement. It must commit its progress to the
 // group that has the pipeline's name, begin the names of its own topics with
 // that name, and exit with status 0 on SIGTERM.
@@ -13,6 +15,8 @@ type contender struct {
 	name         string
 	deduplicates bool
 	command      func(*pipeline) []string
+	// far makes it reach the broker only through the delay line.
+	far bool
 }
 
 func (c contender) named(name string) contender {
@@ -20,16 +24,24 @@ func (c contender) named(name string) contender {
 	return c
 }
 
+// brokers is the address for the contender. The benchmark's own clients use the input's.
+func (p *pipeline) brokers() string {
+	if p.contender.far {
+		return p.bench.far.Addr().String()
+	}
+	return p.input.brokers
+}
+
 // dedupBy is dedup with default settings but for flags.
 func dedupBy(id string, flags ...string) contender {
-	return contender{"dedup", true, func(p *pipeline) []string {
+	return contender{name: "dedup", deduplicates: true, command: func(p *pipeline) []string {
 		return slices.Concat(p.dedupCommand("run"), []string{"--id", id}, flags)
 	}}
 }
 
 func (p *pipeline) dedupCommand(command string) []string {
 	return []string{
-		p.bench.dedup, command, "--brokers", p.input.brokers, "--name", p.name,
+		p.bench.dedup, command, "--brokers", p.brokers(), "--name", p.name,
 		"--input", p.input.topic, "--output", p.output, "--state-dir", p.stateDir(),
 	}
 }
@@ -37,17 +49,17 @@ func (p *pipeline) dedupCommand(command string) []string {
 func dedup(flags ...string) contender { return dedupBy("key", flags...) }
 
 func bareCopy() contender {
-	return contender{"copy", false, func(p *pipeline) []string {
-		return []string{os.Args[0], copyCommand, p.input.brokers, p.name, p.input.topic, p.output, strconv.Itoa(int(p.input.Partitions))}
+	return contender{name: copyName, command: func(p *pipeline) []string {
+		return []string{os.Args[0], copyCommand, p.brokers(), p.name, p.input.topic, p.output, strconv.Itoa(int(p.input.Partitions))}
 	}}
 }
 
 func kafkaStreams() contender {
-	return contender{"Kafka Streams", true, func(p *pipeline) []string {
+	return contender{name: streamsName, deduplicates: true, command: func(p *pipeline) []string {
 		return []string{
 			os.Getenv("TEST_JAVA"), "-Xmx1g", "-XX:+UseParallelGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=" + p.dir,
 			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", p.bench.streams,
-			"Dedup", p.input.brokers, p.name, p.input.topic, p.output, p.stateDir(), strconv.Itoa(int(p.input.Partitions)),
+			"Dedup", p.brokers(), p.name, p.input.topic, p.output, p.stateDir(), strconv.Itoa(int(p.input.Partitions)),
 		}
 	}}
 }

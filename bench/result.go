@@ -4,6 +4,7 @@ package main
 type result struct {
 	Contender string   `json:"contender"`
 	Workload  workload `json:"workload"`
+	Far       bool     `json:"far,omitempty"`
 	// Progress follows the first run of the process from its first output, with no
 	// records counted as done, through its commits to the last.
 	Progress []sample `json:"progress"`

@@ -29,7 +29,7 @@ func backup(ctx context.Context, b *bench) ([]*table, error) {
 
 // backingUp is dedup with a backup every 5 s.
 func backingUp(flags ...string) contender {
-	return contender{"dedup, backup every 5 s", true, func(p *pipeline) []string {
+	return contender{name: "dedup, backup every 5 s", deduplicates: true, command: func(p *pipeline) []string {
 		target := url.URL{Scheme: "file", Path: p.backupDir()}
 		return slices.Concat(dedup(flags...).command(p), []string{"--backup-to", target.String(), "--backup-every", "5s"})
 	}}

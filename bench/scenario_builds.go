@@ -9,7 +9,7 @@ import (
 // builds shows what a change has cost or gained. Without -against it compares a
 // build with itself, which shows the noise.
 func builds(ctx context.Context, b *bench) ([]*table, error) {
-	other := contender{"other build", true, func(p *pipeline) []string {
+	other := contender{name: "other build", deduplicates: true, command: func(p *pipeline) []string {
 		command := dedup().command(p)
 		command[0] = cmp.Or(b.against, command[0])
 		return command

@@ -35,7 +35,7 @@ func bulky(ctx context.Context, b *bench) ([]*table, error) {
 		{"run: 24 records of 14 MB on 8 partitions", 8, 24, 14_000_000, holding{}, []string{"run", "--id", "key"}, nil},
 	} {
 		w := workload{Records: shape.records, Partitions: shape.partitions, Active: shape.partitions, ValueBytes: shape.valueBytes, Holding: shape.holding}
-		c := contender{shape.name, true, func(p *pipeline) []string {
+		c := contender{name: shape.name, deduplicates: true, command: func(p *pipeline) []string {
 			return slices.Concat(p.dedupCommand(shape.command[0]), shape.command[1:], memoryFlag(budgetMiB))
 		}}
 		r, err := b.trial(ctx, c, w, shape.steps...)

@@ -47,7 +47,7 @@ func (b *bench) trial(ctx context.Context, c contender, w workload, steps ...ste
 	name := b.newName("bench")
 	p := &pipeline{
 		bench: b, contender: c, input: in, name: name, output: name + "-output", dir: filepath.Join(b.dir, name),
-		result: &result{Contender: c.name, Workload: w, Extra: map[string]float64{}},
+		result: &result{Contender: c.name, Workload: w, Far: c.far, Extra: map[string]float64{}},
 	}
 	log.Printf("running %s", c.name)
 	for _, take := range slices.Concat([]step{prepare, drain}, steps, []step{stopCleanly}) {

@@ -93,6 +93,9 @@ func (n *Node) Log() []byte {
 	return text
 }
 
+// PID is the process id of a broker that is running.
+func (n *Node) PID() int { return n.process.Pid }
+
 // Kill ends the broker as kill -9 does, if it is running.
 func (n *Node) Kill() {
 	if n.process != nil {
