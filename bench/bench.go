@@ -6,11 +6,14 @@ import (
 	"log"
 	"net"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/internal/testkit/testbroker"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // bench is what the scenarios of one run share: the broker, the loaded
@@ -69,8 +72,13 @@ func startBench(ctx context.Context, o options) (*bench, error) {
 
 // warmUp spares the first contender the creation of the broker's internal
 // topics and its cold JIT compiler, which triples its CPU for millions of records.
+// Scenarios that time no backlog do without those millions.
 func (b *bench) warmUp(ctx context.Context) error {
-	_, err := b.trial(ctx, bareCopy().named("warm-up"), b.standard())
+	w := tinyBacklog(4)
+	if slices.ContainsFunc(b.scenarios, func(s scenario) bool { return s.needs != noBacklog }) {
+		w = b.standard()
+	}
+	_, err := b.trial(ctx, bareCopy().named("warm-up"), w)
 	b.results = nil
 	return err
 }
@@ -93,6 +101,33 @@ func (b *bench) wide() workload {
 	return w
 }
 
+// tinyBacklog starts every partition, and is just enough for a JVM to compile
+// the path that a record takes. It does not follow -records.
+func tinyBacklog(partitions int32) workload {
+	return workload{Records: 38_400, Partitions: partitions, Active: partitions, ValueBytes: 200, RepeatsInTen: 1}
+}
+
+func (b *bench) brokerProc() proc { return proc(b.cluster.Nodes[0].PID()) }
+
+// awaitQuietBroker gives the broker a while to finish creating and deleting
+// topics, so that a contender does not pay for that.
+func (b *bench) awaitQuietBroker(ctx context.Context) error {
+	const pause, limit, quietCores = 600 * time.Millisecond, 15 * time.Second, 0.1
+	for since := time.Now(); time.Since(since) < limit; {
+		before, err := b.brokerProc().cpuSeconds()
+		if err != nil {
+			return err
+		}
+		if !wait.Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+		if after, err := b.brokerProc().cpuSeconds(); err != nil || after-before < quietCores*pause.Seconds() {
+			return err
+		}
+	}
+	return nil
+}
+
 // newName returns a name that is no prefix of another.
 func (b *bench) newName(kind string) string {
 	b.names++
@@ -109,14 +144,22 @@ func (b *bench) createTopic(ctx context.Context, name string, partitions int32) 
 
 // dropInputs deletes the topics that no other scenario can use.
 func (b *bench) dropInputs(ctx context.Context) error {
-	for w, in := range b.inputs {
+	for w := range b.inputs {
 		if w == b.standard() || w == b.wide() {
 			continue
 		}
-		delete(b.inputs, w)
-		if _, err := b.admin.DeleteTopic(ctx, in.topic); err != nil {
-			return fmt.Errorf("deleting topic %s: %w", in.topic, err)
+		if err := b.dropInput(ctx, w); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (b *bench) dropInput(ctx context.Context, w workload) error {
+	topic := b.inputs[w].topic
+	delete(b.inputs, w)
+	if _, err := b.admin.DeleteTopic(ctx, topic); err != nil {
+		return fmt.Errorf("deleting topic %s: %w", topic, err)
 	}
 	return nil
 }

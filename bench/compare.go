@@ -34,9 +34,7 @@ func (b *bench) trials(ctx context.Context, contenders []contender, w workload, 
 func medianRound(rounds []*result) *result {
 	sorted := slices.SortedFunc(slices.Values(rounds), func(a, b *result) int { return cmp.Compare(a.rate(), b.rate()) })
 	median := sorted[(len(sorted)-1)/2]
-	for _, r := range rounds {
-		median.roundRates = append(median.roundRates, r.rate())
-	}
+	median.rounds = rounds
 	return median
 }
 
@@ -44,7 +42,7 @@ func medianRound(rounds []*result) *result {
 // scenarios share. They include the recoveries if a chosen scenario reads them.
 func (b *bench) baselines(ctx context.Context, contenders ...contender) ([]*result, error) {
 	var steps []step
-	if slices.ContainsFunc(b.scenarios, func(s scenario) bool { return s.recovers }) {
+	if slices.ContainsFunc(b.scenarios, func(s scenario) bool { return s.needs == recoveries }) {
 		steps = []step{restartAfterKill, stopCleanly, loseDisk}
 	}
 	missing := slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return b.known[c.name] != nil })

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -17,6 +18,8 @@ type contender struct {
 	command      func(*pipeline) []string
 	// far makes it reach the broker only through the delay line.
 	far bool
+	// counted gives its process a census.
+	counted bool
 }
 
 func (c contender) named(name string) contender {
@@ -32,10 +35,10 @@ func (p *pipeline) brokers() string {
 	return p.input.brokers
 }
 
-// dedupBy is dedup with default settings but for flags.
+// dedupBy is dedup with default settings but for flags and those of -flags.
 func dedupBy(id string, flags ...string) contender {
 	return contender{name: "dedup", deduplicates: true, command: func(p *pipeline) []string {
-		return slices.Concat(p.dedupCommand("run"), []string{"--id", id}, flags)
+		return slices.Concat(p.dedupCommand("run"), []string{"--id", id}, flags, p.bench.flags)
 	}}
 }
 
@@ -47,6 +50,16 @@ func (p *pipeline) dedupCommand(command string) []string {
 }
 
 func dedup(flags ...string) contender { return dedupBy("key", flags...) }
+
+// otherBuild is the program of -against, or else dedup. It does not get the
+// flags of -flags, which it may not know.
+func otherBuild(flags ...string) contender {
+	return contender{name: "other build", deduplicates: true, command: func(p *pipeline) []string {
+		command := slices.Concat(p.dedupCommand("run"), []string{"--id", "key"}, flags)
+		command[0] = cmp.Or(p.bench.against, command[0])
+		return command
+	}}
+}
 
 func bareCopy() contender {
 	return contender{name: copyName, command: func(p *pipeline) []string {

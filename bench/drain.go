@@ -34,7 +34,9 @@ func drain(ctx context.Context, p *pipeline) error {
 			r.AllCommittedSeconds = now.Seconds
 		}
 		if records == total || records-r.last().Records >= total/100 {
-			now.StateBytes = store.DirBytes(p.stateDir())
+			if !p.contender.counted { // Walking hundreds of stores would slow the start that is being timed.
+				now.StateBytes = store.DirBytes(p.stateDir())
+			}
 			r.Progress = append(r.Progress, now)
 		}
 	})

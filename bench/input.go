@@ -44,13 +44,13 @@ func (b *bench) input(ctx context.Context, w workload) (*input, error) {
 
 func (in *input) records() int64 { return in.end * int64(in.Active) }
 
-func (in *input) newProducer(linger time.Duration) (*kgo.Client, error) {
-	return kgo.NewClient(
+func (in *input) newProducer(linger time.Duration, more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(more,
 		kgo.SeedBrokers(in.brokers), kgo.DefaultProduceTopic(in.topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[in.Packing.Codec]), kgo.ProducerBatchMaxBytes(max(in.Packing.BatchBytes, int32(in.ValueBytes)*2, 256<<10)),
 		kgo.ProducerLinger(linger), kgo.MaxBufferedRecords(20_000), kgo.MaxBufferedBytes(200<<20), kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.UnknownTopicRetries(-1),
-	)
+	)...)
 }
 
 func (s *sequence) record(partition int32, offset int64) *kgo.Record {
@@ -85,6 +85,35 @@ func (in *input) load(ctx context.Context, partition int32, count int64) error {
 		return err
 	}
 	defer producer.Close()
+	return in.produce(ctx, producer, partition, count)
+}
+
+// extendAtOnce is extend in one transaction, which it commits after calling loaded.
+// The marker takes an offset, so nothing more can be added to the input.
+func (in *input) extendAtOnce(ctx context.Context, count int64, loaded func() error) error {
+	producer, err := in.newProducer(50*time.Millisecond, kgo.TransactionalID(in.topic), kgo.TransactionTimeout(stallLimit))
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	err = producer.BeginTransaction()
+	for partition := int32(0); partition < in.Active && err == nil; partition++ {
+		err = in.produce(ctx, producer, partition, count)
+	}
+	if err == nil {
+		err = loaded()
+	}
+	if err == nil {
+		err = producer.EndTransaction(ctx, kgo.TryCommit)
+	}
+	if err != nil {
+		return fmt.Errorf("loading topic %s: %w", in.topic, err)
+	}
+	in.end += count
+	return nil
+}
+
+func (in *input) produce(ctx context.Context, producer *kgo.Client, partition int32, count int64) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	done := func(_ *kgo.Record, err error) {

@@ -26,31 +26,48 @@ import (
 type scenario struct {
 	name, about string
 	run         func(context.Context, *bench) ([]*table, error)
-	// recovers says that it reads the recovery figures of the baselines.
-	recovers bool
+	needs       needs
 }
+
+// needs is what a scenario asks of the run that it is part of.
+type needs int
+
+const (
+	// backlog is a broker that has been warmed up on the standard workload.
+	backlog needs = iota
+	// recoveries is that, and the recovery figures of the baselines.
+	recoveries
+	// noBacklog spares the run the standard workload.
+	noBacklog
+)
 
 // scenarios run in this order, the longest last.
 var scenarios = []scenario{
-	{"throughput", "dedup, the copy and Kafka Streams on 4 partitions", throughput, false},
-	{"builds", "dedup and the build of -against, on 4 and 48 partitions", builds, false},
-	{"recovery", "restart after kill -9, and after a lost disk", recovery, true},
-	{"backup", "the cost of backups, and a lost disk with one", backup, true},
-	{"handover", "how soon a second member takes over after a clean stop and kill -9", handover, false},
-	{"json", "an id from JSON, Avro and Protobuf against the key", jsonID, false},
-	{"latency", "added latency at 2,000 records/s", latency, false},
-	{"pool", "the consumer library with 1, 8 and 64 workers", workerPool, false},
-	{"partitions", "throughput and idle CPU on 48 partitions", manyPartitions, false},
-	{"small", "peak memory with --memory 256MiB", small, false},
-	{"memory", "peak memory on 48 partitions with twice the ids, during backups", memory, false},
-	{"shapes", "10 KB records, nine repeats in ten, one hot partition", shapes, false},
-	{"steady", "disk and throughput over ten windows", steady, false},
-	{"assemble", "dedup assemble against dedup, holding a hundredth and a tenth of the records", assembleParts, false},
-	{"sort", "dedup sort likewise", sortRecords, false},
-	{"held", "both stages holding ten times --memory 128MiB", holdTenTimes, false},
-	{"packed", "peak memory with --memory 256MiB on input that compresses a thousandfold", packed, false},
-	{"bulky", "peak memory with --memory 256MiB on records and messages of megabytes", bulky, false},
-	{"large", "ten times the records: rate, disk, recovery, cold repeats", large, true},
+	{"throughput", "* dedup, the copy and Kafka Streams on 4 partitions", throughput, backlog},
+	{"single", "* the same on 1 partition", singlePartition, backlog},
+	{"far", "* the same on 4 partitions, with 20 ms more for each round trip to the broker", farThroughput, backlog},
+	{"builds", "dedup and the build of -against, on 4 and 48 partitions", builds, backlog},
+	{"recovery", "restart after kill -9, and after a lost disk", recovery, recoveries},
+	{"backup", "the cost of backups, and a lost disk with one", backup, recoveries},
+	{"handover", "how soon a second member takes over after a clean stop and kill -9", handover, backlog},
+	{"json", "an id from JSON, Avro and Protobuf against the key", jsonID, backlog},
+	{"latency", "* latency, CPU, memory, threads and sockets at 2,000 records/s on 48 partitions", latency, noBacklog},
+	{"latency-wide", "* the same on 512 partitions", wideLatency, noBacklog},
+	{"latency-far", "* the same on 4 partitions, with 20 ms more for each round trip", farLatency, noBacklog},
+	{"idle", "* idle CPU on 48 partitions, after a tiny backlog", idle, noBacklog},
+	{"pool", "the consumer library with 1, 8 and 64 workers", workerPool, backlog},
+	{"partitions", "* throughput and idle CPU on 48 partitions", manyPartitions, backlog},
+	{"old-ids", "* the rate for repeats of old ids against new ones, with --memory 256MiB", oldIDs, backlog},
+	{"small", "peak memory with --memory 256MiB", small, backlog},
+	{"memory", "peak memory on 48 partitions with twice the ids, during backups", memory, backlog},
+	{"shapes", "10 KB records, nine repeats in ten, one hot partition", shapes, backlog},
+	{"steady", "disk and throughput over ten windows", steady, backlog},
+	{"assemble", "dedup assemble against dedup, holding a hundredth and a tenth of the records", assembleParts, backlog},
+	{"sort", "dedup sort likewise", sortRecords, backlog},
+	{"held", "both stages holding ten times --memory 128MiB", holdTenTimes, backlog},
+	{"packed", "peak memory with --memory 256MiB on input that compresses a thousandfold", packed, backlog},
+	{"bulky", "peak memory with --memory 256MiB on records and messages of megabytes", bulky, backlog},
+	{"large", "ten times the records: rate, disk, recovery, cold repeats", large, recoveries},
 }
 
 type options struct {
@@ -59,7 +76,9 @@ type options struct {
 	scenarios           []scenario
 	records, large      int64
 	rounds              int
-	watch               time.Duration
+	watch, warmUpTime   time.Duration
+	alone               bool
+	flags               []string
 }
 
 func main() {
@@ -86,14 +105,20 @@ const minRecords = 10_000
 
 func parseOptions(arguments []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	flags.StringVar(&o.against, "against", "", "another build of the `program`, for the builds scenario")
+	flags.StringVar(&o.against, "against", "", "another build of the `program`, for builds and as a further contender in the scenarios with a *")
+	flags.BoolVar(&o.alone, "alone", false, "leave Kafka Streams and the copy out of the scenarios with a *")
+	flags.Func("flags", "more `flags` for dedup run, with blanks between; the build of -against does not get them", func(text string) error {
+		o.flags = append(o.flags, strings.Fields(text)...)
+		return nil
+	})
 	flags.StringVar(&o.dedup, "dedup", "bin/dedup", "the `program` to measure")
 	flags.StringVar(&o.streams, "streams", "", "the Kafka Streams job's class `path`, from tools/need streams")
 	flags.StringVar(&o.out, "out", "bin/bench-results", "the `folder` for results.json, results.md and the charts")
 	flags.Int64Var(&o.records, "records", 10_000_000, "the size of the standard workload; the others follow it")
 	flags.Int64Var(&o.large, "large", 0, "the records of the large scenario (default ten times -records)")
-	flags.IntVar(&o.rounds, "rounds", 1, "how often contenders that are compared take turns; the median counts")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often contenders that are compared take turns; the median counts")
 	flags.DurationVar(&o.watch, "watch", 10*time.Second, "how long latency and idle CPU are watched")
+	flags.DurationVar(&o.warmUpTime, "warm-up", 30*time.Second, "how long traffic flows, or the idle scenario rests, before it is watched")
 	names := flags.String("run", "throughput,recovery", "the `scenarios`, with commas between, or all")
 	flags.Usage = func() {
 		fmt.Fprintln(flags.Output(), "Usage: make bench BENCH='-run throughput,json -records 1000000'")
@@ -113,6 +138,8 @@ func parseOptions(arguments []string) (o options, err error) {
 		return o, errors.New("-rounds must be at least 1")
 	case o.watch < time.Second:
 		return o, errors.New("-watch must be at least 1s")
+	case o.warmUpTime < 0:
+		return o, errors.New("-warm-up must not be negative")
 	}
 	o.scenarios, err = selectScenarios(*names)
 	return o, err
@@ -133,7 +160,7 @@ func selectScenarios(list string) ([]scenario, error) {
 func scenarioList() string {
 	text := []byte("Scenarios:\n")
 	for _, s := range scenarios {
-		text = fmt.Appendf(text, "  %-11s %s\n", s.name, s.about)
+		text = fmt.Appendf(text, "  %-12s %s\n", s.name, s.about)
 	}
 	return string(text)
 }
@@ -159,6 +186,11 @@ func run(ctx context.Context, o options) error {
 			log.Printf("scenario %s FAILED: %v", s.name, err)
 			failures = append(failures, fmt.Errorf("scenario %s failed: %w", s.name, err))
 			report.Failed = append(report.Failed, s.name)
+		}
+		if len(o.flags) > 0 {
+			for _, t := range tables {
+				t.Method += " **With -flags:** `" + strings.Join(o.flags, " ") + "`."
+			}
 		}
 		if err := report.add(tables, b.results); err != nil {
 			return err

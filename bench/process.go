@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -75,25 +72,6 @@ func (p *process) failure(what string) error {
 	return fmt.Errorf("the process %s; its log ends:\n%s", what, text[max(len(text)-3000, 0):])
 }
 
-const ticksPerSecond = 100
-
-// stolenSeconds is the CPU time that a virtual machine has been denied since it started.
-func stolenSeconds() float64 {
-	var ticks, other float64
-	text, _ := os.ReadFile("/proc/stat") // A failure leaves 0.
-	_, _ = fmt.Sscanf(string(text), "cpu %f %f %f %f %f %f %f %f", &other, &other, &other, &other, &other, &other, &other, &ticks)
-	return ticks / ticksPerSecond
-}
-
-// watchStolen returns a function that gives the share of the machine's time
-// that a hypervisor has taken since this call.
-func watchStolen() func() float64 {
-	before, since := stolenSeconds(), time.Now()
-	return func() float64 {
-		return (stolenSeconds() - before) / time.Since(since).Seconds() / float64(runtime.NumCPU())
-	}
-}
-
 // usage is what a process has consumed since it started.
 type usage struct {
 	CPUSeconds   float64 `json:"cpu_seconds"`
@@ -102,29 +80,21 @@ type usage struct {
 
 // usage reads /proc, since the peak that wait4 reports includes the parent's.
 func (p *process) usage() (usage, error) {
-	const userField, systemField = 11, 12
-	userTicks, err := p.procNumber("stat", ")", userField)
+	seconds, err := p.proc().cpuSeconds()
 	if err != nil {
-		return usage{}, err
+		return usage{}, p.failure("cannot be measured: " + err.Error())
 	}
-	systemTicks, err := p.procNumber("stat", ")", systemField)
-	if err != nil {
-		return usage{}, err
-	}
-	peakKiB, err := p.procNumber("status", "VmHWM:", 0)
-	return usage{float64(userTicks+systemTicks) / ticksPerSecond, peakKiB << 10}, err
+	peakKiB, err := p.procNumber("status", "VmHWM:")
+	return usage{seconds, peakKiB << 10}, err
 }
 
-// procNumber returns a field of a /proc file, counted from 0 after a label.
-func (p *process) procNumber(file, label string, field int) (int64, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.command.Process.Pid, file))
+func (p *process) proc() proc { return proc(p.command.Process.Pid) }
+
+// procNumber returns the number after a label in a /proc file.
+func (p *process) procNumber(file, label string) (int64, error) {
+	number, err := p.proc().number(file, label, 0)
 	if err != nil {
 		return 0, p.failure("cannot be measured: " + err.Error())
 	}
-	_, rest, _ := bytes.Cut(text, []byte(label))
-	fields := bytes.Fields(rest)
-	if len(fields) <= field {
-		return 0, p.failure("cannot be measured: /proc has no " + label + " in " + file)
-	}
-	return strconv.ParseInt(string(fields[field]), 10, 64)
+	return number, nil
 }

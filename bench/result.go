@@ -28,8 +28,8 @@ type result struct {
 	// Extra holds the figures of a scenario's own steps.
 	Extra map[string]float64 `json:"extra,omitempty"`
 
-	// roundRates are those of all rounds, in order, if this is their median.
-	roundRates []float64
+	// rounds are the trials of all rounds, in order, if this is their median.
+	rounds []*result
 }
 
 // sample is the state of a process some time after its start.

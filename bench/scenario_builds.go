@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 )
@@ -9,14 +8,9 @@ import (
 // builds shows what a change has cost or gained. Without -against it compares a
 // build with itself, which shows the noise.
 func builds(ctx context.Context, b *bench) ([]*table, error) {
-	other := contender{name: "other build", deduplicates: true, command: func(p *pipeline) []string {
-		command := dedup().command(p)
-		command[0] = cmp.Or(b.against, command[0])
-		return command
-	}}
 	var tables []*table
 	for _, w := range []workload{b.standard(), b.wide()} {
-		results, err := b.trials(ctx, []contender{dedup(), other}, w)
+		results, err := b.trials(ctx, []contender{dedup(), otherBuild()}, w)
 		if err != nil {
 			return nil, err
 		}

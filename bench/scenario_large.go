@@ -55,7 +55,7 @@ func repeatColdIDs(ctx context.Context, p *pipeline) error {
 	if err := evictFolder(p.stateDir()); err != nil {
 		return err
 	}
-	readBefore, err := p.process.procNumber("io", "read_bytes:", 0)
+	readBefore, err := p.process.procNumber("io", "read_bytes:")
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func repeatColdIDs(ctx context.Context, p *pipeline) error {
 	}
 	records := float64(count * int64(in.Active))
 	p.result.Extra[coldRate] = records / time.Since(started).Seconds()
-	readAfter, err := p.process.procNumber("io", "read_bytes:", 0)
+	readAfter, err := p.process.procNumber("io", "read_bytes:")
 	p.result.Extra[coldReadBytes] = float64(readAfter-readBefore) / records
 	return err
 }

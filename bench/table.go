@@ -16,6 +16,8 @@ type table struct {
 	Method  string   `json:"method"`
 	Columns []column `json:"columns"`
 	Rows    []row    `json:"rows"`
+	// Ratios are further rows that divide one contender by another. They are not drawn.
+	Ratios []row `json:"ratios,omitempty"`
 }
 
 type column struct {
@@ -26,6 +28,8 @@ type column struct {
 type row struct {
 	Label   string   `json:"label"`
 	Figures []figure `json:"figures"`
+	// Ranges, if any, hold the lowest and the highest round behind each figure.
+	Ranges [][2]figure `json:"ranges,omitempty"`
 }
 
 // figure is not finite where there was too little to measure.
@@ -45,7 +49,7 @@ func (t *table) add(label string, values ...float64) {
 	for i, value := range values {
 		figures[i] = figure(value)
 	}
-	t.Rows = append(t.Rows, row{label, figures})
+	t.Rows = append(t.Rows, row{Label: label, Figures: figures})
 }
 
 func (t *table) markdown() string {
@@ -55,13 +59,25 @@ func (t *table) markdown() string {
 	}
 	text = fmt.Appendf(text, "\n|---|%s\n", strings.Repeat("--:|", len(t.Columns)))
 	for _, r := range t.Rows {
-		text = fmt.Appendf(text, "| %s |", r.Label)
-		for i, value := range r.Figures {
-			text = fmt.Appendf(text, " %s |", formatNumber(float64(value), t.Columns[i].decimals))
-		}
-		text = append(text, '\n')
+		text = r.appendMarkdown(text, func(i int) int { return t.Columns[i].decimals })
+	}
+	for _, r := range t.Ratios {
+		text = r.appendMarkdown(text, func(int) int { return 2 })
 	}
 	return fmt.Sprintf("%s\n%s\n\n", text, t.Method)
+}
+
+func (r row) appendMarkdown(text []byte, decimals func(column int) int) []byte {
+	text = fmt.Appendf(text, "| %s |", r.Label)
+	for i, value := range r.Figures {
+		format := func(f figure) string { return formatNumber(float64(f), decimals(i)) }
+		text = fmt.Appendf(text, " %s", format(value))
+		if r.Ranges != nil && value.known() {
+			text = fmt.Appendf(text, " (%s–%s)", format(r.Ranges[i][0]), format(r.Ranges[i][1]))
+		}
+		text = append(text, " |"...)
+	}
+	return append(text, '\n')
 }
 
 // formatNumber groups the thousands.
@@ -79,7 +95,11 @@ func formatNumber(value float64, decimals int) string {
 
 // titled adds the workload's size to a title.
 func titled(title string, w workload) string {
-	return fmt.Sprintf("%s: %s records, %d partitions", title, formatNumber(float64(w.Records), 0), w.Partitions)
+	partitions := fmt.Sprint(w.Partitions, " partitions")
+	if w.Partitions == 1 {
+		partitions = "1 partition"
+	}
+	return fmt.Sprintf("%s: %s records, %s", title, formatNumber(float64(w.Records), 0), partitions)
 }
 
 const rateMethod = "Records/s is all input records over the time from the first output record on any partition, committed or not, " +
@@ -133,12 +153,12 @@ func restartTable(name, title, reference string, rows ...restartRow) *table {
 
 // describeRounds gives the spread behind a median.
 func (r *result) describeRounds() string {
-	if len(r.roundRates) < 2 {
+	if len(r.rounds) < 2 {
 		return ""
 	}
-	rates := make([]string, len(r.roundRates))
-	for i, rate := range r.roundRates {
-		rates[i] = formatNumber(rate, 0)
+	rates := make([]string, len(r.rounds))
+	for i, round := range r.rounds {
+		rates[i] = formatNumber(round.rate(), 0)
 	}
 	return fmt.Sprintf(" The row of %s is the median of the rounds %s.", r.Contender, strings.Join(rates, "; "))
 }

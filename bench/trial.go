@@ -31,6 +31,7 @@ type pipeline struct {
 	input             *input
 	name, output, dir string
 	process           *process
+	census            *census
 	result            *result
 }
 
@@ -60,7 +61,11 @@ func (b *bench) trial(ctx context.Context, c contender, w workload, steps ...ste
 			c.name, formatNumber(p.result.overallRate(), 0), 100*p.result.StolenShare)
 		err = p.check(ctx)
 	}
-	if err = errors.Join(err, p.discard(ctx)); err != nil {
+	err = errors.Join(err, p.discard(ctx))
+	if w.Private {
+		err = errors.Join(err, b.dropInput(ctx, w))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.name, err)
 	}
 	b.results = append(b.results, p.result)
@@ -71,6 +76,9 @@ func (p *pipeline) stateDir() string { return filepath.Join(p.dir, "state") }
 
 func (p *pipeline) start() (err error) {
 	p.process, err = startProcess(p.contender.command(p), filepath.Join(p.dir, "log"))
+	if err == nil && p.contender.counted {
+		p.census = startCensus(p.process)
+	}
 	return err
 }
 
@@ -78,7 +86,10 @@ func prepare(ctx context.Context, p *pipeline) error {
 	if err := os.MkdirAll(p.backupDir(), 0o700); err != nil {
 		return err
 	}
-	return p.bench.createTopic(ctx, p.output, p.input.Partitions)
+	if err := p.bench.createTopic(ctx, p.output, p.input.Partitions); err != nil {
+		return err
+	}
+	return p.bench.awaitQuietBroker(ctx)
 }
 
 // awaitOffset returns when every active partition has committed offset or

@@ -23,6 +23,9 @@ type workload struct {
 	Packing packing `json:"packing,omitzero"`
 	// Holding is zero unless the input is for assemble or sort.
 	Holding holding `json:"holding,omitzero"`
+	// Private gives each trial a topic of its own, so that what its steps add is
+	// not part of the next contender's backlog.
+	Private bool `json:"-"`
 }
 
 // recentIDs is how far back in its partition a recent id lies.
