@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// A contender has caught up when no partition is further behind than caughtUpLag.
-	// One that has not within catchUpLimit is watched all the same, and the table says so.
+	// A contender has caught up when all of the warm-up has been read and no partition is further
+	// behind than caughtUpLag. One that has not within catchUpLimit is watched all the same, and the
+	// table says so.
 	caughtUpLag, catchUpLimit = 2 * time.Second, 30 * time.Second
 
 	medianMs, p99Ms, maxMs = "latency_p50_ms", "latency_p99_ms", "latency_max_ms"
@@ -59,7 +60,7 @@ func (t *traffic) watch(ctx context.Context) error {
 		return ctx.Err()
 	}
 	figures, warmed := t.result.Extra, time.Now()
-	caughtUp := func() bool { return t.readUpTo(time.Now().Add(-caughtUpLag)) }
+	caughtUp := func() bool { return t.readUpTo(warmed) && t.readUpTo(time.Now().Add(-caughtUpLag)) }
 	if err := t.await(ctx, func() bool { return caughtUp() || time.Since(warmed) > catchUpLimit }); err != nil {
 		return err
 	}

@@ -136,10 +136,8 @@ func parseOptions(arguments []string) (o options, err error) {
 		return o, fmt.Errorf("-records and -large must be at least %d", minRecords)
 	case o.rounds < 1:
 		return o, errors.New("-rounds must be at least 1")
-	case o.watch < time.Second:
-		return o, errors.New("-watch must be at least 1s")
-	case o.warmUpTime < 0:
-		return o, errors.New("-warm-up must not be negative")
+	case min(o.watch, o.warmUpTime) < time.Second:
+		return o, errors.New("-watch and -warm-up must be at least 1s")
 	}
 	o.scenarios, err = selectScenarios(*names)
 	return o, err

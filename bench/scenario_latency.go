@@ -31,7 +31,7 @@ func (b *bench) steadyTraffic(ctx context.Context, name string, contenders []con
 	shape := fmt.Sprintf("%s records/s on %d partitions", formatNumber(liveRecordsPerSecond, 0), partitions)
 	method := fmt.Sprintf("Latency is from the producer's send call until a read_committed reader has the record from the output. "+
 		"Records are sent evenly, to the partitions in turn. They are watched for %v, after a backlog of %s records and %v of this traffic, "+
-		"once no partition is more than %v behind. Memory, threads and sockets are medians over that time. "+
+		"once all that has been read and no partition is more than %v behind. Memory, threads and sockets are medians over that time. "+
 		"The broker's CPU includes serving the benchmark's producer and reader.",
 		b.watch, formatNumber(float64(w.Records), 0), b.warmUpTime, caughtUpLag)
 	if contenders[0].far {
