@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/store"
 )
 
 const (
@@ -33,6 +31,7 @@ type pipeline struct {
 	input             *input
 	name, output, dir string
 	process           *process
+	census            *census
 	result            *result
 }
 
@@ -49,7 +48,7 @@ func (b *bench) trial(ctx context.Context, c contender, w workload, steps ...ste
 	name := b.newName("bench")
 	p := &pipeline{
 		bench: b, contender: c, input: in, name: name, output: name + "-output", dir: filepath.Join(b.dir, name),
-		result: &result{Contender: c.name, Workload: w, Extra: map[string]float64{}},
+		result: &result{Contender: c.name, Workload: w, Far: c.far, Extra: map[string]float64{}},
 	}
 	log.Printf("running %s", c.name)
 	for _, take := range slices.Concat([]step{prepare, drain}, steps, []step{stopCleanly}) {
@@ -62,7 +61,11 @@ func (b *bench) trial(ctx context.Context, c contender, w workload, steps ...ste
 			c.name, formatNumber(p.result.overallRate(), 0), 100*p.result.StolenShare)
 		err = p.check(ctx)
 	}
-	if err = errors.Join(err, p.discard(ctx)); err != nil {
+	err = errors.Join(err, p.discard(ctx))
+	if w.Private {
+		err = errors.Join(err, b.dropInput(ctx, w))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.name, err)
 	}
 	b.results = append(b.results, p.result)
@@ -73,6 +76,9 @@ func (p *pipeline) stateDir() string { return filepath.Join(p.dir, "state") }
 
 func (p *pipeline) start() (err error) {
 	p.process, err = startProcess(p.contender.command(p), filepath.Join(p.dir, "log"))
+	if err == nil && p.contender.counted {
+		p.census = startCensus(p.process)
+	}
 	return err
 }
 
@@ -80,44 +86,16 @@ func prepare(ctx context.Context, p *pipeline) error {
 	if err := os.MkdirAll(p.backupDir(), 0o700); err != nil {
 		return err
 	}
-	return p.bench.createTopic(ctx, p.output, p.input.Partitions)
-}
-
-// drain is the first run of the process, up to the commit of the input's last record.
-func drain(ctx context.Context, p *pipeline) (err error) {
-	if err := p.start(); err != nil {
+	if err := p.bench.createTopic(ctx, p.output, p.input.Partitions); err != nil {
 		return err
 	}
-	r, total := p.result, p.input.records()
-	var committed time.Time
-	stolenBefore := stolenSeconds()
-	err = p.awaitOffset(ctx, p.input.end, func(records int64) {
-		if !committed.IsZero() {
-			r.LongestPauseSeconds = max(r.LongestPauseSeconds, time.Since(committed).Seconds())
-		}
-		committed = time.Now()
-		if len(r.Progress) == 0 || records == total || records-r.last().Records >= total/100 {
-			seconds := time.Since(p.process.started).Seconds()
-			r.Progress = append(r.Progress, sample{seconds, records, store.DirBytes(p.stateDir())})
-		}
-	})
-	if err != nil {
-		return err
-	}
-	r.StolenShare = (stolenSeconds() - stolenBefore) / time.Since(p.process.started).Seconds() / float64(runtime.NumCPU())
-	if r.Usage, err = p.process.usage(); err != nil {
-		return err
-	}
-	sizes, err := p.topicBytes(ctx)
-	for _, size := range sizes {
-		r.BrokerBytes += size
-	}
-	return err
+	return p.bench.awaitQuietBroker(ctx)
 }
 
 // awaitOffset returns when every active partition has committed offset or
-// more. It tells advanced, which may be nil, of each rise in their sum.
-func (p *pipeline) awaitOffset(ctx context.Context, offset int64, advanced func(records int64)) error {
+// more. It tells advanced, which may be nil, of each rise in their sum, and
+// of the lowest of them then.
+func (p *pipeline) awaitOffset(ctx context.Context, offset int64, advanced func(lowest, sum int64)) error {
 	for known, since := int64(0), time.Now(); ; time.Sleep(pollInterval) {
 		lowest, sum, err := p.committed(ctx)
 		if err != nil {
@@ -125,7 +103,7 @@ func (p *pipeline) awaitOffset(ctx context.Context, offset int64, advanced func(
 		}
 		if sum > known {
 			if known, since = sum, time.Now(); advanced != nil {
-				advanced(sum)
+				advanced(lowest, sum)
 			}
 		}
 		switch {
