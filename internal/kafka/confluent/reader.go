@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -22,9 +23,23 @@ type reader struct {
 	release  func()
 }
 
+// assigning is held while a reader starts or ends. Those calls wait for
+// librdkafka's main thread, and Go would start a thread for each one that waits.
+var assigning sync.Mutex
+
 // Follow implements kafka.Cluster.
 func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
-	return c.newReader(c.fetcher, c.buffers.FetchBytes, c.options.Input, partition, from, func() {})
+	fetching := batch.Fetching{UnpackBytes: c.unpackBytes(c.buffers.FetchBytes), Pace: c.pace(c.buffers.FetchBytes)}
+	r, err := c.newReader(c.fetcher, fetching, c.options.Input, partition, from, func() {})
+	if err != nil {
+		return nil, err
+	}
+	// One answer serves all partitions, and librdkafka keeps it up to date. The
+	// request may have to wait behind a fetch, so the caller does not wait for it.
+	if r.source.First() {
+		c.pending.Go(r.findLeaders)
+	}
+	return r, nil
 }
 
 // Scan implements kafka.Cluster, with a consumer of its own.
@@ -47,26 +62,34 @@ func (c *Client) scan(isolation, topic string, partition int32, from int64) (kaf
 		c.poll(ctx, consumer)
 		_ = consumer.Close() // It has no group to leave and nothing to commit.
 	})
-	return c.newReader(consumer, c.buffers.ScanBytes, topic, partition, from, release)
+	r, err := c.newReader(consumer, batch.Fetching{UnpackBytes: c.unpackBytes(c.buffers.ScanBytes)}, topic, partition, from, release)
+	if err != nil {
+		return nil, err
+	}
+	r.findLeaders()
+	return r, nil
 }
 
 // newReader calls release when the consumer is no longer needed.
-func (c *Client) newReader(consumer *ckafka.Consumer, bytes int64, topic string, partition int32, from int64, release func()) (kafka.Reader, error) {
-	source, err := batch.NewSource(consumer, topic, partition, c.unpackBytes(bytes))
+func (c *Client) newReader(consumer *ckafka.Consumer, fetching batch.Fetching, topic string, partition int32, from int64, release func()) (*reader, error) {
+	assigning.Lock()
+	defer assigning.Unlock()
+	source, err := batch.NewSource(consumer, topic, partition, fetching)
 	if err != nil {
 		release()
 		return nil, err
 	}
 	r := &reader{c, consumer, source, ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: ckafka.Offset(from)}, from, release}
 	if err := consumer.IncrementalAssign([]ckafka.TopicPartition{r.at}); err != nil {
-		r.Close()
+		r.unassign()
 		return nil, classify("starting to read topic "+topic, err)
 	}
-	// Left alone, librdkafka looks for the leader of an assigned partition only once
-	// a second. If this request fails, reading merely starts that much later.
-	_, _ = consumer.GetMetadata(&topic, false, 250)
 	return r, nil
 }
+
+// findLeaders asks for the topic's leaders. Left alone, librdkafka does that only
+// once a second. If the request fails, reading merely starts that much later.
+func (r *reader) findLeaders() { _, _ = r.consumer.GetMetadata(r.at.Topic, false, 250) }
 
 func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	records, end, err := r.source.Read(limit, wait)
@@ -83,12 +106,12 @@ func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 		r.next = max(r.next, records[len(records)-1].Offset+1)
 	}
 	r.next = max(r.next, end)
-	_, high, err := r.consumer.GetWatermarkOffsets(*r.at.Topic, r.at.Partition)
-	if err != nil {
-		high = -1
-	}
-	return kafka.Batch{Records: records, Next: r.next, End: high}, nil
+	return kafka.Batch{Records: records, Next: r.next, End: r.source.High()}, nil
 }
+
+// Interrupt makes the Read that waits now, or else the next one, return at once
+// with whatever there is. Any goroutine may call it, also after Close.
+func (r *reader) Interrupt() { r.source.Interrupt() }
 
 // stop names the limit that a record exceeds, and what to do about it.
 func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
@@ -117,6 +140,12 @@ func (r *reader) stop(bad *batch.Unreadable) *offsets.Stop {
 // Close unassigns the partition, which makes librdkafka discard what it has
 // fetched, so a later reader sees nothing of this one's.
 func (r *reader) Close() {
+	assigning.Lock()
+	defer assigning.Unlock()
+	r.unassign()
+}
+
+func (r *reader) unassign() {
 	// If this fails the partition stays assigned, and no later reader starts.
 	_ = r.consumer.IncrementalUnassign([]ckafka.TopicPartition{r.at})
 	r.source.Close()

@@ -12,6 +12,7 @@ import (
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/kafka/confluent/batch"
 )
 
 // reserved lists the librdkafka settings that users may not change, and why.
@@ -166,6 +167,25 @@ func fetchDefaults(bytes int64, wait time.Duration) ckafka.ConfigMap {
 		"fetch.wait.max.ms":      int(wait.Milliseconds()),
 		"fetch.error.backoff.ms": 100,
 		"check.crcs":             true,
+	}
+}
+
+// The fetcher's fetches wait on the broker for busyWait, or for idleWait while nothing
+// comes. A new reader, or any request on the same connection, can wait that long too.
+const busyWait, idleWait = 15 * time.Millisecond, 250 * time.Millisecond
+
+// pace is for a fetcher that has bytes for each partition. A wait that the user
+// has set is that of every fetch.
+func (c *Client) pace(bytes int64) batch.Pace {
+	const name = "fetch.wait.max.ms"
+	size := c.number("max.partition.fetch.bytes", c.number("fetch.message.max.bytes", fetchBytes(bytes)))
+	return batch.Pace{
+		ShortWait: time.Duration(c.number(name, busyWait.Milliseconds())) * time.Millisecond,
+		LongWait:  time.Duration(c.number(name, idleWait.Milliseconds())) * time.Millisecond,
+		// This gives 2 ms for 4 partitions, 7 for 48 and 23 for 512.
+		Gap: time.Millisecond,
+		// Some brokers send only whole batches, so a full fetch can be well short of its size.
+		BacklogBytes: max(min(size, c.number("fetch.max.bytes", size))/2, 1),
 	}
 }
 

@@ -24,22 +24,33 @@ int dedup_check_layout(void) {
 
 const char *dedup_client_name(void *client) { return rd_kafka_name(client); }
 
-dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition, size_t unpack_bytes) {
+dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition, size_t unpack_bytes, dedup_pace pace) {
   void *queue = rd_kafka_queue_get_partition(client, topic, partition);
   dedup_source *source = queue ? calloc(1, sizeof *source) : NULL;
   if (source) {
     rd_kafka_queue_forward(queue, NULL);
+    source->client = client;
     source->queue = queue;
+    if (!(source->topic = strdup(topic))) abort();  // As librdkafka does.
+    source->partition = partition;
     source->packed = -1;
     source->meter = dedup_meter_new(client, topic, partition, unpack_bytes);
+    source->pacer = pace.backlog_bytes ? dedup_pacer_join(client, pace) : NULL;
   }
   return source;
 }
 
+void dedup_source_watch(dedup_source *source, int pipe, uint64_t number) {
+  rd_kafka_queue_io_event_enable(source->queue, pipe, &number, sizeof number);
+}
+
 void dedup_source_free(dedup_source *source) {
+  rd_kafka_queue_io_event_enable(source->queue, -1, NULL, 0);
   while (source->first < source->count) rd_kafka_message_destroy(source->messages[source->first++]);
+  if (source->pacer) dedup_pacer_leave(source->pacer);
   dedup_meter_free(source->meter);
   rd_kafka_queue_destroy(source->queue);
+  free(source->topic);
   free(source);
 }
 
@@ -68,11 +79,11 @@ static size_t pack(const message *m, const void *headers, char *buffer, size_t s
   return at;
 }
 
-// refill takes what is queued. A batch call waits until it is full, so only
-// the first message is waited for. What is taken makes room in the queue, so
-// of large messages it takes only about as many as fill a few buffers.
-static void refill(dedup_source *source, size_t size, int limit, int wait_ms) {
-  ssize_t count = rd_kafka_consume_batch_queue(source->queue, wait_ms, source->messages, 1);
+// refill takes what is queued, and reports whether there was anything. What is
+// taken makes room in the queue, so of large messages it takes only about as
+// many as fill a few buffers.
+static int refill(dedup_source *source, size_t size, int limit) {
+  ssize_t count = rd_kafka_consume_batch_queue(source->queue, 0, source->messages, 1);
   if (count != 1) {
     dedup_meter_drained(source->meter);
   } else {
@@ -86,16 +97,12 @@ static void refill(dedup_source *source, size_t size, int limit, int wait_ms) {
   }
   source->first = 0;
   source->count = count > 0 ? (int)count : 0;
+  return source->count > 0;
 }
 
-void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int wait_ms, dedup_read_result *result) {
+// pack_taken packs the messages that were taken from the queue, as far as it can.
+static void pack_taken(dedup_source *source, char *buffer, size_t size, int limit, dedup_read_result *result) {
   size_t at = 0;
-  result->rows = result->error = 0;
-  result->needed = 0;
-  result->end = -1;
-  // The caller is done with its copies of the last records only now.
-  dedup_meter_passed(source->meter, source->packed);
-  if (source->first == source->count) refill(source, size, limit, wait_ms);
   for (; source->first < source->count && result->rows < limit; source->first++) {
     message *m = source->messages[source->first];
     void *headers = NULL;
@@ -122,6 +129,19 @@ void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int 
     }
     rd_kafka_message_destroy(m);
   }
+}
+
+void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, dedup_read_result *result) {
+  result->rows = result->error = 0;
+  result->needed = 0;
+  result->end = -1;
+  // The caller is done with its copies of the last records only now.
+  dedup_meter_passed(source->meter, source->packed);
+  while (!result->rows && !result->needed && !result->error && (source->first < source->count || refill(source, size, limit))) {
+    pack_taken(source, buffer, size, limit, result);
+  }
+  int64_t low;
+  if (rd_kafka_get_watermark_offsets(source->client, source->topic, source->partition, &low, &result->high)) result->high = -1;
 }
 
 void *dedup_topic_new(void *client, const char *topic) { return rd_kafka_topic_new(client, topic, NULL); }

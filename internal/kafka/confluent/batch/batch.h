@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "pace.h"
 #include "unpack.h"
 
 typedef struct {
@@ -19,8 +20,12 @@ typedef struct {
 #define DEDUP_MAX_ROWS 1024
 
 typedef struct {
-  void *queue;
+  void *client, *queue;
+  char *topic;
+  int32_t partition;
   dedup_meter *meter;
+  // pacer may be NULL.
+  dedup_pacer *pacer;
   // Messages from first up to count are taken from the queue but not packed.
   void *messages[DEDUP_MAX_ROWS];
   int first, count;
@@ -34,6 +39,8 @@ typedef struct {
   size_t needed;
   // end is the offset of an end-of-partition event, or -1.
   int64_t end;
+  // high is the high watermark when it was last heard of, or negative.
+  int64_t high;
   // error is about the message at error_offset, or just about its headers.
   int error, bad_headers;
   int64_t error_offset;
@@ -48,9 +55,12 @@ typedef struct {
 int dedup_check_layout(void);
 const char *dedup_client_name(void *client);
 
-dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition, size_t unpack_bytes);
+dedup_source *dedup_source_new(void *client, const char *topic, int32_t partition, size_t unpack_bytes, dedup_pace pace);
+// dedup_source_watch has librdkafka write number to a pipe when the queue stops being empty.
+void dedup_source_watch(dedup_source *source, int pipe, uint64_t number);
 void dedup_source_free(dedup_source *source);
-void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, int wait_ms, dedup_read_result *result);
+// dedup_read does not wait. If it gives no rows, no need and no error, it has seen the queue empty.
+void dedup_read(dedup_source *source, char *buffer, size_t size, int limit, dedup_read_result *result);
 
 void *dedup_topic_new(void *client, const char *topic);
 void dedup_topic_free(void *topic);

@@ -1,14 +1,13 @@
 package batch
 
-// #cgo linux,!dynamic CFLAGS: -DDEDUP_WRAP
-// #cgo linux,!dynamic LDFLAGS: -Wl,--wrap=rd_kafka_msgset_parse -Wl,--wrap=rd_kafka_op_new_fetch_msg
-// #cgo linux,!dynamic LDFLAGS: -Wl,--wrap=rd_slice_peek -Wl,--wrap=rd_slice_ensure_contig
 // #include <stdlib.h>
 // #include "batch.h"
 import "C"
 
 import (
 	"fmt"
+	"runtime"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -35,39 +34,140 @@ type Unreadable struct {
 
 func (u *Unreadable) Error() string { return fmt.Sprintf("offset %d cannot be read", u.Offset) }
 
-// Source drains one partition's queue. One goroutine uses it at a time.
+// Fetching says how a partition is fetched.
+type Fetching struct {
+	// UnpackBytes is how far the batches of one fetch are unpacked. The rest is
+	// fetched again when there is room for it.
+	UnpackBytes int64
+	// Pace is the same for all of a consumer's sources. With the zero value,
+	// librdkafka's own settings apply.
+	Pace Pace
+}
+
+// Pace spaces the fetches of a consumer that has no backlog. See pace.c. It has
+// no effect where the linker cannot reach librdkafka's internal calls.
+type Pace struct {
+	// These take the place of fetch.wait.max.ms.
+	ShortWait, LongWait time.Duration
+	// Gap, times the square root of the sources, is the least time between the
+	// starts of two fetches from one broker. That is never more than LongWait.
+	Gap time.Duration
+	// BacklogBytes in one fetch of a partition show that it has a backlog.
+	BacklogBytes int64
+}
+
+// calls bounds the reads that are in C at once. Go starts a thread for each
+// call that lingers there, as all do when a lock's holder loses its core.
+var calls = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+
+// sources counts the open sources of each client.
+var sources = struct {
+	sync.Mutex
+	open map[unsafe.Pointer]int
+}{open: map[unsafe.Pointer]int{}}
+
+// countSource returns how many the client has after the change.
+func countSource(client unsafe.Pointer, change int) int {
+	sources.Lock()
+	defer sources.Unlock()
+	if sources.open[client] += change; sources.open[client] == 0 {
+		delete(sources.open, client)
+	}
+	return sources.open[client]
+}
+
+// Source drains one partition's queue. One goroutine uses it at a time, but any
+// may call Interrupt.
 type Source struct {
 	source *C.dedup_source
+	first  bool
 	result C.dedup_read_result
 	buffer []byte
 	// oversize says that the last read needed a buffer of its own.
 	oversize bool
 	unpacker
+	// next and high are the position and the watermark that the caller knows of.
+	next, high int64
+
+	bell        bell
+	interrupted chan struct{}
+	timer       *time.Timer
 }
 
 // NewSource takes a partition's records away from the consumer's Poll. Call it
-// before the partition is assigned, and close it before the consumer.
-//
-// Of each fetch, batches are unpacked until they take unpackBytes. The rest is
-// fetched again when there is room for it.
-func NewSource(consumer *kafka.Consumer, topic string, partition int32, unpackBytes int64) (*Source, error) {
+// before the partition is assigned, and close it before the consumer. A partition
+// has one source at a time.
+func NewSource(consumer *kafka.Consumer, topic string, partition int32, fetching Fetching) (*Source, error) {
 	client, err := handle(consumer, consumer.String())
+	if err != nil {
+		return nil, err
+	}
+	bell, err := newBell()
 	if err != nil {
 		return nil, err
 	}
 	name := C.CString(topic)
 	defer C.free(unsafe.Pointer(name))
-	source := C.dedup_source_new(client, name, C.int32_t(partition), C.size_t(unpackBytes))
+	source := C.dedup_source_new(client, name, C.int32_t(partition), C.size_t(fetching.UnpackBytes), C.dedup_pace{
+		short_wait_ms: C.int(fetching.Pace.ShortWait.Milliseconds()),
+		long_wait_ms:  C.int(fetching.Pace.LongWait.Milliseconds()),
+		gap_ms:        C.int(fetching.Pace.Gap.Milliseconds()),
+		backlog_bytes: C.size_t(fetching.Pace.BacklogBytes),
+	})
 	if source == nil {
+		bell.close()
 		return nil, fmt.Errorf("librdkafka has no queue for partition %d of %s", partition, topic)
 	}
-	return &Source{source: source}, nil
+	C.dedup_source_watch(source, C.int(bell.pipe), C.uint64_t(bell.number))
+	s := &Source{source: source, first: countSource(client, 1) == 1, next: -1, high: -1, bell: bell, interrupted: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+	s.timer.Stop()
+	return s, nil
 }
 
 // Read returns up to limit records, valid until the next call, as soon as
 // there are any. If the partition's end was met, end is its offset; else -1.
+// An end cuts the wait short only if it is news. The wait holds no thread.
 func (s *Source) Read(limit int, wait time.Duration) (records []stream.Record, end int64, err error) {
-	waitMs := C.int((wait + time.Millisecond - 1).Milliseconds())
+	last := lower(s.interrupted) || wait <= 0
+	defer s.timer.Stop()
+	for timing := false; ; timing = true {
+		// Whatever is queued after the read has seen the queue empty rings the bell anew.
+		lower(s.bell.rung)
+		if records, end, err = s.take(limit); err != nil {
+			return nil, -1, err
+		}
+		high := int64(s.result.high)
+		if last || len(records) > 0 || end > s.next || end >= 0 && high != s.high {
+			if s.next, s.high = max(s.next, end), high; len(records) > 0 {
+				s.next = max(s.next, records[len(records)-1].Offset+1)
+			}
+			return records, end, nil
+		}
+		if !timing {
+			s.timer.Reset(wait)
+		}
+		select {
+		case <-s.bell.rung:
+		case <-s.interrupted:
+			last = true
+		case <-s.timer.C:
+			last = true
+		}
+	}
+}
+
+// First reports whether the consumer had no other source when this one was made.
+func (s *Source) First() bool { return s.first }
+
+// High is the high watermark as the last Read knew it, or negative.
+func (s *Source) High() int64 { return s.high }
+
+// Interrupt makes the Read that waits now, or else the next one, return at once.
+// It may be called after Close.
+func (s *Source) Interrupt() { raise(s.interrupted) }
+
+// take is Read without a wait.
+func (s *Source) take(limit int) (records []stream.Record, end int64, err error) {
 	if limit = min(max(limit, 1), C.DEDUP_MAX_ROWS); len(s.buffer) < limit*roomBytes {
 		s.buffer = make([]byte, limit*roomBytes)
 	}
@@ -76,8 +176,9 @@ func (s *Source) Read(limit int, wait time.Duration) (records []stream.Record, e
 	}
 	buffer := s.buffer
 	for end = -1; ; buffer = make([]byte, s.result.needed) {
-		C.dedup_read(s.source, (*C.char)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer)),
-			C.int(limit), max(waitMs, 0), &s.result)
+		calls <- struct{}{}
+		C.dedup_read(s.source, (*C.char)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer)), C.int(limit), &s.result)
+		<-calls
 		if s.result.error != 0 {
 			return nil, -1, s.failure()
 		}
@@ -102,4 +203,8 @@ func (s *Source) failure() error {
 }
 
 // Close frees the records that were taken from the queue but not returned.
-func (s *Source) Close() { C.dedup_source_free(s.source) }
+func (s *Source) Close() {
+	countSource(s.source.client, -1)
+	C.dedup_source_free(s.source)
+	s.bell.close()
+}

@@ -27,6 +27,7 @@ void dedup_meter_free(dedup_meter *meter) {}
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "pace.h"
 #include "rdkafka.h"
 
 enum {
@@ -38,6 +39,8 @@ enum {
   LARGE_COPIES = 4,
   // A client may lend as much as its shares add up to, and at least this.
   MIN_LENDABLE_BYTES = 24 << 20,
+  // A prime, so that aligned addresses spread over all the buckets.
+  BUCKETS = 509,
 };
 
 typedef struct {
@@ -70,9 +73,11 @@ struct dedup_meter {
   _Atomic int64_t passed;
 };
 
-// lock guards the list, the loans and slice_at.
+// lock guards the meters, their loans and slice_at.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static dedup_meter *meters;
+static dedup_meter *meters[BUCKETS];
+// borrowers counts the meters that have had a loan since their queue was last empty.
+static int borrowers;
 // slice_at is where a response keeps its read position. It is known once any
 // response has been unpacked, and so whenever there is a loan.
 static ptrdiff_t slice_at;
@@ -80,11 +85,15 @@ static ptrdiff_t slice_at;
 // A fetch is one partition's part of a response, while a thread unpacks it.
 typedef struct {
   size_t share, bytes, header_bytes;
+  // large says that it has the size that shows a backlog.
+  int large;
   int64_t last;
   void *slice;
 } fetch;
 
 static _Thread_local fetch *unpacking;
+
+static dedup_meter **bucket_of(const void *partition) { return &meters[(uintptr_t)partition % BUCKETS]; }
 
 dedup_meter *dedup_meter_new(void *client, const char *topic, int32_t partition, size_t bytes) {
   dedup_meter *meter = calloc(1, sizeof *meter);
@@ -95,8 +104,8 @@ dedup_meter *dedup_meter_new(void *client, const char *topic, int32_t partition,
   meter->holder = rd_kafka_topic_partition_list_new(1);
   meter->partition = rd_kafka_topic_partition_ensure_toppar(client, rd_kafka_topic_partition_list_add(meter->holder, topic, partition), 1);
   pthread_mutex_lock(&lock);
-  meter->next = meters;
-  meters = meter;
+  meter->next = *bucket_of(meter->partition);
+  *bucket_of(meter->partition) = meter;
   pthread_mutex_unlock(&lock);
   return meter;
 }
@@ -107,13 +116,15 @@ void dedup_meter_passed(dedup_meter *meter, int64_t offset) {
 
 void dedup_meter_drained(dedup_meter *meter) {
   pthread_mutex_lock(&lock);
+  borrowers -= meter->newer.bytes > 0;
   meter->older = meter->newer = (loan){0, 0};
   pthread_mutex_unlock(&lock);
 }
 
 void dedup_meter_free(dedup_meter *meter) {
   pthread_mutex_lock(&lock);
-  dedup_meter **link = &meters;
+  borrowers -= meter->newer.bytes > 0;
+  dedup_meter **link = bucket_of(meter->partition);
   while (*link != meter) link = &(*link)->next;
   *link = meter->next;
   pthread_mutex_unlock(&lock);
@@ -122,19 +133,29 @@ void dedup_meter_free(dedup_meter *meter) {
 }
 
 static dedup_meter *meter_of(const void *partition) {
-  dedup_meter *meter = meters;
+  dedup_meter *meter = *bucket_of(partition);
   while (meter && meter->partition != partition) meter = meter->next;
   return meter;
+}
+
+void *dedup_meter_client(const void *partition) {
+  pthread_mutex_lock(&lock);
+  const dedup_meter *meter = meter_of(partition);
+  void *client = meter ? meter->client : NULL;
+  pthread_mutex_unlock(&lock);
+  return client;
 }
 
 static size_t owed(const dedup_meter *meter, loan of) { return meter->passed < of.last ? of.bytes : 0; }
 
 static int overdrawn(const void *client) {
   size_t shares = 0, lent = 0;
-  for (const dedup_meter *meter = meters; meter; meter = meter->next) {
-    if (meter->client == client) {
-      shares += meter->share;
-      lent += owed(meter, meter->older) + owed(meter, meter->newer);
+  for (int bucket = 0; borrowers > 0 && bucket < BUCKETS; bucket++) {
+    for (const dedup_meter *meter = meters[bucket]; meter; meter = meter->next) {
+      if (meter->client == client) {
+        shares += meter->share;
+        lent += owed(meter, meter->older) + owed(meter, meter->newer);
+      }
     }
   }
   return lent > shares && lent > MIN_LENDABLE_BYTES;
@@ -143,6 +164,7 @@ static int overdrawn(const void *client) {
 static void lend(const void *partition, loan taken) {
   dedup_meter *meter = meter_of(partition);  // Its reader may have closed meanwhile.
   if (meter) {
+    borrowers += meter->newer.bytes == 0;
     meter->older = (loan){meter->newer.last, owed(meter, meter->older) + owed(meter, meter->newer)};
     meter->newer = taken;
   }
@@ -167,6 +189,7 @@ int __wrap_rd_kafka_msgset_parse(void *response, void *request, void *partition,
   unpacking = meter ? &f : NULL;
   int error = __real_rd_kafka_msgset_parse(response, request, partition, aborted, version);
   unpacking = NULL;
+  dedup_pacer_fetched(f.large || f.bytes > f.share);
   if (f.slice && f.bytes > f.share + USUAL_BATCH_BYTES) {
     pthread_mutex_lock(&lock);
     slice_at = (char *)f.slice - (char *)response;
@@ -181,7 +204,11 @@ int __wrap_rd_kafka_msgset_parse(void *response, void *request, void *partition,
 // Kafka 0.11, whose offsets count from its end, so it must not be cut.
 size_t __wrap_rd_slice_peek(void *slice, size_t offset, void *to, size_t size) {
   fetch *f = unpacking;
-  if (f && !f->slice) f->slice = slice;
+  if (f && !f->slice) {
+    f->slice = slice;
+    char byte;
+    f->large = __real_rd_slice_peek(slice, offset + dedup_pacer_backlog_bytes(), &byte, 1) == 1;
+  }
   if (f && f->slice == slice && f->bytes > f->share) {
     skip_rest(slice);
     return 0;

@@ -33,12 +33,20 @@ type rig struct {
 	t        *testing.T
 	brokers  string
 	consumer *kafka.Consumer
+	pace     batch.Pace
 
 	mutex    sync.Mutex
 	asked    [idle + 1]int64
 	requests int
+	fetches  []fetch
 	// stride is the most records that one fetch has brought.
 	stride atomic.Int64
+}
+
+// fetch is a request's wait, and the offset that it asks of partition 0, or -1.
+type fetch struct {
+	wait   time.Duration
+	offset int64
 }
 
 func must(t *testing.T, err error) {
@@ -48,27 +56,35 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newPacedRig(t, batch.Pace{}) }
+
+func newPacedRig(t *testing.T, pace batch.Pace) *rig {
 	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(idle+1, topic),
 		kfake.BrokerConfigs(map[string]string{"message.max.bytes": "100000000"}))
 	must(t, err)
 	t.Cleanup(broker.Close)
-	r := &rig{t: t, brokers: broker.ListenAddrs()[0]}
+	r := &rig{t: t, brokers: broker.ListenAddrs()[0], pace: pace}
 	broker.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		r.requests++
+		seen := fetch{time.Duration(request.(*kmsg.FetchRequest).MaxWaitMillis) * time.Millisecond, -1}
 		for _, topic := range request.(*kmsg.FetchRequest).Topics {
 			for _, partition := range topic.Partitions {
 				r.stride.Store(max(r.stride.Load(), partition.FetchOffset-r.asked[partition.Partition]))
 				r.asked[partition.Partition] = partition.FetchOffset
+				if partition.Partition == 0 {
+					seen.offset = partition.FetchOffset
+				}
 			}
 		}
+		r.fetches = append(r.fetches, seen)
 		return nil, nil, false
 	})
 	r.consumer, err = kafka.NewConsumer(&kafka.ConfigMap{
 		"bootstrap.servers": r.brokers, "group.id": "none", "log_level": 4, "enable.auto.commit": false, "queued.max.messages.kbytes": 64,
 		"queued.min.messages": 1000, "fetch.wait.max.ms": 1, "fetch.queue.backoff.ms": 1, "fetch.error.backoff.ms": 1,
+		"enable.partition.eof": true,
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.consumer.Close()) })
@@ -96,8 +112,21 @@ func (r *rig) produce(partition int32, codec kgo.CompressionCodec, batches, each
 	}
 }
 
+// sender returns a function that writes one record to partition 0.
+func (r *rig) sender() func(*kgo.Record) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(r.brokers), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(topic),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
+	must(r.t, err)
+	r.t.Cleanup(client.Close)
+	return func(record *kgo.Record) {
+		if err := client.ProduceSync(r.t.Context(), record).FirstErr(); err != nil {
+			r.t.Error(err)
+		}
+	}
+}
+
 func (r *rig) open(partition int32) *batch.Source {
-	source, err := batch.NewSource(r.consumer, topic, partition, shareBytes)
+	source, err := batch.NewSource(r.consumer, topic, partition, batch.Fetching{UnpackBytes: shareBytes, Pace: r.pace})
 	must(r.t, err)
 	r.t.Cleanup(source.Close)
 	must(r.t, r.consumer.IncrementalAssign([]kafka.TopicPartition{{Topic: new(topic), Partition: partition}}))
