@@ -126,7 +126,8 @@ func NewSource(consumer *kafka.Consumer, topic string, partition int32, fetching
 
 // Read returns up to limit records, valid until the next call, as soon as
 // there are any. If the partition's end was met, end is its offset; else -1.
-// An end cuts the wait short only if it is news. The wait holds no thread.
+// An end cuts the wait short only if it is news. The wait holds no thread, and
+// if it is long it may end up to a beat early.
 func (s *Source) Read(limit int, wait time.Duration) (records []stream.Record, end int64, err error) {
 	last := lower(s.interrupted) || wait <= 0
 	defer s.timer.Stop()
@@ -144,7 +145,7 @@ func (s *Source) Read(limit int, wait time.Duration) (records []stream.Record, e
 			return records, end, nil
 		}
 		if !timing {
-			s.timer.Reset(wait)
+			s.timer.Reset(aligned(time.Since(started), wait))
 		}
 		select {
 		case <-s.bell.rung:
@@ -154,6 +155,20 @@ func (s *Source) Read(limit int, wait time.Duration) (records []stream.Record, e
 			last = true
 		}
 	}
+}
+
+// Waking an idle process costs far more than the read that follows, so long waits
+// end together, on a beat that counts from when the process started.
+const beat = 250 * time.Millisecond
+
+var started = time.Now()
+
+// aligned shortens a wait that begins at now, so that it ends on a beat.
+func aligned(now, wait time.Duration) time.Duration {
+	if wait < 2*beat {
+		return wait
+	}
+	return wait - (now%beat+wait%beat)%beat
 }
 
 // First reports whether the consumer had no other source when this one was made.
