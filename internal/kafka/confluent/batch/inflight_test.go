@@ -4,6 +4,7 @@ package batch_test
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"io"
 	"maps"
 	"net"
@@ -20,8 +21,9 @@ import (
 // dam keeps a broker from seeing produce requests until it opens, and counts them.
 type dam struct {
 	net.Listener
-	open chan struct{}
-	held atomic.Int32
+	open   func()
+	opened chan struct{}
+	held   atomic.Int32
 }
 
 func (d *dam) Accept() (net.Conn, error) {
@@ -51,7 +53,7 @@ func (d *dam) Accept() (net.Conn, error) {
 		defer inner.Close()
 		for request := range requests {
 			if produces(request) {
-				<-d.open
+				<-d.opened
 			}
 			_, _ = inner.Write(request) // A failure shows as a missing answer.
 		}
@@ -67,54 +69,94 @@ func produces(request []byte) bool {
 	return kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Produce
 }
 
+const dammedPartitions, dammedBatches = 12, 8
+
+// dammed returns a producer whose open transaction has batches for many
+// partitions, once so many requests are held.
+func dammed(t *testing.T, settings kafka.ConfigMap, held int32) (*kafka.Producer, *dam) {
+	d := &dam{opened: make(chan struct{})}
+	d.open = sync.OnceFunc(func() { close(d.opened) })
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(dammedPartitions, topic),
+		kfake.ListenFn(func(network, address string) (_ net.Listener, err error) {
+			d.Listener, err = net.Listen(network, address)
+			return d, err
+		}))
+	must(t, err)
+	t.Cleanup(broker.Close)
+	config := kafka.ConfigMap{
+		"bootstrap.servers": broker.ListenAddrs()[0], "transactional.id": "one", "log_level": 3,
+		"batch.num.messages": 1, "linger.ms": 0, "go.delivery.reports": false,
+	}
+	maps.Copy(config, settings)
+	producer, err := kafka.NewProducer(&config)
+	must(t, err)
+	t.Cleanup(producer.Close)
+	t.Cleanup(d.open)
+	must(t, producer.InitTransactions(t.Context()))
+	_, err = producer.GetMetadata(new(topic), false, int(patience.Milliseconds()))
+	must(t, err)
+	must(t, producer.BeginTransaction())
+	for i := range int32(dammedPartitions * dammedBatches) {
+		must(t, producer.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: new(topic), Partition: i % dammedPartitions}}, nil))
+	}
+	for deadline := time.Now().Add(patience / 2); d.held.Load() < held; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("only %d requests are in flight, want %d", d.held.Load(), held)
+		}
+	}
+	return producer, d
+}
+
 func TestRequestsInFlightAreLimitedForEachPartition(t *testing.T) {
-	const partitions, batches = 12, 8
 	for name, c := range map[string]struct {
 		settings kafka.ConfigMap
 		want     int32
 	}{
-		"by default":            {nil, partitions * 5},
+		"by default":            {nil, dammedPartitions * 5},
 		"with the user's limit": {kafka.ConfigMap{"max.in.flight": 3}, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := &dam{open: make(chan struct{})}
-			broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic),
-				kfake.ListenFn(func(network, address string) (_ net.Listener, err error) {
-					d.Listener, err = net.Listen(network, address)
-					return d, err
-				}))
-			must(t, err)
-			defer broker.Close()
-			config := kafka.ConfigMap{
-				"bootstrap.servers": broker.ListenAddrs()[0], "transactional.id": "one", "log_level": 3,
-				"batch.num.messages": 1, "linger.ms": 0, "go.delivery.reports": false,
-			}
-			maps.Copy(config, c.settings)
-			producer, err := kafka.NewProducer(&config)
-			must(t, err)
-			defer producer.Close()
-			release := sync.OnceFunc(func() { close(d.open) })
-			defer release()
-			must(t, producer.InitTransactions(t.Context()))
-			_, err = producer.GetMetadata(new(topic), false, int(patience.Milliseconds()))
-			must(t, err)
-			must(t, producer.BeginTransaction())
-			for i := range int32(partitions * batches) {
-				must(t, producer.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: new(topic), Partition: i % partitions}}, nil))
-			}
-			for deadline := time.Now().Add(patience / 2); d.held.Load() < c.want && time.Now().Before(deadline); {
-				time.Sleep(time.Millisecond)
-			}
+			producer, d := dammed(t, c.settings, c.want)
 			time.Sleep(100 * time.Millisecond) // This gives any more the time to come.
 			if held := d.held.Load(); held != c.want {
 				t.Fatalf("%d requests are in flight, want %d", held, c.want)
 			}
-			release()
+			d.open()
 			must(t, producer.CommitTransaction(t.Context()))
-			if sent := d.held.Load(); sent != partitions*batches {
-				t.Errorf("%d batches took %d requests", partitions*batches, sent)
+			if sent := d.held.Load(); sent != dammedPartitions*dammedBatches {
+				t.Errorf("%d batches took %d requests", dammedPartitions*dammedBatches, sent)
 			}
 		})
+	}
+}
+
+// A slow machine wakes less often, so this cannot fail wrongly.
+func TestABatchThatWaitsForAnAnswerDoesNotSpin(t *testing.T) {
+	t.Parallel()
+	producer, _ := dammed(t, kafka.ConfigMap{"statistics.interval.ms": 100}, dammedPartitions*5)
+	for len(producer.Events()) > 0 {
+		<-producer.Events()
+	}
+	sample := func() (ms, wakeups int64) {
+		for event := range producer.Events() {
+			if stats, is := event.(*kafka.Stats); is {
+				var parsed struct {
+					Micros  int64 `json:"ts"`
+					Brokers map[string]struct{ Wakeups int64 }
+				}
+				must(t, json.Unmarshal([]byte(stats.String()), &parsed))
+				for _, broker := range parsed.Brokers {
+					wakeups += broker.Wakeups
+				}
+				return parsed.Micros / 1000, wakeups
+			}
+		}
+		return 0, 0
+	}
+	began, before := sample()
+	sample()
+	if ended, after := sample(); before == 0 || after-before > ended-began+500 {
+		t.Errorf("the wake-ups went from %d to %d in %d ms", before, after, ended-began)
 	}
 }

@@ -2,12 +2,12 @@
 
 package batch
 
-// The linker routes these internal calls of librdkafka through unpack.c, pace.c
-// and inflight.c. A shared librdkafka has no calls that it could reach.
+// The linker routes these internal calls of librdkafka through unpack.c, pace.c,
+// inflight.c and spin.c. A shared librdkafka has no calls that it could reach.
 
 // #cgo CFLAGS: -DDEDUP_WRAP
 // #cgo LDFLAGS: -Wl,--wrap=rd_kafka_msgset_parse -Wl,--wrap=rd_kafka_op_new_fetch_msg
 // #cgo LDFLAGS: -Wl,--wrap=rd_slice_peek -Wl,--wrap=rd_slice_ensure_contig
 // #cgo LDFLAGS: -Wl,--wrap=rd_kafka_broker_consumer_toppar_serve -Wl,--wrap=rd_kafka_broker_fetch_toppars
-// #cgo LDFLAGS: -Wl,--wrap=rd_kafka_conf_finalize
+// #cgo LDFLAGS: -Wl,--wrap=rd_kafka_conf_finalize -Wl,--wrap=rd_kafka_msgq_allow_wakeup_at
 import "C"
