@@ -107,7 +107,7 @@ func Connect(options Options) (*Client, error) {
 // buffers depend on the input's partition count.
 func (c *Client) Start(buffers Buffers) (err error) {
 	c.buffers, c.spare = buffers, semaphore.NewWeighted(buffers.SpareSendBytes)
-	if c.fetcher, err = ckafka.NewConsumer(c.nonMemberConfig("read_committed", fetchDefaults(buffers.FetchBytes, busyWait))); err != nil {
+	if c.fetcher, err = ckafka.NewConsumer(c.fetcherConfig(buffers.FetchBytes)); err != nil {
 		return err
 	}
 	c.pending.Go(func() { c.poll(c.open, c.fetcher) })

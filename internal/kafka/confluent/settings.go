@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,14 +151,19 @@ func (c *Client) nonMemberConfig(isolation string, defaults ckafka.ConfigMap) *c
 	return config
 }
 
+// maxAheadBytes is as much as one partition has use for.
+const maxAheadBytes = 48 << 20
+
+func queueKbytes(bytes int64) int64 { return max(min(bytes, maxAheadBytes)/4>>10, 64) }
+
 // fetchDefaults keeps what is fetched ahead for one partition near bytes.
 func fetchDefaults(bytes int64, wait time.Duration) ckafka.ConfigMap {
-	bytes = min(bytes, 48<<20)
+	bytes = min(bytes, maxAheadBytes)
 	return ckafka.ConfigMap{
 		// librdkafka spends about 500 bytes on each queued record, and one more
 		// fetch, which unpackBytes bounds, lands on a full queue.
 		"queued.min.messages":        int(min(max(bytes/2/500, 100), 25_000)),
-		"queued.max.messages.kbytes": int(max(bytes/4>>10, 64)),
+		"queued.max.messages.kbytes": int(queueKbytes(bytes)),
 		"max.partition.fetch.bytes":  int(fetchBytes(bytes)),
 		// A task empties a small queue in a few milliseconds, and would spend
 		// its turn waiting for the next fetch.
@@ -173,6 +179,20 @@ func fetchDefaults(bytes int64, wait time.Duration) ckafka.ConfigMap {
 // The fetcher's fetches wait on the broker for busyWait, or for idleWait while nothing
 // comes. A new reader, or any request on the same connection, can wait that long too.
 const busyWait, idleWait = 15 * time.Millisecond, 250 * time.Millisecond
+
+// fetcherConfig is for the consumer that reads all partitions, with bytes for each.
+func (c *Client) fetcherConfig(bytes int64) *ckafka.ConfigMap {
+	// Left alone, librdkafka limits a whole response to the size of one queue, or to
+	// message.max.bytes if that is more. With many partitions, each round trip would
+	// bring only a megabyte. It refuses a limit that it has no room to receive.
+	const responseBytes, framingBytes = 4 << 20, 512
+	defaults := fetchDefaults(bytes, busyWait)
+	own := max(c.number("queued.max.messages.kbytes", queueKbytes(bytes))<<10, c.number("message.max.bytes", 0))
+	if own < responseBytes && c.number("receive.message.max.bytes", math.MaxInt32) >= responseBytes+framingBytes {
+		defaults["fetch.max.bytes"] = responseBytes
+	}
+	return c.nonMemberConfig("read_committed", defaults)
+}
 
 // pace is for a fetcher that has bytes for each partition. A wait that the user
 // has set is that of every fetch.
