@@ -48,6 +48,20 @@ func (n network) Committed(ctx context.Context, partition int32) (mark.Commit, e
 	return ask(ctx, n.process, "Committed", func() (mark.Commit, error) { return n.client.Committed(impatient, partition) })
 }
 
+func (n network) AllCommitted(ctx context.Context, partitions []int32) (map[int32]mark.Commit, error) {
+	impatient, cancel := context.WithCancel(ctx)
+	cancel()
+	return ask(ctx, n.process, "AllCommitted", func() (map[int32]mark.Commit, error) { return n.client.AllCommitted(impatient, partitions) })
+}
+
+func (n network) LastCommit(ctx context.Context, partition int32) (mark.Commit, error) {
+	return ask(ctx, n.process, "LastCommit", func() (mark.Commit, error) { return n.client.LastCommit(ctx, partition) })
+}
+
+func (n network) FenceShared(ctx context.Context, name string) (kafka.SharedProducer, error) {
+	return ask(ctx, n.process, "FenceShared", func() (kafka.SharedProducer, error) { return n.client.FenceShared(ctx, name) })
+}
+
 func (n network) LastCommits(ctx context.Context) (map[int32]mark.Commit, error) {
 	return ask(ctx, n.process, "LastCommits", func() (map[int32]mark.Commit, error) { return n.client.LastCommits(ctx) })
 }
