@@ -127,7 +127,8 @@ func (c *Client) transactionalConfig(id string, output kafka.Config) *ckafka.Con
 		"message.max.bytes":      maxRecordBytes,
 		"batch.num.messages":     100_000,
 		// Records that each fit the topic's limit must not form a batch that exceeds it.
-		"batch.size": int(max(min(output.MaxMessageBytes()-200, 512<<10), 1)),
+		// A partition sends only one full batch in each round trip.
+		"batch.size": int(max(min(output.MaxMessageBytes()-200, 1_000_000), 1)),
 	}, ckafka.ConfigMap{"transactional.id": id})
 }
 
