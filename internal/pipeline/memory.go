@@ -69,13 +69,14 @@ func (b budget) stores() *store.Memory {
 }
 
 // HeapBytes is what the Go heap should stay under, garbage included.
-func (s *Session) HeapBytes() int64 { return s.budget.fixedHeap + s.budget.percent(52) }
+func (s *Session) HeapBytes() int64 { return s.budget.fixedHeap + s.budget.percent(54) }
 
 // divideMemory plans for every partition that the process may be given.
 func (s *Session) divideMemory() {
 	s.budget = newBudget(s.Config.MemoryBytes, len(s.Chosen()), &s.Config.Definition)
 	s.memory = s.budget.stores()
-	rocks.GrowCache(s.budget.percent(3))
+	rocks.GrowCache(s.budget.percent(2))
+	rocks.GrowIndexes(s.budget.percent(2))
 }
 
 // warnOfShortMemory does not stop the process, since others may take most of the partitions.

@@ -23,7 +23,7 @@ func cpuTime(b *testing.B) time.Duration {
 func BenchmarkLookup(b *testing.B) {
 	const partitions, ids, batch = 4, 2_250_000, 1024
 	memory := store.NewMemory(26<<20, 52<<20)
-	rocks.GrowCache(5 << 20)
+	rocks.GrowIndexes(3 << 20)
 	shares := [partitions]*store.Share{memory.Share(), memory.Share(), memory.Share(), memory.Share()}
 	var stores [partitions]*store.Store
 	for i, share := range shares {

@@ -37,7 +37,7 @@ func (d Dir) Open() (store.DB, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	return &db{rocks: rocks, dir: d}, nil
+	return &db{rocks: rocks, dir: d, direct: newDirect(d, rocks.GetLiveFilesMetaData)}, nil
 }
 
 // Erase deletes the database, which must be closed.
@@ -53,14 +53,19 @@ func (d Dir) Erase() error {
 func (d Dir) loading() string { return filepath.Join(string(d), "loading") }
 
 type db struct {
-	rocks *grocksdb.DB
-	dir   Dir
-	files atomic.Uint64
+	rocks  *grocksdb.DB
+	dir    Dir
+	direct *direct
+	files  atomic.Uint64
 	// closed guards against a second Close, which would crash in C.
 	closed sync.Once
 }
 
 func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
+	dst, found := d.direct.get(dst, key)
+	if found {
+		return dst, true, nil
+	}
 	value, err := d.rocks.GetPinned(shared().read, key)
 	if err != nil {
 		return dst, false, classify(err)
@@ -73,6 +78,7 @@ func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
 }
 
 func (d *db) Put(key, value []byte) error {
+	defer d.direct.forget(key, key)
 	if err := d.rocks.Put(shared().write, key, value); err != nil {
 		return classify(err)
 	}
@@ -84,10 +90,16 @@ func (d *db) Load() store.Loader { return &loader{db: d} }
 // Drop deletes whole files. That frees everything because a loader's files
 // hold its keys alone, and overlap no others, so they are never compacted.
 func (d *db) Drop(from, to []byte) error {
+	defer d.direct.forget(from, to)
 	return classify(d.rocks.DeleteFileInRange(grocksdb.Range{Start: from, Limit: to}))
 }
 
-func (d *db) Close() { d.closed.Do(d.rocks.Close) }
+func (d *db) Close() {
+	d.closed.Do(func() {
+		d.direct.close()
+		d.rocks.Close()
+	})
+}
 
 // machineFaults lists the errors that a rebuild would not fix.
 var machineFaults = []string{

@@ -1,6 +1,7 @@
 package rocks
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,9 +18,14 @@ type loader struct {
 	paths  []string
 	writer *grocksdb.SSTFileWriter
 	bytes  int
+	// first and last are the range of its keys.
+	first, last []byte
 }
 
 func (l *loader) Add(key, value []byte) error {
+	if l.last = append(l.last[:0], key...); len(l.paths) == 0 {
+		l.first = bytes.Clone(key)
+	}
 	if l.writer == nil {
 		path := filepath.Join(l.db.dir.loading(), fmt.Sprintf("%d.part", l.db.files.Add(1)))
 		l.paths, l.bytes = append(l.paths, path), 0
@@ -51,6 +57,7 @@ func (l *loader) Finish() error {
 	if err := l.endFile(); err != nil || len(l.paths) == 0 {
 		return err
 	}
+	defer l.db.direct.forget(l.first, l.last)
 	return classify(l.db.rocks.IngestExternalFile(l.paths, shared().ingest))
 }
 

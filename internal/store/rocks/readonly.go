@@ -23,7 +23,9 @@ func (r *ReadOnly) Open() (store.DB, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	return readOnlyDB{&db{rocks: rocks, dir: r.Dir}}, nil
+	// It reads no table directly, since the owner may put another in its place.
+	noTables := func() []grocksdb.LiveFileMetadata { return nil }
+	return readOnlyDB{&db{rocks: rocks, dir: r.Dir, direct: newDirect(r.Dir, noTables)}}, nil
 }
 
 // Erase only makes Open ignore the directory.
