@@ -3,3 +3,5 @@
 package rocks
 
 func adviseRandom(int) {}
+
+func prefetch(string) {}

@@ -50,6 +50,11 @@ func (l *loader) endFile() error {
 	err := l.writer.Finish()
 	l.writer.Destroy()
 	l.writer = nil
+	if err == nil {
+		// The writer has dropped the file from the cache, and the C interface cannot stop that.
+		// Lookups, merges and releases would then wait for the disk once for every page.
+		prefetch(l.paths[len(l.paths)-1])
+	}
 	return classify(err)
 }
 
