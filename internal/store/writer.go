@@ -6,14 +6,14 @@ type runWriter struct {
 	loader Loader
 	number uint64
 	page   page
-	chunk  [pagesPerChunk * blocksPerPage]block
+	chunk  []block
 }
 
 // writeRun fills r, whose spans are set, with what produce passes to add: at
 // most limit entries.
 func writeRun(db DB, r *run, limit uint64, produce func(add func(Entry) error) error) error {
 	r.Pages = limit/idsPerPage + 1
-	w := &runWriter{run: r, loader: db.Load()}
+	w := &runWriter{run: r, loader: db.Load(), chunk: make([]block, min(r.Pages, pagesPerChunk)*blocksPerPage)}
 	defer w.loader.Close()
 	w.page.start(r, 0)
 	if err := produce(w.add); err != nil {
@@ -33,7 +33,7 @@ func (w *runWriter) add(entry Entry) error {
 		}
 	}
 	w.page.add(entry)
-	w.chunk[at%uint64(len(w.chunk))].add(entry.pattern())
+	w.chunk[at%(pagesPerChunk*blocksPerPage)].add(entry.pattern())
 	w.run.Count++
 	return nil
 }
@@ -50,7 +50,7 @@ func (w *runWriter) turnTo(number uint64) error {
 			if err := w.loader.Add(w.run.key(w.number, filterKind), w.page.data); err != nil {
 				return err
 			}
-			clear(w.chunk[:])
+			clear(w.chunk)
 		}
 		if w.number++; w.number < w.run.Pages {
 			w.page.start(w.run, w.number)

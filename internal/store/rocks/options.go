@@ -11,8 +11,8 @@ import (
 const minCacheBytes = 4 << 20
 
 // GrowCache makes the block cache that all databases share at least this large.
-// It is for their indexes: pages pass through it, but are read at random and
-// left to the operating system's cache.
+// It is for the indexes of tables that are not read directly. Their pages pass through
+// it, but are read at random and left to the operating system's cache.
 func GrowCache(bytes int64) {
 	if cache := shared().cache; uint64(bytes) > cache.GetCapacity() {
 		cache.SetCapacity(uint64(bytes))
@@ -27,7 +27,6 @@ func LimitOpenTables(tables int64) {
 	if tables < unreached {
 		db := shared().db.Clone()
 		db.SetMaxOpenFiles(int(tables) + otherFiles)
-		db.SetTableCacheNumshardbits(0) // Each shard would round its part up.
 		shared().limited.Store(db)
 	}
 }
@@ -64,11 +63,13 @@ var shared = sync.OnceValue(func() *options {
 	db.SetCompression(grocksdb.NoCompression) // Digests do not compress.
 	db.SetWriteBufferSize(1 << 20)
 	db.SetMaxFileOpeningThreads(1)
-	db.SetMaxManifestFileSize(1 << 20)
+	db.SetArenaBlockSize(4 << 10)
+	db.SetTableCacheNumshardbits(0)     // Shards cost memory, and each would round its part of a limit up.
+	db.SetMaxManifestFileSize(64 << 10) // Opening replays it. RocksDB raises this for a store of many tables.
 	db.SetManifestPreallocationSize(0)
-	db.SetInfoLogLevel(grocksdb.WarnInfoLogLevel)
-	db.SetKeepLogFileNum(2)
-	db.SetMaxLogFileSize(1 << 20)
+	db.WriteIdentityFile(false) // The manifest has the same id.
+	db.SetSkipStatsUpdateOnDBOpen(true)
+	db.SetInfoLog(silentLogger())
 	db.SetStatsDumpPeriodSec(0)
 	db.SetStatsPersistPeriodSec(0)
 
