@@ -2,6 +2,7 @@ package store
 
 import (
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -14,20 +15,23 @@ const (
 	minTableEntries = 2_000
 )
 
-// Memory is the budget that a process's stores share.
+// Memory is the budget that a process's stores share. They also take turns at the disk.
 type Memory struct {
 	tableBytes, filterBytes int64
 	// room is the roomBytes that partitions take in turns to send large records, or nil for no limit.
 	room      *semaphore.Weighted
 	roomBytes int64
+	turns     turns
 
 	mutex  sync.Mutex
 	shares map[*Share]struct{}
+	// made counts the shares, released ones included.
+	made int
 }
 
 // NewMemory returns a budget for the tables of new ids and for the filters.
 func NewMemory(tableBytes, filterBytes int64) *Memory {
-	return &Memory{tableBytes: tableBytes, filterBytes: filterBytes, shares: map[*Share]struct{}{}}
+	return &Memory{tableBytes: tableBytes, filterBytes: filterBytes, turns: newTurns(), shares: map[*Share]struct{}{}}
 }
 
 // Share is one partition's claim on a Memory.
@@ -35,6 +39,8 @@ type Share struct {
 	memory *Memory
 	// wanted is the size of the store's filters, unfolded.
 	wanted int64
+	// pace shortens the waits between the store's saves.
+	pace float64
 }
 
 // Share makes a claim. Make those of partitions that start together before
@@ -42,7 +48,8 @@ type Share struct {
 func (m *Memory) Share() *Share {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	share := &Share{memory: m, wanted: -1}
+	share := &Share{memory: m, wanted: -1, pace: paceOf(m.made)}
+	m.made++
 	m.shares[share] = struct{}{}
 	return share
 }
@@ -77,6 +84,7 @@ func (s *Share) allow(wanted int64) (tableEntries int, filterBytes int64) {
 // suit the share. Folding any filter costs about the same in page reads, so
 // the largest goes first.
 func (s *Store) fitMemory() error {
+	s.fittedAt = time.Now()
 	var size int64
 	for _, r := range s.runs {
 		size += r.filterBytes(0)

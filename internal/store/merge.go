@@ -22,6 +22,15 @@ type merge struct {
 	done    chan struct{}
 }
 
+func (m *merge) isDone() bool {
+	select {
+	case <-m.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // startMerges starts the merges that are due, at most one for each level.
 func (s *Store) startMerges() {
 	longest := s.mark.Window(s.mark.Input).LengthMs / runsPerWindow
@@ -44,7 +53,7 @@ func (s *Store) startMerges() {
 		s.merges = append(s.merges, m)
 		go func() {
 			defer close(m.done)
-			m.err = m.write(s.background, s.db)
+			m.err = s.share.memory.turns.mergesOf(level).do(s.background, func() error { return m.write(s.background, s.db) })
 		}()
 	}
 }
@@ -53,9 +62,7 @@ func (s *Store) startMerges() {
 // returns those.
 func (s *Store) installMerges() (replaced []*run, err error) {
 	s.merges = slices.DeleteFunc(s.merges, func(m *merge) bool {
-		select {
-		case <-m.done:
-		default:
+		if !m.isDone() {
 			return false
 		}
 		if m.err != nil {

@@ -9,12 +9,6 @@ import (
 	"example.com/kafka-dedup/internal/mark"
 )
 
-// saveEvery bounds how long applied ids stay in memory alone.
-const saveEvery = 30 * time.Second
-
-// The time between saves grows by saveEvery for each segmentsPerStep segments of held records.
-const segmentsPerStep = 16
-
 // Store is the remembered ids of one partition and the mark that they reflect.
 // After a crash it opens at an earlier mark, with exactly that mark's ids.
 //
@@ -31,7 +25,8 @@ type Store struct {
 	runs        []*run
 	nextRun     uint64
 	mark, saved *mark.Mark
-	savedAt     time.Time
+	// fittedAt is when it last looked at its share of memory.
+	savedAt, fittedAt time.Time
 
 	// keeper is nil unless the stage holds records.
 	keeper       Keeper
@@ -52,13 +47,20 @@ type Store struct {
 func Open(db DB, share *Share) (*Store, error) {
 	s := &Store{db: db, share: share, table: table{slots: make([]uint32, minSlots)}, savedAt: time.Now()}
 	s.background, s.cancel = context.WithCancel(context.Background())
-	for _, step := range []func() error{s.readManifest, s.dropOrphans, s.dropUnkept, s.fitMemory} {
-		if err := step(); err != nil {
-			s.Close()
-			return nil, err
-		}
+	if err := share.memory.turns.opens.do(s.background, s.load); err != nil {
+		s.Close()
+		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Store) load() error {
+	for _, step := range []func() error{s.readManifest, s.dropOrphans, s.dropUnkept, s.fitMemory} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Mark returns the last mark applied, or nil. The caller must not change it.
@@ -88,14 +90,27 @@ func (s *Store) Apply(mark mark.Mark) error {
 }
 
 // Maintain does the saves, merges and expiry that are due. An idle partition calls
-// it now and then, with nothing added since the last Apply.
+// it now and then, with nothing added since the last Apply. Unless the store is full,
+// it never waits for other stores, and leaves the work to a later call instead.
 func (s *Store) Maintain() error {
-	// Each save of held records makes a file, so saves become rarer as files add up.
-	if s.Full() || time.Since(s.savedAt) >= saveEvery*time.Duration(1+len(s.kept.Segments)/segmentsPerStep) { //rule:save-when-full
+	if s.Full() { //rule:save-when-full
 		return s.Save()
 	}
+	saves := s.share.memory.turns.saves
+	switch {
+	case s.saveIsDue():
+		return saves.doIfFree(s.save)
+	case slices.ContainsFunc(s.merges, (*merge).isDone):
+		return saves.doIfFree(s.publishMerges)
+	case s.hasPassed(fitEvery, s.fittedAt):
+		return saves.doIfFree(s.fitMemory)
+	}
+	return nil
+}
+
+func (s *Store) publishMerges() error {
 	replaced, err := s.installMerges()
-	if err != nil || len(replaced) == 0 {
+	if err != nil {
 		return err
 	}
 	return s.publish(replaced)
@@ -103,7 +118,9 @@ func (s *Store) Maintain() error {
 
 // Save makes the last Apply durable, and rolls back anything later. If the
 // keeper has changed since, it does nothing.
-func (s *Store) Save() error {
+func (s *Store) Save() error { return s.share.memory.turns.saves.do(context.Background(), s.save) }
+
+func (s *Store) save() error {
 	if s.touched {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 
 // Checkpoint links the database's files into a directory that does not exist yet.
 func (d *db) Checkpoint(dir string) error {
+	defer takeTurn()()
 	checkpoint, err := d.rocks.NewCheckpoint()
 	if err != nil {
 		return err
@@ -87,7 +88,7 @@ func (d Dir) finishReplacing() error {
 	if _, err := os.Stat(string(d.successor())); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err := d.Erase(); err != nil {
+	if err := d.erase(); err != nil {
 		return err
 	}
 	return os.Rename(string(d.successor()), string(d))

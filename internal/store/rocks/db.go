@@ -19,6 +19,7 @@ type Dir string
 
 // Open opens the database, or creates an empty one.
 func (d Dir) Open() (store.DB, error) {
+	defer takeTurn()()
 	if err := d.finishReplacing(); err != nil {
 		return nil, err
 	}
@@ -42,6 +43,11 @@ func (d Dir) Open() (store.DB, error) {
 
 // Erase deletes the database, which must be closed.
 func (d Dir) Erase() error {
+	defer takeTurn()()
+	return d.erase()
+}
+
+func (d Dir) erase() error {
 	// CURRENT goes first, so that a crash leaves no half of a database.
 	if err := os.RemoveAll(filepath.Join(string(d), "CURRENT")); err != nil {
 		return err
@@ -96,6 +102,7 @@ func (d *db) Drop(from, to []byte) error {
 
 func (d *db) Close() {
 	d.closed.Do(func() {
+		defer takeTurn()()
 		d.direct.close()
 		d.rocks.Close()
 	})

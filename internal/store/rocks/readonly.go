@@ -19,6 +19,7 @@ func (r *ReadOnly) Open() (store.DB, error) {
 	if r.ignored || !r.Dir.hasDatabase() {
 		return new(memdb.Dir).Open()
 	}
+	defer takeTurn()()
 	rocks, err := grocksdb.OpenDbForReadOnly(shared().db, string(r.Dir), false)
 	if err != nil {
 		return nil, classify(err)
