@@ -43,7 +43,7 @@ func BenchmarkBeyondMemory(b *testing.B) {
 		expect.NoError(b, err)
 		var at mark.Mark
 		at.Holding.On, at.Clock, at.FirstClock, at.Windows = true, startMs, startMs, []mark.Window{{LengthMs: spec.WindowMs}}
-		out, sent, began := stage.NewEffects(spec, 0, &at), 0, cpuTime(b)
+		out, sent, commits, began := stage.NewEffects(spec, 0, &at), 0, 0, cpuTime(b)
 		for at.Input < messages*parts {
 			in := stage.Input{Mark: at, Records: records[:min(stepRecords, messages*parts-at.Input)], WallMs: startMs + messages*parts}
 			for i := range in.Records {
@@ -56,11 +56,13 @@ func BenchmarkBeyondMemory(b *testing.B) {
 			holding, _ := assembler.Holding(at)
 			at.Hold(holding)
 			if sent += len(out.Records[stage.Output]); held.Full() {
+				commits++
 				at.NoteRead(in.WallMs)
 				expect.NoError(b, held.Apply(at))
 			}
 		}
 		b.ReportMetric(float64(cpuTime(b)-began)/(messages*parts), "cpu-ns/record")
+		b.ReportMetric(float64(commits), "forced-commits")
 		if held.Close(); sent != messages {
 			b.Fatalf("%d messages went out", sent)
 		}

@@ -17,7 +17,7 @@ const (
 )
 
 // pending is the messages that wait for parts. Most finish while they are still in memory.
-// A save writes the rest as one segment of the store's log, in this order:
+// A spill or a save writes the rest as one segment of the store's log, in this order:
 //
 //  1. The new parts.
 //  2. A description of each older message that has gained parts.

@@ -57,6 +57,9 @@ func (s *assembler) Process(in *stage.Input, out *stage.Effects) error {
 		}
 		out.Counts.In++
 	}
+	if err := s.pending.store.Spill(); err != nil {
+		return err
+	}
 	_, err := s.pending.skipFinished(skipLimit)
 	return err
 }

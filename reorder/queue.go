@@ -11,7 +11,7 @@ import (
 const entryBytes = 96
 
 // queue holds records in the order of their keys. New ones gather in memory;
-// a save writes them as a sorted run, and the runs are merged as they are read.
+// a spill or a save writes them as a sorted run, and the runs are merged as they are read.
 // So each record is written at most once, and only a large one is read twice.
 type queue struct {
 	store *store.Store

@@ -42,7 +42,7 @@ func (s *sorter) Process(in *stage.Input, out *stage.Effects) error {
 			}
 		}
 		if i == len(in.Records) || out.Unfinished {
-			return nil
+			return s.queue.store.Spill()
 		}
 		out.Next = in.Records[i].Offset
 		if err := s.take(in, &in.Records[i], out); err != nil {

@@ -10,7 +10,10 @@ import (
 // than they free.
 const minHeldBytes = 2 << 20
 
-// Keeper is a stage that holds records, in memory until the store is saved.
+// maxSpills between two saves bounds the input that is read again after a kill.
+const maxSpills = 8
+
+// Keeper is a stage that holds records, in memory until it spills or the store is saved.
 // That cannot be rolled back: after an error the store is closed, and opens as
 // it was last saved.
 type Keeper interface {
@@ -28,7 +31,7 @@ type kept struct {
 }
 
 // Attach makes keeper part of every Save. state points to what is saved of it as JSON after
-// each Keep, and is filled in from the last save, if any. An open store has at most one keeper.
+// each save's Keep, and is filled in from the last save, if any. An open store has at most one keeper.
 func Attach[State any](s *Store, keeper Keeper, state *State) error {
 	s.keeper, s.encodeKeeper, s.spent = keeper, func() ([]byte, error) { return json.Marshal(state) }, nil
 	if s.kept.State == nil {
@@ -40,7 +43,7 @@ func Attach[State any](s *Store, keeper Keeper, state *State) error {
 	return nil
 }
 
-// Spend says that the keeper no longer needs a segment. It is freed after the next Keep.
+// Spend says that the keeper no longer needs a segment. It is freed by the next save.
 func (s *Store) Spend(segment Segment) { s.spent = append(s.spent, segment) }
 
 // Touch says that the keeper has changed since the last Apply. Until the next,
@@ -50,6 +53,21 @@ func (s *Store) Touch() { s.touched = true }
 // KeeperBytes is how much memory the keeper may use before the store counts as full.
 func (s *Store) KeeperBytes() int64 { return max(int64(s.tableLimit)*tableEntryBytes, minHeldBytes) }
 
+func (s *Store) keeperIsFull() bool {
+	return s.keeper != nil && s.keeper.MemoryBytes() >= s.KeeperBytes()
+}
+
+// Spill has a keeper that is full write what it holds, which spares the task a commit
+// and the store a save. The keeper calls it at the end of a step. What it writes is
+// lost in a crash until the next save, and that is forced after maxSpills.
+func (s *Store) Spill() error {
+	// Without a Touch, a Save could come before the next Apply and roll the keeper's entries back.
+	if !s.touched || !s.keeperIsFull() || len(s.unsaved) >= maxSpills {
+		return nil
+	}
+	return s.share.memory.turns.saves.do(s.background, s.keeper.Keep)
+}
+
 // keep returns the segments to free once the manifest no longer names them.
 func (s *Store) keep() (spent []Segment, err error) {
 	if s.keeper == nil {
@@ -58,7 +76,8 @@ func (s *Store) keep() (spent []Segment, err error) {
 	if err := s.keeper.Keep(); err != nil {
 		return nil, err
 	}
-	spent, s.spent = s.spent, nil
+	s.kept.NextPage, s.kept.Segments = s.nextPage(), append(s.kept.Segments, s.unsaved...)
+	spent, s.spent, s.unsaved = s.spent, nil, nil
 	s.kept.Segments = slices.DeleteFunc(s.kept.Segments, func(segment Segment) bool { return slices.Contains(spent, segment) })
 	s.kept.State, err = s.encodeKeeper()
 	return spent, err

@@ -67,7 +67,7 @@ func (w *LogWriter) turn() {
 // WriteSegment writes the items that fill adds, at least one. Only a Keeper's
 // Keep may call it.
 func (s *Store) WriteSegment(fill func(*LogWriter)) (Segment, error) {
-	w := &LogWriter{loader: s.db.Load(), number: s.kept.NextPage}
+	w := &LogWriter{loader: s.db.Load(), number: s.nextPage()}
 	defer w.loader.Close()
 	if fill(w); len(w.page) > 0 {
 		w.turn()
@@ -75,9 +75,16 @@ func (s *Store) WriteSegment(fill func(*LogWriter)) (Segment, error) {
 	if w.err != nil {
 		return Segment{}, w.err
 	}
-	segment := Segment{pageAddress(s.kept.NextPage), pageAddress(w.number)}
-	s.kept.NextPage, s.kept.Segments = w.number, append(s.kept.Segments, segment)
+	segment := Segment{pageAddress(s.nextPage()), pageAddress(w.number)}
+	s.unsaved = append(s.unsaved, segment)
 	return segment, w.loader.Finish()
+}
+
+func (s *Store) nextPage() int64 {
+	if len(s.unsaved) > 0 {
+		return s.unsaved[len(s.unsaved)-1].End.page()
+	}
+	return s.kept.NextPage
 }
 
 // LogReader reads items, and keeps the pages that it has used last.

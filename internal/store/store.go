@@ -31,9 +31,10 @@ type Store struct {
 	// keeper is nil unless the stage holds records.
 	keeper       Keeper
 	encodeKeeper func() ([]byte, error)
-	kept         kept
-	spent        []Segment
-	touched      bool
+	// kept is as of the last save. Segments have since been written, and others spent.
+	kept           kept
+	unsaved, spent []Segment
+	touched        bool
 	// reserved is the bytes that it has reserved for large records.
 	reserved int64
 
@@ -71,9 +72,7 @@ func (s *Store) Mark() *mark.Mark { return s.mark }
 func (s *Store) Add(entry Entry) { s.table.add(entry) }
 
 // Full says that the caller should stop adding and Apply soon.
-func (s *Store) Full() bool {
-	return len(s.table.entries) >= s.tableLimit || s.keeper != nil && s.keeper.MemoryBytes() >= s.KeeperBytes()
-}
+func (s *Store) Full() bool { return len(s.table.entries) >= s.tableLimit || s.keeperIsFull() }
 
 // Rollback forgets what was added since the last Apply.
 func (s *Store) Rollback() {
