@@ -9,12 +9,8 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-const (
-	// cachedPages lets the parts of neighbouring messages share their reads.
-	cachedPages = 16
-	// addressBytes is the memory of an entry of pending.addresses.
-	addressBytes = 48
-)
+// cachedPages lets the parts of neighbouring messages share their reads.
+const cachedPages = 16
 
 // pending is the messages that wait for parts. Most finish while they are still in memory.
 // A spill or a save writes the rest as one segment of the store's log, in this order:
@@ -33,9 +29,7 @@ type pending struct {
 	// written, in input order, and the others.
 	begun, resumed list.List
 	memoryBytes    int64
-	// addresses caches where the descriptions of written messages are, for as many as fit.
-	// It saves a read of the store's index for each part.
-	addresses map[store.Digest]store.Address
+	addresses      addresses
 
 	// head is the description at the first segment's Next, or nil if there is no
 	// segment. headWaits says that its message is known not to be done.
@@ -60,13 +54,11 @@ type saved struct {
 type segment struct {
 	store.Segment
 	Next store.Address `json:"next"`
-	// addressed says that all its waiting messages are in pending.addresses.
-	addressed bool
 }
 
 func newPending(s *store.Store) *pending {
 	return &pending{
-		store: s, inMemory: map[store.Digest]*message{}, addresses: map[store.Digest]store.Address{},
+		store: s, inMemory: map[store.Digest]*message{},
 		heads: s.LogReader(1), descriptions: s.LogReader(cachedPages), records: s.LogReader(cachedPages),
 	}
 }
@@ -96,9 +88,10 @@ func (p *pending) find(id store.Digest) (*message, finished, error) {
 	if m := p.inMemory[id]; m != nil {
 		return m, finished{}, nil
 	}
-	if at, known := p.addresses[id]; known {
-		m, err := p.readDescription(at)
-		return m, finished{}, err
+	if at, known := p.addresses.get(id); known {
+		if m, err := p.readDescription(at); err != nil || m.id == id {
+			return m, finished{}, err
+		}
 	}
 	entry, err := p.lookUp(id)
 	if err != nil || entry.Offset == store.NotFound {
@@ -152,7 +145,7 @@ func (p *pending) remove(m *message) {
 		p.resumed.Remove(m.place)
 		delete(p.inMemory, m.id)
 	}
-	delete(p.addresses, m.id)
+	p.addresses.remove(m.id)
 	p.Records, p.memoryBytes = p.Records-int64(len(m.parts)), p.memoryBytes-m.memoryBytes
 	p.headWaits = p.headWaits && p.head.first != m.first
 }
@@ -189,11 +182,9 @@ func (p *pending) skipFinished(limit int) (settled bool, err error) {
 		if limit == 0 {
 			return false, nil
 		}
-		var m *message
-		if _, known := p.addresses[p.head.id]; known || !p.Segments[0].addressed {
-			if m, _, err = p.find(p.head.id); err != nil {
-				return false, err
-			}
+		m, _, err := p.find(p.head.id)
+		if err != nil {
+			return false, err
 		}
 		if p.headWaits = m != nil && m.first == p.head.first; !p.headWaits {
 			p.Segments[0].Next = p.afterHead
@@ -238,9 +229,9 @@ func (p *pending) Keep() (err error) {
 				}
 			}
 		}
-		p.describe(w, resumed, false)
-		written.Next, written.addressed = w.Next(), int64(len(p.addresses)+len(begun))*addressBytes <= p.store.KeeperBytes()
-		p.describe(w, begun, written.addressed)
+		p.describe(w, resumed)
+		written.Next = w.Next()
+		p.describe(w, begun)
 	})
 	if err != nil {
 		return err
@@ -253,14 +244,12 @@ func (p *pending) Keep() (err error) {
 	return p.readHead()
 }
 
-func (p *pending) describe(w *store.LogWriter, messages []*message, addressed bool) {
+func (p *pending) describe(w *store.LogWriter, messages []*message) {
 	for _, m := range messages {
 		p.item = m.appendItem(p.item[:0])
 		at := w.Add(p.item)
 		p.store.Add(store.Entry{Digest: m.id, Offset: int64(at)<<1 | waitingBit, Clock: m.clock})
-		if _, known := p.addresses[m.id]; known || addressed {
-			p.addresses[m.id] = at
-		}
+		p.addresses.put(m.id, at, p.store.KeeperBytes())
 	}
 }
 
