@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/store/rocks/sst"
 )
 
 func pageKey(run, page int, kind byte) []byte {
@@ -138,5 +139,32 @@ func TestDirectReadsStayWithinTheirMemoryAndFiles(t *testing.T) {
 	}
 	if d.Close(); hot.bytes != 0 || len(hot.opened) != 0 {
 		t.Errorf("%d bytes and %d files are left after Close", hot.bytes, len(hot.opened))
+	}
+}
+
+func TestNoChangedByteMakesADirectReadWrong(t *testing.T) {
+	const pages = 16
+	d := open(t, Dir(t.TempDir()))
+	loadRun(t, d, 0, pages)
+	listed := d.rocks.GetLiveFilesMetaData()[0]
+	content, err := os.ReadFile(string(d.dir) + listed.Name)
+	must(t, err)
+	refused := 0
+	for at := range content {
+		content[at] ^= 0x81
+		file := bytes.NewReader(content)
+		index, err := sst.ReadIndex(file, listed.Size, listed.SmallestKey, listed.LargestKey)
+		for page := 0; err == nil && page < pages; page++ {
+			var got []byte
+			if got, err = index.Get(nil, file, pageKey(0, page, 0)); err == nil && !bytes.Equal(got, pageValue(0, page)) {
+				t.Fatalf("a change to byte %d changed page %d", at, page)
+			}
+		}
+		if content[at] ^= 0x81; err != nil {
+			refused++
+		}
+	}
+	if refused < len(content)/2 || refused == len(content) {
+		t.Errorf("%d of %d changes were noticed", refused, len(content))
 	}
 }
