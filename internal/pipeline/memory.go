@@ -13,12 +13,13 @@ import (
 const (
 	// baseBytes is the code and the runtimes, baseHeapBytes of it in Go's heap.
 	baseBytes, baseHeapBytes = 72 << 20, 8 << 20
-	// partitionBytes is a task's threads, its open database and one fetched
-	// batch, outside the heap.
-	partitionBytes = 2 << 20
+	// partitionBytes is a task's open database and one fetched batch, outside the heap.
+	partitionBytes = 1152 << 10
 	// stepBytes is its buffers in the heap. Side topics add to them, and so does
 	// a stage that holds records.
-	stepBytes, sidesBytes, holdingBytes = 1 << 19, 1 << 20, 5 << 20
+	stepBytes, sidesBytes, holdingBytes = 288 << 10, 1 << 20, 5 << 20
+	// producerBytes is what a producer of its own adds, producerHeapBytes of it in the heap.
+	producerBytes, producerHeapBytes = 1120 << 10, 224 << 10
 	// The shared part is at least this, and at least a fifth of the memory: with
 	// several processes, most of the partitions that were planned for are elsewhere.
 	minSharedBytes = 24 << 20
@@ -35,15 +36,18 @@ type budget struct {
 	shared           int64
 }
 
-func newBudget(memoryBytes int64, partitions int, definition *stage.Definition) budget {
-	n, heap := int64(max(partitions, 1)), int64(stepBytes)
+func newBudget(memoryBytes int64, partitions int, definition *stage.Definition, ownProducers bool) budget {
+	n, outside, heap := int64(max(partitions, 1)), int64(partitionBytes), int64(stepBytes)
+	if ownProducers {
+		outside, heap = outside+producerBytes-producerHeapBytes, heap+producerHeapBytes
+	}
 	if definition.HasSides() {
 		heap += sidesBytes
 	}
 	if definition.Holds() {
 		heap += holdingBytes
 	}
-	fixed := baseBytes + n*(partitionBytes+heap)
+	fixed := baseBytes + n*(outside+heap)
 	return budget{n, fixed, baseHeapBytes + n*heap, max(memoryBytes-fixed, minSharedBytes, memoryBytes/5)}
 }
 
@@ -74,14 +78,15 @@ func (b budget) stores() *store.Memory {
 
 // HeapBytes is what the Go heap should stay under, garbage included.
 func (s *Session) HeapBytes() int64 {
-	return s.budget.fixedHeap + s.budget.percent(52) + 2*s.budget.queueBytes()
+	return s.budget.fixedHeap + s.budget.percent(54) + 2*s.budget.queueBytes()
 }
 
 // divideMemory plans for every partition that the process may be given.
 func (s *Session) divideMemory() {
-	s.budget = newBudget(s.Config.MemoryBytes, len(s.Chosen()), &s.Config.Definition)
+	s.budget = newBudget(s.Config.MemoryBytes, len(s.Chosen()), &s.Config.Definition, !s.Config.SharesTransactions())
 	s.memory = s.budget.stores()
-	rocks.GrowCache(s.budget.percent(3))
+	rocks.GrowCache(s.budget.percent(2))
+	rocks.GrowIndexes(s.budget.percent(2))
 }
 
 // warnOfShortMemory does not stop the process, since others may take most of the partitions.

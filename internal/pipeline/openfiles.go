@@ -11,10 +11,11 @@ import (
 
 // These count file descriptors, as /proc/PID/fd shows them.
 const (
-	// partitionFiles is what a partition cannot work without: seven for its
-	// database, and two sockets and two pipes for its producer. The producer has
-	// another pipe for each broker of the cluster.
-	partitionFiles, filesPerBroker = 13, 2
+	// storeFiles is what a partition's database cannot work without.
+	storeFiles = 7
+	// producerFiles is two sockets and two pipes, if it has a producer of its own. That
+	// has another pipe for each broker of the cluster.
+	producerFiles, filesPerBroker = 6, 2
 	// tableFiles is room for the tables of a store of a few gigabytes.
 	tableFiles = 64
 	// processFiles is for the shared clients, rebuilds, backups and the listener.
@@ -36,6 +37,8 @@ type files struct {
 	limit, brokers int64
 	// stages is 2 for a repartitioned pipeline, where each stage has its own tasks.
 	stages int64
+	// shared says that the partitions share their producers.
+	shared bool
 	// began is when the process first had a partition, and alone since when it
 	// has had them all.
 	began, alone, told time.Time
@@ -47,7 +50,7 @@ func (s *Session) planFiles() error {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return fmt.Errorf("reading the limit on open files: %w", err)
 	}
-	s.files = files{limit: int64(min(limit.Cur, math.MaxInt32)), brokers: max(s.Client.BrokerCount(), 1), stages: 1}
+	s.files = files{limit: int64(min(limit.Cur, math.MaxInt32)), brokers: max(s.Client.BrokerCount(), 1), stages: 1, shared: s.Config.SharesTransactions()}
 	if s.Config.Whole != nil || s.Config.Repartition {
 		s.files.stages = 2
 	}
@@ -55,21 +58,36 @@ func (s *Session) planFiles() error {
 	return nil
 }
 
-func (f *files) perPartition() int64 { return partitionFiles + filesPerBroker*f.brokers }
+func (f *files) perProducer() int64 { return producerFiles + filesPerBroker*f.brokers }
+
+func (f *files) perPartition() int64 {
+	if f.shared {
+		return storeFiles
+	}
+	return storeFiles + f.perProducer()
+}
+
+// forSharing is for the shared producers, and for those that recoveries have meanwhile.
+func (f *files) forSharing(partitions int) int64 {
+	if !f.shared {
+		return 0
+	}
+	return f.stages * int64(min(partitions, acquiresAtOnce)+1) * f.perProducer()
+}
 
 // tables is how many tables each store may keep open.
 func (f *files) tables(partitions int) int64 {
-	return max((f.limit-processFiles)/(int64(max(partitions, 1))*f.stages)-f.perPartition(), tableFiles)
+	return max((f.limit-processFiles-f.forSharing(partitions))/(int64(max(partitions, 1))*f.stages)-f.perPartition(), tableFiles)
 }
 
 // shortage is nil unless so many partitions certainly cannot all work.
 func (f *files) shortage(partitions int) error {
 	tasks := int64(partitions) * f.stages
-	least := tasks * f.perPartition()
+	least := tasks*f.perPartition() + f.forSharing(partitions)
 	if least <= f.limit {
 		return nil
 	}
-	enough := (processFiles + tasks*(f.perPartition()+tableFiles) + 1023) / 1024 * 1024
+	enough := (processFiles + least + tasks*tableFiles + 1023) / 1024 * 1024
 	return fmt.Errorf("%d partitions need more than %d open files, and this process may have %d; "+
 		"raise the limit with `ulimit -n %d` (LimitNOFILE in systemd, --ulimit nofile in Docker), or share the partitions among more instances",
 		partitions, least, f.limit, enough)

@@ -15,6 +15,9 @@ func TestShortageOfFilesNamesALimitThatWillDo(t *testing.T) {
 	if err := f.shortage(200); err == nil || !strings.Contains(err.Error(), "`ulimit -n 16384`") {
 		t.Errorf("200 partitions: %v", err)
 	}
+	if err := (&files{limit: 1024, brokers: 3, stages: 1, shared: true}).shortage(120); err != nil {
+		t.Errorf("partitions that share a producer should need fewer: %v", err)
+	}
 	for _, more := range []files{{limit: 1024, brokers: 12, stages: 1}, {limit: 1024, brokers: 1, stages: 2}} {
 		if more.shortage(50) == nil {
 			t.Errorf("%+v should be short", more)

@@ -19,6 +19,7 @@ type Dir string
 
 // Open opens the database, or creates an empty one.
 func (d Dir) Open() (store.DB, error) {
+	defer takeTurn()()
 	if err := d.finishReplacing(); err != nil {
 		return nil, err
 	}
@@ -37,11 +38,16 @@ func (d Dir) Open() (store.DB, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	return &db{rocks: rocks, dir: d}, nil
+	return &db{rocks: rocks, dir: d, direct: newDirect(d, rocks.GetLiveFilesMetaData)}, nil
 }
 
 // Erase deletes the database, which must be closed.
 func (d Dir) Erase() error {
+	defer takeTurn()()
+	return d.erase()
+}
+
+func (d Dir) erase() error {
 	// CURRENT goes first, so that a crash leaves no half of a database.
 	if err := os.RemoveAll(filepath.Join(string(d), "CURRENT")); err != nil {
 		return err
@@ -53,14 +59,19 @@ func (d Dir) Erase() error {
 func (d Dir) loading() string { return filepath.Join(string(d), "loading") }
 
 type db struct {
-	rocks *grocksdb.DB
-	dir   Dir
-	files atomic.Uint64
+	rocks  *grocksdb.DB
+	dir    Dir
+	direct *direct
+	files  atomic.Uint64
 	// closed guards against a second Close, which would crash in C.
 	closed sync.Once
 }
 
 func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
+	dst, found := d.direct.get(dst, key)
+	if found {
+		return dst, true, nil
+	}
 	value, err := d.rocks.GetPinned(shared().read, key)
 	if err != nil {
 		return dst, false, classify(err)
@@ -73,6 +84,7 @@ func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
 }
 
 func (d *db) Put(key, value []byte) error {
+	defer d.direct.forget(key, key)
 	if err := d.rocks.Put(shared().write, key, value); err != nil {
 		return classify(err)
 	}
@@ -84,10 +96,17 @@ func (d *db) Load() store.Loader { return &loader{db: d} }
 // Drop deletes whole files. That frees everything because a loader's files
 // hold its keys alone, and overlap no others, so they are never compacted.
 func (d *db) Drop(from, to []byte) error {
+	defer d.direct.forget(from, to)
 	return classify(d.rocks.DeleteFileInRange(grocksdb.Range{Start: from, Limit: to}))
 }
 
-func (d *db) Close() { d.closed.Do(d.rocks.Close) }
+func (d *db) Close() {
+	d.closed.Do(func() {
+		defer takeTurn()()
+		d.direct.close()
+		d.rocks.Close()
+	})
+}
 
 // machineFaults lists the errors that a rebuild would not fix.
 var machineFaults = []string{

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package rocks
+
+func adviseRandom(int) {}
+
+func prefetch(string) {}
