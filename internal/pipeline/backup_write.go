@@ -30,7 +30,7 @@ func (c *Config) ClosedStore(number int32) StoreAccess {
 		if !c.StoreDir(number).Exists() {
 			return fmt.Errorf("%s holds no store of this partition", c.PipelineDir())
 		}
-		return WithStore(c.StoreDir(number), newBudget(minMemoryBytes, 1, &c.Definition).stores().Share(), do)
+		return WithStore(c.StoreDir(number), newBudget(minMemoryBytes, 1, &c.Definition, false).stores().Share(), do)
 	}
 }
 
