@@ -80,6 +80,11 @@ func (p *producer) take() (r round) {
 		}
 		signal(seat.changed) // There is room again.
 	}
+	written := map[address]bool{}
+	for _, c := range r.chunks {
+		written[c.address] = true
+	}
+	p.schedule.noteWidth(len(written))
 	return r
 }
 

@@ -6,8 +6,10 @@ const (
 	// offsetsEvery is how often offsets are committed while records keep coming. The
 	// rounds between carry records alone, which saves them four round trips.
 	offsetsEvery = time.Second
-	// roundsPerInterval is how many rounds a commit interval has without a backlog.
-	roundsPerInterval = 4
+	// Without a backlog, a commit interval has up to maxRounds. It has fewer if they would
+	// write to more than writesPerInterval partitions in all, since each of those costs
+	// the brokers a request and a marker.
+	maxRounds, writesPerInterval = 4, 80
 	// markerWait lets a round's markers be written. A transaction that begins before
 	// that is refused, and librdkafka then waits 20 ms.
 	markerWait = 3 * time.Millisecond
@@ -25,6 +27,8 @@ type schedule struct {
 	interval time.Duration
 	// began and ended are the times of the last round, and due that of the next, or never.
 	began, ended, due time.Time
+	// width is about how many partitions a round writes to.
+	width int
 	// called is when all tasks were last asked for their offsets, and offered when one
 	// last read input. offsetsAt is when they are asked next, unless a silence comes first.
 	called, offered, offsetsAt time.Time
@@ -60,7 +64,7 @@ func (s *schedule) noteRecords(backlog bool) {
 	if backlog {
 		s.want(s.began.Add(s.interval))
 	} else {
-		s.want(s.began.Add(s.interval / roundsPerInterval))
+		s.want(s.began.Add(max(s.interval/maxRounds, s.interval*time.Duration(min(s.width, writesPerInterval))/writesPerInterval)))
 	}
 }
 
@@ -91,3 +95,7 @@ func (s *schedule) next() time.Time {
 func (s *schedule) noteCall(now time.Time) { s.called, s.offsetsAt = now, never }
 
 func (s *schedule) noteBegin(now time.Time) { s.began, s.due = now, never }
+
+// noteWidth takes the number of partitions that a round writes to. One narrow round
+// among wide ones, as after a commit of offsets, lowers the width only a little.
+func (s *schedule) noteWidth(partitions int) { s.width = max(partitions, s.width*3/4) }
