@@ -61,6 +61,7 @@ func (f *Facts) endStop(stop *offsets.Stop, loss *Loss) (mark.Commit, error) {
 	if next == nil {
 		return mark.Commit{}, cmp.Or(err, error(stop))
 	}
+	f.noteUnseenTail(next, loss)
 	// A successor has taken over the work on other topics, or by another rule.
 	if stop.Cause == offsets.InputRecreated || stop.Cause == offsets.SourceChanged || stop.Cause == offsets.OutputRecreated {
 		next.Successor = ""
@@ -69,6 +70,16 @@ func (f *Facts) endStop(stop *offsets.Stop, loss *Loss) (mark.Commit, error) {
 	next.ClearSent()
 	next.Blocked, next.CommittedMs = "", f.WallMs
 	return next.Commit(), nil
+}
+
+// noteUnseenTail adds to a loss the records that a shared producer may have committed
+// after the last mark, where going on does not find them by their headers.
+func (f *Facts) noteUnseenTail(next *mark.Mark, loss *Loss) {
+	unseen := loss.Cause == offsets.OutputRecreated || f.Spec.Routes && loss.Cause == offsets.RuleChanged
+	if unseen && f.Committed.Shared() != "" {
+		loss.GivesUp += fmt.Sprintf(". The last run did not stop cleanly, so up to a second of input from offset %d on may have been sent "+
+			"already, and is sent again; if a setting has changed, first run once with the old one and stop cleanly", next.Input)
+	}
 }
 
 func (f *Facts) currentStop() (*offsets.Stop, error) {

@@ -53,6 +53,22 @@ func TestEachStopHasAWayOut(t *testing.T) {
 	}
 }
 
+func TestAResolutionTellsOfRecordsThatItMaySendAgain(t *testing.T) {
+	for name, change := range map[string]func(*scene){
+		"another output":      func(s *scene) { s.Identity.OutputID, s.Output = "new", offsets.Range{} },
+		"a router's new rule": func(s *scene) { s.Identity.Rule, s.Spec.Routes = "new", true },
+	} {
+		for _, shared := range []string{"", "crashed"} {
+			s := newScene()
+			s.Committed = s.mark.CommitNaming(shared)
+			change(s)
+			if givesUp := s.resolve(t)[0].GivesUp; strings.Contains(givesUp, "from offset 100 on may have been sent") != (shared != "") {
+				t.Errorf("%s, after a mark that names %q: %s", name, shared, givesUp)
+			}
+		}
+	}
+}
+
 // resolve commits what Resolve returns, which must give something up.
 func (s *scene) resolve(t *testing.T) []Loss {
 	t.Helper()
