@@ -41,7 +41,7 @@ type faultyDB struct {
 
 func (db faultyDB) Close() {
 	// Closing has no error to return.
-	_ = db.disk.plan.reach(call{"before", storeClose, db.disk.partition, false})
+	_ = db.disk.plan.reach(call{"before", storeClose, []int32{db.disk.partition}, false})
 	db.DB.Close()
-	_ = db.disk.plan.reach(call{"after", storeClose, db.disk.partition, false})
+	_ = db.disk.plan.reach(call{"after", storeClose, []int32{db.disk.partition}, false})
 }

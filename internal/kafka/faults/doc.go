@@ -8,10 +8,11 @@
 //	ACTION before|after METHOD [n=N] [records] [partition=P] [until=FILE] [offset=O] [ms=MS]
 //
 // METHOD is a method of Cluster or Producer, or Follow.Read, Scan.Read or Store.Close.
-// A shared producer's calls have the same names as those of a partition's own.
+// A shared producer's calls have the same names as those of a partition's own,
+// but it has no End. They match each partition that is in the transaction.
 // The fault fires at the Nth call that matches; the default is the first. With
-// "records", a call matches only while a transaction holds records, or after a
-// read that returned some. ACTION is one of
+// "records", a call matches only while a transaction holds records, or if the last
+// read returned some. ACTION is one of
 //
 //	kill          end the process as kill -9 does
 //	fail          return an error; after the call, that hides its success

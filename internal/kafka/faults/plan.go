@@ -28,8 +28,9 @@ var (
 // call is the moment before or after a call to Kafka.
 type call struct {
 	when, method string
-	partition    int32
-	records      bool
+	// partitions has several only for a shared transaction.
+	partitions []int32
+	records    bool
 }
 
 type fault struct {
@@ -55,7 +56,7 @@ func parse(text string) (plan, error) {
 			(words[1] != "before" && words[1] != "after") || !slices.Contains(methods, words[2]) {
 			return nil, fmt.Errorf("%q is not one of %v, before or after, and one of %v", part, actions, methods)
 		}
-		f := &fault{text: strings.Join(words, " "), action: words[0], on: call{words[1], words[2], anyPartition, false}}
+		f := &fault{text: strings.Join(words, " "), action: words[0], on: call{when: words[1], method: words[2]}}
 		f.left.Store(1)
 		for _, option := range words[3:] {
 			if err := f.set(option); err != nil {
@@ -80,7 +81,7 @@ func (f *fault) set(option string) error {
 	case name == "ms" && err == nil:
 		f.delay = time.Duration(number) * time.Millisecond
 	case name == "partition" && err == nil:
-		f.on.partition = int32(number)
+		f.on.partitions = []int32{int32(number)}
 	case name == "offset" && err == nil:
 		f.offset = number
 	default:
@@ -92,7 +93,7 @@ func (f *fault) set(option string) error {
 // fires counts a call that matches, and announces the fault if it is due.
 func (f *fault) fires(c call) bool {
 	if c.when != f.on.when || c.method != f.on.method || (f.on.records && !c.records) ||
-		(f.on.partition != anyPartition && f.on.partition != c.partition) {
+		(f.on.partitions != nil && !slices.Contains(c.partitions, f.on.partitions[0])) {
 		return false
 	}
 	if left := f.left.Add(-1); left > 0 || left < 0 && f.action != "slow" {
@@ -127,11 +128,15 @@ func (p plan) reach(c call) error {
 
 // around makes a call between the faults before and after it.
 func (p plan) around(method string, partition int32, records bool, do func() error) error {
-	if err := p.reach(call{"before", method, partition, records}); err != nil {
+	return p.aroundAll(method, []int32{partition}, records, do)
+}
+
+func (p plan) aroundAll(method string, partitions []int32, records bool, do func() error) error {
+	if err := p.reach(call{"before", method, partitions, records}); err != nil {
 		return err
 	}
 	if err := do(); err != nil {
 		return err
 	}
-	return p.reach(call{"after", method, partition, records})
+	return p.reach(call{"after", method, partitions, records})
 }

@@ -19,6 +19,8 @@ type faultyReader struct {
 	partition int32
 	// again is what the next read delivers for the second time.
 	again *kafka.Batch
+	// delivered says that the last read returned records.
+	delivered bool
 }
 
 func (r *faultyReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
@@ -26,14 +28,15 @@ func (r *faultyReader) Read(limit int, wait time.Duration) (kafka.Batch, error) 
 		r.again = nil
 		return *again, nil
 	}
-	if err := r.plan.reach(call{"before", r.method, r.partition, false}); err != nil {
+	if err := r.plan.reach(call{"before", r.method, []int32{r.partition}, r.delivered}); err != nil {
 		return kafka.Batch{}, err
 	}
 	batch, err := r.Reader.Read(limit, wait)
 	if err != nil {
 		return batch, err
 	}
-	after := call{"after", r.method, r.partition, len(batch.Records) > 0}
+	r.delivered = len(batch.Records) > 0
+	after := call{"after", r.method, []int32{r.partition}, r.delivered}
 	if err := r.plan.reach(after); err != nil {
 		return kafka.Batch{}, err
 	}

@@ -28,7 +28,7 @@ func (c *faultyCluster) AllCommitted(ctx context.Context, partitions []int32) (m
 	return ask(c, "AllCommitted", anyPartition, func() (map[int32]mark.Commit, error) { return c.Cluster.AllCommitted(ctx, partitions) })
 }
 
-// faultyShared counts a call as one of the lowest partition in its transaction.
+// faultyShared counts a call as one of each partition in its transaction.
 type faultyShared struct {
 	kafka.SharedProducer
 	cluster *faultyCluster
@@ -38,11 +38,7 @@ type faultyShared struct {
 }
 
 func (p *faultyShared) around(method string, do func() error) error {
-	partition := int32(anyPartition)
-	if len(p.partitions) > 0 {
-		partition = slices.Min(p.partitions)
-	}
-	return p.cluster.plan.around(method, partition, p.sent, do)
+	return p.cluster.plan.aroundAll(method, p.partitions, p.sent, do)
 }
 
 func (p *faultyShared) SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error {
