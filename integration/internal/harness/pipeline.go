@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ type Pipeline struct {
 	Flags []string
 	// Env is added to the environment of every command.
 	Env []string
+	// Binary, if set, is run in place of this build.
+	Binary string
 	// Partitions is the input's partition count.
 	Partitions int32
 	// Model must say the same as Flags.
@@ -113,7 +116,7 @@ func (p *Pipeline) Args() []string {
 // pipeline's flags and then args.
 func (p *Pipeline) Command(command string, args ...string) *Process {
 	p.t.Helper()
-	return Exec(p.t, p.Env, slices.Concat(strings.Fields(command), p.Args(), args)...)
+	return execute(p.t, cmp.Or(p.Binary, binary), p.Env, slices.Concat(strings.Fields(command), p.Args(), args))
 }
 
 // Start starts `dedup run`, and does not wait for it.

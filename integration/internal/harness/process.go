@@ -32,7 +32,12 @@ type Process struct {
 // Of the caller's environment it sees no DEDUP_ variable.
 func Exec(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, command: exec.Command(binary, args...), dir: t.TempDir(), exited: make(chan struct{})}
+	return execute(t, binary, env, args)
+}
+
+func execute(t testing.TB, program string, env, args []string) *Process {
+	t.Helper()
+	p := &Process{t: t, command: exec.Command(program, args...), dir: t.TempDir(), exited: make(chan struct{})}
 	stdout, stdoutErr := os.Create(filepath.Join(p.dir, "stdout"))
 	stderr, stderrErr := os.Create(filepath.Join(p.dir, "stderr"))
 	Must(t, stdoutErr, stderrErr)

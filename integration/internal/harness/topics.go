@@ -129,6 +129,24 @@ func oneOffset(topic string, partition int32, offset int64) kadm.Offsets {
 // and then by offset. It waits for the transactions that are open to end.
 func (p *Pipeline) Read(topic string) []*kgo.Record {
 	p.t.Helper()
+	return p.read(topic, kgo.ReadCommitted())
+}
+
+// Aborted counts the aborted records in each partition of a topic that nobody is writing to.
+func (p *Pipeline) Aborted(topic string) []int {
+	p.t.Helper()
+	counts := make([]int, p.Partitions)
+	for _, record := range p.Read(topic) {
+		counts[record.Partition]--
+	}
+	for _, record := range p.read(topic, kgo.ReadUncommitted()) {
+		counts[record.Partition]++
+	}
+	return counts
+}
+
+func (p *Pipeline) read(topic string, isolation kgo.IsolationLevel) []*kgo.Record {
+	p.t.Helper()
 	ends := p.Ends(topic)
 	unread := map[int32]kgo.Offset{}
 	for partition, start := range p.list(topic, p.Broker.Admin.ListStartOffsets) {
@@ -140,7 +158,7 @@ func (p *Pipeline) Read(topic string) []*kgo.Record {
 		return nil
 	}
 	// Markers are kept to see the end, which is often one.
-	client := p.Broker.Client(p.t, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+	client := p.Broker.Client(p.t, kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords(),
 		kgo.FetchMaxWait(100*time.Millisecond), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: unread}))
 	defer client.Close()
 	var records []*kgo.Record

@@ -14,6 +14,8 @@ import (
 type Traffic struct {
 	// Step is the time between records; it starts as 1 ms. The first is at Epoch.
 	Step time.Duration
+	// AllKeyed leaves out the records that have no id.
+	AllKeyed bool
 
 	random     *rand.Rand
 	partitions int
@@ -44,7 +46,7 @@ func (t *Traffic) Next(count int) []*kgo.Record {
 func (t *Traffic) key() (key []byte, partition int32) {
 	number := t.keys
 	switch kind := t.random.IntN(10); {
-	case kind == 0:
+	case kind == 0 && !t.AllKeyed:
 		return nil, int32(t.random.IntN(t.partitions))
 	case kind == 1 && t.keys > 0:
 		number = t.random.IntN(t.keys)
