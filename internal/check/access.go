@@ -41,11 +41,12 @@ func (r *Report) checkProtection(p confluent.Protection) {
 }
 
 // checkAccess adds what the user may not do, and what else would keep the
-// pipeline from starting. It reports whether the input can be read.
-func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable bool) {
+// pipeline from starting. It reports whether the input can be read, and whether the
+// commits can. Asking for commits that are denied only ends in a time-out.
+func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable, commitsAllowed bool) {
 	all, err := i.inspectWithSettings(ctx)
 	if r.tried("permissions", askAgain, err); err != nil {
-		return false
+		return false, false
 	}
 	var missing []string
 	for _, t := range all {
@@ -57,10 +58,13 @@ func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable bool) 
 	}
 	groupErr := i.client.TryGroup(ctx, i.config.Name)
 	r.tried("permissions", askAgain, groupErr)
+	commitsAllowed = !kafka.IsDenied(groupErr)
 	if i.config.Repartition {
-		r.tried("permissions", askAgain, i.client.TryGroup(ctx, repartition.Name(i.config.Name)))
+		routerErr := i.client.TryGroup(ctx, repartition.Name(i.config.Name))
+		r.tried("permissions", askAgain, routerErr)
+		commitsAllowed = commitsAllowed && !kafka.IsDenied(routerErr)
 	}
-	r.tried("transactions", "make sure that there are as many brokers as transaction.state.log.replication.factor", i.client.TryTransactions(ctx))
+	r.checkTransactionalIDs(ctx, i, all, commitsAllowed)
 	if len(missing) > 0 {
 		r.otherwise("permissions", "none is missing, but Read and Write can be checked only once a topic exists: %s", strings.Join(missing, ", "))
 	}
@@ -69,7 +73,7 @@ func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable bool) 
 	if readable && groupErr == nil && !i.config.Repartition {
 		r.checkGrowth(ctx, i, all[0].Partitions)
 	}
-	return readable
+	return readable, commitsAllowed
 }
 
 const askAgain = "check again; if it lasts, look at the brokers' health"
@@ -90,9 +94,12 @@ var aclFlags = map[kafka.Resource]string{
 
 func (r *Report) lacks(denied kafka.Denied) {
 	for _, p := range denied {
-		fix := fmt.Sprintf("kafka-acls.sh --add --allow-principal User:USER --operation %s %s %s", p.Operation, aclFlags[p.Resource], p.Name)
-		r.add(Fault, "permissions", fix, "the user lacks %v", p)
+		r.add(Fault, "permissions", aclFix(p), "the user lacks %v", p)
 	}
+}
+
+func aclFix(p kafka.Permission) string {
+	return fmt.Sprintf("kafka-acls.sh --add --allow-principal User:USER --operation %s %s %s", p.Operation, aclFlags[p.Resource], p.Name)
 }
 
 // checkGrowth compares the input with what the pipeline has committed.

@@ -25,12 +25,15 @@ func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stops
 	report, inspector := &Report{}, NewInspector(s)
 	err = s.Start(ctx, false)
 	report.CheckConnection(inspector, err)
-	readable := (err == nil || kafka.IsDenied(err)) && report.checkAccess(ctx, inspector)
+	var readable, commitsAllowed bool
+	if err == nil || kafka.IsDenied(err) {
+		readable, commitsAllowed = report.checkAccess(ctx, inspector)
+	}
 	if err == nil {
 		report.CheckCluster(ctx, inspector)
 		report.checkFiles(s.FileShortage(), len(config.Partitions) > 0)
 	}
-	if err == nil && readable {
+	if err == nil && readable && commitsAllowed {
 		report.checkStart(ctx, s, stopsAtBadRecord)
 	}
 	if readable {

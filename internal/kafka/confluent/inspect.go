@@ -116,14 +116,13 @@ func (c *Client) TryGroup(ctx context.Context, name string) error {
 // coordinatorMoves are the answers of a coordinator that is starting or moving.
 var coordinatorMoves = []ckafka.ErrorCode{ckafka.ErrNotCoordinator, ckafka.ErrCoordinatorLoadInProgress, ckafka.ErrCoordinatorNotAvailable}
 
-// TryTransactions returns nil if a coordinator answers and the user may use the
-// transactional ids that start with the pipeline's name. It starts a producer
-// under an id that no task has, so it fences none. The time-out that it asks
-// for is one that brokers refuse, after authorizing and before storing anything.
-func (c *Client) TryTransactions(ctx context.Context) error {
+// TryTransactions returns nil if a coordinator answers and the user may use a
+// transactional id. The time-out that it asks for is one that brokers refuse, after
+// authorizing and before storing anything. A broker whose limit is over 23 days would
+// fence the id's producer instead, so do not ask about one that is in use.
+func (c *Client) TryTransactions(ctx context.Context, id string) error {
 	const absurdTimeoutMs = 2_000_000_000
-	prefix := c.options.Name + "-"
-	config := c.producerConfig(nil, ckafka.ConfigMap{"transactional.id": prefix + "check", "transaction.timeout.ms": absurdTimeoutMs})
+	config := c.producerConfig(nil, ckafka.ConfigMap{"transactional.id": id, "transaction.timeout.ms": absurdTimeoutMs})
 	delete(*config, "go.logs.channel") // The refusal is logged as fatal; nobody reads the binding's own channel.
 	probe, err := c.startProducer(config, false)
 	if err != nil {
@@ -138,5 +137,5 @@ func (c *Client) TryTransactions(ctx context.Context) error {
 	if hasCode(err, ckafka.ErrInvalidTransactionTimeout) {
 		return nil
 	}
-	return classify("starting transactions", needing(err, onTransactions(prefix)))
+	return classify("starting transactions", needing(err, onTransactions(id)))
 }
