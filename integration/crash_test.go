@@ -10,8 +10,8 @@ import (
 
 func TestKillUnderLoad(t *testing.T) {
 	t.Parallel()
-	forEachDisk(t, func(t *testing.T, afterKill func(*harness.Pipeline)) {
-		p := harness.New(t, 3).Pinned().With("--commit-interval", "20ms")
+	forEachProducer(t, 3, func(t *testing.T, p *harness.Pipeline) {
+		p = p.With("--commit-interval", "20ms")
 		stopLoad := p.Load(p.Traffic(1), 4000)
 		for round := range 8 {
 			process := p.Start().WaitLog(harness.Running)
@@ -20,7 +20,9 @@ func TestKillUnderLoad(t *testing.T) {
 				waitProgress(t, p)
 			}
 			process.Kill()
-			afterKill(p)
+			if round >= 4 {
+				p.LoseDisk()
+			}
 		}
 		stopLoad()
 		p.RunToEnd()

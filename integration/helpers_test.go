@@ -103,6 +103,19 @@ func forEachDisk(t *testing.T, test func(t *testing.T, afterKill func(*harness.P
 	}
 }
 
+// forEachProducer runs a test with a producer for each partition, and with one for all.
+func forEachProducer(t *testing.T, partitions int32, test func(*testing.T, *harness.Pipeline)) {
+	for name, variant := range map[string]func(*harness.Pipeline) *harness.Pipeline{
+		"pinned": (*harness.Pipeline).Pinned,
+		"shared": (*harness.Pipeline).Together,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, variant(harness.New(t, partitions)))
+		})
+	}
+}
+
 func lastHeader(record *kgo.Record, name string) string {
 	for _, header := range slices.Backward(record.Headers) {
 		if header.Key == name {

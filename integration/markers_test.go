@@ -97,14 +97,17 @@ func (s skipping) lose(t *testing.T, faults string, skipped ...string) marked {
 	p.Expect("A")
 	p.Send("B A C")
 	process.WaitLog("fault fired: pause")
-	var topics []string
-	for _, suffix := range skipped {
-		topics = append(topics, map[string]string{"output": p.Output, "side": p.Name + "-side", "offsets": offsetsTopic}[suffix])
-	}
-	open, wait := s.skip(t, p.Name+"-0", topics...)
+	open, wait := s.skip(t, p.Name+"-0", topicsOf(p, skipped)...)
 	resume()
 	wait()
 	return marked{p, process, open.ProducerID}
+}
+
+func topicsOf(p *harness.Pipeline, roles []string) (topics []string) {
+	for _, role := range roles {
+		topics = append(topics, map[string]string{"output": p.Output, "side": p.Name + "-side", "offsets": offsetsTopic}[role])
+	}
+	return topics
 }
 
 // await waits until readers see a script in the output, and as many reports.
@@ -135,7 +138,8 @@ func TestSkippedMarkers(t *testing.T) {
 			test(t)
 		})
 	}
-	for _, skipped := range [][]string{{"output"}, {"side"}, {"offsets"}, {"side", "offsets"}, {"output", "side", "offsets"}} {
+	run("shared", broker.testSharedProducer)
+	for _, skipped := range [][]string{{"output"}, {"side"}, {"offsets"}, {"output", "side", "offsets"}} {
 		run(fmt.Sprint("an idle worker mends ", skipped), func(t *testing.T) {
 			m := broker.lose(t, "", skipped...)
 			m.process.WaitLog(mending)
@@ -180,13 +184,13 @@ func TestSkippedMarkers(t *testing.T) {
 		p.Send("A - A B")
 		fault, resume := pause(t, "before Commit records")
 		process := p.WithFaults(fault).Start("--exit-at-end").WaitLog("fault fired: pause")
-		broker.skip(t, p.Name+"-0", p.Output)
+		broker.skip(t, p.TransactionalID(0), p.Output)
 		resume()
 		process.WaitExit(0).WaitLog(mending)
 		p.Expect("A - B")
 	})
 	run("a router sends again", func(t *testing.T) {
-		p := broker.New(t, 1).With("--repartition")
+		p := broker.New(t, 1).With("--repartition", "--transactions", "per-partition")
 		p.Send("A - A B")
 		fault, resume := pause(t, "before Commit records")
 		process := p.WithFaults(fault).Start().WaitLog("fault fired: pause")

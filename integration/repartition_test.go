@@ -20,6 +20,13 @@ func repartitioned(t *testing.T, partitions int32) *harness.Pipeline {
 
 func intermediate(p *harness.Pipeline) string { return p.Name + "-repartition" }
 
+// routerOf returns a variant through which to look at the first stage's group.
+func routerOf(p *harness.Pipeline) *harness.Pipeline {
+	router := p.With()
+	router.Name = intermediate(p)
+	return router
+}
+
 // scatter sends traffic to partitions that have nothing to do with its ids.
 func scatter(p *harness.Pipeline, traffic *harness.Traffic, count int) {
 	records, random := traffic.Next(count), rand.New(rand.NewPCG(uint64(len(p.Sent())), 0))
@@ -83,11 +90,19 @@ func TestScatteredIDsPassOnceAlsoAfterTheInputGrows(t *testing.T) {
 
 func TestRepartitionSurvivesKillsAndLosses(t *testing.T) {
 	t.Parallel()
-	p := repartitioned(t, 3)
+	p := repartitioned(t, 3).Together()
 	traffic := p.Traffic(5)
-	for round, fault := range []string{"before Commit records", "after Commit records n=2", "after End n=2", "before Commit records n=3", "after End"} {
+	// Each kind of producer also takes over from the other.
+	for round, kill := range []struct{ transactions, step string }{
+		{"shared", "before Commit records"},
+		{"shared", "after Commit records"},
+		{"per-partition", "after End n=2"},
+		{"per-partition", "after Commit records n=2"},
+		{"shared", "after Flush records"},
+		{"per-partition", "before Commit records n=3"},
+	} {
 		scatter(p, traffic, 3000)
-		p.WithFaults("kill " + fault).Start().WaitKilled()
+		p.WithFaults("kill "+kill.step).Start("--transactions", kill.transactions).WaitKilled()
 		if round == 2 {
 			p.LoseDisk()
 		}
@@ -102,8 +117,7 @@ func TestRecordsRoutedTwicePassOnce(t *testing.T) {
 	t.Parallel()
 	p := repartitioned(t, 3)
 	traffic := p.Traffic(6)
-	router := p.With()
-	router.Name = intermediate(p)
+	router := routerOf(p)
 	for _, lose := range [][]*harness.Pipeline{nil, {router}, {router, p}} {
 		for _, stage := range lose {
 			stage.DeleteGroup()

@@ -56,6 +56,71 @@ func TestLateEndTxn(t *testing.T) {
 	}
 }
 
+func TestLateEndTxnOfASharedProducer(t *testing.T) {
+	t.Parallel()
+	for name, ending := range map[string]string{
+		"the transaction fails":  "fail before Commit records n=2",
+		"the process is killed":  "kill after Flush records n=2",
+		"the transaction passes": "",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, 3).Together()
+			remote, network := proxied(t, p)
+			fault, resume := pause(t, "after Flush records n=2")
+			process := startGathering(t, remote, fault+";"+ending)
+			held := network.HoldEndTxn()
+			process.send("-/1 B/1 -/2")
+			process.WaitLog("fault fired: pause after Flush").ExpectLines(0, retrying)
+			if len(held) == 0 {
+				t.Fatal("no EndTxn was held back")
+			}
+			harness.Must(t, (<-held).Release())
+			expectKeys(t, p, "A/0 -/1 B/1 -/2")
+			if committed := p.Committed(); committed[1] != 0 || committed[2] != 0 {
+				t.Fatalf("the committed offsets are %v, want 0 for partitions 1 and 2", committed)
+			}
+
+			p.Send("A/0 -/0 B/1 C/2")
+			resume()
+			if name == "the process is killed" {
+				process.WaitKilled()
+				p.Elsewhere().RunToEnd()
+			}
+			p.Expect("A/0 -/0 -/1 B/1 -/2 C/2")
+			if name == "the transaction fails" {
+				process.WaitLog(retrying)
+			}
+		})
+	}
+}
+
+func TestLateEndTxnOfARouter(t *testing.T) {
+	t.Parallel()
+	p := repartitioned(t, 2).Together()
+	remote, network := proxied(t, p)
+	fault, _ := pause(t, "after Flush records n=2")
+	process := remote.WithFaults(fault).Start().WaitLines(4, harness.Running)
+	routerOf(p).WaitProducers()
+	held := network.HoldEndTxn()
+	p.Send("A/0")
+	harness.Eventually(t, func() error {
+		if len(p.Read(p.Output)) == 0 {
+			return errors.New("the first record has not passed")
+		}
+		return nil
+	})
+	p.Send("-/0 B/0 -/1 B/1 A/1")
+	process.WaitLog("fault fired")
+	harness.Must(t, (<-held).Release())
+	if routed := len(p.Read(intermediate(p))); routed < 2 {
+		t.Fatalf("readers see %d routed records, so the late request has committed nothing", routed)
+	}
+	process.Kill()
+	p.RunToEnd()
+	checkRepartitioned(t, p, p.Sent())
+}
+
 func TestIdleWorkerOutlivesItsTransactionalID(t *testing.T) {
 	t.Parallel()
 	broker := harness.StartBroker(t, testbroker.Options{Settings: map[string]string{
@@ -65,8 +130,8 @@ func TestIdleWorkerOutlivesItsTransactionalID(t *testing.T) {
 	p.Send("A")
 	process := p.Start()
 	p.Expect("A")
+	id := p.TransactionalID(0)
 	harness.Eventually(t, func() error {
-		id := p.Name + "-0"
 		described, err := broker.Admin.DescribeTransactions(t.Context(), id)
 		if err == nil && !errors.Is(described[id].Err, kerr.TransactionalIDNotFound) {
 			return fmt.Errorf("the transactional id has not expired: %+v", described[id])
