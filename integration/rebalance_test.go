@@ -52,6 +52,7 @@ func waitOutput(t *testing.T, p *harness.Pipeline, end int64) {
 func TestMovedPartitionsDoNotPauseTheOthers(t *testing.T) {
 	t.Parallel()
 	forEachProtocol(t, 4, func(t *testing.T, p *harness.Pipeline) {
+		p = p.OneProducer()
 		stopLoad := p.Load(p.Traffic(11), 200)
 		first := p.Start()
 		before := p.WaitShared(first)
@@ -82,6 +83,9 @@ func TestMovedPartitionsDoNotPauseTheOthers(t *testing.T) {
 		stopLoad()
 		p.Check()
 		first.ExpectLines(1, givingUp).ExpectLines(0, retrying)
+		if aborted := p.Aborted(p.Output); slices.Max(aborted) > 0 {
+			t.Errorf("the partitions have %v aborted records", aborted)
+		}
 	})
 }
 
@@ -94,6 +98,8 @@ func TestMembersJoinABusyOne(t *testing.T) {
 			members = append(members, p.Elsewhere().Start())
 		}
 		p.WaitShared(members...)
+		// By itself it would take half a minute over its last partition.
+		members[0].Stop()
 		p.Check()
 		for _, member := range members {
 			member.ExpectLines(0, lostPartition)

@@ -31,19 +31,28 @@ func TestPinnedProcessYieldsToALaterOne(t *testing.T) {
 
 func TestTwoMembersShareAndTakeOver(t *testing.T) {
 	t.Parallel()
-	for name, signal := range map[string]syscall.Signal{"stopped": syscall.SIGTERM, "killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
+	for name, test := range map[string]struct {
+		signal syscall.Signal
+		// transactions is the second member's flag. The first has the default.
+		transactions string
+	}{
+		"stopped":       {syscall.SIGTERM, "shared"},
+		"killed":        {syscall.SIGKILL, "shared"},
+		"frozen":        {syscall.SIGSTOP, "shared"},
+		"frozen, mixed": {syscall.SIGSTOP, "per-partition"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := harness.New(t, 4)
 			stopLoad := p.Load(p.Traffic(7), 500)
 			first := p.Start().WaitLines(4, harness.Running)
-			second := p.Elsewhere().Start().WaitLines(2, harness.Running)
+			second := p.Elsewhere().Start("--transactions", test.transactions).WaitLines(2, harness.Running)
 			waitProgress(t, p)
 
-			first.Signal(signal)
+			first.Signal(test.signal)
 			second.WaitLines(4, harness.Running)
 			waitProgress(t, p)
-			if signal == syscall.SIGSTOP {
+			if test.signal == syscall.SIGSTOP {
 				// It wakes up believing that it still owns its partitions.
 				first.Signal(syscall.SIGCONT).WaitLines(6, harness.Running)
 				waitProgress(t, p)

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -70,6 +71,40 @@ func TestZombieLeavesTheNewOwnerAlone(t *testing.T) {
 				owner.ExpectLines(1, harness.Running, "position=2").ExpectLines(0, retrying)
 				old.Stop().ExpectLines(1, harness.Running)
 			})
+		})
+	}
+}
+
+// Each step comes after a check of the membership, so only the fence can stop what follows.
+func TestPausedMemberCommitsNothingOnWaking(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"before Send partition=1", "before Commit records n=2"} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, 3).OneProducer()
+			fault, release := pause(t, step)
+			old := startGathering(t, p, fault)
+			old.send("-/1 B/1 -/2")
+			old.WaitLog("fault fired: pause " + step).Signal(syscall.SIGSTOP)
+			id := p.TransactionalID(1)
+			before, err := p.Broker.Admin.DescribeTransactions(t.Context(), id)
+			harness.Must(t, err, before[id].Err)
+
+			owner := p.Elsewhere().Start().WaitLines(3, harness.Running)
+			p.Expect("A/0 -/1 B/1 -/2")
+			after, err := p.Broker.Admin.DescribeTransactions(t.Context(), id)
+			if harness.Must(t, err); after[id].ProducerEpoch <= before[id].ProducerEpoch {
+				t.Errorf("the paused producer has not been fenced: it was %+v and is %+v", before[id], after[id])
+			}
+			ends := p.Ends(p.Output)
+			release()
+			old.Signal(syscall.SIGCONT).WaitLog(lostPartition).WaitLines(4, harness.Running).Stop()
+			if now := p.Ends(p.Output); !slices.Equal(now, ends) {
+				t.Errorf("the output's ends have moved from %v to %v", ends, now)
+			}
+			p.Send("-/0 B/1 C/2")
+			p.Expect("A/0 -/0 -/1 B/1 -/2 C/2")
+			owner.Stop().ExpectLines(0, retrying).ExpectLines(0, mending)
 		})
 	}
 }
