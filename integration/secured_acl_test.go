@@ -99,7 +99,7 @@ func (s *secured) testDocumentedACLsAreEnough(t *testing.T) {
 			s.grant(t, p.Name, documentedACLs(t, p, needed)...)
 			p.Send("A B A")
 			for _, command := range []string{"check", "run --exit-at-end", "check", "status", "verify", "backup", "rebuild", "resolve --yes"} {
-				if denials := p.Command(command).WaitExit(0).Lines("permission denied"); len(denials) > 0 {
+				if denials := p.Command(command).WaitExit(0).ExpectLines(0, mayNotShare).Lines("permission denied"); len(denials) > 0 {
 					t.Errorf("%s logs %s", command, denials)
 				}
 			}
@@ -112,6 +112,48 @@ func (s *secured) testDocumentedACLsAreEnough(t *testing.T) {
 	}
 }
 
+const mayNotShare = "may not use a shared producer"
+
+func (s *secured) testLiteralTransactionalIDs(t *testing.T) {
+	p := s.withSCRAM(t, s.New(t, 2))
+	onID := func(suffix string, prefixed bool) acl {
+		return acl{"Write", "TransactionalId", p.Name + suffix, prefixed}
+	}
+	expectCheck := func(status, warnings int, flags ...string) *harness.Process {
+		t.Helper()
+		check := p.Command("check", flags...).WaitExit(status)
+		if strings.Count(check.Stdout(), mayNotShare) != warnings {
+			t.Errorf("the check with %q should have %d warnings about sharing:\n%s", flags, warnings, check.Stdout())
+		}
+		return check
+	}
+	acls := slices.DeleteFunc(documentedACLs(t, p, "Always"), func(a acl) bool { return a.prefixed })
+	s.grant(t, p.Name, append(acls, onID("-0", false))...)
+	expectPrinted(t, expectCheck(1, 0), "lacks "+onID("-", true).String())
+	s.grant(t, p.Name, onID("-1", false))
+	expectCheck(0, 1)
+	expectCheck(0, 0, "--transactions", "per-partition")
+
+	process := p.Start()
+	p.Send("A/0 A/0 B/1")
+	p.Expect("A/0 B/1")
+	expectCheck(0, 1)
+	expectCheck(0, 0, "--partitions", "0-1")
+	p.Send("A/0 -/0 -/1")
+	p.Expect("A/0 -/0 B/1 -/1")
+	process.Stop().ExpectLines(1, mayNotShare).ExpectLines(2, harness.Running).ExpectLines(0, retrying)
+	process.ExpectLines(0, "librdkafka").ExpectLines(0, "Kafka reports an error").ExpectLines(0, "level=ERROR")
+
+	// What the warning asks for is enough. Once a mark names a shared producer, it is needed.
+	s.grant(t, p.Name, onID("-shared-", true))
+	expectCheck(0, 0)
+	process = p.Start()
+	p.WaitProducers()
+	process.Kill()
+	s.revoke(t, p.Name, onID("-shared-", true))
+	expectCheck(1, 0, "--transactions", "per-partition")
+}
+
 func (s *secured) testEachMissingACLIsNamed(t *testing.T) {
 	for i, row := range documentedACLs(t, &harness.Pipeline{Name: "name", Input: "input", Output: "output"}, "") {
 		t.Run(row.String(), func(t *testing.T) {
@@ -122,7 +164,7 @@ func (s *secured) testEachMissingACLIsNamed(t *testing.T) {
 			s.grant(t, p.Name, slices.Delete(acls, i, i+1)...)
 			p.Start().WaitExit(1).WaitLog("dedup: ", "permission denied", missing)
 			printed := p.Command("check").WaitExit(1).Stdout()
-			if !strings.Contains(printed, "lacks "+missing+"\n") || strings.Count(printed, "lacks") != 1 {
+			if !strings.Contains(printed, "lacks "+missing+"\n") || strings.Count(printed, "lacks") != 1 || strings.Contains(printed, "Timed out") {
 				t.Errorf("the check does not name %s alone:\n%s", missing, printed)
 			}
 		})
