@@ -27,7 +27,7 @@ SERIAL_PACKAGES = ./internal/simulation ./internal/verify ./internal/stage ./ded
 # These build it into the program, which would make all of ./integration too slow.
 RACE_TESTS = KillUnderLoad|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
-.PHONY: build dist install demo env quick test soak soak-fleet soak-connectors captures lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env quick test soak soak-fleet soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -54,7 +54,7 @@ test: env ## Run every test, on real Kafka and RocksDB, and every package under 
 	$(TEST_ENV) && tools/race -count=1 -run='^Test($(RACE_TESTS))$$' ./integration
 	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 -skip='^Test($(RACE_TESTS))$$' ./integration ./integration/cdc
 
-soak: soak-fleet soak-connectors ## Run both long tests
+soak: soak-fleet soak-connectors soak-release ## Run all the long tests
 
 soak-fleet: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
 	$(TEST_ENV) && go test -count=1 -timeout=0 -v -run='^TestSoak$$' ./integration \
@@ -63,6 +63,9 @@ soak-fleet: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED r
 soak-connectors: env ## Run behind each real Debezium connector, and through broker restarts, for SOAK_ROUNDS
 	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoak' ./integration/cdc \
 		-soak.rounds=$(SOAK_ROUNDS) -soak.seed=$(SOAK_SEED)
+
+soak-release: env ## Build the first release from git's history, and upgrade, downgrade and run beside it
+	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -v -run='^TestBesideTheFirstRelease$$' ./integration
 
 captures: env ## Record again what the real Debezium connectors write, for the tests that need no database
 	$(TEST_ENV) && GOFLAGS+=,captures go test -count=1 -timeout=0 -v -run='^TestRecord$$' ./integration/cdc
