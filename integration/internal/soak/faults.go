@@ -144,7 +144,7 @@ func (s *soak) delay(f fault) {
 func (s *soak) coordinator(random *rand.Rand) (node int32) {
 	find, key := s.broker.Admin.FindGroupCoordinators, s.pipeline.Name
 	if random.IntN(2) == 0 {
-		find, key = s.broker.Admin.FindTxnCoordinators, fmt.Sprintf("%s-%d", key, random.IntN(partitions))
+		find, key = s.broker.Admin.FindTxnCoordinators, s.pipeline.TransactionalID(random.Int32N(partitions))
 	}
 	harness.Eventually(s.t, func() error {
 		found := find(s.t.Context(), key)[key]

@@ -50,11 +50,11 @@ func TestJudgeNamesEachKindOfFault(t *testing.T) {
 }
 
 func TestGrowthIsNoticed(t *testing.T) {
-	before := usage{100 << 20, 60, 100}
-	if before.outgrownBy(usage{110 << 20, 63, 104}, true) {
+	before := usage{100 << 20, 60, 40, 100}
+	if before.outgrownBy(usage{110 << 20, 63, 41, 104}, true) {
 		t.Error("noise was taken for growth")
 	}
-	for _, after := range []usage{{200 << 20, 60, 100}, {100 << 20, 90, 100}, {100 << 20, 60, 140}} {
+	for _, after := range []usage{{200 << 20, 60, 40, 100}, {100 << 20, 90, 40, 100}, {100 << 20, 60, 40, 140}} {
 		if !before.outgrownBy(after, true) {
 			t.Errorf("%v after %v was not taken for growth", after, before)
 		}

@@ -186,8 +186,10 @@ func (s *soak) calm() usage {
 	}
 	process := s.instances[veteran].process
 	s.pipeline.WaitShared(process)
+	// A partition that still has a producer of its own has more threads and sockets.
+	s.pipeline.WaitProducers()
 	s.pipeline.WaitCaughtUp()
-	least := usage{math.MaxInt64, math.MaxInt64, math.MaxInt64}
+	least := usage{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
 	for range samples {
 		time.Sleep(sampleEvery)
 		now, peakBytes, err := measure(process.PID())

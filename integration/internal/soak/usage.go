@@ -10,10 +10,13 @@ import (
 )
 
 // usage is what a process holds at one moment.
-type usage struct{ memoryBytes, threads, files int64 }
+type usage struct {
+	// kafkaThreads are those of the threads that belong to Kafka clients.
+	memoryBytes, threads, kafkaThreads, files int64
+}
 
 func (u usage) String() string {
-	return fmt.Sprintf("%d MiB, %d threads, %d open files", u.memoryBytes>>20, u.threads, u.files)
+	return fmt.Sprintf("%d MiB, %d threads (%d of Kafka clients), %d open files", u.memoryBytes>>20, u.threads, u.kafkaThreads, u.files)
 }
 
 // outgrownBy allows for what varies by itself: the heap between collections,
@@ -24,7 +27,7 @@ func (u usage) outgrownBy(later usage, warm bool) bool {
 }
 
 func (u usage) least(other usage) usage {
-	return usage{min(u.memoryBytes, other.memoryBytes), min(u.threads, other.threads), min(u.files, other.files)}
+	return usage{min(u.memoryBytes, other.memoryBytes), min(u.threads, other.threads), min(u.kafkaThreads, other.kafkaThreads), min(u.files, other.files)}
 }
 
 // measure reads /proc. peakBytes is the most memory that the process has ever held.
@@ -39,8 +42,18 @@ func measure(pid int) (now usage, peakBytes int64, err error) {
 		err = errors.Join(err, scanErr)
 		return value
 	}
-	now, peakBytes = usage{number("VmRSS:") << 10, number("Threads:"), int64(len(files))}, number("VmHWM:")<<10
+	now, peakBytes = usage{number("VmRSS:") << 10, number("Threads:"), kafkaThreads(pid), int64(len(files))}, number("VmHWM:")<<10
 	return now, peakBytes, err
+}
+
+func kafkaThreads(pid int) (count int64) {
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/comm", pid)) // The pattern is well formed.
+	for _, path := range paths {
+		if name, _ := os.ReadFile(path); strings.HasPrefix(string(name), "rdk:") { // The thread may have just ended.
+			count++
+		}
+	}
+	return count
 }
 
 // isLiveTable reports whether a descriptor is a table file, whose number grows with the ids
