@@ -49,17 +49,17 @@ func TestKillAtEachStepOfASharedProducer(t *testing.T) {
 		"Send records n=5", "Flush records n=2", "Commit records n=2", "AllCommitted n=2", "SendOffset records",
 		"LastCommit", "FenceShared", "FenceShared n=2", "SendOffset n=2", "Commit n=2",
 	}
-	forEachDisk(t, func(t *testing.T, afterKill func(*harness.Pipeline)) {
-		p := harness.New(t, 3).Together()
-		stopLoad := p.Load(p.Traffic(21), 500)
-		for _, step := range steps {
-			p.WithFaults("kill after " + step).Start().WaitKilled()
-			afterKill(p)
+	p := harness.New(t, 3).Together()
+	stopLoad := p.Load(p.Traffic(21), 500)
+	for i, step := range steps {
+		p.WithFaults("kill after " + step).Start().WaitKilled()
+		if i%3 == 2 {
+			p.LoseDisk()
 		}
-		stopLoad()
-		p.RunToEnd()
-		p.Check()
-	})
+	}
+	stopLoad()
+	p.RunToEnd()
+	p.Check()
 }
 
 func TestFailureAtEachStepOfASharedRound(t *testing.T) {

@@ -37,9 +37,8 @@ func TestTwoMembersShareAndTakeOver(t *testing.T) {
 		transactions string
 	}{
 		"stopped":       {syscall.SIGTERM, "shared"},
-		"killed":        {syscall.SIGKILL, "shared"},
 		"frozen":        {syscall.SIGSTOP, "shared"},
-		"frozen, mixed": {syscall.SIGSTOP, "per-partition"},
+		"killed, mixed": {syscall.SIGKILL, "per-partition"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

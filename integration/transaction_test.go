@@ -126,19 +126,24 @@ func TestIdleWorkerOutlivesItsTransactionalID(t *testing.T) {
 	broker := harness.StartBroker(t, testbroker.Options{Settings: map[string]string{
 		"transactional.id.expiration.ms": "5000", "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
 	}})
-	p := broker.New(t, 1)
-	p.Send("A")
-	process := p.Start()
-	p.Expect("A")
-	id := p.TransactionalID(0)
-	harness.Eventually(t, func() error {
-		described, err := broker.Admin.DescribeTransactions(t.Context(), id)
-		if err == nil && !errors.Is(described[id].Err, kerr.TransactionalIDNotFound) {
-			return fmt.Errorf("the transactional id has not expired: %+v", described[id])
-		}
-		return err
-	})
-	p.Send("A B")
-	p.Expect("A B")
-	process.Stop()
+	pipelines := []*harness.Pipeline{broker.New(t, 1), broker.New(t, 1).Pinned()}
+	var processes []*harness.Process
+	for _, p := range pipelines {
+		p.Send("A")
+		processes = append(processes, p.Start())
+	}
+	for i, p := range pipelines {
+		p.Expect("A")
+		id := p.TransactionalID(0)
+		harness.Eventually(t, func() error {
+			described, err := broker.Admin.DescribeTransactions(t.Context(), id)
+			if err == nil && !errors.Is(described[id].Err, kerr.TransactionalIDNotFound) {
+				return fmt.Errorf("the transactional id has not expired: %+v", described[id])
+			}
+			return err
+		})
+		p.Send("A B")
+		p.Expect("A B")
+		processes[i].Stop()
+	}
 }
