@@ -25,7 +25,7 @@ TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd syste
 SERIAL_TESTS = Histories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*
 SERIAL_PACKAGES = ./internal/simulation ./internal/verify ./internal/stage ./dedup
 # These build it into the program, which would make all of ./integration too slow.
-RACE_TESTS = KillUnderLoad|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
+RACE_TESTS = KillUnderLoad|OnePartitionsTrouble.*|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
 .PHONY: build dist install demo env quick test soak soak-fleet soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
 
