@@ -22,8 +22,13 @@ func (u usage) String() string {
 // outgrownBy allows for what varies by itself: the heap between collections,
 // connections to brokers, and the Go runtime's idle threads. Memory counts only
 // if it was warm, since buffers fill towards their budget at first.
+//
+// The runtime keeps a thread for each call into C that has ever waited at the same time.
+// Most do in a recovery, so that number is set by the worst fault so far. A client that
+// has leaked shows in the Kafka threads, which do not vary.
 func (u usage) outgrownBy(later usage, warm bool) bool {
-	return warm && later.memoryBytes > u.memoryBytes*5/4+32<<20 || later.threads > u.threads+12 || later.files > u.files+24
+	return warm && later.memoryBytes > u.memoryBytes*5/4+32<<20 ||
+		later.kafkaThreads > u.kafkaThreads+4 || later.threads > u.threads+24 || later.files > u.files+24
 }
 
 func (u usage) least(other usage) usage {
