@@ -54,7 +54,7 @@ func TestGrowthIsNoticed(t *testing.T) {
 	if before.outgrownBy(usage{110 << 20, 63, 41, 104}, true) {
 		t.Error("noise was taken for growth")
 	}
-	for _, after := range []usage{{200 << 20, 60, 40, 100}, {100 << 20, 90, 40, 100}, {100 << 20, 66, 46, 100}, {100 << 20, 60, 40, 140}} {
+	for _, after := range []usage{{200 << 20, 60, 40, 100}, {100 << 20, 90, 40, 100}, {100 << 20, 70, 50, 100}, {100 << 20, 60, 40, 140}} {
 		if !before.outgrownBy(after, true) {
 			t.Errorf("%v after %v was not taken for growth", after, before)
 		}

@@ -25,10 +25,10 @@ func (u usage) String() string {
 //
 // The runtime keeps a thread for each call into C that has ever waited at the same time.
 // Most do in a recovery, so that number is set by the worst fault so far. A client that
-// has leaked shows in the Kafka threads, which do not vary.
+// has leaked shows in the Kafka threads, which vary only by one that is opened on demand.
 func (u usage) outgrownBy(later usage, warm bool) bool {
 	return warm && later.memoryBytes > u.memoryBytes*5/4+32<<20 ||
-		later.kafkaThreads > u.kafkaThreads+4 || later.threads > u.threads+24 || later.files > u.files+24
+		later.kafkaThreads > u.kafkaThreads+8 || later.threads > u.threads+24 || later.files > u.files+24
 }
 
 func (u usage) least(other usage) usage {
