@@ -33,7 +33,7 @@ type health struct {
 
 func (h *health) observe(event ckafka.Event) {
 	err, ok := event.(ckafka.Error)
-	if !ok || err.Code() == ckafka.ErrAllBrokersDown {
+	if !ok || err.Code() == ckafka.ErrAllBrokersDown || isAboutDeniedID(err.Error()) {
 		return
 	}
 	err = ckafka.NewError(err.Code(), h.censor.Replace(err.Error()), false)
@@ -62,11 +62,17 @@ func (h *health) logged(event ckafka.LogEvent) {
 	event.Message = h.censor.Replace(event.Message)
 	// FAIL also arrives as an event; CONFWARN is about settings that only the
 	// other kind of client uses; GETPID is a retry that every fence may need.
-	if event.Level <= syslogWarning && event.Tag != "FAIL" && event.Tag != "CONFWARN" && event.Tag != "GETPID" {
+	if event.Level <= syslogWarning && event.Tag != "FAIL" && event.Tag != "CONFWARN" && event.Tag != "GETPID" && !isAboutDeniedID(event.Message) {
 		h.log.Warn("librdkafka", "tag", event.Tag, "message", event.Message)
 	} else {
 		h.log.Debug("librdkafka", "tag", event.Tag, "message", event.Message)
 	}
+}
+
+// isAboutDeniedID recognises what librdkafka calls fatal, although a pipeline may do
+// without the id. The call that was denied returns an error that names it.
+func isAboutDeniedID(message string) bool {
+	return strings.Contains(message, ckafka.ErrTransactionalIDAuthorizationFailed.String())
 }
 
 // LastError returns the last error that any client reported by itself, or nil.
