@@ -91,7 +91,7 @@ func (*sharedTransactions) awaitCommit(context.Context, mark.Commit) error { ret
 // mark again, without the producer's name. Records that were committed after that mark
 // are found by their headers.
 func (s *sharedTransactions) release(ctx context.Context) {
-	s.unwatch()
+	defer s.unwatch()
 	abortIfLost(ctx, s.seat)
 	if s.seat.Err() != nil { //rule:hand-over
 		return

@@ -43,6 +43,10 @@ type Options struct {
 	OnDenied func()
 	// NewName returns a name that no producer has ever had. Nil is random.
 	NewName func() string
+	// AfterWait, unless nil, is called with no lock held by each goroutine that has waited for
+	// another: by a producer's with its name, and by a task's with its partition's number.
+	// A simulation blocks in it to decide which goes first.
+	AfterWait func(who string)
 }
 
 // Group is the process's membership of its consumer group.
@@ -68,6 +72,9 @@ type Pool struct {
 func NewPool(options Options) *Pool {
 	if options.NewName == nil {
 		options.NewName = func() string { return strings.ToLower(rand.Text()[:20]) }
+	}
+	if options.AfterWait == nil {
+		options.AfterWait = func(string) {}
 	}
 	return &Pool{options: options, opening: semaphore.NewWeighted(1)}
 }

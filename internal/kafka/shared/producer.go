@@ -134,6 +134,7 @@ func (p *producer) await(due func() time.Time) {
 		case <-p.changed:
 		case <-p.live.Done():
 		}
+		p.options.AfterWait(p.name)
 	}
 }
 

@@ -1,10 +1,12 @@
 package shared
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
@@ -211,15 +213,15 @@ func (s *Seat) await(ctx context.Context, done func() bool) error {
 		finished, err := done(), s.err()
 		if unlock(); finished {
 			return nil
-		} else if err != nil {
+		} else if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		select {
 		case <-s.changed:
 		case <-s.producer.live.Done():
 		case <-ctx.Done():
-			return ctx.Err()
 		}
+		s.producer.options.AfterWait(strconv.Itoa(int(s.partition)))
 	}
 }
 
