@@ -155,7 +155,8 @@ func (m *dedupModel) checkCounts(h *history, judged int64) error {
 	if outputs := int64(len(h.records[outputTopic])); h.counted.Out > outputs || !h.markLost && h.counted.In > judged {
 		return fmt.Errorf("the processes counted %+v, but %d were read and %d written", h.counted, judged, outputs)
 	}
-	if h.markLost || m.rates[callFails]+m.rates[lateEnd] > 0 {
+	// What a shared producer has committed ahead of an offset is not counted after a crash.
+	if h.markLost || m.rates[callFails]+m.rates[lateEnd] > 0 || len(m.producers) > 0 {
 		return nil
 	}
 	if m.notes.count("counts were exact"); h.counted.In != judged {

@@ -131,7 +131,16 @@ func loseDisk(w *world) bool {
 	return true
 }
 
-func (w *world) hold(request memlog.EndTxn) {
+// heldEnd is a request on its way. shared is nil if it is of a partition's own producer.
+type heldEnd struct {
+	memlog.EndTxn
+	shared  *sharedProducer
+	commits bool
+}
+
+func (e heldEnd) arrive() bool { return !e.breaksGuarantee() && e.Arrive() }
+
+func (w *world) hold(request heldEnd) {
 	if w.rates[lateEnd] > 0 && !w.healed && w.oneIn(2) {
 		w.held = append(w.held[max(len(w.held)-2, 0):], request)
 	}
@@ -139,9 +148,12 @@ func (w *world) hold(request memlog.EndTxn) {
 
 // deliverHeld keeps a request on its way for as long as it would do nothing.
 func deliverHeld(w *world) bool {
-	i := slices.IndexFunc(w.held, memlog.EndTxn.Arrive)
+	i := slices.IndexFunc(w.held, heldEnd.arrive)
 	if i < 0 {
 		return false
+	}
+	if w.held[i].shared != nil {
+		w.notes.reach("late EndTxn of a shared producer")
 	}
 	w.held = slices.Delete(w.held, i, i+1)
 	h := w.history
@@ -164,6 +176,10 @@ func resetOffset(w *world) bool {
 	if h.skipped || h.lastOutputOffset() < w.bounds(outputTopic).Start {
 		return false
 	}
+	if w.mayShare() && !w.group.empty() {
+		return false
+	}
+	w.orphanProducers()
 	offset := pick(w, -1, w.random.Int64N(h.lastMark().Input+1))
 	if w.oneIn(10) {
 		offset = w.bounds(inputTopic).End

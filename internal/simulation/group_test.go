@@ -31,22 +31,28 @@ type group struct {
 	members []*member
 	// owner has the partition, and next is to get it. Either may be nil.
 	owner, next *member
+	// sharing is how many of two members use shared producers, and joins how many ids were given.
+	sharing, joins int
 }
 
 // member is a worker in the group. Each assignment starts a new process on its machine.
 type member struct {
 	machine *machine
+	// id is new each time that it joins.
+	id     string
+	shares bool
 	// process is nil while the member runs no task, and last is its latest.
 	process, last *process
-	// heard is its last heartbeat, and confirmed the last answer that it had.
-	heard, confirmed time.Time
+	// heard is its last heartbeat. confirmed is the last answer that its task had, and
+	// listed the last that its shared producer had.
+	heard, confirmed, listed time.Time
 	// inherited says that it runs the task of a killed predecessor, without an assignment.
 	inherited             bool
 	paused, revoked, dead bool
 
 	evicted bool
-	// pausedAt is the call that it was about to make when it was evicted, until it has made it.
-	pausedAt string
+	// pausedAt are the calls that it was about to make when it was evicted, until it has made one.
+	pausedAt []string
 	// learns is when it hears of its eviction. It is zero until it wakes.
 	learns time.Time
 }
@@ -63,7 +69,7 @@ func (g *group) join() bool {
 	if machine == nil {
 		return false
 	}
-	m := &member{machine: machine, heard: time.Now()}
+	m := &member{machine: machine, id: g.newID(), shares: w.random.IntN(2) < g.sharing, heard: time.Now()}
 	if g.members = append(g.members, m); g.next == nil || !g.next.active() || w.oneIn(2) {
 		g.next = m
 	}
@@ -75,6 +81,28 @@ func (g *group) join() bool {
 		w.startOn(machine, m)
 	}
 	return true
+}
+
+func (g *group) newID() string {
+	g.joins++
+	return fmt.Sprint("member-", g.joins)
+}
+
+// empty pauses all members until they are evicted. It reports false if a marker was
+// skipped meanwhile.
+func (g *group) empty() bool {
+	w := g.world
+	for _, p := range w.processes {
+		p.pause(1 + w.random.IntN(pick(w, 30, 150)))
+	}
+	w.pass(session + time.Millisecond)
+	for _, m := range slices.Clone(g.members) {
+		if !m.evicted {
+			g.evict(m)
+		}
+	}
+	w.notes.reach("group emptied")
+	return !w.history.skipped
 }
 
 // rebalance gives the partition to any member, perhaps a new one.
@@ -177,9 +205,9 @@ func (g *group) evict(m *member) {
 	if p == nil {
 		return
 	}
-	notes.trace("%s is evicted before %q", p.name, p.call)
-	switch m.pausedAt = p.call; {
-	case p.call == "Fence":
+	notes.trace("%s is evicted before %q", p.name, p.callNames())
+	switch m.pausedAt = p.callNames(); {
+	case slices.Contains(m.pausedAt, "Fence"):
 		notes.reach("evicted just before a fence")
 	case !p.claimed:
 		notes.reach("evicted during a recovery")
@@ -198,7 +226,7 @@ func (g *group) tellOfEviction(m *member) {
 	switch {
 	case time.Now().Before(m.learns):
 	case m.process == nil:
-		*m = member{machine: m.machine, last: m.last, heard: time.Now()}
+		*m = member{machine: m.machine, id: g.newID(), shares: m.shares, last: m.last, heard: time.Now()}
 	case m.process.ctx.Err() != nil:
 	case m.inherited:
 		g.revoke(m)
@@ -273,10 +301,10 @@ func (p *process) checkMayTake(call, what string) {
 	if m == nil || !m.evicted || m.inherited {
 		return
 	}
-	if m.pausedAt != call {
+	if !slices.Contains(m.pausedAt, call) {
 		w.fail(fmt.Errorf("%s has %s the partition after its eviction", p.name, what))
 	}
-	if m.pausedAt = ""; call == "Fence" && w.group.owner != nil {
+	if m.pausedAt = nil; call == "Fence" && w.group.owner != nil {
 		w.notes.reach("evicted member fenced the owner")
 	}
 }

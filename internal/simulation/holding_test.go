@@ -20,6 +20,7 @@ var holdingReaches = []string{
 	"error before Commit", "error after Commit", "error after Put", "redelivery", "crash before Commit", "crash before Put",
 	"late commit tore the output", "late commit tore a side topic", "fenced commit",
 	"commit after a revoke", "partition moved back to a stale store", "evicted with an open batch", "evicted during a recovery",
+	"fenced shared commit", "late EndTxn of a shared producer", "marker of a shared producer skipped", "handed over",
 	"rebuilt from input", "rebuilt from backup", "the store is damaged and will be rebuilt", "finished",
 	stopped(offsets.InputDeleted), stopped(offsets.OutputDeleted), stopped(offsets.RecordRefused),
 }

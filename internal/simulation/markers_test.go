@@ -20,7 +20,9 @@ const (
 // they do while a broker starts.
 func (w *world) skipsMarker(id, topic string) bool {
 	// Without a mark, nothing says where a side topic's last records lie.
-	if w.healed || id != transactionalID || w.history.markGone && topic != outputTopic && topic != memlog.OffsetsTopic {
+	producer := w.producerOf(id)
+	unmarked := w.history.markGone || producer != nil && producer.orphan
+	if w.healed || id != transactionalID && producer == nil || unmarked && topic != outputTopic && topic != memlog.OffsetsTopic {
 		return false
 	}
 	if w.leaderless == 0 && w.random.IntN(1000) < w.rates[markerSkipped] {
@@ -34,6 +36,9 @@ func (w *world) skipsMarker(id, topic string) bool {
 	}
 	h := w.history
 	h.skipped, h.sideTorn = true, true
+	if producer != nil {
+		w.notes.reach("marker of a shared producer skipped")
+	}
 	w.notes.reach(markerSkipped + map[string]string{outputTopic: " in the output", memlog.OffsetsTopic: " in the offsets"}[topic])
 	return true
 }
@@ -46,7 +51,15 @@ func abortByHand(w *world) bool {
 	for len(w.processes) > 0 {
 		w.crash(w.processes[0])
 	}
-	return w.log.AbortHanging(transactionalID, pick(w, append(slices.Clone(w.history.topics), outputTopic, memlog.OffsetsTopic)...))
+	topic := pick(w, append(slices.Clone(w.history.topics), outputTopic, memlog.OffsetsTopic)...)
+	found := w.log.AbortHanging(transactionalID, topic)
+	for _, producer := range w.producers {
+		if w.log.AbortHanging(producer.id, topic) {
+			w.notes.reach("shared transaction aborted by hand")
+			found = true
+		}
+	}
+	return found
 }
 
 // hangs reports whether a transaction holds the readers of a destination back.

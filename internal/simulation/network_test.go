@@ -58,10 +58,6 @@ func (n network) LastCommit(ctx context.Context, partition int32) (mark.Commit, 
 	return ask(ctx, n.process, "LastCommit", func() (mark.Commit, error) { return n.client.LastCommit(ctx, partition) })
 }
 
-func (n network) FenceShared(ctx context.Context, name string) (kafka.SharedProducer, error) {
-	return ask(ctx, n.process, "FenceShared", func() (kafka.SharedProducer, error) { return n.client.FenceShared(ctx, name) })
-}
-
 func (n network) LastCommits(ctx context.Context) (map[int32]mark.Commit, error) {
 	return ask(ctx, n.process, "LastCommits", func() (map[int32]mark.Commit, error) { return n.client.LastCommits(ctx) })
 }
@@ -79,7 +75,7 @@ func (n network) ScanAll(topic string, partition int32, from int64) (kafka.Reade
 }
 
 func (n network) open(call string, open func() (kafka.Reader, error)) (kafka.Reader, error) {
-	r := &reader{process: n.process}
+	r := &reader{process: n.process, interrupted: make(chan struct{}, 1)}
 	err := n.do(context.Background(), call, func() (err error) {
 		r.Reader, err = open()
 		return err
@@ -98,15 +94,23 @@ func (n network) Fence(ctx context.Context, partition int32) (kafka.Producer, er
 		n.checkMayTake("Fence", "fenced")
 		n.claimed, n.batchOpen = false, false
 		inner, err := n.client.Fence(ctx, partition)
-		return producer{n.process, inner.(*memlog.Producer)}, err
+		return producer{process: n.process, inner: inner.(*memlog.Producer)}, err
 	})
 }
 
 // reader cuts batches anywhere, and delivers some records again.
 type reader struct {
 	kafka.Reader
-	process  *process
-	previous []stream.Record
+	process     *process
+	previous    []stream.Record
+	interrupted chan struct{}
+}
+
+func (r *reader) Interrupt() {
+	select {
+	case r.interrupted <- struct{}{}:
+	default:
+	}
 }
 
 func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
@@ -121,8 +125,12 @@ func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 		r.previous = fresh
 		return batch, err
 	})
-	if err == nil && len(batch.Records) == 0 && batch.Next >= batch.End {
-		time.Sleep(wait)
+	if err == nil && len(batch.Records) == 0 && batch.Next >= batch.End && wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-r.interrupted:
+			r.process.afterWait("reader")
+		}
 	}
 	return batch, err
 }
@@ -131,6 +139,16 @@ func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 type producer struct {
 	*process
 	inner *memlog.Producer
+	// shared is nil for a partition's own producer.
+	shared *sharedProducer
+}
+
+// call names the calls of a shared producer apart.
+func (p producer) call(name string) string {
+	if p.shared != nil {
+		return "shared " + name
+	}
+	return name
 }
 
 func (p producer) trickle() {
@@ -146,9 +164,10 @@ func (p producer) Send(ctx context.Context, topic string, records []stream.Recor
 }
 
 func (p producer) SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error {
-	return p.do(ctx, "Send", func() error {
+	return p.do(ctx, p.call("Send"), func() error {
 		defer p.trickle()
 		p.batchOpen = true
+		p.shared.noteSend()
 		return p.inner.SendTo(ctx, topic, partition, records)
 	})
 }
@@ -158,7 +177,12 @@ func (p producer) PackedBytes(record *stream.Record, topic kafka.Config) (about,
 }
 
 func (p producer) Flush(ctx context.Context) error {
-	return p.do(ctx, "Flush", func() error { return p.inner.Flush(ctx) })
+	return p.do(ctx, p.call("Flush"), func() error {
+		if slices.ContainsFunc(p.inner.Queued(), func(count int) bool { return count > 0 }) {
+			p.shared.noteSend()
+		}
+		return p.inner.Flush(ctx)
+	})
 }
 
 func (p producer) End(ctx context.Context, topic string) (int64, error) {
@@ -179,7 +203,7 @@ func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 // Commit leaves a copy of its request in the network, as a retry would. A task that
 // knows that it has lost the partition must not get here.
 func (p producer) Commit(ctx context.Context) error {
-	err := p.do(ctx, "Commit", func() error {
+	err := p.do(ctx, p.call("Commit"), func() error {
 		defer p.world.history.observe()
 		if cause := context.Cause(p.ctx); errors.Is(cause, task.ErrLost) {
 			p.world.fail(fmt.Errorf("%s commits although it knows that it has lost the partition", p.name))
@@ -190,21 +214,21 @@ func (p producer) Commit(ctx context.Context) error {
 		return p.inner.Commit(ctx)
 	})
 	if errors.Is(err, kafka.ErrFenced) {
-		p.world.notes.reach("fenced commit")
+		p.world.notes.reach("fenced " + p.call("commit"))
 	}
 	if !p.dead {
-		p.world.hold(p.inner.HoldCommit())
+		p.world.hold(heldEnd{p.inner.HoldCommit(), p.shared, true})
 	}
 	return err
 }
 
 // Close aborts now, or never; either way its request may still arrive later.
 func (p producer) Close() {
-	_ = p.do(context.Background(), "Close", func() error {
+	_ = p.do(context.Background(), p.call("Close"), func() error {
 		p.inner.Close()
 		return nil
 	})
 	if !p.dead {
-		p.world.hold(p.inner.HoldAbort())
+		p.world.hold(heldEnd{p.inner.HoldAbort(), p.shared, false})
 	}
 }

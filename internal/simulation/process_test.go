@@ -36,6 +36,13 @@ type machine struct {
 	killed *process
 }
 
+// call waits for the world's verdict.
+type call struct {
+	process *process
+	name    string
+	verdict chan verdict
+}
+
 // process is one run of a task.
 type process struct {
 	world    *world
@@ -47,13 +54,14 @@ type process struct {
 	cancel   context.CancelCauseFunc
 	// member is nil unless the history has a group.
 	member *member
+	// names is how many its shared producers have had.
+	names int
 	// claimed says that its producer has sent a mark, and batchOpen that it has sent
 	// records since its last commit.
 	claimed, batchOpen bool
 
-	// call is the one that the process waits to make, or "".
-	call        string
-	verdicts    chan verdict
+	// calls are those that its goroutines wait to make.
+	calls       []*call
 	pausedSteps int
 	// dead says that it has crashed. It runs out, but nothing that it does has
 	// any effect.
@@ -95,7 +103,7 @@ func (w *world) freeMachine(free func(*machine) bool) *machine {
 
 func (w *world) startOn(m *machine, member *member) {
 	w.started++
-	p := &process{world: w, name: fmt.Sprint("p", w.started), machine: m, member: member, verdicts: make(chan verdict)}
+	p := &process{world: w, name: fmt.Sprint("p", w.started), machine: m, member: member}
 	w.notes.trace("%s starts on machine %d", p.name, slices.Index(w.machines[:], m))
 	spec := &stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Start: w.workload.start(), Definition: stage.Unseal(w.workload.settings(w.healed))}
 	w.fail(spec.Err)
@@ -114,12 +122,18 @@ func (w *world) startOn(m *machine, member *member) {
 	}
 	if member != nil {
 		member.process, options.Confirm = p, p.confirm
+		if member.shares {
+			options.Shared = p.newPool(state.Cluster, options.CommitInterval)
+		}
 	}
 	p.windowMs, p.task = spec.WindowMs, task.New(state, options)
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	m.process, w.processes = p, append(w.processes, p)
 	w.running.Go(func() {
 		p.stop = p.task.Run(p.ctx)
+		if options.Shared != nil {
+			options.Shared.Wait()
+		}
 		w.sleeps.Load()
 		p.ended = true
 	})
@@ -138,14 +152,16 @@ func (p *process) lose() { p.cancel(task.ErrLost) }
 
 // crash is kill -9. The disk stays as it is at this moment.
 func (w *world) crash(p *process) {
-	if p.call != "" && !w.healed {
-		w.notes.reach("crash before " + p.call)
+	for _, c := range p.calls {
+		if !w.healed {
+			w.notes.reach("crash before " + c.name)
+		}
 	}
 	w.notes.trace("%s is killed", p.name)
 	p.dead, p.machine.disk = true, p.machine.disk.clone()
 	w.retire(p)
-	if p.call != "" {
-		p.resume(failBefore)
+	for len(p.calls) > 0 {
+		p.calls[0].resume(failBefore)
 	}
 	w.quiesce()
 }
@@ -165,33 +181,48 @@ func (p *process) isDead() bool {
 	return p.dead
 }
 
-func (p *process) resume(v verdict) {
-	p.call = ""
-	p.verdicts <- v
+func (c *call) resume(v verdict) {
+	c.process.calls = slices.DeleteFunc(c.process.calls, func(other *call) bool { return other == c })
+	c.verdict <- v
+}
+
+func (p *process) callNames() (names []string) {
+	for _, c := range p.calls {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// afterWait holds a goroutine that another has woken, so that the two never run at once.
+func (p *process) afterWait(who string) {
+	if !p.isDead() {
+		p.world.woken.wait(p.name + " " + who)
+	}
 }
 
 // do makes a call when the world says so, and with the outcome that it says.
-func (p *process) do(ctx context.Context, call string, effect func() error) error {
+func (p *process) do(ctx context.Context, name string, effect func() error) error {
 	if p.isDead() {
 		return errInjected
 	}
-	p.call = call
-	v, notes := <-p.verdicts, p.world.notes
+	c := &call{p, name, make(chan verdict)}
+	p.calls = append(p.calls, c)
+	v, notes := <-c.verdict, p.world.notes
 	switch {
 	case p.dead:
 		return errInjected
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case v == failBefore:
-		notes.reach("error before " + call)
+		notes.reach("error before " + name)
 		return errInjected
 	}
 	err := effect()
 	if notes.tracing {
-		notes.trace("%s %s: %v", p.name, call, err)
+		notes.trace("%s %s: %v", p.name, name, err)
 	}
 	if v == failAfter && err == nil {
-		notes.reach("error after " + call)
+		notes.reach("error after " + name)
 		return errInjected
 	}
 	return err

@@ -39,7 +39,7 @@ var workloads = []struct {
 	reaches []string
 	seeds   uint64
 }{
-	{"dedup", newDedupWorkload, slices.Concat(protocolReaches, groupReaches, dedupReaches), 4000},
+	{"dedup", newDedupWorkload, slices.Concat(protocolReaches, groupReaches, sharingReaches, dedupReaches), 4000},
 	{"changelog", newChangelogWorkload, changelogReaches, 600},
 	{"assemble", newAssembleWorkload, assembleReaches, 1000},
 	{"sort", newSortWorkload, sortReaches, 1000},

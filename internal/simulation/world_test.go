@@ -32,7 +32,8 @@ const (
 
 // world is one history. Each process waits before every call to Kafka, its disk
 // or the backups, and the world lets one call happen at a time. What a process
-// does between two calls touches nothing shared, so the seed decides it all.
+// does between two calls touches nothing of another's, and its own goroutines take
+// turns, so the seed decides it all.
 type world struct {
 	random   *rand.Rand
 	notes    *notebook
@@ -53,9 +54,12 @@ type world struct {
 	started   int
 	running   sync.WaitGroup
 	backups   []*backup
-	held      []memlog.EndTxn
+	held      []heldEnd
 	source    kafka.Producer
 	loads     turnstile
+	woken     line
+	// producers are the shared ones.
+	producers []*sharedProducer
 	// sleeps orders all that the world did before it slept ahead of what a process does
 	// when a timer wakes it. The race detector sees no order in virtual time.
 	sleeps atomic.Int64
@@ -69,7 +73,8 @@ func newWorld(seed uint64, notes *notebook, newWorkload func(*world) workload) *
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), notes: notes, log: memlog.New(wallMs)}
 	w.pinned, w.rates = w.oneIn(3), drawRates(w)
 	if !w.pinned && !w.oneIn(3) {
-		w.group = &group{world: w}
+		w.group = &group{world: w, sharing: pick(w, 0, 1, 2, 2)}
+		w.woken.backwards = w.oneIn(2)
 	}
 	notes.trace("pinned: %v, group: %v, faults: %v", w.pinned, w.group != nil, w.rates)
 	for i := range w.machines {
@@ -150,10 +155,10 @@ func (w *world) step() {
 	if w.group != nil {
 		w.group.advance()
 	}
-	ready := make([]*process, 0, len(w.machines))
+	ready := make([]*call, 0, len(w.machines))
 	for _, p := range w.processes {
-		if p.pausedSteps = max(p.pausedSteps-1, 0); p.pausedSteps == 0 && p.call != "" {
-			ready = append(ready, p)
+		if p.pausedSteps = max(p.pausedSteps-1, 0); p.pausedSteps == 0 {
+			ready = append(ready, p.calls...)
 		}
 	}
 	if len(ready) == 0 {
@@ -175,11 +180,14 @@ func (w *world) pass(duration time.Duration) {
 	if w.log.TimeOut(transactionTimeoutMs) > 0 {
 		w.notes.reach("transaction timed out")
 	}
+	if w.healed {
+		w.abortOrphans()
+	}
 }
 
 // quiesce returns when every goroutine waits for the world or for the clock.
 func (w *world) quiesce() {
-	for synctest.Wait(); w.loads.open(); {
+	for synctest.Wait(); w.loads.open() || w.woken.admit(); {
 		synctest.Wait()
 	}
 	for i := len(w.processes) - 1; i >= 0; i-- {
@@ -260,33 +268,4 @@ func (w *world) bounds(topic string) offsets.Range {
 	bounds, err := w.log.Bounds(topic, 0)
 	w.fail(err)
 	return bounds
-}
-
-// turnstile holds goroutines until all others are blocked. It makes the moment
-// at which a store's background merge ends the same in every run.
-type turnstile struct {
-	mutex   sync.Mutex
-	waiting chan struct{}
-}
-
-func (t *turnstile) wait() {
-	t.mutex.Lock()
-	if t.waiting == nil {
-		t.waiting = make(chan struct{})
-	}
-	waiting := t.waiting
-	t.mutex.Unlock()
-	<-waiting
-}
-
-// open reports whether anyone was waiting.
-func (t *turnstile) open() bool {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if t.waiting == nil {
-		return false
-	}
-	close(t.waiting)
-	t.waiting = nil
-	return true
 }
