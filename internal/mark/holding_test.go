@@ -27,10 +27,12 @@ func TestThinningOnlyDelaysAReadingTimeAndNotByMuch(t *testing.T) {
 func TestAFullMarkFitsInACommit(t *testing.T) {
 	const offset, timeMs = 999_999_999_999, 4_000_000_000_000
 	at, id := offsets.Position{Input: offset, Output: offset}, strings.Repeat("i", 22)
-	side := Side{strings.Repeat("t", 100), id, offset, offset, offset, &offsets.Range{Start: offset, End: offset}}
+	own := &Own{offset, offset, offset + 100_000_000, math.MaxUint32}
+	side := Side{strings.Repeat("t", 100), id, offset, offset, offset, &offsets.Range{Start: offset, End: offset}, own}
 	mark := Mark{
 		Identity: Identity{id, id, id, math.MaxInt16}, Position: at, Lineage: Lineage{Origin: at, Generation: timeMs}, Coverage: Coverage{Replayable: at},
-		Sides: []Side{side, side}, Owner: strings.Repeat("o", 90), CommittedMs: timeMs, Time: Time{timeMs, timeMs, []Window{{}}},
+		Visibility: Visibility{Sent: side.Sent, Own: own},
+		Sides:      []Side{side, side}, Owner: strings.Repeat("o", 90), CommittedMs: timeMs, Time: Time{timeMs, timeMs, []Window{{}}},
 		Holding: Holding{On: true, Held: Held{offset, timeMs, timeMs, offset}, Base: Base{at, timeMs}, Next: Base{at, timeMs}},
 	}
 	for i := range int64(100) {
@@ -39,7 +41,7 @@ func TestAFullMarkFitsInACommit(t *testing.T) {
 		mark.SetWindow(1_000_000_000 + i)
 		mark.Resolved = append(mark.Resolved[:min(len(mark.Resolved), MaxResolutions-1)], Resolution{offsets.SourceChanged, timeMs, offsets.Range{Start: offset, End: offset}})
 	}
-	if size := len(mark.String()); size > 4096 {
+	if size := len(mark.CommitNaming(strings.Repeat("s", 20)).Metadata); size > 4096 {
 		t.Errorf("the mark has %d characters", size)
 	}
 }

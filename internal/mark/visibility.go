@@ -17,6 +17,8 @@ type Visibility struct {
 	// readable. Every record of the partition in it belongs to a commit. It is nil
 	// in a mark of the first release.
 	Sent *offsets.Range `json:"sent,omitempty"`
+	// Own is nil if Sent is empty, or if an earlier release has written the mark.
+	Own *Own `json:"own,omitempty"`
 	// Resend replaces Sent for a stage that routes. It is the input offset from
 	// which its records are not yet known to be readable.
 	Resend *int64 `json:"resend,omitempty"`
@@ -46,8 +48,9 @@ type Side struct {
 	// Base and Next are what End was at Holding.Base and Holding.Next.
 	Base int64 `json:"base,omitempty"`
 	Next int64 `json:"next,omitempty"`
-	// Sent is to this topic what Visibility.Sent is to the output.
+	// Sent and Own are to this topic what those of Visibility are to the output.
 	Sent *offsets.Range `json:"sent,omitempty"`
+	Own  *Own           `json:"own,omitempty"`
 }
 
 // Is reports whether both entries are of one topic.
@@ -72,38 +75,54 @@ type SentRange struct {
 	// Guessed says that the mark is of the first release and gives only the end. The
 	// range is then the last offset: if that holds a record, it belongs to a commit.
 	Guessed bool
+	// Own is nil if every record of the partition in the range must be taken for its own.
+	Own *Own
+	// Settled is an input offset. No record after the range is owed for earlier input.
+	Settled int64
+}
+
+// Owns reports whether a record in the range, with this input offset in its header, may
+// belong to a commit.
+func (s SentRange) Owns(source int64) bool {
+	return s.Own == nil || s.Own.Least <= source && source <= s.Own.Most //rule:own-sources
 }
 
 // SentRanges returns the Sent of each side topic, and last that of the output.
 func (m *Mark) SentRanges(output string) (all []SentRange) {
-	add := func(topic, id string, sent *offsets.Range, end int64) {
+	add := func(topic, id string, sent *offsets.Range, own *Own, end int64) {
 		if sent != nil {
-			all = append(all, SentRange{topic, id, *sent, false})
+			all = append(all, SentRange{Topic: topic, ID: id, Range: *sent, Own: own, Settled: m.Oldest()})
 		} else if m.Sent == nil {
-			all = append(all, SentRange{topic, id, offsets.Range{Start: max(end-1, 0), End: end}, true})
+			all = append(all, SentRange{Topic: topic, ID: id, Range: offsets.Range{Start: max(end-1, 0), End: end}, Guessed: true})
 		}
 	}
 	if m.Reset {
 		return nil
 	}
 	for _, side := range m.Sides {
-		add(side.Topic, side.ID, side.Sent, side.End)
+		add(side.Topic, side.ID, side.Sent, side.Own, side.End)
 	}
-	add(output, m.OutputID, m.Sent, m.Output)
+	add(output, m.OutputID, m.Sent, m.Own, m.Output)
 	return all
 }
 
-// sent returns the place of a side topic's Sent, or else that of the output's.
-func (m *Mark) sent(topic string) **offsets.Range {
+// sent returns the places of a side topic's Sent and Own, or else those of the output's.
+func (m *Mark) sent(topic string) (**offsets.Range, **Own) {
 	if side := m.Side(topic); side != nil {
-		return &side.Sent
+		return &side.Sent, &side.Own
 	}
-	return &m.Sent
+	return &m.Sent, &m.Own
 }
 
-// NoteSent says that the records of the next commit lie before end.
-func (m *Mark) NoteSent(topic string, end int64) {
-	sent := m.sent(topic)
+// NoteSent says that the records of the next commit lie before end. batch describes
+// them, apart from its From.
+func (m *Mark) NoteSent(topic string, end int64, batch Own) {
+	sent, own := m.sent(topic)
+	if (*sent).Empty() {
+		batch.From, *own = (*sent).Start, &batch
+	} else if earlier := *own; earlier != nil {
+		*own = &Own{earlier.From, min(earlier.Least, batch.Least), max(earlier.Most, batch.Most), batch.Last}
+	}
 	*sent = &offsets.Range{Start: (*sent).Start, End: end}
 }
 
@@ -122,16 +141,19 @@ func (m *Mark) NoteReadable(topic string, undecided offsets.Range) {
 // NoteStable takes a destination's last stable offset, read while a batch may be open.
 // It reports whether readers see all that the last commit covers.
 func (m *Mark) NoteStable(topic string, stable int64) bool {
-	sent := m.sent(topic)
+	sent, own := m.sent(topic)
 	*sent = &offsets.Range{Start: min(max((*sent).Start, stable), (*sent).End), End: (*sent).End}
+	if (*sent).Empty() {
+		*own = nil
+	}
 	return (*sent).Empty()
 }
 
 // ClearSent says that readers see all that the mark covers, and that it does not
 // know what a side topic has gained since.
 func (m *Mark) ClearSent() {
-	m.Sent, m.Resend, m.Sides = &offsets.Range{Start: m.Output, End: m.Output}, nil, slices.Clone(m.Sides)
+	m.Sent, m.Own, m.Resend, m.Sides = &offsets.Range{Start: m.Output, End: m.Output}, nil, nil, slices.Clone(m.Sides)
 	for i := range m.Sides {
-		m.Sides[i].Sent = nil
+		m.Sides[i].Sent, m.Sides[i].Own = nil, nil
 	}
 }

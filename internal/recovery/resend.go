@@ -15,12 +15,15 @@ import (
 // This file finds records that were committed and then aborted, which
 // a skipped marker makes possible. They are still in the log. An abort hits all
 // since the producer's last marker, so they are the last ones of a destination.
+//
+// Other aborted records of the partition may lie among them, from a shared producer
+// that nobody could fence. mark.Own tells them apart.
 
 // written is a range of a destination that is still there. The destination
-// ends at end.
+// ends at end, and the records that were sent with those of the range begin at from.
 type written struct {
 	mark.SentRange
-	end int64
+	from, end int64
 }
 
 // locate leaves out what retention, a truncation or a new topic has removed.
@@ -43,7 +46,11 @@ func (p *Partition) locate(ctx context.Context, ranges []mark.SentRange) (found 
 		}
 		if sent.End <= bounds.End {
 			sent.Start, sent.End = max(sent.Start, bounds.Start), max(sent.End, bounds.Start)
-			found = append(found, written{sent, bounds.End})
+			from := sent.Start
+			if sent.Own != nil { //rule:own-from
+				from = max(sent.Own.From, bounds.Start)
+			}
+			found = append(found, written{sent, from, bounds.End})
 		}
 	}
 	return found, nil
@@ -75,10 +82,13 @@ func (p *Partition) readable(ctx context.Context, topic string, within offsets.R
 	return found, err
 }
 
-// aborted reports whether the last of the partition's records in a range is aborted.
+// aborted reports whether the last record in a range that belongs to a commit is aborted.
 func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
 	if w.Empty() {
 		return false, nil
+	}
+	if w.Own != nil { //rule:own-last-record
+		return p.lastOwnAborted(ctx, w)
 	}
 	if seen, err := p.readable(ctx, w.Topic, offsets.Range{Start: w.End - 1, End: w.End}); seen || err != nil {
 		return false, err
@@ -93,6 +103,25 @@ func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
 	}
 	seen, err := p.readable(ctx, w.Topic, last)
 	return !seen && err == nil, err
+}
+
+func (p *Partition) lastOwnAborted(ctx context.Context, w written) (bool, error) {
+	find := func(open opener, from int64) (found bool, _ error) {
+		err := p.eachWritten(ctx, open, w.Topic, offsets.Range{Start: from, End: w.End}, func(record *stream.Record, source int64) error {
+			if found = source == w.Own.Most && mark.HeaderSum(record) == w.Own.Last; found {
+				return kafka.ErrEnough
+			}
+			return nil
+		})
+		return found, err
+	}
+	// It is nearly always the last of the range.
+	for _, from := range []int64{w.End - 1, w.from} {
+		if seen, err := find(p.Cluster.Scan, from); seen || err != nil {
+			return false, err
+		}
+	}
+	return find(p.Cluster.ScanAll, w.Start)
 }
 
 // resend commits copies of the records that readers must see and do not. It
@@ -196,7 +225,7 @@ func (p *Partition) sendMissing(ctx context.Context, producer kafka.Producer, w 
 		return 0, nil
 	}
 	there := map[store.Digest]bool{}
-	err := p.eachWritten(ctx, p.Cluster.Scan, w.Topic, offsets.Range{Start: owed.Start, End: w.end}, func(record *stream.Record, _ int64) error {
+	err := p.eachWritten(ctx, p.Cluster.Scan, w.Topic, offsets.Range{Start: min(owed.Start, w.from), End: w.end}, func(record *stream.Record, _ int64) error {
 		there[store.Sum(mark.HeaderOf(record))] = true //rule:resend-once
 		return nil
 	})
@@ -210,7 +239,8 @@ func (p *Partition) sendMissing(ctx context.Context, producer kafka.Producer, w 
 	queuedBytes := int64(0)
 	err = p.eachWritten(ctx, p.Cluster.ScanAll, w.Topic, owed, func(record *stream.Record, source int64) error {
 		digest := store.Sum(mark.HeaderOf(record))
-		if there[digest] || record.Offset >= w.End && source >= passed {
+		torn := source >= w.Settled //rule:settled-not-torn
+		if there[digest] || record.Offset < w.End && !w.Owns(source) || record.Offset >= w.End && (!torn || source >= passed) {
 			return nil
 		}
 		there[digest], count = true, count+1

@@ -79,7 +79,7 @@ func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, c
 		return nil, err
 	}
 	side.ID, bounds.Start = topic.ID, max(bounds.Start, side.End)
-	side.Sent = &offsets.Range{Start: bounds.End, End: bounds.End}
+	side.Sent, side.Own = &offsets.Range{Start: bounds.End, End: bounds.End}, nil
 	ahead := false
 	err = p.scanResults(ctx, topicRange{side.Topic, bounds}, resume, func(_ *stream.Record, header *offsets.Provenance) error {
 		if _, released := mark.Released(header); released {

@@ -36,6 +36,8 @@ type batch struct {
 	counts stage.Counts
 	// sent says which destinations it has written to.
 	sent [stage.Destinations]bool
+	// own describes the records that it has written to each, unless the stage routes.
+	own [stage.Destinations]*mark.Own
 }
 
 func (b *batch) isOpen() bool  { return !b.opened.IsZero() }

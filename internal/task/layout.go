@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/stream"
 )
 
 // layout is where a task's records go in their topics, and how its mark tracks them.
@@ -39,7 +41,21 @@ func (o *ownPartition) send(ctx context.Context, destination stage.Destination, 
 	if destination == stage.Output {
 		o.outputs += int64(to - from)
 	}
-	return o.producer.Send(ctx, o.state.Spec.Topic(destination), o.effects.Records[destination][from:to])
+	records := o.effects.Records[destination][from:to]
+	o.noteOwn(destination, records)
+	return o.producer.Send(ctx, o.state.Spec.Topic(destination), records)
+}
+
+// noteOwn reads two headers, since the input offsets in those of a destination never fall.
+func (o *ownPartition) noteOwn(destination stage.Destination, records []stream.Record) {
+	writer, last := o.state.Writer(), &records[len(records)-1]
+	if o.batch.own[destination] == nil {
+		least, _ := writer.Wrote(&records[0])
+		o.batch.own[destination] = &mark.Own{Least: least}
+	}
+	own := o.batch.own[destination]
+	own.Most, _ = writer.Wrote(last)
+	own.Last = mark.HeaderSum(last)
 }
 
 func (o *ownPartition) noteEnds(ctx context.Context) error {
@@ -56,7 +72,7 @@ func (o *ownPartition) noteEnds(ctx context.Context) error {
 		}
 		end := undecided.End
 		readable = o.mark.NoteStable(topic, undecided.Start) && readable
-		o.mark.NoteSent(topic, end) //rule:note-sent
+		o.mark.NoteSent(topic, end, *o.batch.own[destination]) //rule:note-sent
 		switch {
 		case destination == stage.Output:
 			// If an early or late commit has written a marker already, the count is off,

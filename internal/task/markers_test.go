@@ -29,7 +29,7 @@ func hang(t *testing.T, log *memlog.Log, disk *memdb.Dir, skipped map[string]boo
 	log.SkipMarkers(func(_, topic string) bool { return skipped[topic] })
 	a := task.attempt
 	expect.NoError(t, errors.Join(a.flush(t.Context()), a.layout.noteEnds(t.Context())))
-	a.mark.Sent, a.mark.Tallies = nil, nil
+	a.mark.Sent, a.mark.Own, a.mark.Tallies = nil, nil, nil
 	expect.NoError(t, errors.Join(a.producer.SendOffset(t.Context(), a.mark.Commit()), a.producer.Commit(t.Context())))
 	expect.NoError(t, errors.Join(state.Apply(a.mark), state.Close()))
 	log.SkipMarkers(nil)

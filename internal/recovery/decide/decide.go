@@ -35,7 +35,7 @@ func Decide(facts Facts) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	resume.Blocked, resume.Sent = "", &offsets.Range{Start: resume.Output, End: resume.Output}
+	resume.Blocked, resume.Own, resume.Sent = "", nil, &offsets.Range{Start: resume.Output, End: resume.Output}
 	if err := facts.checkSameInput(resume); err != nil { //rule:same-input
 		return Plan{}, err
 	}

@@ -1,0 +1,54 @@
+package mark
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+
+	"example.com/kafka-dedup/stream"
+)
+
+// Own tells the records that belong to a commit from others of the partition in a Sent
+// range. A shared producer that a lost mark had named cannot be fenced, so it may write
+// there before it finds out and aborts.
+type Own struct {
+	// From is an offset of the destination before which none of them lies.
+	From int64
+	// Least and Most bound the input offsets in their headers.
+	Least int64
+	Most  int64
+	// Last is the HeaderSum of the last one.
+	Last uint32
+}
+
+// HeaderSum is a checksum of a record's provenance header.
+func HeaderSum(record *stream.Record) uint32 { return crc32.ChecksumIEEE(HeaderOf(record)) }
+
+// MarshalText packs the numbers, since a commit has little room.
+func (o *Own) MarshalText() ([]byte, error) {
+	packed := binary.BigEndian.AppendUint32(nil, o.Last)
+	for _, number := range [...]int64{o.From, o.Least, o.Most - o.Least} {
+		packed = binary.AppendVarint(packed, number)
+	}
+	return base64.RawURLEncoding.AppendEncode(nil, packed), nil
+}
+
+// UnmarshalText reverses MarshalText.
+func (o *Own) UnmarshalText(text []byte) error {
+	malformed := errors.New("the description of its own records cannot be read")
+	packed, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	if err != nil || len(packed) < crc32.Size {
+		return malformed
+	}
+	o.Last, packed = binary.BigEndian.Uint32(packed), packed[crc32.Size:]
+	for _, number := range [...]*int64{&o.From, &o.Least, &o.Most} {
+		var size int
+		if *number, size = binary.Varint(packed); size <= 0 {
+			return malformed
+		}
+		packed = packed[size:]
+	}
+	o.Most += o.Least
+	return nil
+}
