@@ -95,7 +95,7 @@ func (p *Partition) repair(ctx context.Context, fenced writers) (found, err erro
 		return nil, err
 	}
 	// A coordinator that had just lost its place may have given an older mark.
-	if shared := committed.Shared(); shared != "" && shared != fenced.shared {
+	if shared := committed.Shared(); shared != "" && shared != fenced.shared { //rule:same-named-producer
 		return nil, errors.New("the last mark names another shared producer than it did a moment ago")
 	}
 	var sent []mark.SentRange
@@ -189,10 +189,8 @@ func (p *Partition) hangs(ctx context.Context, topic string) (bool, error) {
 // abortOffset adds the group to transactions that are never committed. Should one
 // ever be, it only sets the offset back.
 func (p *Partition) abortOffset(ctx context.Context, fenced writers) error {
-	if err := fenced.own.SendOffset(ctx, mark.Commit{}); err != nil {
-		return err
-	}
-	return p.abortShared(ctx, fenced.shared, func(producer kafka.SharedProducer) error {
+	addOwn := func() error { return fenced.own.SendOffset(ctx, mark.Commit{}) }
+	return p.abortBoth(ctx, fenced.shared, addOwn, func(producer kafka.SharedProducer) error {
 		return producer.SendOffsets(ctx, map[int32]mark.Commit{p.Number: {}})
 	})
 }
@@ -218,8 +216,6 @@ func (p *Partition) abortRecords(ctx context.Context, fenced writers, topic stri
 		}
 		return err
 	}
-	if err := add(fenced.own); err != nil {
-		return err
-	}
-	return p.abortShared(ctx, fenced.shared, func(producer kafka.SharedProducer) error { return add(producer) })
+	addOwn := func() error { return add(fenced.own) }
+	return p.abortBoth(ctx, fenced.shared, addOwn, func(producer kafka.SharedProducer) error { return add(producer) })
 }

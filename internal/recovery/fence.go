@@ -86,11 +86,11 @@ func (p *Partition) fenceShared(ctx context.Context, name string, confirm func(c
 	})
 }
 
-// abortShared has add put something in a transaction of a fenced shared producer. Closing
-// that producer aborts it, or else the next fence does.
-func (p *Partition) abortShared(ctx context.Context, name string, add func(kafka.SharedProducer) error) error {
+// abortBoth puts something in a transaction of the partition's own producer, and in one of
+// a fenced shared producer, if there is a name. Closing aborts each, or else the next fence does.
+func (p *Partition) abortBoth(ctx context.Context, name string, addOwn func() error, addShared func(kafka.SharedProducer) error) error {
 	if name == "" { //rule:abort-through-shared
-		return nil
+		return addOwn()
 	}
 	return p.fences().with(ctx, name, func(done *bool) error {
 		*done = false
@@ -99,7 +99,12 @@ func (p *Partition) abortShared(ctx context.Context, name string, add func(kafka
 			return err
 		}
 		defer producer.Close()
-		return add(producer)
+		// This fails if the partition has a later owner. Its marks name another producer, so
+		// nobody could end what this one left hanging. An owner after this point fences both.
+		if err := addOwn(); err != nil { //rule:own-abort-between
+			return err
+		}
+		return addShared(producer)
 	})
 }
 
