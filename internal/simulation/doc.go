@@ -9,5 +9,10 @@
 // or started and ended at will. scenarios_test.go has histories that are written by
 // hand. The command in mutants shows that the tests notice when a rule is removed.
 //
+// Members draw whether they share producers (sharing_test.go). Several partitions at one
+// producer are a fleet (fleet_test.go), with seeded histories and scenarios of its own:
+//
+//	SIMULATION_FLEETS=1000 go test ./internal/simulation -run Fleet
+//
 // To cover another stage, implement workload and add it to workloads.
 package simulation

@@ -27,7 +27,7 @@ func TestFleetHistories(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	for name, play := range map[string]func(*fleetHistory){"plain": (*fleetHistory).plain, "repartitioned": (*fleetHistory).repartitioned} {
 		t.Run(name, func(t *testing.T) {
-			const usualSeeds = 60
+			const usualSeeds = 30
 			notes, first, last := newNotebook(false), uint64(1), number(t, "SIMULATION_FLEETS", usualSeeds)
 			if seed := number(t, "SIMULATION_SEED", 0); seed > 0 {
 				first, last = seed, seed

@@ -41,7 +41,7 @@ func (p *producer) round(ctx context.Context) error {
 	if err := p.checkMember(ctx); err != nil { //rule:member-before-records
 		return err
 	}
-	r := p.take()
+	r := p.take() //rule:take-round
 	if err := p.send(ctx, r.chunks); err != nil {
 		return err
 	}
