@@ -10,7 +10,7 @@ import (
 )
 
 // maxReads bounds Holding.Reads, for the sake of the commit's metadata.
-const maxReads = 32
+const maxReads = 31
 
 // Never is later than any time, with room to add a duration.
 const Never int64 = math.MaxInt64 / 2
