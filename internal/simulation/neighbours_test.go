@@ -245,13 +245,24 @@ func TestNothingOfARecreatedInputIsCommittedEarly(t *testing.T) {
 				f.traffic(fleetInterval/5, 0)
 			}
 			f.traffic(2*fleetInterval/5, 0)
-			paused, old := n.pauseAt(anyCall), slices.Clone(f.fed[0])
+			// A read in between would fail, and so give the change away.
+			reading, recreated := make(chan struct{}, 1), make(chan struct{})
+			n.hook(func(c wireCall) error {
+				if c.name == "Read" && len(reading) == 0 {
+					reading <- struct{}{}
+					<-recreated
+				}
+				return nil
+			})
+			f.feed(0)
+			f.await("a read", func() bool { return len(reading) > 0 })
+			old := slices.Clone(f.fed[0])
 			f.log.DeleteTopic(inputTopic)
 			f.log.CreateTopic(inputTopic, fleetPartitions, nil)
 			for i := range len(old) + 5 {
 				f.append(0, fmt.Append(nil, "new-", i), 0)
 			}
-			paused.ended.Store(true)
+			close(recreated)
 			f.await("the stop", func() bool { return n.task(0).Status().State == task.Stopped })
 			if passed := f.records(outputTopic, 0); len(passed) > len(old) || string(passed[len(passed)-1].Key[:3]) == "new" {
 				f.t.Errorf("records of the new input have passed: %v", valuesOf(passed))

@@ -73,7 +73,7 @@ func TestAnOrphansCopyOfTheOwnersRecordIsNotWrittenAgain(t *testing.T) {
 			paused.ended.Store(true)
 			f.await("the orphan's record", func() bool { return f.end(outputTopic) > before })
 			sent.ended.Store(true)
-			f.sleep(3 * time.Second / 2)
+			f.sleep(5 * time.Second / 2)
 			f.append(0, record.Key, 0)
 			owner.awaitDone(0).kill()
 			open.ended.Store(true)
@@ -89,6 +89,7 @@ func TestAnOrphansSideRecordIsNotWrittenAgain(t *testing.T) {
 		wake := f.orphan(func() { f.append(0, f.fed[0][0].Key, 0) })
 		owner := f.newNode(true).run(0).awaitDone(0)
 		wake()
+		f.sleep(3 * time.Second)
 		// The owner is killed with output that is committed ahead of its offset.
 		f.traffic(3*fleetInterval, 0)
 		owner.kill()

@@ -157,6 +157,24 @@ func TestAProducerThatNoMarkNamesCommitsNothing(t *testing.T) {
 	})
 }
 
+// With no record in the log, nothing makes the next owner wait for the transaction.
+func TestAProducerThatNoMarkNamesCommitsNoOffset(t *testing.T) {
+	playFleet(t, func(f *fleet) {
+		first := f.warm(true)
+		paused := first.pauseAt(named("SendOffsets"))
+		f.append(0, f.fed[0][0].Key, 0)
+		f.await("the pause", paused.began.Load)
+		f.loseOffsets(first, paused)
+		f.newNode(true).run(0).awaitDone(0)
+		f.sleep(3 * time.Second)
+		want := f.committed(0).Shared()
+		paused.ended.Store(true)
+		if f.sleep(time.Second); f.committed(0).Shared() != want {
+			f.t.Errorf("the evicted process has committed %v", f.committed(0))
+		}
+	})
+}
+
 func TestAnEvictedProcessBeginsNoRound(t *testing.T) {
 	playFleet(t, func(f *fleet) {
 		first := f.warm(true)

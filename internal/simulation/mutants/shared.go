@@ -88,7 +88,7 @@ var lostMarks = []mutant{
 	{"no-member-check", together(skip("member-before-records"), skip("member-after-records"), skip("member-after-offsets")), dedup},
 	{"member-checked-only-before", together(skip("member-after-records"), skip("member-after-offsets")), unnamed},
 	{"early-commit-unchecked", skip("member-after-records"), unnamed},
-	{"offsets-unchecked", skip("member-after-offsets"), unnamed},
+	{"offsets-unchecked", skip("member-after-offsets"), scenario("TestAProducerThatNoMarkNamesCommitsNoOffset")},
 	{"evicted-member-writes", skip("member-before-records"), scenario("TestAnEvictedProcessBeginsNoRound")},
 	{"any-last-record-own", never("own-last-record"), orphansCopy},
 	{"own-sought-in-range-only", never("own-from"), orphansCopy},
