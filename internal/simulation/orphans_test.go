@@ -69,9 +69,9 @@ func TestAnOrphansCopyOfTheOwnersRecordIsNotWrittenAgain(t *testing.T) {
 			owner.run(0)
 			f.await("the owner's record", sent.began.Load)
 			// The orphan's transaction stays open, so the owner's marks say that readers wait there.
-			open, before := first.pauseAt(named("Close")), f.end(outputTopic)
+			open, before := first.pauseAt(named("Close")), f.outputEnd()
 			paused.ended.Store(true)
-			f.await("the orphan's record", func() bool { return f.end(outputTopic) > before })
+			f.await("the orphan's record", func() bool { return f.outputEnd() > before })
 			sent.ended.Store(true)
 			f.sleep(5 * time.Second / 2)
 			f.append(0, record.Key, 0)

@@ -180,16 +180,16 @@ func TestAnEvictedProcessBeginsNoRound(t *testing.T) {
 		first := f.warm(true)
 		paused := first.pauseAt(named("ConfirmMember"))
 		f.loseOffsets(first, paused)
-		before := f.end(outputTopic)
+		before := f.outputEnd()
 		paused.ended.Store(true)
-		if f.sleep(time.Second); f.end(outputTopic) != before {
+		if f.sleep(time.Second); f.outputEnd() != before {
 			f.t.Error("it has written to the output")
 		}
 	})
 }
 
-func (f *fleet) end(topic string) int64 {
-	bounds, _ := f.log.Bounds(topic, 0) // The topic exists.
+func (f *fleet) outputEnd() int64 {
+	bounds, _ := f.log.Bounds(outputTopic, 0) // The topic exists.
 	return bounds.End
 }
 

@@ -122,7 +122,7 @@ func (p *producer) await(due func() time.Time) {
 		at := due()
 		p.mutex.Unlock()
 		var timeout <-chan time.Time
-		if at != never {
+		if !at.IsZero() {
 			left := time.Until(at)
 			if left <= 0 {
 				return

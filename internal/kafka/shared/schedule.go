@@ -31,7 +31,7 @@ type schedule struct {
 }
 
 func earlier(a, b time.Time) time.Time {
-	if a == never || b != never && b.Before(a) {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a
@@ -47,9 +47,9 @@ func later(a, b time.Time) time.Time {
 // noteInput says that a task has read input, and so has an offset to commit.
 func (s *schedule) noteInput(now time.Time) {
 	switch {
-	case now.Sub(s.offered) >= s.interval && s.offsetsAt == never: //rule:offsets-after-silence
+	case now.Sub(s.offered) >= s.interval && s.offsetsAt.IsZero(): //rule:offsets-after-silence
 		s.offsetsAt = now
-	case s.offsetsAt == never:
+	case s.offsetsAt.IsZero():
 		s.offsetsAt = s.called.Add(max(offsetsEvery, s.interval))
 	}
 	s.offered = now
@@ -69,20 +69,20 @@ func (s *schedule) want(at time.Time) { s.due = earlier(s.due, at) }
 
 // callAt is when all tasks are asked for their offsets, or never.
 func (s *schedule) callAt() time.Time {
-	if s.offsetsAt == never {
+	if s.offsetsAt.IsZero() {
 		return never
 	}
 	return earlier(s.offsetsAt, s.offered.Add(s.interval)) //rule:offsets-when-quiet
 }
 
 func (s *schedule) offsetsDue(now time.Time) bool {
-	return s.callAt() != never && !now.Before(s.callAt())
+	return !s.callAt().IsZero() && !now.Before(s.callAt())
 }
 
 // next is when the next round is due, or never.
 func (s *schedule) next() time.Time {
 	at := earlier(s.due, s.callAt())
-	if at == never {
+	if at.IsZero() {
 		return never
 	}
 	return later(at, s.ended.Add(min(markerWait, s.interval)))

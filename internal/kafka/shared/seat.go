@@ -171,7 +171,7 @@ func (s *Seat) Offer(backlog bool) {
 	if p.queuedBytes >= p.options.QueueBytes {
 		p.schedule.want(now)
 	}
-	if next := p.schedule.next(); before == never || next.Before(before) {
+	if next := p.schedule.next(); before.IsZero() || next.Before(before) {
 		signal(p.changed)
 	}
 }
