@@ -97,6 +97,27 @@ func TestAStaleMarkHidesNoProducer(t *testing.T) {
 	})
 }
 
+func TestAProcessThatIsEvictedDuringARepairFencesNoMore(t *testing.T) {
+	playFleet(t, func(f *fleet) {
+		first := f.warm(false)
+		// The first producer is closed after its error, and the second after the repair.
+		var closes atomic.Int32
+		paused := first.pauseAt(func(c wireCall) bool { return c.name == "Close" && closes.Add(1) == 2 })
+		f.log.SkipMarkers(func(_, topic string) bool { return topic == memlog.OffsetsTopic })
+		f.feed(0)
+		f.await("the repair", paused.began.Load)
+		f.log.SkipMarkers(nil)
+		f.sleep(session)
+		first.evicted.Store(true)
+		second := f.newNode(false).run(0).awaitDone(0)
+		paused.ended.Store(true)
+		f.traffic(time.Second, 0)
+		if got := second.awaitDone(0).task(0).Status().Recoveries; got != 1 {
+			f.t.Errorf("the owner has recovered %d times", got)
+		}
+	})
+}
+
 // No mark names the producer that was being repaired any more, so a transaction of it whose
 // marker is skipped would hang for good.
 func TestAFormerOwnersRepairLeavesNothingHanging(t *testing.T) {

@@ -58,7 +58,7 @@ var recovery = []mutant{
 	{"facts-before-fence", together(
 		before("confirm-before-fence", `early, _ := t.state.Plan(ctx); ctx = context.WithValue(ctx, "plan", early)`),
 		after("decide", `if early := ctx.Value("plan").(*recovery.Plan); early != nil { plan, err = early, nil }`),
-	), dedup},
+	), anyTakeover},
 	{"output-end-read-first", moveBefore("ends-last", "commit-first"), scenario("TestAPlanBesideALiveTask")},
 	{"output-tail-ignored", skip("resume-after-output"), dedup},
 	{"stored-position-ignored", never("resume-after-store"), scenario("TestAStoreAheadOfTheCommitGivesTheResumePoint")},
@@ -86,7 +86,7 @@ var recovery = []mutant{
 
 var ownership = []mutant{
 	{"fence-not-confirmed", skip("confirm-before-fence"), dedup},
-	{"second-fence-not-confirmed", skip("confirm-between-fences"), dedup},
+	{"second-fence-not-confirmed", skip("confirm-between-fences"), scenario("TestAProcessThatIsEvictedDuringARepairFencesNoMore")},
 	{"claim-not-confirmed", skip("confirm-before-claim"), dedup},
 	{"member-goes-by-commits", never("member-asks-group"), dedup},
 	{"lost-batch-finished", always("drop-lost-batch"), dedup},
