@@ -37,9 +37,11 @@ const (
 // fleet is several partitions on processes that share producers. Unlike those of a world,
 // its goroutines run freely: wire_test.go keeps them apart in time. The test is the group.
 type fleet struct {
-	t    *testing.T
-	log  *memlog.Log
-	seed uint64
+	// unwritable makes every write to a partition 0 fail.
+	unwritable atomic.Bool
+	t          *testing.T
+	log        *memlog.Log
+	seed       uint64
 	// stages has two entries for a repartitioned pipeline.
 	stages []stage.Spec
 	nodes  []*node

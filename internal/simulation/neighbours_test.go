@@ -127,6 +127,25 @@ func TestAnUnforeseenRefusalAbortsTheNeighboursOnce(t *testing.T) {
 	})
 }
 
+func TestAnUnwritablePartitionAbortsTheNeighboursOnce(t *testing.T) {
+	playFleet(t, func(f *fleet) {
+		n := f.busy()
+		f.unwritable.Store(true)
+		f.traffic(time.Second, 0, 1, 2)
+		f.sleep(time.Minute)
+		f.traffic(10*time.Second, 0, 1, 2)
+		n.awaitDone(1, 2)
+		for _, partition := range []int32{1, 2} {
+			if failures := n.task(partition).failures.Load(); failures != 1 || f.committed(partition).Shared() == "" {
+				f.t.Errorf("partition %d has met %d errors, and names the producer %q", partition, failures, f.committed(partition).Shared())
+			}
+		}
+		f.unwritable.Store(false)
+		n.awaitDone(0)
+		f.expectExactlyOnce(0, 1, 2)
+	})
+}
+
 func TestADamagedStoreAndItsLongRebuildDisturbNoNeighbour(t *testing.T) {
 	playFleet(t, func(f *fleet) {
 		n := f.busy()

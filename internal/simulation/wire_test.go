@@ -13,6 +13,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // noPartition is that of the calls which a pool and its producers make.
@@ -193,6 +194,17 @@ func (p *wireProducer) do(name string, effect func() error) error {
 		}
 		return effect()
 	})
+}
+
+func (p *wireProducer) SendTo(ctx context.Context, topic string, partition int32, records []stream.Record) error {
+	if partition == 0 && p.wire.node.fleet.unwritable.Load() {
+		return errInjected
+	}
+	return p.Producer.SendTo(ctx, topic, partition, records)
+}
+
+func (p *wireProducer) Send(ctx context.Context, topic string, records []stream.Record) error {
+	return p.SendTo(ctx, topic, p.wire.at.partition, records)
 }
 
 func (p *wireProducer) Flush(ctx context.Context) error {

@@ -18,8 +18,8 @@ import (
 
 const (
 	// apartAfterDoubt follows a record that was refused or could be. apartAfterSuspicion
-	// follows a shared transaction that was refused for some partition's sake.
-	apartAfterDoubt, apartAfterSuspicion = time.Minute, 5 * time.Second
+	// follows a shared transaction that has failed for some partition's sake.
+	apartAfterDoubt, apartAfterSuspicion = time.Minute, time.Second
 	// maxSharedBytes is the largest record that is worth the copy which a seat makes.
 	maxSharedBytes = 1 << 20
 	// maxAcquireTurn is how long one recovery can keep others waiting.
@@ -37,7 +37,7 @@ type apart struct {
 	since time.Time
 }
 
-func (p *apart) extend(lasts time.Duration) { *p = apart{max(p.lasts, lasts), time.Now()} }
+func (p *apart) extend(lasts time.Duration) { p.lasts, p.since = max(p.lasts, lasts), time.Now() }
 
 // noteError takes the error that has ended an attempt.
 func (p *apart) noteError(err error) {

@@ -64,7 +64,7 @@ func (t *Task) confirmMembership(ctx context.Context) error {
 	if t.options.Confirm == nil {
 		return nil
 	}
-	return t.options.Confirm(ctx, t.Status().Err != nil)
+	return t.options.Confirm(ctx, t.again)
 }
 
 // confirmOwnership returns nil if the task may fence. A group member asks the

@@ -45,7 +45,7 @@ type Options struct {
 	// Pinned says that no group decides who owns the partition.
 	Pinned bool
 	// Confirm, if set, returns nil if the group still gives the partition to
-	// this task. Its second argument says that an earlier attempt has failed.
+	// this task. Its second argument says that an earlier attempt has ended.
 	Confirm func(ctx context.Context, again bool) error
 	// CommitInterval is the longest that a record waits for its commit to begin.
 	CommitInterval time.Duration
@@ -79,6 +79,8 @@ type Task struct {
 	owner    ownership
 	refusals refusals
 	apart    apart
+	// again says that the first attempt is over.
+	again    bool
 	accesses chan storeAccess
 	// accessWanted counts the goroutines that wait to use the store.
 	accessWanted atomic.Int32
@@ -140,7 +142,7 @@ func (t *Task) retry(ctx context.Context) *offsets.Stop {
 		if err == nil {
 			return nil
 		}
-		err = errors.Join(err, t.state.Rollback(err))
+		err, t.again = errors.Join(err, t.state.Rollback(err)), true
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // The task was told to stop, so the error no longer matters.
 		}

@@ -3,11 +3,16 @@ package shared
 import (
 	"context"
 	"errors"
+	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/wait"
 )
+
+const unknownEnd = math.MaxInt64
 
 var errMidCommit = errors.New("the seat is in the middle of a commit")
 
@@ -43,25 +48,24 @@ func (s *Seat) withdraw(ctx context.Context) error {
 	return s.await(ctx, func() bool { return !s.inRound })
 }
 
+// awaitDecided waits only up to the end of the task's own records, where that is known.
+// Another producer's later transaction then does not hold it up.
 func (s *Seat) awaitDecided(ctx context.Context) error {
 	const askEvery = 20 * time.Millisecond
-	var first ends
 	for {
 		if err := s.Err(); err != nil {
 			return err
 		}
-		now, err := undecided(ctx, s.producer.options.Cluster, s.written)
+		now, err := undecided(ctx, s.producer.options.Cluster, slices.Collect(maps.Keys(s.written)))
 		if err != nil {
 			return err
 		}
-		if first == nil {
-			first = now
-		}
-		decided := true
 		for at, undecided := range now {
-			decided = decided && undecided.Start >= first[at].End
+			if s.written[at] = min(s.written[at], undecided.End); undecided.Start >= s.written[at] {
+				delete(s.written, at)
+			}
 		}
-		if decided {
+		if len(s.written) == 0 {
 			return nil
 		}
 		if !wait.Sleep(ctx, askEvery) {

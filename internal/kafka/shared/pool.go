@@ -102,7 +102,9 @@ func (p *Pool) Seat(ctx context.Context, partition int32) (*Seat, error) {
 			if err != nil {
 				return nil, p.explain(err)
 			}
+			// It gets this seat, since only the close of its last seat ends an unused producer.
 			p.producers = append(p.producers, opened)
+			return opened.seat(partition), nil
 		}
 		emptiest := slices.MinFunc(p.producers, func(a, b *producer) int { return a.seated() - b.seated() })
 		if seat := emptiest.seat(partition); seat != nil {

@@ -60,7 +60,7 @@ func (p *producer) seat(partition int32) *Seat {
 	if p.err() != nil {
 		return nil
 	}
-	seat := &Seat{producer: p, partition: partition, changed: make(chan struct{}, 1), interrupt: func() {}}
+	seat := &Seat{producer: p, partition: partition, written: map[address]int64{}, changed: make(chan struct{}, 1), interrupt: func() {}}
 	at, _ := slices.BinarySearchFunc(p.seats, partition, func(s *Seat, partition int32) int { return cmp.Compare(s.partition, partition) })
 	p.seats = slices.Insert(p.seats, at, seat)
 	return seat

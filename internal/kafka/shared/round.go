@@ -35,6 +35,11 @@ type round struct {
 	committing []*Seat
 }
 
+// sendError is a failure to write a round's records, which any of its partitions may have caused.
+type sendError struct{ error }
+
+func (e sendError) Unwrap() error { return e.error }
+
 func (p *producer) round(ctx context.Context) error {
 	// A process that was paused for long should not write at all. Its records would be
 	// aborted, but until then they would hold up the readers.
@@ -43,7 +48,7 @@ func (p *producer) round(ctx context.Context) error {
 	}
 	r := p.take() //rule:take-round
 	if err := p.send(ctx, r.chunks); err != nil {
-		return err
+		return sendError{err}
 	}
 	commits, err := p.collect(ctx, r.committing)
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// ErrSuspect is part of a seat's error if something that its task has sent may be what
-// the brokers refused.
+// ErrSuspect is part of a seat's error if something that its task has sent may be why
+// the transaction failed.
 var ErrSuspect = errors.New("this partition was in the transaction")
 
 // phase is how far a seat has got with a commit.
@@ -43,8 +43,9 @@ type Seat struct {
 	partition int32
 	// changed has a value after the producer has done something that the task may wait for.
 	changed chan struct{}
-	// written lists every partition that the task has sent to.
-	written []address
+	// written has every partition that the task has sent to, with an offset before which
+	// its records lie, or unknownEnd.
+	written map[address]int64
 
 	// The producer's mutex guards the rest.
 	phase     phase
@@ -108,10 +109,11 @@ func (s *Seat) Err() error {
 // err keeps the kind of the cause only where it is true of this task. A stop never is.
 func (s *Seat) err() error {
 	cause := s.producer.err()
+	_, sending := errors.AsType[sendError](cause)
 	switch {
 	case cause == nil:
 		return nil
-	case kafka.IsRefusal(cause) && s.inRound:
+	case sending && s.inRound && !errors.Is(cause, kafka.ErrFenced): //rule:suspect-writers
 		return fmt.Errorf("the shared producer has ended, and %w: %w", ErrSuspect, cause)
 	case mark.StopIn(cause) != nil && s.offset != nil:
 		return fmt.Errorf("the shared producer has ended, and %w: %s", ErrSuspect, cause.Error())
@@ -134,9 +136,7 @@ func (s *Seat) Send(ctx context.Context, topic string, records []stream.Record) 
 // SendTo implements kafka.Producer. It never waits: see AwaitRoom.
 func (s *Seat) SendTo(_ context.Context, topic string, partition int32, records []stream.Record) error {
 	at := address{topic, partition}
-	if !slices.Contains(s.written, at) {
-		s.written = append(s.written, at)
-	}
+	s.written[at] = unknownEnd
 	c := newChunk(at, records)
 	defer s.lock()()
 	// Recovery copes with a side record that has no offset, but cannot always take it back.
@@ -261,6 +261,7 @@ func (s *Seat) Undecided(topic string) (offsets.Range, error) {
 	if !known {
 		return undecided, fmt.Errorf("the end of topic %s was not read in this round", topic)
 	}
+	s.written[address{topic, s.partition}] = undecided.End
 	return undecided, nil
 }
 

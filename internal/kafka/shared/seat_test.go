@@ -104,3 +104,46 @@ func TestAHandOverCarriesNoRecord(t *testing.T) {
 		}
 	})
 }
+
+func TestALaterTransactionOfAnotherProducerDoesNotHoldUpAHandOver(t *testing.T) {
+	atTable(t, func(b table) {
+		ctx, cancel := context.WithTimeout(b.t.Context(), time.Minute)
+		defer cancel()
+		b.send("out")
+		expect.NoError(b.t, b.seat.Flush(ctx))
+		_, err := b.seat.End(ctx, "out")
+		expect.NoError(b.t, errors.Join(err, b.seat.SendOffset(ctx, mark.Commit{Offset: 1}), b.seat.Commit(ctx)))
+		other, err := b.log.Client("other", "in").Fence(ctx, 0)
+		expect.NoError(b.t, errors.Join(err, other.Send(ctx, "out", make([]stream.Record, 1)), other.Flush(ctx)))
+		expect.NoError(b.t, b.seat.Leave(ctx, mark.Commit{Offset: 1}))
+	})
+}
+
+// closing is a member that closes a seat while the pool opens a producer.
+type closing struct {
+	alwaysMember
+	seat *shared.Seat
+}
+
+func (c *closing) MemberID(ctx context.Context) (string, error) {
+	if c.seat != nil {
+		c.seat.Close()
+		c.seat = nil
+	}
+	return c.alwaysMember.MemberID(ctx)
+}
+
+func TestNoProducerOutlastsTheSeats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, group := memlog.New(nil), &closing{}
+		log.CreateTopic("in", 2, nil)
+		pool := shared.NewPool(shared.Options{Cluster: log.Client("p", "in"), Group: group, Input: "in", Output: "in", Producers: 2})
+		first, err := pool.Seat(t.Context(), 0)
+		expect.NoError(t, err)
+		group.seat = first
+		second, err := pool.Seat(t.Context(), 1)
+		expect.NoError(t, err)
+		second.Close()
+		pool.Wait() // synctest fails the test if this blocks for good.
+	})
+}

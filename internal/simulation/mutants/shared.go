@@ -112,5 +112,6 @@ var neighbours = []mutant{
 		before("doubts-apart", "pool := a.task.options.Shared; a.task.options.Shared = nil; ctx = context.WithValue(ctx, \"pool\", func() { a.task.options.Shared = pool })"),
 		after("doubts-apart", `ctx.Value("pool").(func())()`),
 	), doubtful},
+	{"writers-not-suspected", never("suspect-writers"), scenario("TestAnUnwritablePartitionAbortsTheNeighboursOnce")},
 	{"never-apart", before("keep-apart", "t.apart = apart{}"), doubtful},
 }
