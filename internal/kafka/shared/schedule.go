@@ -48,10 +48,11 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// noteInput says that a task has read input, and so has an offset to commit.
+// noteInput says that a task has read input, and so has an offset to commit. Tasks read
+// nothing while they commit, so that time is no silence.
 func (s *schedule) noteInput(now time.Time) {
 	switch {
-	case now.Sub(s.offered) >= s.interval && s.offsetsAt.IsZero(): //rule:offsets-after-silence
+	case now.Sub(later(s.offered, s.ended)) >= s.interval && s.offsetsAt.IsZero(): //rule:offsets-after-silence
 		s.offsetsAt = now
 	case s.offsetsAt.IsZero():
 		s.offsetsAt = s.called.Add(max(offsetsEvery, s.interval))
