@@ -91,14 +91,16 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 	}
 	now := judgedAt(record.TimestampMs, step.out.Clock, step.WallMs)
 	s.facts.horizon = step.out.HorizonAt(record.Offset, now)
-	// What is learned has reached the sinks from the input, duplicates and all.
-	learned := step.Replay && record.Offset < step.Mark.Origin.Input //rule:learned-applied
-	s.observing = s.options.Observe || learned
+	// What is learned has reached the sinks from the input, duplicates and all. Input that
+	// replaces lost output does not show whether its duplicates were forwarded. To assume so
+	// may repeat a change, but to assume otherwise may leave a sink at an old one.
+	applied := step.Replay //rule:replayed-applied
+	s.observing = s.options.Observe || applied
 	v := s.decide(c, isStale(&step.out.Time, record, now, s.facts.horizon))
 	if v.original.found {
 		sent := step.out.Counts.Out
 		stop := s.duplicate(step, record, v.original.offset)
-		if step.out.Counts.Out > sent || learned {
+		if step.out.Counts.Out > sent || applied {
 			s.observed(c.key, record.Offset, v.original.offset, step.out.Clock)
 		}
 		return stop

@@ -50,8 +50,7 @@ func newChangelogWorkload(w *world) workload {
 	case n <= 2 && c.Awkward:
 		c.options.Window = pick(w, 500*time.Millisecond, 2*time.Second)
 	case n == 3 && c.Awkward:
-		// The input cannot show whether its duplicates were forwarded.
-		c.observes = w.rates[outputRetention] == 0
+		c.observes = true
 	}
 	w.notes.trace("%+v, start: %+v", c.Plan, c.begin)
 	return c
@@ -112,6 +111,10 @@ func (c *changelogWorkload) check(h *history) error {
 		return nil
 	}
 	c.notes.count("every replay dropped")
+	if h.compacted {
+		// The rebuild from the input takes its duplicates as forwarded, so later repeats may pass.
+		script = script[:min(len(script), h.compactedAt)]
+	}
 	return changetest.CheckNoRepeat(script, func(i int) bool { return sent[input[i].Offset] })
 }
 

@@ -37,6 +37,7 @@ func (w *world) compactOutput() {
 		m.disk = newDisk()
 	}
 	h.due, h.compacted = []offsets.Cause{offsets.OutputDeleted}, true
+	h.compactedAt = len(h.records[inputTopic])
 	if w.feed(20); w.settle(0) {
 		w.notes.reach("went on after compaction")
 	}

@@ -48,8 +48,9 @@ type history struct {
 	sideTorn bool
 	// skipped says that a marker was left out, and may not have been repaired.
 	skipped bool
-	// compacted says that the output has been.
-	compacted bool
+	// compacted says that the output has been, after compactedAt input records.
+	compacted   bool
+	compactedAt int
 	// due are the causes, one of which must stop the pipeline.
 	due []offsets.Cause
 	// halted says that a process has met a stop which no restart ends.

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,6 +17,7 @@ import (
 	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // These histories are written by hand, for rules that seeded ones cannot judge or seldom reach.
@@ -419,4 +421,47 @@ func TestARouterResendsWhatAnAbortHasTaken(t *testing.T) {
 		s.run()
 		s.expectKeys(s.spec.Output, "a b")
 	})
+}
+
+func TestARebuildFromTheInputLetsAnObservedReplayEnd(t *testing.T) {
+	for name, loseOutput := range map[string]func(*scenario){
+		"retention": func(s *scenario) { s.trim(outputTopic, s.end(outputTopic)) },
+		"compaction": func(s *scenario) {
+			_, err := s.log.Compact(outputTopic, 0)
+			s.must(err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *scenario) {
+				update := func(key string, positions ...int) {
+					for _, position := range positions {
+						value := fmt.Appendf(nil, `{"op":"u","after":{"n":%d},"source":{"connector":"postgresql","lsn":%[1]d}}`, position)
+						_, err := s.log.Append(inputTopic, 0, stream.Record{Key: []byte(key), Value: value, TimestampMs: wallMs()})
+						s.must(err)
+					}
+				}
+				run := func(observe bool) {
+					s.spec.Definition = stage.Unseal(dedup.New(dedup.Debezium(), dedup.Options{Changelog: true, Observe: observe}))
+					s.run()
+				}
+				// The replay has brought a up to date again, and left b at an old change.
+				update("a", 1, 2)
+				update("b", 3, 4)
+				update("a", 1, 2)
+				update("b", 3)
+				run(true)
+				s.expectKeys(outputTopic, "a a b b a a b")
+				loseOutput(s)
+				s.loseDisk()
+				end := s.end(outputTopic)
+
+				// The end of that replay must pass. Another replay of a is dropped.
+				update("b", 4)
+				update("a", 1, 2)
+				run(false)
+				s.trim(outputTopic, end)
+				s.expectKeys(outputTopic, "b")
+			})
+		})
+	}
 }

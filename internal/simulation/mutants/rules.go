@@ -210,7 +210,7 @@ var changelogs = []mutant{
 	{"tombstone-never-a-replay", never("opaque-after-tombstone"), changelogScenarios},
 	{"observed-never-applied", always("observed-applied"), changelog},
 	{"observed-rows-outlive-truncate", never("truncate-after-observed"), changelogScenarios},
-	{"learned-never-applied", never("learned-applied"), changelog},
+	{"replayed-never-applied", never("replayed-applied"), changelog},
 	{"any-record-a-delete", always("tombstone-follows-delete"), changelog},
 	{"tombstone-never-dropped", never("drop-tombstone"), changelog},
 	{"tombstone-dropped-unseen", after("tombstone-was-seen", "seenSinceDelete = original.found"), changelog},
