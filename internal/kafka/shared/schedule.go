@@ -8,8 +8,8 @@ const (
 	offsetsEvery = time.Second
 	// Without a backlog, a commit interval has up to maxRounds. It has fewer if they would
 	// write to more than writesPerInterval partitions in all, since each of those costs
-	// the brokers a request and a marker.
-	maxRounds, writesPerInterval = 4, 80
+	// the brokers a batch and a marker.
+	maxRounds, writesPerInterval = 4, 120
 	// markerWait lets a round's markers be written. A transaction that begins before
 	// that is refused, and librdkafka then waits 20 ms.
 	markerWait = 3 * time.Millisecond
@@ -62,11 +62,12 @@ func (s *schedule) noteInput(now time.Time) {
 
 // noteRecords says that records wait. Those of a backlog are in no hurry, and fill larger rounds.
 func (s *schedule) noteRecords(backlog bool) {
+	gap := max(s.interval/maxRounds, s.interval*time.Duration(min(s.width, writesPerInterval))/writesPerInterval)
 	if backlog {
-		s.want(s.began.Add(s.interval))
-	} else {
-		s.want(s.began.Add(max(s.interval/maxRounds, s.interval*time.Duration(min(s.width, writesPerInterval))/writesPerInterval)))
+		gap = s.interval
 	}
+	// Tasks that were held up by a long round need a moment to bring their records.
+	s.want(later(s.began.Add(gap), s.ended.Add(gap/10)))
 }
 
 // want brings the next round forward.
