@@ -24,14 +24,23 @@ func (c *Client) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	if c.configs.has(name) {
 		c.configs.renew(&c.pending, name, configMaxAge, c.topicConfig)
 	}
-	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, func(name string) (kafka.Topic, error) {
-		description, err := c.describeTopic(c.open, name)
-		if err != nil {
-			return kafka.Topic{}, err
-		}
-		return kafka.Topic{ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
-	})
+	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, c.topicNow)
 	return topic, classify("describing topic "+name, err)
+}
+
+// renewTopics is for a transaction that takes long. It spares the check before the commit a wait.
+func (c *Client) renewTopics() {
+	for _, name := range [...]string{c.options.Input, c.options.Output} {
+		c.topics.renew(&c.pending, name, topicMaxAge, c.topicNow)
+	}
+}
+
+func (c *Client) topicNow(name string) (kafka.Topic, error) {
+	description, err := c.describeTopic(c.open, name)
+	if err != nil {
+		return kafka.Topic{}, err
+	}
+	return kafka.Topic{ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
 }
 
 func (c *Client) describeTopic(ctx context.Context, name string, options ...ckafka.DescribeTopicsAdminOption) (ckafka.TopicDescription, error) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // requestTimeout bounds a single request to the brokers.
@@ -119,10 +120,16 @@ func (c *Client) Start(buffers Buffers) (err error) {
 	return err
 }
 
-// poll serves a consumer's events until ctx ends.
+// poll serves a consumer's events until ctx ends. They are errors and requests for a
+// token, and only the first of those is urgent. A wait in Poll would hold a thread.
 func (c *Client) poll(ctx context.Context, consumer *ckafka.Consumer) {
-	for ctx.Err() == nil {
-		c.serve(consumer, consumer.Poll(100))
+	for pause := time.Millisecond; ctx.Err() == nil; {
+		if event := consumer.Poll(0); event != nil {
+			c.serve(consumer, event)
+			continue
+		}
+		wait.Sleep(ctx, pause)
+		pause = min(2*pause, time.Second)
 	}
 }
 

@@ -210,7 +210,8 @@ func (p *producer) Flush(ctx context.Context) error {
 // drain waits until the records that are queued have been accepted.
 func (p *producer) drain(ctx context.Context) error {
 	for !p.deadline.IsZero() {
-		flushed := p.sink.Flush(100 * time.Millisecond)
+		p.client.renewTopics()
+		flushed := p.sink.Flush(50 * time.Millisecond)
 		switch err := p.failure(); {
 		case err != nil:
 			return err

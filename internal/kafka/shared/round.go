@@ -54,12 +54,13 @@ func (p *producer) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	if len(r.chunks) > 0 || len(commits) > 0 {
 		if err := p.commit(ctx, commits); err != nil {
 			return err
 		}
 	}
-	p.release(r.committing)
+	p.release(r.committing, time.Since(began))
 	return nil
 }
 
@@ -81,7 +82,7 @@ func (p *producer) take() (r round) {
 			seat.inRound = len(seat.queue.chunks) > 0 || seat.phase == taken
 			seat.dropQueue()
 		} else if len(seat.queue.chunks) > 0 {
-			p.schedule.noteRecords(false)
+			p.schedule.noteRecords(time.Now(), false)
 		}
 		signal(seat.changed) // There is room again.
 	}
@@ -230,10 +231,10 @@ func (p *producer) describeTopics(ctx context.Context) (topics [2]kafka.Topic, e
 }
 
 // release tells the tasks that their commits count.
-func (p *producer) release(committing []*Seat) {
+func (p *producer) release(committing []*Seat, took time.Duration) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.schedule.ended = time.Now()
+	p.schedule.noteEnd(time.Now(), took)
 	for _, seat := range p.seats {
 		if seat.inRound {
 			seat.inRound = false

@@ -27,6 +27,8 @@ type schedule struct {
 	interval time.Duration
 	// began and ended are the times of the last round, and due that of the next, or never.
 	began, ended, due time.Time
+	// rested is when the last round's markers should have been written.
+	rested time.Time
 	// width is about how many partitions a round writes to.
 	width int
 	// called is when all tasks were last asked for their offsets, and offered when one
@@ -48,11 +50,14 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// noteInput says that a task has read input, and so has an offset to commit. Tasks read
-// nothing while they commit, so that time is no silence.
+// quietAt is when the input counts as silent if no more comes. A round can keep the tasks
+// from reading, so its time does not count.
+func (s *schedule) quietAt() time.Time { return later(s.offered, s.ended).Add(s.interval) }
+
+// noteInput says that a task has read input, and so has an offset to commit.
 func (s *schedule) noteInput(now time.Time) {
 	switch {
-	case now.Sub(later(s.offered, s.ended)) >= s.interval && s.offsetsAt.IsZero(): //rule:offsets-after-silence
+	case !now.Before(s.quietAt()) && s.offsetsAt.IsZero(): //rule:offsets-after-silence
 		s.offsetsAt = now
 	case s.offsetsAt.IsZero():
 		s.offsetsAt = s.called.Add(max(offsetsEvery, s.interval))
@@ -61,13 +66,14 @@ func (s *schedule) noteInput(now time.Time) {
 }
 
 // noteRecords says that records wait. Those of a backlog are in no hurry, and fill larger rounds.
-func (s *schedule) noteRecords(backlog bool) {
-	gap := max(s.interval/maxRounds, s.interval*time.Duration(min(s.width, writesPerInterval))/writesPerInterval)
+func (s *schedule) noteRecords(now time.Time, backlog bool) {
 	if backlog {
-		gap = s.interval
+		s.want(now.Add(s.interval))
+		return
 	}
-	// Tasks that were held up by a long round need a moment to bring their records.
-	s.want(later(s.began.Add(gap), s.ended.Add(gap/10)))
+	wide := s.interval * time.Duration(min(s.width, writesPerInterval)) / writesPerInterval
+	// Many tasks that a round has held up need a moment to bring their records.
+	s.want(later(s.began.Add(max(s.interval/maxRounds, wide)), s.ended.Add(wide/10)))
 }
 
 // want brings the next round forward.
@@ -78,7 +84,7 @@ func (s *schedule) callAt() time.Time {
 	if s.offsetsAt.IsZero() {
 		return never
 	}
-	return earlier(s.offsetsAt, s.offered.Add(s.interval)) //rule:offsets-when-quiet
+	return earlier(s.offsetsAt, s.quietAt()) //rule:offsets-when-quiet
 }
 
 func (s *schedule) offsetsDue(now time.Time) bool {
@@ -91,12 +97,17 @@ func (s *schedule) next() time.Time {
 	if at.IsZero() {
 		return never
 	}
-	return later(at, s.ended.Add(min(markerWait, s.interval)))
+	return later(at, s.rested)
 }
 
 func (s *schedule) noteCall(now time.Time) { s.called, s.offsetsAt = now, never }
 
 func (s *schedule) noteBegin(now time.Time) { s.began, s.due = now, never }
+
+// noteEnd takes how long the commit took. With a far broker, the way back was rest enough.
+func (s *schedule) noteEnd(now time.Time, commit time.Duration) {
+	s.ended, s.rested = now, now.Add(min(markerWait-commit/4, s.interval))
+}
 
 // noteWidth takes the number of partitions that a round writes to. One narrow round
 // among wide ones, as after a commit of offsets, lowers the width only a little.

@@ -166,7 +166,7 @@ func (s *Seat) Offer(backlog bool) {
 	s.open = true
 	p.schedule.noteInput(now)
 	if len(s.queue.chunks) > 0 {
-		p.schedule.noteRecords(backlog)
+		p.schedule.noteRecords(now, backlog)
 	}
 	if p.queuedBytes >= p.options.QueueBytes {
 		p.schedule.want(now)

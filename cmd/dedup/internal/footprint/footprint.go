@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	checkEvery = 100 * time.Millisecond
+	// A process that uses under a quarter of its budget is checked less often.
+	checkEvery, checkSmallEvery = 100 * time.Millisecond, 500 * time.Millisecond
 	// releaseEvery keeps a process that is far from its budget from creeping up to it.
 	releaseEvery = 10 * time.Second
 )
@@ -33,7 +34,11 @@ func Keep(ctx context.Context, processBytes, heapBytes int64) {
 	LimitHeap(heapBytes)
 	go func() {
 		for released := time.Now(); ctx.Err() == nil; time.Sleep(checkEvery) {
-			if residentBytes() > processBytes/4*3 || time.Since(released) >= releaseEvery {
+			resident := residentBytes()
+			if resident < processBytes/4 {
+				time.Sleep(checkSmallEvery - checkEvery)
+			}
+			if resident > processBytes/4*3 || time.Since(released) >= releaseEvery {
 				C.dedup_release_free_pages()
 				released = time.Now()
 			}

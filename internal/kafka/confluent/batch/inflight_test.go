@@ -23,7 +23,8 @@ type dam struct {
 	net.Listener
 	open   func()
 	opened chan struct{}
-	held   atomic.Int32
+	// held counts their batches.
+	requests, held atomic.Int32
 }
 
 func (d *dam) Accept() (net.Conn, error) {
@@ -44,7 +45,8 @@ func (d *dam) Accept() (net.Conn, error) {
 				return
 			}
 			if produces(request) {
-				d.held.Add(1)
+				d.requests.Add(1)
+				d.held.Add(batchesIn(request))
 			}
 			requests <- request
 		}
@@ -67,6 +69,17 @@ func (d *dam) Accept() (net.Conn, error) {
 
 func produces(request []byte) bool {
 	return kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Produce
+}
+
+func batchesIn(frame []byte) (count int32) {
+	const clientAt = 12
+	request := kmsg.ProduceRequest{Version: int16(binary.BigEndian.Uint16(frame[6:]))}
+	body := frame[clientAt+2+int(binary.BigEndian.Uint16(frame[clientAt:]))+1:]
+	_ = request.ReadFrom(body) // A failure shows in the count.
+	for _, topic := range request.Topics {
+		count += int32(len(topic.Partitions))
+	}
+	return count
 }
 
 const dammedPartitions, dammedBatches = 12, 8
@@ -125,7 +138,7 @@ func TestRequestsInFlightAreLimitedForEachPartition(t *testing.T) {
 			d.open()
 			must(t, producer.CommitTransaction(t.Context()))
 			if sent := d.held.Load(); sent != dammedPartitions*dammedBatches {
-				t.Errorf("%d batches took %d requests", dammedPartitions*dammedBatches, sent)
+				t.Errorf("%d batches were sent as %d", dammedPartitions*dammedBatches, sent)
 			}
 		})
 	}
