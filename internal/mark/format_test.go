@@ -52,6 +52,9 @@ func FuzzProvenance(f *testing.F) {
 func FuzzMark(f *testing.F) {
 	f.Add(markV1)
 	f.Add("dedup/1 null")
+	sharing := New(Identity{}, offsets.Position{}, 1)
+	sharing.Own = &Own{From: 5, Least: 70, Most: 900, Last: 1}
+	f.Add(sharing.CommitNaming("name").Metadata)
 	f.Fuzz(func(t *testing.T, text string) {
 		mark, err := Parse(text)
 		if err != nil {
