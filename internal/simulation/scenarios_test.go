@@ -170,7 +170,7 @@ func TestAMarkClaimsNoMarkerThatCameEarly(t *testing.T) {
 			}
 		}
 		s.must((&task.Manual{Task: s.newTask()}).Commit(s.t.Context()))
-		if m, end := s.committed().Mark(), s.end(outputTopic); m.NextOutput() != end {
+		if m, end := s.committed().Mark(), s.outputEnd(); m.NextOutput() != end {
 			s.t.Errorf("the next record will lie at offset %d, but the mark is %v", end, m)
 		}
 	})
@@ -231,7 +231,7 @@ func TestAStoreAheadOfTheCommitGivesTheResumePoint(t *testing.T) {
 		s.feed("b")
 		s.run()
 		s.setCommitted(earlier)
-		s.trim(outputTopic, s.end(outputTopic))
+		s.trim(outputTopic, s.outputEnd())
 		s.feed("b c")
 		s.run()
 		s.expectKeys(outputTopic, "c")
@@ -425,7 +425,7 @@ func TestARouterResendsWhatAnAbortHasTaken(t *testing.T) {
 
 func TestARebuildFromTheInputLetsAnObservedReplayEnd(t *testing.T) {
 	for name, loseOutput := range map[string]func(*scenario){
-		"retention": func(s *scenario) { s.trim(outputTopic, s.end(outputTopic)) },
+		"retention": func(s *scenario) { s.trim(outputTopic, s.outputEnd()) },
 		"compaction": func(s *scenario) {
 			_, err := s.log.Compact(outputTopic, 0)
 			s.must(err)
@@ -453,7 +453,7 @@ func TestARebuildFromTheInputLetsAnObservedReplayEnd(t *testing.T) {
 				s.expectKeys(outputTopic, "a a b b a a b")
 				loseOutput(s)
 				s.loseDisk()
-				end := s.end(outputTopic)
+				end := s.outputEnd()
 
 				// The end of that replay must pass. Another replay of a is dropped.
 				update("b", 4)

@@ -193,8 +193,8 @@ func (s *scenario) skipMarkers(of string) {
 	s.log.SkipMarkers(func(_, topic string) bool { return topic == of })
 }
 
-func (s *scenario) end(topic string) int64 {
-	bounds, err := s.log.Bounds(topic, 0)
+func (s *scenario) outputEnd() int64 {
+	bounds, err := s.log.Bounds(outputTopic, 0)
 	s.must(err)
 	return bounds.End
 }
