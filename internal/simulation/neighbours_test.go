@@ -130,6 +130,7 @@ func TestAnUnforeseenRefusalAbortsTheNeighboursOnce(t *testing.T) {
 func TestAnUnwritablePartitionAbortsTheNeighboursOnce(t *testing.T) {
 	playFleet(t, func(f *fleet) {
 		n := f.busy()
+		f.traffic(3*time.Second, 0, 1, 2)
 		f.unwritable.Store(true)
 		f.traffic(time.Second, 0, 1, 2)
 		f.sleep(time.Minute)

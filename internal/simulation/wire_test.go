@@ -145,16 +145,22 @@ func (w wire) Scan(topic string, partition int32, from int64) (kafka.Reader, err
 
 func (w wire) Follow(partition int32, from int64) (kafka.Reader, error) {
 	reader, err := w.Client.Follow(partition, from)
-	return wireReader{reader, w}, err
+	return wireReader{reader, w, time.Now()}, err
 }
 
 // wireReader is delayed after it has read, so a paused task wakes with records in hand.
 type wireReader struct {
 	kafka.Reader
-	wire wire
+	wire   wire
+	opened time.Time
 }
 
 func (r wireReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
+	// The first fetch from a broker in trouble comes late.
+	if r.wire.at.partition == 0 && r.wire.node.fleet.unwritable.Load() && time.Since(r.opened) < 3*time.Second {
+		time.Sleep(max(wait, time.Millisecond))
+		return kafka.Batch{End: -1}, nil
+	}
 	batch, err := r.Reader.Read(limit, wait)
 	return batch, r.wire.do("Read", nil, func() error { return err })
 }

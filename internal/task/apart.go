@@ -35,6 +35,8 @@ type apart struct {
 	// lasts is 0 if it should share. It counts from since.
 	lasts time.Duration
 	since time.Time
+	// until is an input offset that it must first reach by itself.
+	until int64
 }
 
 func (p *apart) extend(lasts time.Duration) { p.lasts, p.since = max(p.lasts, lasts), time.Now() }
@@ -70,7 +72,7 @@ func (a *attempt) keepDoubtsApart(destination stage.Destination, wallMs int64) e
 // mayRejoin reports whether a task with its own producer should now share one.
 func (a *attempt) mayRejoin(ctx context.Context) bool {
 	t := a.task
-	if t.options.Shared == nil || time.Since(t.apart.since) < t.apart.lasts || a.mark.Input < t.refusals.singlyBelow {
+	if t.options.Shared == nil || time.Since(t.apart.since) < t.apart.lasts || a.mark.Input < max(t.apart.until, t.refusals.singlyBelow) {
 		return false
 	}
 	t.apart = apart{}

@@ -93,6 +93,9 @@ func (*sharedTransactions) awaitCommit(context.Context, mark.Commit) error { ret
 func (s *sharedTransactions) release(ctx context.Context) {
 	defer s.unwatch()
 	abortIfLost(ctx, s.seat)
+	if errors.Is(s.seat.Err(), shared.ErrSuspect) {
+		s.task.apart.until = s.mark.Input //rule:prove-alone
+	}
 	if s.seat.Err() != nil { //rule:hand-over
 		return
 	}

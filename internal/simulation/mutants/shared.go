@@ -107,11 +107,14 @@ var sharedRounds = []mutant{
 	{"offsets-wait-when-quiet", instead("offsets-when-quiet", "return s.offsetsAt"), offsetTimes},
 }
 
+var unwritable = scenario("TestAnUnwritablePartitionAbortsTheNeighboursOnce")
+
 var neighbours = []mutant{
 	{"doubts-shared", together(
 		before("doubts-apart", "pool := a.task.options.Shared; a.task.options.Shared = nil; ctx = context.WithValue(ctx, \"pool\", func() { a.task.options.Shared = pool })"),
 		after("doubts-apart", `ctx.Value("pool").(func())()`),
 	), doubtful},
-	{"writers-not-suspected", never("suspect-writers"), scenario("TestAnUnwritablePartitionAbortsTheNeighboursOnce")},
+	{"writers-not-suspected", never("suspect-writers"), unwritable},
+	{"suspect-rejoins-untried", skip("prove-alone"), unwritable},
 	{"never-apart", before("keep-apart", "t.apart = apart{}"), doubtful},
 }

@@ -41,6 +41,7 @@ size_t rd_buf_write(void *buffer, const void *data, size_t size);
 void rd_buf_destroy(void *buffer);
 int rd_slice_init(void *slice, const void *buffer, size_t offset, size_t size);
 size_t rd_slice_read(void *slice, void *to, size_t size);
+void rd_kafka_transport_shutdown(void *transport);
 size_t __real_rd_slice_peek(const void *slice, size_t offset, void *to, size_t size);
 ssize_t __real_rd_kafka_transport_send(void *transport, void *slice, char *fault, size_t fault_size);
 ssize_t __real_rd_kafka_transport_recv(void *transport, void *buffer, char *fault, size_t fault_size);
@@ -59,7 +60,6 @@ typedef struct {
   // fault is why writing has failed, or empty.
   char fault[256];
 
-  dedup_bytes request;
   dedup_joint joint;
   // grown says that a request has been joined since the thread last began to wait.
   int grown;
@@ -87,11 +87,12 @@ static int is_empty(const void *buffer) {
 
 // seal turns the requests that are held into the one that is being written.
 static void seal(connection *c) {
-  c->request.size = 0;
-  dedup_write_joint(&c->joint, &c->request);
-  c->unwritten = c->request.size;
+  dedup_bytes request = {0};
+  dedup_write_joint(&c->joint, &request);
+  c->unwritten = request.size;
   rd_buf_init(&c->out, 0, 0);
-  rd_buf_write(&c->out, c->request.data, c->unwritten);
+  rd_buf_write(&c->out, request.data, c->unwritten);
+  dedup_bytes_free(&request);
   rd_slice_init(&c->out_slice, &c->out, 0, c->unwritten);
   if (c->joint.parts.size == sizeof(dedup_part)) {
     c->joint.parts.size = 0;  // Its response needs no splitting.
@@ -110,7 +111,10 @@ static int flush(connection *c) {
     if (!c->unwritten) seal(c);
     char fault[200] = "";
     ssize_t written = __real_rd_kafka_transport_send(c->transport, &c->out_slice, fault, sizeof fault);
-    if (written < 0) snprintf(c->fault, sizeof c->fault, "%s", fault[0] ? fault : "Disconnected");
+    if (written < 0) {
+      snprintf(c->fault, sizeof c->fault, "%s", fault[0] ? fault : "Disconnected");
+      rd_kafka_transport_shutdown(c->transport);  // The next wait then finds the connection ended.
+    }
     if (written <= 0) return 0;
     if (!(c->unwritten -= written)) rd_buf_destroy(&c->out);
   }
@@ -231,7 +235,7 @@ void __wrap_rd_kafka_transport_close(void *transport) {
       c->oldest = a->next;
       dedup_bytes_free(&a->parts);
     }
-    dedup_bytes *all[] = {&c->request, &c->joint.head, &c->joint.partitions, &c->joint.parts, &c->response, &c->ready};
+    dedup_bytes *all[] = {&c->joint.head, &c->joint.partitions, &c->joint.parts, &c->response, &c->ready};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) dedup_bytes_free(all[i]);
     free(c);
     current = NULL;

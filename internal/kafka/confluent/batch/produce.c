@@ -12,8 +12,8 @@ enum {
   KEY_AT = 4,
   CORRELATION_AT = 8,
   CLIENT_AT = 12,
-  // This is far below the largest request that a broker takes.
-  MAX_JOINT_BYTES = 1 << 20,
+  // Some hosted brokers take no request of over 1 MB.
+  MAX_JOINT_BYTES = 512 << 10,
   MAX_PARTS = 1024,
 };
 

@@ -15,7 +15,7 @@ import (
 func produceRequest(correlation int32, change func(*kmsg.ProduceRequest), partitions ...int32) []byte {
 	request := kmsg.ProduceRequest{Version: 10, TransactionID: new("id"), Acks: -1, TimeoutMillis: 1000, Topics: []kmsg.ProduceRequestTopic{{Topic: "out"}}}
 	for _, partition := range partitions {
-		records := bytes.Repeat([]byte{byte(partition)}, 50*int(partition))
+		records := bytes.Repeat([]byte{byte(partition)}, 10*int(partition))
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: records})
 	}
 	if change != nil {
@@ -71,7 +71,7 @@ func TestOnlyLikeRequestsOfATransactionAreJoined(t *testing.T) {
 		"another version":     produceRequest(2, func(r *kmsg.ProduceRequest) { r.Version = 9 }, 2),
 		"an old version":      produceRequest(2, func(r *kmsg.ProduceRequest) { r.Version = 8 }, 2),
 		"tags":                produceRequest(2, func(r *kmsg.ProduceRequest) { r.UnknownTags.Set(9, nil) }, 2),
-		"too many bytes":      produceRequest(2, nil, 30_000),
+		"too many bytes":      produceRequest(2, nil, 60_000),
 	} {
 		first := produceRequest(1, nil, 1)
 		if joined, request, _ := joinAndSplit([][]byte{first, second}, nil); joined != 1 || !bytes.Equal(request, first) {
