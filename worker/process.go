@@ -86,7 +86,11 @@ func logStart(config *pipeline.Config) {
 	if config.Holds() {
 		log = log.With("hold", units.FormatDuration(stage.Window(config.HoldMs)))
 	}
-	log.Info("starting")
+	transactions := "per-partition"
+	if config.SharesTransactions() {
+		transactions = "shared"
+	}
+	log.Info("starting", "transactions", transactions)
 }
 
 // answerCommands serves `dedup backup`, `dedup lookup` and `dedup rebuild`.

@@ -31,7 +31,7 @@ func pipelineFlags() []cli.Flag {
 		switchFlag("learn", "count the ids of the window before --start-from as seen, without writing their records"),
 		switchFlag("exit-at-end", "exit after the records that the input had at the start"),
 		textFlag("commit-interval", units.FormatDuration(pipeline.DefaultCommitInterval), "the longest `TIME` that a record waits for its transaction to start committing"),
-		textFlag("transactions", "shared", "the `KIND` of transactions: shared by the partitions of a process, or per-partition"),
+		textFlag("transactions", "shared", "the `KIND` of transactions: shared (the partitions of a process commit together) or per-partition"),
 		textFlag("memory", fmt.Sprint(pipeline.DefaultMemoryBytes>>30, "GiB"), "the `SIZE` of the memory budget for the whole process: stores, Kafka buffers and heap"),
 		textFlag("backup-to", "", "the `URL` for backups, file:///path or s3://bucket/prefix; recovery looks there too"),
 		textFlag("backup-every", units.FormatDuration(pipeline.DefaultBackupEvery), "the `TIME` between two backups of a partition"),
@@ -71,7 +71,7 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 		Learn:                    v.Bool("learn"),
 		ExitAtEnd:                v.Bool("exit-at-end"),
 		CommitInterval:           parsed(v, "commit-interval", positive(units.ParseDuration)),
-		PerPartitionTransactions: parsed(v, "transactions", oneOf(map[string]bool{"shared": false, "per-partition": true}, "shared or per-partition")),
+		PerPartitionTransactions: readPerPartition(v),
 		MemoryBytes:              parsed(v, "memory", positive(units.ParseSize)),
 		BackupTo:                 v.text("backup-to"),
 		BackupEvery:              parsed(v, "backup-every", positive(units.ParseDuration)),
@@ -93,6 +93,14 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 		v.logRemarks(log)
 	}
 	return d, err
+}
+
+// readPerPartition refuses an empty value, which in a script would undo a choice made for safety.
+func readPerPartition(v *values) bool {
+	const name = "transactions"
+	own, err := oneOf(map[string]bool{"shared": false, "per-partition": true}, "shared or per-partition")(v.text(name))
+	v.fail(name, err)
+	return own
 }
 
 // withPipeline returns an action that first reads the pipeline from the flags.

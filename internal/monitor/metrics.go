@@ -50,7 +50,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (s series) records(p Partition) {
-	s.counter("dedup_records_in_total", "Input records whose transaction has committed.", p.Counts.In)
+	s.counter("dedup_records_in_total", "Input records whose offset has been committed.", p.Counts.In)
 	s.counter("dedup_records_out_total", "Records committed to the output.", p.Counts.Out)
 	s.counter("dedup_records_duplicate_total", "Records whose id had been seen.", p.Counts.Duplicates)
 	s.counter("dedup_records_bad_total", "Records with no usable id.", p.Counts.Bad)

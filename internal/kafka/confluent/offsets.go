@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -151,11 +152,16 @@ func listOffsets(client offsetLister, topic string, partitions []int32, which ck
 // offsetLister is a consumer or a producer.
 type offsetLister interface {
 	OffsetsForTimes(query []ckafka.TopicPartition, timeoutMs int) ([]ckafka.TopicPartition, error)
+	GetMetadata(topic *string, all bool, timeoutMs int) (*ckafka.Metadata, error)
 }
 
 var errNoOffset = errors.New("the partition's leader gave no offset")
 
-// askOffsets asks once. Unless the whole request fails, each partition has an answer.
+func isUnknown(err error) bool {
+	return hasCode(err, ckafka.ErrUnknownPartition, ckafka.ErrUnknownTopic, ckafka.ErrUnknownTopicOrPart)
+}
+
+// askOffsets does not wait for a leader that moves. Unless the whole request fails, each partition has an answer.
 func askOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset, timeoutMs int) (map[int32]Answer, error) {
 	query, answers := make([]ckafka.TopicPartition, len(partitions)), map[int32]Answer{}
 	for i, partition := range partitions {
@@ -163,6 +169,13 @@ func askOffsets(client offsetLister, topic string, partitions []int32, which cka
 		answers[partition] = Answer{Err: errNoOffset}
 	}
 	entries, err := client.OffsetsForTimes(query, timeoutMs)
+	// A broker that has just started may deny a topic. librdkafka keeps that answer for
+	// 15 minutes, and fails every query meanwhile without asking again.
+	if isUnknown(err) || slices.ContainsFunc(entries, func(entry ckafka.TopicPartition) bool { return isUnknown(entry.Error) }) {
+		if _, refreshErr := client.GetMetadata(&topic, false, timeoutMs); refreshErr == nil {
+			entries, err = client.OffsetsForTimes(query, timeoutMs)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,14 @@ package confluent
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 	"testing"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"example.com/kafka-dedup/internal/testkit/expect"
 )
 
 // scriptedLister gives its answers one after another.
@@ -14,6 +18,25 @@ type scriptedLister [][]ckafka.TopicPartition
 func (s *scriptedLister) OffsetsForTimes([]ckafka.TopicPartition, int) (answer []ckafka.TopicPartition, _ error) {
 	answer, *s = (*s)[0], (*s)[1:]
 	return answer, nil
+}
+
+func (*scriptedLister) GetMetadata(*string, bool, int) (*ckafka.Metadata, error) {
+	return &ckafka.Metadata{}, nil
+}
+
+func TestATopicThatWasDeniedOnceIsAskedForAgain(t *testing.T) {
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	expect.NoError(t, err)
+	defer broker.Close()
+	client, err := Connect(Options{Brokers: broker.ListenAddrs()[0], Name: "p", Log: slog.New(slog.DiscardHandler)})
+	expect.NoError(t, err)
+	defer client.Close()
+	if _, err := client.Bounds(t.Context(), "late", 0); err == nil {
+		t.Fatal("a topic that does not exist has offsets")
+	}
+	expect.NoError(t, client.CreateTopic(t.Context(), "late", 1, nil))
+	_, err = client.Bounds(t.Context(), "late", 0)
+	expect.NoError(t, err)
 }
 
 func TestListingOffsetsRetriesOnlyForAMovingLeader(t *testing.T) {
