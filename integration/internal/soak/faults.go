@@ -93,9 +93,20 @@ func (f fault) sleep(least, most time.Duration) { time.Sleep(f.between(least, mo
 
 func (f fault) outlast(timeout time.Duration) { f.sleep(timeout+time.Second, timeout+3*time.Second) }
 
+// running returns an instance's process. With a new disk, a process gives up on brokers
+// that do not answer, since its address may be wrong. A supervisor would start it again.
+func (s *soak) running(lane int) *harness.Process {
+	i := s.instances[lane]
+	if i.process.Exited() {
+		s.retire(i.process.WaitExit(1).ExpectLines(1, "dedup: no answer from"))
+		i.process = i.pipeline.Start()
+	}
+	return i.process
+}
+
 func (s *soak) restart(f fault, whileDown func(*instance)) {
 	victim := s.instances[f.lane]
-	s.retire(victim.process.Kill())
+	s.retire(s.running(f.lane).Kill())
 	whileDown(victim)
 	victim.process = victim.pipeline.Start()
 }
@@ -121,7 +132,7 @@ func (s *soak) damage(victim *instance, random *rand.Rand) {
 }
 
 func (s *soak) freeze(f fault) {
-	process := s.instances[f.lane].process.Signal(syscall.SIGSTOP)
+	process := s.running(f.lane).Signal(syscall.SIGSTOP)
 	f.outlast(max(sessionTimeout, transactionTimeout))
 	process.Signal(syscall.SIGCONT)
 }

@@ -182,7 +182,7 @@ func (s *soak) calm() usage {
 	const samples, sampleEvery = 10, 300 * time.Millisecond
 	for _, lane := range mortals {
 		// Before it has logged anything, a process may not handle signals yet.
-		s.retire(s.instances[lane].process.WaitLog("level=").Stop())
+		s.retire(s.running(lane).WaitLog("level=").Stop())
 	}
 	process := s.instances[veteran].process
 	s.pipeline.WaitShared(process)
