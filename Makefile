@@ -22,8 +22,8 @@ TEST_ENV = source bin/env.sh
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
 # The race detector runs in every package, but not in these long property tests.
-SERIAL_TESTS = Histories|FleetHistories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*
-SERIAL_PACKAGES = ./internal/simulation ./internal/verify ./internal/stage ./dedup
+SERIAL_TESTS = StoreAgreesWithAModel|Histories|FleetHistories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*
+SERIAL_PACKAGES = ./internal/simulation ./internal/store ./internal/verify ./internal/stage ./dedup
 # These build it into the program, which would make all of ./integration too slow.
 RACE_TESTS = KillUnderLoad|OnePartitionsTrouble.*|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
