@@ -21,9 +21,7 @@ const configMaxAge = time.Second
 // Topic implements kafka.Cluster.
 func (c *Client) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 	// A task that commits often also reads the settings now and then, and must not wait for them.
-	if c.configs.has(name) {
-		c.configs.renew(&c.pending, name, configMaxAge, c.topicConfig)
-	}
+	c.configs.keepFresh(&c.pending, name, configMaxAge, c.topicConfig)
 	topic, err := c.topics.get(ctx, &c.pending, name, topicMaxAge, c.topicNow)
 	return topic, classify("describing topic "+name, err)
 }
@@ -31,7 +29,7 @@ func (c *Client) Topic(ctx context.Context, name string) (kafka.Topic, error) {
 // renewTopics is for a transaction that takes long. It spares the check before the commit a wait.
 func (c *Client) renewTopics() {
 	for _, name := range [...]string{c.options.Input, c.options.Output} {
-		c.topics.renew(&c.pending, name, topicMaxAge, c.topicNow)
+		c.topics.keepFresh(&c.pending, name, topicMaxAge, c.topicNow)
 	}
 }
 

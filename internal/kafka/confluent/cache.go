@@ -78,11 +78,14 @@ func (c *cache[Value]) fill(key string, a *answer[Value], ask func(key string) (
 	}
 }
 
-// has reports whether a key has been answered, however long ago.
-func (c *cache[Value]) has(key string) bool {
+// keepFresh is renew for a caller that may want the answer soon. It asks only if the last
+// request has succeeded, since each one that waits for a dead broker holds a thread.
+func (c *cache[Value]) keepFresh(calls *sync.WaitGroup, key string, maxAge time.Duration, ask func(key string) (Value, error)) {
 	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	return c.answered[key] != nil
+	idle := c.answered[key] != nil && c.answered[key] == c.latest[key]
+	if c.mutex.Unlock(); idle {
+		c.renew(calls, key, maxAge, ask)
+	}
 }
 
 func (c *cache[Value]) forget(key string) {
