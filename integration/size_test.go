@@ -109,13 +109,14 @@ func TestTooFewOpenFilesAreRefusedWithALimitThatWillDo(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, 20)
 	p.Produce(p.Traffic(1).Next(200)...)
-	advice := regexp.MustCompile("20 partitions need more than 300 open files, and this process may have 200; .*`ulimit (-n [0-9]+)`")
 	var enough string
-	for name, variant := range map[string]*harness.Pipeline{"pinned": p.Pinned(), "alone in the group": p.Elsewhere()} {
+	// Pinned partitions each have a producer. A member that is alone in the group shares one.
+	for need, variant := range map[string]*harness.Pipeline{"300": p.Pinned(), "236": p.Elsewhere()} {
+		advice := regexp.MustCompile("20 partitions need more than " + need + " open files, and this process may have 200; .*`ulimit (-n [0-9]+)`")
 		status, printed := variant.RunUnder("-n 200", "run")
 		found := advice.FindStringSubmatch(printed)
 		if status != 1 || found == nil {
-			t.Fatalf("%s: status %d:\n%s", name, status, printed)
+			t.Fatalf("want a need of %s: status %d:\n%s", need, status, printed)
 		}
 		enough = found[1]
 	}

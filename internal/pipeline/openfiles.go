@@ -67,12 +67,14 @@ func (f *files) perPartition() int64 {
 	return storeFiles + f.perProducer()
 }
 
-// forSharing is for the shared producers, and for those that recoveries have meanwhile.
+// forSharing is for the clients that all partitions use, and for the producers that
+// recoveries have meanwhile.
 func (f *files) forSharing(partitions int) int64 {
 	if !f.shared {
 		return 0
 	}
-	return f.stages * int64(min(partitions, acquiresAtOnce)+1) * f.perProducer()
+	const commonClients = 6
+	return f.stages * int64(min(partitions, acquiresAtOnce)+commonClients) * f.perProducer()
 }
 
 // tables is how many tables each store may keep open.

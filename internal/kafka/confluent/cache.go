@@ -6,6 +6,10 @@ import (
 	"time"
 )
 
+// askAgainAfter bounds how many requests wait for a dead broker. Each holds a thread,
+// which Go then keeps for good.
+const askAgainAfter = 2 * time.Second
+
 // cache lets all tasks share one request about a topic or a member.
 type cache[Value any] struct {
 	mutex sync.Mutex
@@ -37,32 +41,47 @@ func (c *cache[Value]) get(ctx context.Context, calls *sync.WaitGroup, key strin
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	a := c.renew(calls, key, maxAge, ask)
-	select {
-	case <-a.done:
-		return a.value, a.err
-	case <-ctx.Done():
-		return none, ctx.Err()
+	for {
+		a, fresh := c.renew(calls, key, maxAge, ask)
+		var givenUp <-chan time.Time
+		if !fresh {
+			givenUp = time.After(askAgainAfter - a.age())
+		}
+		select {
+		case <-a.done:
+			if fresh {
+				return a.value, a.err
+			}
+		case <-givenUp:
+		case <-ctx.Done():
+			return none, ctx.Err()
+		}
 	}
 }
 
-// renew is get without the wait.
-func (c *cache[Value]) renew(calls *sync.WaitGroup, key string, maxAge time.Duration, ask func(key string) (Value, error)) *answer[Value] {
+// renew is get without the wait. A request that is not fresh began too long ago to be used,
+// but must end or reach askAgainAfter before there is another.
+func (c *cache[Value]) renew(calls *sync.WaitGroup, key string, maxAge time.Duration,
+	ask func(key string) (Value, error),
+) (_ *answer[Value], fresh bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.latest == nil {
 		c.latest, c.answered = map[string]*answer[Value]{}, map[string]*answer[Value]{}
 	}
 	latest, answered := c.latest[key], c.answered[key]
+	if latest != nil && latest != answered && latest.age() > maxAge && latest.age() < askAgainAfter {
+		return latest, false
+	}
 	if latest == nil || latest.age() > maxAge || latest == answered && latest.age() > max(maxAge/4*3-2*latest.took, maxAge/4) {
 		latest = &answer[Value]{asked: time.Now(), done: make(chan struct{})}
 		c.latest[key] = latest
 		calls.Go(func() { c.fill(key, latest, ask) })
 	}
 	if answered != nil && answered.age() <= maxAge {
-		return answered
+		return answered, true
 	}
-	return latest
+	return latest, true
 }
 
 func (c *cache[Value]) fill(key string, a *answer[Value], ask func(key string) (Value, error)) {

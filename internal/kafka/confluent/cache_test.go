@@ -1,7 +1,9 @@
 package confluent
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,6 +30,27 @@ func TestACachedAnswerIsNeverTooOldAndAFrequentCallerNeverWaits(t *testing.T) {
 			if waited := time.Since(began) > 0; err != nil || began.Sub(asked) > maxAge || waited != (pause > maxAge) {
 				t.Fatalf("call %d took %v, for an answer that was %v old; %v", i, time.Since(began), began.Sub(asked), err)
 			}
+		}
+	})
+}
+
+func TestFewRequestsWaitForADeadBroker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answers cache[int]
+		var calls sync.WaitGroup
+		var requests atomic.Int32
+		ask := func(string) (int, error) {
+			requests.Add(1)
+			time.Sleep(requestTimeout)
+			return 0, context.DeadlineExceeded
+		}
+		for range 100 {
+			ctx, cancel := context.WithTimeout(t.Context(), requestTimeout/100)
+			_, _ = answers.get(ctx, &calls, "topic", topicMaxAge, ask) // It gives up.
+			cancel()
+		}
+		if calls.Wait(); requests.Load() < 2 || requests.Load() > 6 {
+			t.Errorf("%d requests were made within one time-out", requests.Load())
 		}
 	})
 }
