@@ -234,7 +234,7 @@ func (p *producer) describeTopics(ctx context.Context) (topics [2]kafka.Topic, e
 func (p *producer) release(committing []*Seat, took time.Duration) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.schedule.noteEnd(time.Now(), took)
+	p.schedule.noteEnd(time.Now(), took, len(committing) > 0)
 	for _, seat := range p.seats {
 		if seat.inRound {
 			seat.inRound = false

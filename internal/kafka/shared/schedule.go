@@ -13,6 +13,9 @@ const (
 	// markerWait lets a round's markers be written. A transaction that begins before
 	// that is refused, and librdkafka then waits 20 ms.
 	markerWait = 3 * time.Millisecond
+	// resumeWait lets all tasks that have waited for a commit bring their records to the
+	// next round. The first of them would otherwise start it alone.
+	resumeWait = 3 * time.Millisecond
 	// gatherWait lets tasks that commit at the same moment, as idle ones do, share a round.
 	gatherWait = 2 * time.Millisecond
 	// callWait is how long a round waits for the tasks that it has called.
@@ -27,7 +30,7 @@ type schedule struct {
 	interval time.Duration
 	// began and ended are the times of the last round, and due that of the next, or never.
 	began, ended, due time.Time
-	// rested is when the last round's markers should have been written.
+	// rested is the earliest time for the next round.
 	rested time.Time
 	// width is about how many partitions a round writes to.
 	width int
@@ -104,9 +107,14 @@ func (s *schedule) noteCall(now time.Time) { s.called, s.offsetsAt = now, never 
 
 func (s *schedule) noteBegin(now time.Time) { s.began, s.due = now, never }
 
-// noteEnd takes how long the commit took. With a far broker, the way back was rest enough.
-func (s *schedule) noteEnd(now time.Time, commit time.Duration) {
-	s.ended, s.rested = now, now.Add(min(markerWait-commit/4, s.interval))
+// noteEnd takes how long the commit took, and whether tasks have waited for it.
+func (s *schedule) noteEnd(now time.Time, commit time.Duration, awaited bool) {
+	// With a far broker, the way back was time enough for the markers.
+	rest := markerWait - commit/4
+	if awaited {
+		rest = resumeWait
+	}
+	s.ended, s.rested = now, now.Add(min(rest, s.interval))
 }
 
 // noteWidth takes the number of partitions that a round writes to. One narrow round
