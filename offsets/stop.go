@@ -27,6 +27,8 @@ const (
 	InputUnreadable   Cause = "input-unreadable"
 	BatchTooLarge     Cause = "batch-too-large"
 	OtherPipeline     Cause = "other-pipeline"
+	StateLost         Cause = "state-lost"
+	StateUnusable     Cause = "state-topic-unusable"
 	OtherOwner        Cause = "other-owner"
 )
 

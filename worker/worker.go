@@ -27,6 +27,9 @@ type Config struct {
 	// StateDir holds the stores; by default "./dedup-state". One pipeline of
 	// one process uses it at a time. Losing it costs a rebuild.
 	StateDir string
+	// StateTopic keeps the ids in this topic too, which makes a rebuild faster and independent
+	// of the output. A missing one is created. A feature that needs one turns it on as "NAME-state".
+	StateTopic string
 	// Kafka holds librdkafka settings. Those that would break the promise are
 	// refused.
 	Kafka map[string]string

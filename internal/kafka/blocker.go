@@ -32,6 +32,9 @@ func (w Writer) AbortRecord(wallMs int64) stream.Record {
 	}
 }
 
+// IsAbortRecord reports whether a record is the AbortRecord of any writer.
+func IsAbortRecord(record *stream.Record) bool { return record.Header(abortHeader) != nil }
+
 // Wrote reports whether a record's last header is the writer's provenance, and
 // returns the input offset in it.
 func (w Writer) Wrote(record *stream.Record) (source int64, own bool) {

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// MaxBatchBytes is the most that a producer puts in one batch of several records.
+const MaxBatchBytes = 1_000_000
+
 // Config is a topic's settings, by their Kafka names.
 type Config map[string]string
 
@@ -31,6 +34,11 @@ func (c Config) RetentionMs() int64 {
 		return retention
 	}
 	return math.MaxInt64
+}
+
+// DeletesWithin reports whether retention may delete a record before a window has passed.
+func (c Config) DeletesWithin(windowMs int64) bool {
+	return c.RetentionMs() < windowMs || c.Int("retention.bytes", -1) >= 0
 }
 
 // OutputRetentionMs is what the output of an input with these settings needs:

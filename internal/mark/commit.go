@@ -32,14 +32,14 @@ func (m *Mark) CommitNaming(shared string) Commit {
 		sharing
 		*Mark
 	}{sharing{shared}, m})
-	return Commit{Offset: m.Oldest(), Metadata: markPrefix + sharedVersion + " " + string(text)}
+	return Commit{Offset: m.Oldest(), Metadata: m.prefix(sharedVersion) + string(text)}
 }
 
 // Shared returns the name of the shared producer that the partition's next owner
 // must fence, or "".
 func (c Commit) Shared() string {
 	var named sharing
-	if body, ok := strings.CutPrefix(c.Metadata, markPrefix+sharedVersion+" "); ok {
+	if prefix, body, _ := strings.Cut(c.Metadata, " "); prefix == markPrefix+sharedVersion || prefix == markPrefix+stateVersion {
 		_ = json.Unmarshal([]byte(body), &named) // Parse reports a malformed mark, which stops the partition.
 	}
 	return named.Shared

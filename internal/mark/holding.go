@@ -92,6 +92,9 @@ func (m *Mark) Disposable() int64 {
 	if h := &m.Holding; h.On {
 		return min(m.HorizonAt(h.From, h.Clock), h.Clock-1)
 	}
+	if m.Edits.Shadow != nil && m.EditsMatter() { //rule:keep-shadow
+		return min(m.Horizon(), *m.Edits.Shadow-1)
+	}
 	return m.Horizon()
 }
 

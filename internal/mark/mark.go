@@ -32,6 +32,8 @@ type Mark struct {
 	StageState
 	// Holding is zero unless the stage holds records back.
 	Holding Holding `json:"holding,omitzero"`
+	// State is zero unless the partition has a state topic.
+	State State `json:"state,omitzero"`
 	Interventions
 	Succession
 	// Owner names the recovery that led to this commit; no two share a name.
@@ -54,6 +56,8 @@ type Lineage struct {
 	Added int32 `json:"added,omitempty"`
 	// Learned is the input just before the origin whose ids count as seen.
 	Learned Learned `json:"learned,omitzero"`
+	// Unstarted says that only edits have had the partition, so its first run still chooses the origin.
+	Unstarted bool `json:"unstarted,omitempty"`
 }
 
 // Learned is input that is judged without emitting anything, with the wall
@@ -83,6 +87,9 @@ type Interventions struct {
 	Reset bool `json:"reset,omitempty"`
 	// ResetMs is the wall time of the reset with which this generation began, or 0.
 	ResetMs int64 `json:"resetAt,omitempty"`
+	// Edits are the changes to the ids. Editing asks the owner to wait for one.
+	Edits   Edits `json:"edits,omitzero"`
+	Editing bool  `json:"editing,omitempty"`
 }
 
 // MaxResolutions bounds the history in a mark, which then drops the oldest.
@@ -154,20 +161,29 @@ func (m *Mark) Advance(step *Progress) {
 	m.Replayable.Input, m.StageState = step.Replayable, step.StageState
 }
 
-// A mark has version 2 only in a commit that names a shared producer. A release that
-// would not fence that producer then refuses the mark.
+// A mark has the lowest version that will do. Version 2 is for a commit that names a shared
+// producer, and version 3 for any mark with a state topic. A release that would not fence that
+// producer, or would not read that topic, then refuses the mark.
 const (
-	markPrefix                 = "dedup/"
-	markVersion, sharedVersion = "1", "2"
+	markPrefix                               = "dedup/"
+	markVersion, sharedVersion, stateVersion = "1", "2", "3"
 )
+
+// prefix is what comes before the JSON of a mark that needs at least this version.
+func (m *Mark) prefix(version string) string {
+	if m.State.On() { //rule:state-version
+		version = stateVersion
+	}
+	return markPrefix + version + " "
+}
 
 // ErrNotMark reports metadata that something other than dedup wrote.
 var ErrNotMark = errors.New("not a dedup mark")
 
-// String encodes the mark as "dedup/1 " and a JSON object.
+// String encodes the mark as its version, such as "dedup/1 ", and a JSON object.
 func (m *Mark) String() string {
 	text, _ := json.Marshal(m) // Strings and numbers cannot fail.
-	return markPrefix + markVersion + " " + string(text)
+	return m.prefix(markVersion) + string(text)
 }
 
 // Parse is the inverse of String. It also takes the metadata of any commit, and
@@ -178,8 +194,8 @@ func Parse(text string) (*Mark, error) {
 		return nil, ErrNotMark
 	}
 	version, body, _ := strings.Cut(rest, " ")
-	if version != markVersion && version != sharedVersion {
-		return nil, fmt.Errorf("the mark has format %.20q and this release reads formats %s and %s", version, markVersion, sharedVersion)
+	if version != markVersion && version != sharedVersion && version != stateVersion {
+		return nil, fmt.Errorf("the mark has format %.20q and this release reads formats %s to %s", version, markVersion, stateVersion)
 	}
 	var m Mark
 	if err := json.Unmarshal([]byte(body), &m); err != nil {

@@ -27,28 +27,17 @@ func HeaderSum(record *stream.Record) uint32 { return crc32.ChecksumIEEE(HeaderO
 
 // MarshalText packs the numbers, since a commit has little room.
 func (o *Own) MarshalText() ([]byte, error) {
-	packed := binary.BigEndian.AppendUint32(nil, o.Last)
-	for _, number := range [...]int64{o.From, o.Least, o.Most - o.Least} {
-		packed = binary.AppendVarint(packed, number)
-	}
+	packed := appendNumbers(binary.BigEndian.AppendUint32(nil, o.Last), o.From, o.Least, o.Most-o.Least)
 	return base64.RawURLEncoding.AppendEncode(nil, packed), nil
 }
 
 // UnmarshalText reverses MarshalText.
 func (o *Own) UnmarshalText(text []byte) error {
-	malformed := errors.New("the description of its own records cannot be read")
 	packed, err := base64.RawURLEncoding.AppendDecode(nil, text)
-	if err != nil || len(packed) < crc32.Size {
-		return malformed
+	if err != nil || len(packed) < crc32.Size || !readNumbers(packed[crc32.Size:], &o.From, &o.Least, &o.Most) {
+		return errors.New("the description of its own records cannot be read")
 	}
-	o.Last, packed = binary.BigEndian.Uint32(packed), packed[crc32.Size:]
-	for _, number := range [...]*int64{&o.From, &o.Least, &o.Most} {
-		var size int
-		if *number, size = binary.Varint(packed); size <= 0 {
-			return malformed
-		}
-		packed = packed[size:]
-	}
+	o.Last = binary.BigEndian.Uint32(packed)
 	o.Most += o.Least
 	return nil
 }

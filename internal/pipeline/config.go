@@ -81,12 +81,15 @@ func (c *Config) checkNames() error {
 		return setting.About(errors.New("the brokers, the input and the output are required"), setting.Brokers, setting.Input, setting.Output)
 	}
 	topics := append([]string{c.Input, c.Output}, c.Sides()...)
+	if c.StateTopic != "" {
+		topics = append(topics, c.StateTopic)
+	}
 	for i, topic := range topics {
 		if !isLegal(topic) {
 			return fmt.Errorf("%q is not a topic's name: use up to 249 letters, digits, dots, dashes and underscores", topic)
 		}
 		if slices.Contains(topics[:i], topic) {
-			return fmt.Errorf("topic %s has two roles: the input, the output and the side topics must differ", topic)
+			return fmt.Errorf("topic %s has two roles: the input, the output, the side topics and the state topic must differ", topic)
 		}
 	}
 	if !isLegal(c.Name) {
@@ -105,6 +108,8 @@ func (c *Config) checkNumbers() error {
 		return setting.Memory.Errorf("the memory budget is %s; it must be at least %s", units.FormatSize(c.MemoryBytes), units.FormatSize(minMemoryBytes))
 	case c.IsOtherThanDedup() && (c.Start.Learn || c.Repartition):
 		return setting.About(fmt.Errorf("only the dedup stage can learn ids or be repartitioned, and this is the %s stage", c.Kind), setting.Learn, setting.Repartition)
+	case c.IsOtherThanDedup() && c.StateTopic != "":
+		return setting.StateTopic.Errorf("only the dedup stage has a state topic; the %s stage rebuilds what it holds from the input and the output", c.Kind)
 	case c.Start.Learn && !c.Start.Latest && c.Start.TimeMs == 0:
 		return setting.About(errors.New("there is nothing to learn before the earliest record: start at the latest record, or at a time"), setting.Learn, setting.StartFrom)
 	}

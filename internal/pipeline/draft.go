@@ -21,6 +21,8 @@ type Draft struct {
 	Partition *recovery.Partition
 	// Original is the real store.
 	Original rocks.Dir
+	// Journal is nil, or recovery.Unlogged for a draft that is neither installed nor edited.
+	Journal recovery.Journal
 
 	dir rocks.Dir
 }
@@ -53,7 +55,7 @@ func (d *Draft) CatchUp(ctx context.Context, approve func(*recovery.Plan) bool) 
 	for failures := 0; ; {
 		plan, err := d.Partition.Plan(ctx)
 		if err == nil && approve(plan) {
-			_, err = d.Partition.Replay(ctx, plan)
+			_, err = d.Partition.Replay(ctx, plan, d.Journal)
 		}
 		if err == nil {
 			return nil

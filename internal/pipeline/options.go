@@ -17,6 +17,7 @@ type Options struct {
 	Input, Output            string
 	Name                     string
 	StateDir                 string
+	StateTopic               string
 	Kafka                    map[string]string
 	Partitions               []int32
 	Repartition              bool
@@ -41,7 +42,7 @@ var NoStage = stage.Seal(stage.Definition{})
 func (o Options) With(st stream.Stage) Config {
 	start := stage.Start{Latest: o.StartAtEnd, TimeMs: max(o.StartAt.UnixMilli(), 0), Learn: o.Learn}
 	return Config{
-		Spec:    stage.Spec{Name: o.Name, Input: o.Input, Output: o.Output, Start: start, Definition: stage.Unseal(st)},
+		Spec:    stage.Spec{Name: o.Name, Input: o.Input, Output: o.Output, StateTopic: o.StateTopic, Start: start, Definition: stage.Unseal(st)},
 		Brokers: o.Brokers, Settings: o.Kafka, StateDir: o.StateDir, Partitions: o.Partitions, Repartition: o.Repartition, ExitAtEnd: o.ExitAtEnd,
 		Backup:         BackupConfig{URL: o.BackupTo, Every: o.BackupEvery, Keep: o.BackupKeep},
 		CommitInterval: o.CommitInterval, PerPartition: o.PerPartitionTransactions, MemoryBytes: o.MemoryBytes, Listen: o.Listen, Log: o.Log,

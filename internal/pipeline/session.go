@@ -38,10 +38,11 @@ type Session struct {
 	// InputPartitions is the input's partition count when the session began.
 	InputPartitions int32
 
-	budget budget
-	memory *store.Memory
-	files  files
-	fences recovery.Fences
+	budget      budget
+	memory      *store.Memory
+	files       files
+	fences      recovery.Fences
+	stateTopics stateTopics
 	// renamed holds the sessions that Under has opened, by name.
 	renamed map[string]*Session
 }
@@ -77,6 +78,7 @@ func NewSession(config Config) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client), renamed: map[string]*Session{}}
+	s.stateTopics.session = s
 	if s.Config.Routes {
 		s.Cluster = kafka.Routed(s.Cluster, s.Config.Output)
 	}
@@ -171,7 +173,7 @@ func (s *Session) All() []int32 {
 func (s *Session) Partition(number int32) *recovery.Partition {
 	return &recovery.Partition{
 		Cluster: s.Cluster, Spec: &s.Config.Spec, Number: number, Disk: faults.WrapDisk(s.Cluster, number, s.Config.StoreDir(number)), Share: s.memory.Share(),
-		Fences: &s.fences, Backups: s.Config.backupsFor(number, s.Config.StoreDir(number)),
+		Fences: &s.fences, StateTopics: &s.stateTopics, Backups: s.Config.backupsFor(number, s.Config.StoreDir(number)),
 		WallMs: func() int64 { return time.Now().UnixMilli() }, Log: s.Config.Log.With("partition", number),
 	}
 }

@@ -29,7 +29,10 @@ func prepareTopics(ctx context.Context, s *Session) error {
 		return err
 	}
 	input["max.message.bytes"] = strconv.FormatInt(max(input.MaxMessageBytes(), s.Config.RecordBytes), 10)
-	config := outputConfig(input, s.Config.ReachMs())
+	config, err := s.prepareStateTopic(ctx, input)
+	if err != nil {
+		return err
+	}
 	for _, name := range append([]string{s.Config.Output}, s.Config.Sides()...) {
 		topic, err := s.ensureTopic(ctx, name, config)
 		if err != nil {
@@ -91,7 +94,7 @@ func (s *Session) createTopic(ctx context.Context, name string, config kafka.Con
 	if err := s.Client.CreateTopic(ctx, name, s.InputPartitions, config); err != nil {
 		return kafka.Topic{}, err
 	}
-	s.Config.Log.Info("created a topic", "topic", name, "partitions", s.InputPartitions, "retention.ms", config["retention.ms"])
+	s.Config.Log.Info("created a topic", "topic", name, "partitions", s.InputPartitions, "cleanup.policy", config["cleanup.policy"], "retention.ms", config["retention.ms"])
 	return awaitTopic(ctx, name, s.Client.Topic)
 }
 

@@ -99,8 +99,10 @@ func (p *Partition) repair(ctx context.Context, fenced writers) (found, err erro
 		return nil, errors.New("the last mark names another shared producer than it did a moment ago")
 	}
 	var sent []mark.SentRange
-	last := committed.Mark()
-	if last != nil {
+	last, err := p.lastMark(ctx, committed) //rule:repair-from-state
+	if err != nil {
+		return nil, err
+	} else if last != nil {
 		sent = last.SentRanges(p.Spec.Output)
 	}
 	for _, topic := range p.destinations(last) {
@@ -133,6 +135,9 @@ func (p *Partition) Writer() kafka.Writer {
 // wrote to under a mark, which may be nil.
 func (p *Partition) destinations(m *mark.Mark) []string {
 	topics := append(p.Spec.Sides(), p.Spec.Output)
+	if m != nil && m.State.On() { //rule:abort-hanging-entries
+		topics = append(topics, m.State.Topic)
+	}
 	if m != nil {
 		for _, side := range m.Sides {
 			if !slices.Contains(topics, side.Topic) {

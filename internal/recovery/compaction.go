@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -14,28 +16,46 @@ import (
 // committed to it. The store is then erased.
 var ErrHoles = errors.New("the output lacks records that were committed to it, as it would after being compacted")
 
-// CheckCompaction stops a partition whose guarantee a topic's cleanup.policy breaks.
-func (p *Partition) CheckCompaction(ctx context.Context) (inputCompacted bool, err error) {
-	output, err := p.Cluster.Config(ctx, p.Spec.Output)
-	if err != nil {
-		return false, err
+// Cleanup is what the topics' settings let Kafka remove.
+type Cleanup struct {
+	InputCompacted bool
+	Output         kafka.Config
+}
+
+// CompactedOutput is the stop for a compacted output with no state topic. why, unless nil,
+// is the reason that there is none.
+func CompactedOutput(spec *stage.Spec, why error) *offsets.Stop {
+	stop := &offsets.Stop{
+		Cause:  offsets.OutputCompacted,
+		Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", spec.Output),
+		WayOut: "set cleanup.policy=delete on it and start again, or name an output that does not exist yet",
 	}
-	if output.Compacted() { //rule:compacted-output-stops
-		return false, &offsets.Stop{
-			Cause:  offsets.OutputCompacted,
-			Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", p.Spec.Output),
-			WayOut: "set cleanup.policy=delete on it and start again, or name an output that does not exist yet",
-		}
+	if why != nil {
+		stop.Detail += fmt.Sprintf(", and state topic %s cannot be used: %v", spec.StateTopicOrDefault(), why)
+		stop.WayOut = "grant those permissions and start again; or " + stop.WayOut
+	}
+	return stop
+}
+
+// CheckCompaction stops a partition whose guarantee a topic's cleanup.policy breaks.
+func (p *Partition) CheckCompaction(ctx context.Context) (found Cleanup, err error) {
+	if found.Output, err = p.Cluster.Config(ctx, p.Spec.Output); err != nil {
+		return found, err
+	}
+	mayKeepState := p.Spec.CanKeepState() && (p.StateTopics != nil || p.Spec.StateTopic != "")
+	if found.Output.Compacted() && !mayKeepState { //rule:compacted-output-stops
+		return found, CompactedOutput(p.Spec, nil)
 	}
 	input, err := p.Cluster.Config(ctx, p.Spec.Input)
+	found.InputCompacted = input.Compacted()
 	if input.Compacted() && p.Spec.Holds() { //rule:compacted-input-stops-holding
-		return true, &offsets.Stop{
+		return found, &offsets.Stop{
 			Cause:  offsets.InputCompacted,
 			Detail: fmt.Sprintf("topic %s is compacted, so records could vanish from it unseen while they are held", p.Spec.Input),
 			WayOut: "use an input with cleanup.policy=delete, such as the output of a dedup stage",
 		}
 	}
-	return input.Compacted(), err
+	return found, err
 }
 
 // CompactionNote returns the group's mark with a note of the compaction that has

@@ -19,7 +19,11 @@ func (p *Partition) Facts(ctx context.Context) (facts decide.Facts, err error) {
 	if err := p.openReadable(ctx); err != nil {
 		return facts, err
 	}
-	facts = decide.Facts{Spec: p.Spec, Stored: p.store.Mark(), WallMs: p.WallMs(), Answers: map[decide.Question]decide.Answer{}}
+	return p.factsFor(ctx, p.store.Mark())
+}
+
+func (p *Partition) factsFor(ctx context.Context, stored *mark.Mark) (facts decide.Facts, err error) {
+	facts = decide.Facts{Spec: p.Spec, Stored: stored, Editing: p.Editing, WallMs: p.WallMs(), Answers: map[decide.Question]decide.Answer{}}
 	if facts.Committed, err = p.Cluster.Committed(ctx, p.Number); err != nil { //rule:commit-first
 		return facts, err
 	}
@@ -33,7 +37,13 @@ func (p *Partition) Facts(ctx context.Context) (facts decide.Facts, err error) {
 	if facts.Start, err = p.startOf(ctx, &facts); err != nil {
 		return facts, err
 	}
-	if facts.InputCompacted, err = p.CheckCompaction(ctx); err != nil {
+	cleanup, err := p.CheckCompaction(ctx)
+	if err != nil {
+		return facts, err
+	}
+	facts.InputCompacted, facts.OutputCompacted = cleanup.InputCompacted, cleanup.Output.Compacted()
+	facts.TombstoneMs = cleanup.Output.Int("delete.retention.ms", 0)
+	if facts.State, err = p.stateTopic(ctx, facts.Committed, stored); err != nil {
 		return facts, err
 	}
 	if facts.Output, err = p.Cluster.Bounds(ctx, p.Spec.Output, p.Number); err != nil { //rule:ends-last
@@ -97,7 +107,17 @@ func (p *Partition) Answer(ctx context.Context, facts *decide.Facts, q decide.Qu
 	case decide.FirstHeader:
 		answer.Header, err = p.first(ctx, q.Within)
 	case decide.LastHeader:
-		answer.Header, err = p.last(ctx, q.Within)
+		err = p.scanEnd(ctx, q.Within, func(record *stream.Record, header *offsets.Provenance) {
+			answer.Header, answer.Offset = keep(answer.Header, header), record.Offset
+		})
+	case decide.Shape:
+		answer, err = p.shape(ctx, q.Within)
+	case decide.Run:
+		answer, err = p.unbrokenRun(ctx, q.Within)
+	case decide.LastHead:
+		answer.Mark, err = p.lastHead(ctx, topicRange{facts.State.Name, q.Within})
+	case decide.Announcement:
+		answer.Found, err = p.announced(ctx, topicRange{facts.State.Name, q.Within})
 	case decide.OutputSample:
 		err = p.scanEnd(ctx, q.Within, func(record *stream.Record, header *offsets.Provenance) {
 			answer.Sample = mark.SampleOf(record, header.Offset)

@@ -2,7 +2,7 @@
 // takes in order. Acquire fences the partition. Plan gathers facts for package
 // decide. Replay brings the store to the resume point from a list of sources.
 //
-// Only Acquire and Commit write to Kafka. Any committed prefix of the output is a
+// Only Acquire, Commit and a Journal write to Kafka. Any committed prefix of the output is a
 // valid state, so Plan and Replay may also run beside a live task.
 package recovery
 
@@ -27,10 +27,14 @@ type Partition struct {
 	Share   *store.Share
 	// MayShare says that the partition's next transactions may be those of a shared producer.
 	MayShare bool
-	// Fences, Backups and OnProgress may be nil.
-	Fences     *Fences
-	Backups    Backups
-	OnProgress func(Progress)
+	// Editing says that the partition is taken for an edit, and not to run it.
+	Editing bool
+	// Fences, Backups, StateTopics and OnProgress may be nil. Without StateTopics, a
+	// state topic must be named and must exist.
+	StateTopics StateTopics
+	Fences      *Fences
+	Backups     Backups
+	OnProgress  func(Progress)
 	// WallMs reads the wall clock.
 	WallMs func() int64
 	Log    *slog.Logger
@@ -41,6 +45,9 @@ type Partition struct {
 	// neighbour is the last header of another that Plan has come across, or nil.
 	hash      string
 	neighbour *offsets.Provenance
+	// former is the pipeline that this one has taken over, or "".
+	former string
+	damage damage
 	// acquired says that Acquire was called, so no other process should have a transaction here.
 	acquired bool
 }

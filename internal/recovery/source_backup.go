@@ -168,7 +168,7 @@ func isWorthRestoring(backup *mark.Mark, plan *Plan, local error) bool {
 	case stored == nil || plan.Discard:
 		return true
 	case local != nil || !plan.Learn.Empty() || !plan.ReplayInput.Empty():
-		return backup.Input > stored.Input || backup.Output > stored.Output
+		return backup.Input > stored.Input || backup.Output > stored.Output || backup.State.After(&stored.State)
 	default:
 		return backup.Output-stored.Output > worthRestoring/2
 	}
@@ -178,11 +178,11 @@ func wantsBackup(plan *Plan, local error) bool {
 	facts := &plan.Facts
 	if local != nil {
 		stop := mark.StopIn(local)
-		return stop != nil && (facts.HasNoMark() || stop.Cause == offsets.OutputDeleted || stop.Cause == offsets.LearnedLost ||
+		return stop != nil && (facts.HasNoMark() || stop.Cause == offsets.OutputDeleted || stop.Cause == offsets.LearnedLost || stop.Cause == offsets.StateLost ||
 			facts.Spec.Holds() && stop.Cause == offsets.InputDeleted)
 	}
 	return facts.Stored == nil || plan.Discard || !plan.Learn.Empty() || !plan.ReplayInput.Empty() ||
-		plan.ReplayOutput.Len() > worthRestoring
+		plan.Resume.Output-facts.Stored.Output > worthRestoring
 }
 
 func (r *replay) restore(ctx context.Context) error {

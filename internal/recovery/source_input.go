@@ -39,6 +39,6 @@ func (r *replay) judgeInput(ctx context.Context, within offsets.Range, wallMs in
 		}
 		r.mark.Input = next
 		meter.reach(next)
-		return r.Apply(r.mark)
+		return r.advance(ctx)
 	})
 }

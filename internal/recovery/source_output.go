@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -15,6 +16,8 @@ const FromOutput Source = "output"
 // outputSource comes last, since it alone has every record that has passed.
 var outputSource = source{steps: outputSteps, load: (*replay).indexOutput}
 
+var errCompactedMeanwhile = errors.New("the output was compacted while it was being read")
+
 func outputSteps(plan *Plan) []Step {
 	return []Step{{Source: FromOutput, Name: plan.Facts.Spec.Output, Offsets: plan.ReplayOutput}}
 }
@@ -27,7 +30,12 @@ func (r *replay) indexOutput(ctx context.Context) error {
 	meter := r.newMeter(FromOutput, within)
 	hash, horizon := resume.Hash(), resume.Horizon()
 	tallies := slices.Clone(r.mark.Tallies)
-	return r.scanOwn(ctx, r.Spec.Output, resume.Former, within, func(record *stream.Record, header *offsets.Provenance) error {
+	unbroken := r.plan.Unbroken
+	err := r.scanOwn(ctx, r.Spec.Output, resume.Former, within, func(record *stream.Record, header *offsets.Provenance) error {
+		if !unbroken.Empty() && record.Offset != unbroken.Start {
+			return errCompactedMeanwhile
+		}
+		unbroken.Start++
 		mark.Count(tallies, record.Offset, 1)
 		// Before Replayable, offsets may be those of an input that is gone.
 		if header.Hash == hash && record.Offset >= resume.Replayable.Output {
@@ -43,6 +51,10 @@ func (r *replay) indexOutput(ctx context.Context) error {
 		r.mark.Reach(next)
 		r.mark.Tallies = slices.Clone(tallies)
 		meter.reach(next)
-		return r.Apply(r.mark)
+		return r.advance(ctx)
 	})
+	if err == nil && !unbroken.Empty() {
+		return errCompactedMeanwhile
+	}
+	return err
 }

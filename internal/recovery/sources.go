@@ -15,7 +15,7 @@ import (
 
 // sources are tried in this order. Each brings the store as far as it can, and
 // leaves the rest to those after it.
-var sources = []source{backupSource, storeSource, heldSource, inputSource, outputSource}
+var sources = []source{backupSource, storeSource, stateSource, heldSource, inputSource, outputSource}
 
 // source is something that a store can be rebuilt from. Only load is required.
 type source struct {
@@ -60,7 +60,8 @@ func (p *Plan) Long() bool {
 	for _, step := range p.Steps() {
 		total += step.Offsets.Len()
 	}
-	return p.Backup != nil || total > shortOffsets
+	// An offset of the state topic can have thousands of ids.
+	return p.Backup != nil || p.FromBase && p.Resume.State.Written-p.Resume.State.Base.Written > 1<<20 || total > shortOffsets
 }
 
 // replay carries out a plan. Its mark moves from plan.From to plan.Resume.
@@ -69,6 +70,8 @@ type replay struct {
 	// plan is a copy, of which each source clears what it has done for a later one.
 	plan Plan
 	mark mark.Mark
+	// journal may be nil.
+	journal Journal
 	// stage and discarded are set once the store is open.
 	stage     stage.Stage
 	input     stage.Input
@@ -78,8 +81,11 @@ type replay struct {
 // Replay carries a plan out and saves the store, whose mark is then the resume
 // point. It returns the stage that goes on from there. After an error, call
 // Rollback and plan again; progress is kept.
-func (p *Partition) Replay(ctx context.Context, plan *Plan) (stage.Stage, error) {
-	r := &replay{Partition: p, plan: *plan, mark: plan.From}
+//
+// If the plan has a chain, journal gets the ids of the tail. Without a journal, the
+// store ends where the entries do.
+func (p *Partition) Replay(ctx context.Context, plan *Plan, journal Journal) (stage.Stage, error) {
+	r := &replay{Partition: p, plan: *plan, mark: plan.From, journal: journal}
 	r.mark.Sides = nil // Those of the resume point say nothing about an earlier one.
 	for _, source := range sources {
 		if err := source.load(r, ctx); err != nil {
@@ -100,6 +106,9 @@ func (p *Partition) Replay(ctx context.Context, plan *Plan) (stage.Stage, error)
 	}
 	resume.Tallies = r.mark.Tallies
 	resume.MergeClocks(&r.mark)
+	if err := r.logTail(ctx, nil); err != nil {
+		return nil, err
+	}
 	if err := p.Apply(*resume); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -17,7 +18,9 @@ import (
 type Spec struct {
 	Name          string
 	Input, Output string
-	Start         Start
+	// StateTopic is "" unless it is named. A partition may have one all the same, which its mark names.
+	StateTopic string
+	Start      Start
 	Definition
 	// IDSample, unless it is nil, samples the ids of all tasks.
 	IDSample *IDSample
@@ -107,6 +110,12 @@ func (d *Definition) HasSides() bool { return d.DeadLetters != "" || d.Reports !
 
 // Holds reports whether the stage holds records back.
 func (d *Definition) Holds() bool { return d.HoldMs > 0 }
+
+// CanKeepState reports whether the stage's store is all ids, which a state topic can hold.
+func (d *Definition) CanKeepState() bool { return d.IDs != nil && !d.Holds() }
+
+// StateTopicOrDefault returns the state topic that is named, or else the one that a feature turns on.
+func (s *Spec) StateTopicOrDefault() string { return cmp.Or(s.StateTopic, s.Name+"-state") }
 
 // ReachMs is how far back a record can bear on what is sent now.
 func (d *Definition) ReachMs() int64 { return d.WindowMs + min(d.HoldMs, mark.Forever-d.WindowMs) }

@@ -35,3 +35,12 @@ type Entry struct {
 
 // NotFound is the Offset of the entry for an id that the store does not hold.
 const NotFound int64 = -1
+
+// These stand for the Offset of an id that no record of the partition has let through. They are stored.
+const (
+	// Preloaded is an id that an operator has given, and TakenIn one that passed on another partition.
+	Preloaded int64 = -2
+	TakenIn   int64 = -3
+	// Forgotten hides an id's earlier entries, and has the clock of the last of them.
+	Forgotten int64 = -4
+)

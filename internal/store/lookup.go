@@ -19,6 +19,21 @@ type query struct {
 // Lookup sets found[i] to the newest entry for digests[i], added ones
 // included, or its Offset to NotFound. An entry may have expired.
 func (s *Store) Lookup(digests []Digest, found []Entry) error {
+	err := s.Find(digests, found)
+	for i := range digests {
+		found[i].hideIfForgotten()
+	}
+	return err
+}
+
+func (e *Entry) hideIfForgotten() {
+	if e.Offset == Forgotten { //rule:forgotten-not-found
+		e.Offset = NotFound
+	}
+}
+
+// Find is Lookup that tells a Forgotten id from one that was never seen.
+func (s *Store) Find(digests []Digest, found []Entry) error {
 	l := &s.lookup
 	l.open = l.open[:0]
 	for i, digest := range digests {
@@ -62,4 +77,36 @@ func (l *lookup) search(db DB, r *run, found []Entry) error {
 
 // Recent returns the newest entry for a digest if it has not reached the disk.
 // That is true of every entry added since the last Apply.
-func (s *Store) Recent(digest Digest) (Entry, bool) { return s.table.get(digest) }
+func (s *Store) Recent(digest Digest) (Entry, bool) {
+	entry, ok := s.table.get(digest)
+	entry.hideIfForgotten()
+	return entry, ok
+}
+
+// Revise forgets those of the ids that are remembered above a horizon, or else adds those
+// that are not. An id's clock never falls, or its older entry could outlive the new one.
+func (s *Store) Revise(ids []Entry, forget bool, horizon int64) error {
+	digests, found := make([]Digest, len(ids)), make([]Entry, len(ids))
+	for i := range ids {
+		digests[i] = ids[i].Digest
+	}
+	if err := s.Find(digests, found); err != nil {
+		return err
+	}
+	for i, id := range ids {
+		old := found[i]
+		if recent, ok := s.table.get(id.Digest); ok {
+			old = recent
+		}
+		remembered := old.Offset != NotFound && old.Offset != Forgotten && old.Clock > horizon
+		if old.Offset == Forgotten {
+			id.Clock = max(id.Clock, old.Clock)
+		}
+		if forget && remembered {
+			s.Add(Entry{id.Digest, Forgotten, old.Clock})
+		} else if !forget && !remembered && id.Clock > horizon {
+			s.Add(id)
+		}
+	}
+	return nil
+}

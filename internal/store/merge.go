@@ -41,7 +41,7 @@ func (s *Store) startMerges() {
 	for i := 0; i+fanIn <= len(s.runs); i++ {
 		sources := s.runs[i : i+fanIn]
 		level := sources[0].Level
-		tooLong := sources[fanIn-1].Clocks.Max-max(sources[0].Clocks.Min, s.mark.FirstClock) > longest //rule:merge-limit
+		tooLong := s.lengthOf(sources...) > max(longest, s.lengthIfMixed(sources)) //rule:merge-limit
 		if slices.ContainsFunc(sources, func(r *run) bool { return r.Level != level || r.merging }) ||
 			slices.ContainsFunc(s.merges, func(m *merge) bool { return m.result.Level == level+1 }) || tooLong {
 			continue
@@ -56,6 +56,25 @@ func (s *Store) startMerges() {
 			m.err = s.share.memory.turns.mergesOf(level).do(s.background, func() error { return m.write(s.background, s.db) })
 		}()
 	}
+}
+
+// lengthOf is the time that some runs cover together.
+func (s *Store) lengthOf(runs ...*run) int64 {
+	all := emptySpan
+	for _, r := range runs {
+		all = all.join(r.Clocks)
+	}
+	return all.Max - max(all.Min, s.mark.FirstClock)
+}
+
+// lengthIfMixed is what runs cover together if each has ids of about the same times, as
+// those loaded from a rewrite have. Merging them makes no id stay much longer.
+func (s *Store) lengthIfMixed(runs []*run) int64 {
+	shortest := s.lengthOf(runs[0])
+	for _, r := range runs[1:] {
+		shortest = min(shortest, s.lengthOf(r))
+	}
+	return shortest + shortest/runsPerWindow
 }
 
 // installMerges puts each finished merge in the place of its sources, and

@@ -67,9 +67,16 @@ func (s *Store) load() error {
 // Mark returns the last mark applied, or nil. The caller must not change it.
 func (s *Store) Mark() *mark.Mark { return s.mark }
 
+// Saved returns the mark at which the store would open after a crash, or nil.
+func (s *Store) Saved() *mark.Mark { return s.saved }
+
 // Add makes an entry visible to lookups at once. It cannot reach the disk
 // before the next Apply, and Rollback takes it away again.
 func (s *Store) Add(entry Entry) { s.table.add(entry) }
+
+// Added returns the entries that were added since the last Apply, in order. They are valid
+// until the store changes.
+func (s *Store) Added() []Entry { return s.table.entries[s.applied:] }
 
 // Full says that the caller should stop adding and Apply soon.
 func (s *Store) Full() bool { return len(s.table.entries) >= s.tableLimit || s.keeperIsFull() }

@@ -43,12 +43,14 @@ type attempt struct {
 	input    input
 	inputEnd inputEnd
 	topics   topics
+	upkeep   upkeep
 }
 
-// lastCommit is the attempt's latest commit, and when it began.
+// lastCommit is the attempt's latest commit, and when it was made.
 type lastCommit struct {
 	mark.Commit
-	began time.Time
+	mark         mark.Mark
+	began, ended time.Time
 }
 
 func (a *attempt) close(ctx context.Context) {
@@ -91,9 +93,11 @@ func (a *attempt) run(ctx, working context.Context) error {
 func (a *attempt) untilDue() time.Duration {
 	switch {
 	case !a.batch.isOpen():
-		return idleWait
+		return max(0, min(idleWait, a.untilSeal()))
 	case a.state.Store().Full():
 		return 0
+	case a.mark.State.Rewrite != nil: // It goes on between batches.
+		return min(a.transactions.untilDue(), a.task.options.CommitInterval-time.Since(a.batch.opened))
 	}
 	return a.transactions.untilDue()
 }
@@ -131,11 +135,14 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := a.tendState(ctx); err != nil {
+		return err
+	}
 	// A batch that was published in part finishes under its own window, and a
 	// new window is committed before any record is judged by it.
 	if windowMs := a.state.Spec.WindowMs; len(a.input.alreadySent) == 0 && a.mark.Window(a.mark.Input).LengthMs != windowMs {
 		a.mark.SetWindow(windowMs)
-		return a.commit(ctx) //rule:commit-window
+		return a.commitSealed(ctx) //rule:commit-window
 	}
 	if a.isDue(a.last.began, recommitEvery) { //rule:idle-commit
 		return a.commit(ctx)

@@ -14,7 +14,7 @@ import (
 // A batch ends with one commit of its offset. Its parts become durable in this order:
 //
 //  1. Side records, each accepted by the broker before any output record after it is sent.
-//  2. Output records.
+//  2. Output records, and the entry for the state topic if there is one (entry.go).
 //  3. The input offset and the mark, sent only once all records are accepted.
 //  4. The commit, which counts only once its offset can be read back.
 //  5. The ids in the store.
@@ -37,7 +37,8 @@ type batch struct {
 	// sent says which destinations it has written to.
 	sent [stage.Destinations]bool
 	// own describes the records that it has written to each, unless the stage routes.
-	own [stage.Destinations]*mark.Own
+	own   [stage.Destinations]*mark.Own
+	entry entry
 }
 
 func (b *batch) isOpen() bool  { return !b.opened.IsZero() }
@@ -102,6 +103,11 @@ func (a *attempt) send(ctx context.Context) error {
 		if len(a.effects.Records[destination]) == 0 {
 			continue
 		}
+		if destination == stage.Output {
+			if err := a.announce(ctx); err != nil {
+				return err
+			}
+		}
 		a.batch.sent[destination] = true
 		if err := a.sendTo(ctx, destination); err != nil {
 			return err
@@ -124,16 +130,19 @@ func (a *attempt) commitIfOpen(ctx context.Context) error {
 
 // commit ends the batch. With none open, it commits the mark alone.
 func (a *attempt) commit(ctx context.Context) error {
+	if err := a.commitToKafka(ctx); err != nil {
+		return err
+	}
+	// Part 5. The store may be any distance behind the output, but never one id ahead.
+	return a.state.Apply(a.mark) //rule:store-last
+}
+
+func (a *attempt) commitToKafka(ctx context.Context) error {
 	a.passTurn()
 	began := time.Now()
 	a.input.forgetSentBefore(a.mark.Input)
-	if a.batch.sentAny() { //rule:records-first
-		if err := a.flush(ctx); err != nil {
-			return err
-		}
-		if err := a.layout.noteEnds(ctx); err != nil {
-			return err
-		}
+	if err := a.awaitRecords(ctx); err != nil {
+		return err
 	}
 	// A topic that was recreated meanwhile has taken the records with no error.
 	if err := a.checkTopicsBeforeCommit(ctx); err != nil { //rule:topics-before-commit
@@ -143,11 +152,25 @@ func (a *attempt) commit(ctx context.Context) error {
 	a.mark.CommittedMs = a.state.WallMs()
 	a.mark.NoteRead(a.mark.CommittedMs)
 	a.mark.MoveBase()
-	if err := a.publish(ctx, began, a.transactions.sharedName()); err != nil { //rule:publish
+	return a.publish(ctx, began, a.transactions.sharedName()) //rule:publish
+}
+
+// awaitRecords ends part 2, and puts in the mark where the records lie.
+func (a *attempt) awaitRecords(ctx context.Context) error {
+	hasEntry, err := a.sendEntry(ctx)
+	if err != nil || !hasEntry && !a.batch.sentAny() { //rule:records-first
 		return err
 	}
-	// Part 5. The store may be any distance behind the output, but never one id ahead.
-	return a.state.Apply(a.mark) //rule:store-last
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	if a.batch.sentAny() {
+		err = a.layout.noteEnds(ctx)
+	}
+	if err == nil && hasEntry {
+		err = a.noteEntry(ctx)
+	}
+	return err
 }
 
 // publish commits the mark (parts 3 and 4). Every record that was sent must have
@@ -162,7 +185,7 @@ func (a *attempt) publish(ctx context.Context, began time.Time, sharedName strin
 	}
 	a.task.noteCommit(&a.mark, a.batch.counts, time.Since(began))
 	a.task.refusals.forgetBefore(a.mark.Oldest())
-	a.batch, a.last = batch{}, lastCommit{commit, began}
+	a.batch, a.last = batch{}, lastCommit{commit, a.mark, began, time.Now()}
 	// Kafka can skip the commit's marker, and an abort could then take it back.
 	return a.transactions.awaitCommit(ctx, commit) //rule:await-offset
 }

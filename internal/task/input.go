@@ -24,6 +24,8 @@ type input struct {
 	next                 int64
 	// alreadySent is input that a side topic holds already, in order.
 	alreadySent []offsets.Range
+	// reported is the part of it that was reported as duplicates.
+	reported map[int64]bool
 	// drained says that the last read left nothing in the input, and behind that it
 	// left a backlog.
 	drained, behind bool
@@ -49,7 +51,7 @@ func (a *attempt) read(wait time.Duration) error {
 	if err != nil {
 		return err
 	}
-	in.split(batch.Within(offsets.Range{Start: a.mark.Input, End: math.MaxInt64}), a.effects.Reported)
+	in.split(batch.Within(offsets.Range{Start: a.mark.Input, End: math.MaxInt64}), in.reported)
 	in.next = batch.Next
 	// The last offset of a transactional input is a marker, which comes late.
 	in.drained = batch.Next+1 >= batch.End

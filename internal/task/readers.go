@@ -55,9 +55,9 @@ func (a *attempt) awaitReaders(ctx context.Context, limit time.Duration) error {
 			if err := a.checkTopics(ctx); err != nil {
 				return err
 			}
-			return a.commit(ctx)
+			return a.commitSealed(ctx)
 		case all || time.Since(began) >= limit || !wait.Sleep(ctx, 20*time.Millisecond):
-			return nil
+			return a.seal(ctx)
 		}
 	}
 }

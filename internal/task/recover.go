@@ -26,14 +26,30 @@ import (
 //     takes over, if any. So whoever fences that id later is sure to learn the name.
 //  4. Rebuild. Bring the store to the resume point from its sources. It only ever
 //     takes in what is committed, so a crash leaves a store that is merely behind.
+//     Ids that a state topic lacks are appended to it before the store gets them.
 //
 // Step 2 finds every stop that follows from the committed positions and the topics.
 // The others stop only for what shows on trying: a refused record or mark, or one
 // that cannot be read. No new record has been sent by then.
 
 // recover returns an attempt that stands at the resume point. It calls claimed after step 3.
-func (t *Task) recover(ctx context.Context, claimed func()) (_ *attempt, err error) {
+func (t *Task) recover(ctx context.Context, claimed func()) (*attempt, error) {
 	began := time.Now()
+	a, err := t.takeOver(ctx, claimed)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.start(ctx); err != nil {
+		a.close(ctx)
+		return nil, err
+	}
+	t.update(func(s *Status) { s.State, s.Err, s.Beat = Running, nil, time.Now() })
+	t.state.Log.Info("partition is running", "position", a.mark.Input, "lag", t.Status().Lag(), "after", time.Since(began).Round(time.Millisecond))
+	return a, nil
+}
+
+// takeOver is the four steps.
+func (t *Task) takeOver(ctx context.Context, claimed func()) (_ *attempt, err error) {
 	t.update(func(s *Status) { s.Recoveries++ })
 	a := &attempt{task: t, state: t.state}
 	a.transactions = ownTransactions{a}
@@ -45,6 +61,9 @@ func (t *Task) recover(ctx context.Context, claimed func()) (_ *attempt, err err
 			a.close(ctx)
 		}
 	}()
+	if err := a.askForTime(ctx); err != nil {
+		return nil, err
+	}
 	plan, err := a.decide(ctx) //rule:decide
 	if err != nil {
 		return nil, err
@@ -56,11 +75,7 @@ func (t *Task) recover(ctx context.Context, claimed func()) (_ *attempt, err err
 	if err := a.rebuild(ctx, plan); err != nil {
 		return nil, err
 	}
-	if err := a.start(ctx, plan); err != nil {
-		return nil, err
-	}
-	t.update(func(s *Status) { s.State, s.Err, s.Beat = Running, nil, time.Now() })
-	t.state.Log.Info("partition is running", "position", a.mark.Input, "lag", t.Status().Lag(), "after", time.Since(began).Round(time.Millisecond))
+	a.input.alreadySent, a.input.reported = plan.AlreadySent, plan.Reported
 	return a, nil
 }
 
@@ -100,7 +115,15 @@ func (a *attempt) claim(ctx context.Context, plan *recovery.Plan, sharedName str
 	if err := a.task.confirmMembership(ctx); err != nil { //rule:confirm-before-claim
 		return err
 	}
-	plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)
+	if plan.Resume.Editing = a.task.editor != nil; plan.Resume.Editing {
+		// A pinned owner would take another name for a rival's, and stop.
+		plan.Resume.Owner = ownerOf(plan.Facts.Committed) //rule:edit-keeps-owner
+	} else {
+		plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)
+	}
+	if plan.Resume.State.On() {
+		plan.Resume.State.NextEpoch(a.state.WallMs()) //rule:new-epoch
+	}
 	a.task.update(func(s *Status) { s.End = plan.Facts.Input.End })
 	a.mark = plan.Resume
 	return a.publishMark(ctx, sharedName) //rule:commit-resume-point
@@ -111,7 +134,7 @@ func (a *attempt) publishMark(ctx context.Context, sharedName string) error {
 	return a.publish(ctx, time.Now(), sharedName)
 }
 
-// rebuild is step 4. If the output has fewer records than were committed to it, that
+// rebuild is step 4. If a topic has fewer records than were committed to it, that
 // is committed as a fact, and the next recovery does not rely on that part of it.
 func (a *attempt) rebuild(ctx context.Context, plan *recovery.Plan) (err error) {
 	if rebuilds := a.task.options.Rebuilds; plan.Long() {
@@ -120,8 +143,11 @@ func (a *attempt) rebuild(ctx context.Context, plan *recovery.Plan) (err error) 
 		}
 		defer rebuilds.Release(1)
 	}
-	a.stage, err = a.state.Replay(ctx, plan)
-	if errors.Is(err, recovery.ErrHoles) {
+	a.stage, err = a.state.Replay(ctx, plan, a.journal)
+	if damage, found := errors.AsType[recovery.StateDamage](err); found {
+		a.mark.State.Damaged = damage.Below //rule:note-damage
+		return cmp.Or(a.publishMark(ctx, a.transactions.sharedName()), err)
+	} else if errors.Is(err, recovery.ErrHoles) {
 		a.mark.NoteOutputCompacted(a.mark.Output)
 		return cmp.Or(a.publishMark(ctx, a.transactions.sharedName()), err)
 	} else if err != nil {
@@ -136,14 +162,13 @@ func (a *attempt) rebuild(ctx context.Context, plan *recovery.Plan) (err error) 
 }
 
 // start readies the attempt for its first batch.
-func (a *attempt) start(ctx context.Context, plan *recovery.Plan) (err error) {
+func (a *attempt) start(ctx context.Context) (err error) {
 	if err := a.checkSettings(ctx); err != nil {
 		return err
 	}
 	a.layout = newLayout(a)
 	a.effects = stage.NewEffects(a.state.Spec, a.state.Number, &a.mark)
-	a.effects.Constraints = stage.Constraints{Refusals: a.task.refusals.found, Foresee: a.foresee, Reported: plan.Reported}
-	a.input.alreadySent = plan.AlreadySent
+	a.effects.Constraints = stage.Constraints{Refusals: a.task.refusals.found, Foresee: a.foresee, Reported: a.input.reported}
 	a.input.forgetSentBefore(a.mark.Input)
 	if a.input.reader, err = a.state.Cluster.Follow(a.state.Number, a.mark.Input); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka/shared"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // handOverWait bounds a hand-over. After that the next owner fences the shared producer,
@@ -78,6 +79,10 @@ func (s *sharedTransactions) untilDue() time.Duration {
 func (s *sharedTransactions) precede(context.Context) error {
 	s.seat.Precede()
 	return nil
+}
+
+func (s *sharedTransactions) sendFirst(ctx context.Context, topic string, records []stream.Record) error {
+	return s.seat.SendFirst(ctx, topic, records)
 }
 
 func (s *sharedTransactions) undecided(_ context.Context, topic string) (offsets.Range, error) {

@@ -79,6 +79,8 @@ type Task struct {
 	owner    ownership
 	refusals refusals
 	apart    apart
+	// editor is nil unless the task only changes ids.
+	editor *editor
 	// again says that the first attempt is over.
 	again    bool
 	accesses chan storeAccess
@@ -169,6 +171,9 @@ func (t *Task) retry(ctx context.Context) *offsets.Stop {
 // runAttempt uses one producer, and closes it at the first error of any kind.
 // Otherwise a delayed request could end one of its later transactions.
 func (t *Task) runAttempt(ctx context.Context) error {
+	if err := t.awaitEdit(ctx); err != nil {
+		return err
+	}
 	endTurn, err := t.awaitAcquireTurn(ctx)
 	if err != nil {
 		return err

@@ -64,13 +64,18 @@ func (a *attempt) sampleInput() {
 
 // checkSettings stops the partition if a topic's settings break the guarantee,
 // and reads what the destinations will take. No batch may be open.
-func (a *attempt) checkSettings(ctx context.Context) (err error) {
+func (a *attempt) checkSettings(ctx context.Context) error {
 	a.topics.settingsRead = time.Now()
 	if err := a.checkTopics(ctx); err != nil {
 		return err
 	}
-	if a.topics.inputCompacted, err = a.state.CheckCompaction(ctx); err != nil {
+	cleanup, err := a.state.CheckCompaction(ctx)
+	if err != nil {
 		return cmp.Or(a.noteCompaction(ctx, err), err)
+	}
+	a.topics.inputCompacted = cleanup.InputCompacted
+	if err := a.chooseStateTopic(ctx, cleanup.Output); err != nil {
+		return err
 	}
 	for destination := range stage.Destinations {
 		if topic := a.state.Spec.Topic(destination); topic != "" {

@@ -6,6 +6,7 @@ import (
 
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // transactions is all that differs between a partition's own producer and a seat at a
@@ -21,6 +22,8 @@ type transactions interface {
 	untilDue() time.Duration
 	// precede makes sure that all that was sent is accepted before anything later is sent.
 	precede(ctx context.Context) error
+	// sendFirst sends records that are accepted before the batch's output, and committed with it.
+	sendFirst(ctx context.Context, topic string, records []stream.Record) error
 	// undecided returns the high watermark of the task's partition of a topic, after a
 	// flush. The range starts at the last stable offset, or at -1 if that is not known.
 	undecided(ctx context.Context, topic string) (offsets.Range, error)
@@ -58,6 +61,13 @@ func (o ownTransactions) untilDue() time.Duration {
 }
 
 func (o ownTransactions) precede(ctx context.Context) error { return o.flush(ctx) }
+
+func (o ownTransactions) sendFirst(ctx context.Context, topic string, records []stream.Record) error {
+	if err := o.producer.Send(ctx, topic, records); err != nil {
+		return err
+	}
+	return o.flush(ctx)
+}
 
 func (o ownTransactions) undecided(ctx context.Context, topic string) (offsets.Range, error) {
 	end, err := o.producer.End(ctx, topic)

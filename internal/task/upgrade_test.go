@@ -39,7 +39,7 @@ func catchUpAsReleased(t *testing.T, log *memlog.Log, disk *memdb.Dir) {
 	plan, err := state.Plan(t.Context())
 	expect.NoError(t, err)
 	plan.Resume.Sent = nil
-	_, err = state.Replay(t.Context(), plan)
+	_, err = state.Replay(t.Context(), plan, nil)
 	expect.NoError(t, errors.Join(err, state.Close()))
 }
 

@@ -41,6 +41,7 @@ const (
 	SchemaRegistryToken Name = "schema-registry-token"
 	StartFrom           Name = "start-from"
 	StateDir            Name = "state-dir"
+	StateTopic          Name = "state-topic"
 	Total               Name = "total"
 	UnknownSchemaIsBad  Name = "unknown-schema-is-bad"
 	Window              Name = "window"

@@ -128,7 +128,7 @@ func (c *Client) transactionalConfig(id string, output kafka.Config) *ckafka.Con
 		"batch.num.messages":     100_000,
 		// Records that each fit the topic's limit must not form a batch that exceeds it.
 		// A partition sends only one full batch in each round trip.
-		"batch.size": int(max(min(output.MaxMessageBytes()-200, 1_000_000), 1)),
+		"batch.size": int(max(min(output.MaxMessageBytes()-200, kafka.MaxBatchBytes), 1)),
 	}, ckafka.ConfigMap{"transactional.id": id})
 }
 

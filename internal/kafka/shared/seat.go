@@ -146,6 +146,19 @@ func (s *Seat) SendTo(_ context.Context, topic string, partition int32, records 
 	return s.err()
 }
 
+// SendFirst is Send for records that must be accepted before any others of the batch.
+// All such records of a round share one wait.
+func (s *Seat) SendFirst(ctx context.Context, topic string, records []stream.Record) error {
+	if err := s.Send(ctx, topic, records); err != nil {
+		return err
+	}
+	defer s.lock()()
+	if chunks := s.queue.chunks; len(chunks) > 0 { //rule:shared-announce-first
+		chunks[len(chunks)-1].behind = -1
+	}
+	return nil
+}
+
 // Precede says that all that was sent must be accepted before anything later is sent.
 func (s *Seat) Precede() {
 	defer s.lock()()

@@ -16,7 +16,11 @@ type Plan struct {
 	Discard bool
 	// From is the store's mark before the replay.
 	From mark.Mark
-	// Learn is judged first, as Resume.Learned says.
+	// ReplayState is read first, and brings the store to From. FromBase says that it begins
+	// with an empty store. Neither is set unless Resume has a chain.
+	ReplayState offsets.Range
+	FromBase    bool
+	// Learn is judged next, as Resume.Learned says.
 	Learn offsets.Range
 	// ReplayInput replaces output that has been deleted. It is judged again next,
 	// emitting nothing and with the wall clock standing at ReplayClock. A stage
@@ -25,6 +29,8 @@ type Plan struct {
 	ReplayClock int64
 	// ReplayOutput is indexed last.
 	ReplayOutput offsets.Range
+	// Unbroken, unless empty, has all its records. They must still be there, since it is compacted.
+	Unbroken offsets.Range
 	// Resume is the store's mark afterwards, and where the task starts.
 	Resume mark.Mark
 }
@@ -44,32 +50,22 @@ func Decide(facts Facts) (Plan, error) {
 	}
 	resume.SetRuleName(facts.Spec.Rule)
 	resume.NoteIDs(facts.Identity)
-	facts = *facts.withoutHoles(resume)
 	if resume.Holding.On {
-		return facts.planHolding(resume)
+		return facts.withoutHoles(resume).planHolding(resume)
 	}
-	plan, err := facts.planFrom(facts.Stored, resume)
-	if mark.StopIn(err) != nil && plan.From.Replayable.Input > resume.Replayable.Input {
-		// The store is from a rebuild that was cut short and had skipped expired
-		// ids. The input cannot be judged from there, but perhaps from the origin.
-		if afresh, err := facts.planFrom(nil, resume); mark.StopIn(err) == nil {
-			afresh.Discard = facts.Stored != nil
-			return afresh, err
-		}
-	}
-	return plan, err
+	return facts.planIDs(resume)
 }
 
 // planFrom plans the way from a store's mark, which may be nil, to the resume point.
 func (f *Facts) planFrom(stored, resume *mark.Mark) (Plan, error) {
 	plan := Plan{From: *resume, Resume: *resume}
 	from := &plan.From
-	from.Position, from.Clock, from.Marker = resume.Origin, offsets.NoClock, false
+	from.Position, from.Clock, from.Marker, from.Edits = resume.Origin, offsets.NoClock, false, mark.Edits{}
 	if !resume.Learned.Empty() {
 		from.Input = resume.Learned.Start
 	}
 	if stored != nil && stored.SameGeneration(resume) {
-		from.Position, from.Clock, from.Marker = stored.Position, stored.Clock, stored.Marker
+		from.Position, from.Clock, from.Marker, from.Edits = stored.Position, stored.Clock, stored.Marker, stored.Edits
 		from.FillFirstClock(stored.FirstClock)
 		if stored.Replayable.Input > stored.Input {
 			from.Replayable.Input = max(resume.Replayable.Input, stored.Replayable.Input)

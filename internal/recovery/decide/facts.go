@@ -24,11 +24,26 @@ type Facts struct {
 	// were read after Committed.
 	Input, Output  offsets.Range
 	InputCompacted bool
+	// OutputCompacted is no stop if the partition can have a state topic. TombstoneMs is
+	// the output's delete.retention.ms.
+	OutputCompacted bool
+	TombstoneMs     int64
+	// State was read after Committed and before Output. It is zero if it plays no part.
+	State StateTopic
+
+	// Editing says that the recovery is that of an edit, which chooses no origin.
+	Editing bool
+	// SkipTail resumes at the last mark. It is for readers beside a live task only.
+	SkipTail bool
 
 	// Answers has the facts that cost too much to read in every recovery.
 	Answers map[Question]Answer
 
 	inputHasHoles, outputHasHoles bool
+	// tailAccepted says that an operator has accepted that the output's last records may be gone.
+	tailAccepted bool
+	// countedMarkers are the output offsets that hold a marker, unless Kafka has skipped it.
+	countedMarkers []int64
 }
 
 // Question is the error of a decision that needs a fact which is not in
@@ -49,7 +64,7 @@ type Kind string
 // The kinds of question, with the fields that they use and that answer them.
 const (
 	// FirstHeader and LastHeader ask for a committed Header Within the output, or nil.
-	// Those of another pipeline count if it has the same input and id rule.
+	// LastHeader also gives its Offset. Those of another pipeline count if it has the same input and id rule.
 	FirstHeader Kind = "the output's first header"
 	LastHeader  Kind = "the output's last header"
 	// OutputSample asks for a Sample of the last such record, with its input offset.
@@ -64,17 +79,31 @@ const (
 	// SiblingsWriter asks for the Name under which the input's other partitions were
 	// copied to this output with this rule, or else the pipeline's own.
 	SiblingsWriter Kind = "the writer of the other partitions"
+	// Shape asks whether the output has Foreign records Within, and whether it has Gaps of
+	// two or more offsets. Aborted records count as present.
+	Shape Kind = "the holes in the output"
+	// Run asks whether the partition's committed records Within the output lie at consecutive
+	// offsets. If so they are Found, with their Run and the last one's Header.
+	Run Kind = "the output's unbroken records"
+	// LastHead asks for the latest Mark Within the state topic, or nil.
+	LastHead Kind = "the state topic's last mark"
+	// Announcement asks whether a committed head that announces output is Found Within the state topic.
+	Announcement Kind = "the state topic's announcements"
 	// FormerCommit asks for the Commit of pipeline Name. Only Resolve asks this.
 	FormerCommit Kind = "another pipeline's commit"
 )
 
-// Answer has the one field that its question's Kind calls for.
+// Answer has the fields that its question's Kind calls for.
 type Answer struct {
 	Header *offsets.Provenance
 	Sample mark.Sample
 	Offset int64
 	Name   string
 	Commit mark.Commit
+	Mark   *mark.Mark
+	Run    offsets.Range
+
+	Found, Foreign, Gaps bool
 }
 
 func (f *Facts) ask(q Question) (Answer, error) {

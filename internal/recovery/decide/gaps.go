@@ -53,11 +53,12 @@ func (f *Facts) planDeletedOutput(plan *Plan, expired offsets.Range) error {
 	if gap.Empty() && sameInput || clock <= resume.Horizon() {
 		return nil
 	}
-	notReplayable := gap.Start < plan.From.Replayable.Input //rule:no-replay-of-refusals
-	inputWhole := !f.InputCompacted                         //rule:no-replay-of-compacted
+	notReplayable := gap.Start < plan.From.Replayable.Input   //rule:no-replay-of-refusals
+	inputWhole := !f.InputCompacted                           //rule:no-replay-of-compacted
+	lacksEdits := plan.From.Edits.Count != resume.Edits.Count //rule:no-replay-over-edits
 	why := f.whyNoReplay()
 	switch {
-	case !sameInput || notReplayable:
+	case !sameInput || notReplayable || lacksEdits:
 		why = "the input does not show which of its records were emitted"
 	case inputWhole && gap.Start >= f.Input.Start && (expired.Empty() || expired.Start >= f.Input.Start):
 		if !expired.Empty() {

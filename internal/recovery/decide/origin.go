@@ -15,7 +15,7 @@ func (f *Facts) newGeneration() (mark.Mark, error) {
 		return mark.Mark{}, err
 	}
 	m := f.newMark(offsets.Position{Input: learned.End, Output: f.Output.End})
-	m.Generation = f.WallMs
+	m.Generation, m.Unstarted = f.WallMs, f.Editing
 	if !learned.Empty() {
 		m.Learned = mark.Learned{Range: learned, WallMs: f.WallMs}
 	}
@@ -27,6 +27,8 @@ func (f *Facts) newGeneration() (mark.Mark, error) {
 func (f *Facts) beginning() (learned offsets.Range, err error) {
 	startMs := f.WallMs
 	switch {
+	case f.Editing:
+		return offsets.Range{Start: f.Input.Start, End: f.Input.Start}, nil
 	case f.Start.Latest:
 		learned.End = f.Input.End
 	case f.Start.TimeMs > 0:

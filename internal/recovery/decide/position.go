@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
@@ -27,6 +28,9 @@ func (f *Facts) findResume() (*mark.Mark, error) {
 	if err := known.CheckRule(f.Identity, f.Spec.Rule); err != nil {
 		return nil, err
 	}
+	if known.Unstarted && !f.Editing { //rule:first-run-chooses-origin
+		return f.startUnstarted(known)
+	}
 	if known.Output > f.Output.End { //rule:truncation-stops
 		return nil, mark.Resolvable(offsets.OutputTruncated, "", "send again what the output has lost",
 			fmt.Sprintf("the output ends at offset %d, but the pipeline has written up to offset %d (input offset %d)",
@@ -35,29 +39,43 @@ func (f *Facts) findResume() (*mark.Mark, error) {
 	return f.resumePoint(known)
 }
 
-// latestMark returns the most advanced record of the partition that the group
-// or the store has, or nil. The group's outranks a store of another generation.
+// latestMark returns the most advanced record of the partition that the group, the store
+// or the state topic has, or nil. The group's outranks a store of another generation.
 func (f *Facts) latestMark() (*mark.Mark, error) {
 	known, err := mark.Parse(f.Committed.Metadata)
 	known, f.Stored = f.withoutUnsureMarker(known), f.withoutUnsureMarker(f.Stored)
-	switch {
-	case errors.Is(err, mark.ErrNotMark) && f.Stored == nil:
-		return nil, nil
-	case errors.Is(err, mark.ErrNotMark):
-		// The window may have changed since the store's mark, and no record
-		// of that is left. Taking the longer one forgets the least.
-		stored := *f.Stored
-		stored.Input = max(stored.Input, stored.Origin.Input)
-		stored.SetWindow(max(f.Spec.WindowMs, stored.Window(stored.Input).LengthMs))
-		known = &stored
-	case err != nil:
+	if errors.Is(err, mark.ErrNotMark) {
+		return f.standIn()
+	} else if err != nil {
 		return nil, mark.Unreadable(fmt.Sprintf("the commit at input offset %d", f.Committed.Offset), err)
-	case f.Stored != nil && f.Stored.SameGeneration(known) && (f.Stored.Input > known.Input || f.Stored.Output > known.Output): //rule:resume-after-store
+	}
+	if known, err = f.orLaterEntry(known); err != nil {
+		return nil, err
+	}
+	if f.Stored != nil && f.Stored.SameGeneration(known) && (f.Stored.Input > known.Input || f.Stored.Output > known.Output) { //rule:resume-after-store
+		known.FallBehind()
 		known.Position = offsets.Position{Input: max(known.Input, f.Stored.Input), Output: max(known.Output, f.Stored.Output)}
 		known.Marker = known.Output == f.Stored.Output && f.Stored.Marker
 		known.MergeClocks(f.Stored)
 	}
 	return known, nil
+}
+
+// standIn is latestMark for a group that has none.
+func (f *Facts) standIn() (*mark.Mark, error) {
+	latest, err := f.latestUncommitted()
+	if latest == nil {
+		return nil, err
+	}
+	known := *latest
+	if known.State.Partial = false; known.Input < known.Origin.Input {
+		known.FallBehind()
+		known.Input = known.Origin.Input
+	}
+	// The window may have changed since that mark, and no record
+	// of that is left. Taking the longer one forgets the least.
+	known.SetWindow(max(f.Spec.WindowMs, known.Window(known.Input).LengthMs))
+	return &known, nil
 }
 
 // withoutUnsureMarker clears the Marker of a mark, which may be nil, if Kafka may have
@@ -70,6 +88,7 @@ func (f *Facts) withoutUnsureMarker(m *mark.Mark) *mark.Mark {
 		return m
 	}
 	unsure := *m
+	f.countedMarkers = append(slices.Clone(f.countedMarkers), m.Output)
 	unsure.Marker = false //rule:doubt-marker
 	return &unsure
 }
@@ -81,10 +100,14 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 	if known != nil {
 		tail.Start = max(tail.Start, known.NextOutput())
 	}
-	last, err := f.last(tail)
+	if f.SkipTail {
+		return new(known.Logged()), nil
+	}
+	found, err := f.askWithin(LastHeader, tail)
 	if err != nil {
 		return nil, err
 	}
+	last := found.Header
 	identity := f.identityOf(known, last)
 	if last != nil && last.Hash != identity.Hash() { //rule:other-source-stops
 		return nil, mark.Resolvable(offsets.SourceChanged, "start again with the earlier id rule", "go on with this input and rule",
@@ -96,6 +119,9 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 		return nil, err
 	}
 	if err := f.checkName(writer); err != nil {
+		return nil, err
+	}
+	if err := f.checkTailEnd(known, tail, found); err != nil {
 		return nil, err
 	}
 
@@ -115,14 +141,13 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 		if resume, err = f.newGeneration(); err != nil {
 			return nil, err
 		}
-	case last == nil && known.NextOutput() < f.Output.Start: //rule:deleted-tail-stops
-		return nil, mark.Resolvable(offsets.OutputDeleted, "", "go on at the risk of repeating those records",
-			fmt.Sprintf("output offsets %v are deleted and no record follows them, so it is unknown whether input from offset %d on was already sent",
-				offsets.Range{Start: known.NextOutput(), End: f.Output.Start}, known.Input))
 	default:
 		resume = *known
 	}
 	if last != nil {
+		if last.Offset >= resume.Input {
+			resume.FallBehind()
+		}
 		resume.Input = max(resume.Input, last.Offset+1) //rule:resume-after-output
 		// The first clock may lie among those records; the replay will find it.
 		resume.Clock = max(resume.Clock, last.Clock) //rule:first-clock-from-replay
@@ -130,6 +155,9 @@ func (f *Facts) resumePoint(known *mark.Mark) (*mark.Mark, error) {
 	}
 	f.noteTakeover(&resume, writer)
 	resume.Reach(f.Output.End)
+	if f.mayBeCompacted(known) && resume.Output > resume.Origin.Output { //rule:tail-may-be-compacted
+		resume.NoteOutputCompacted(resume.Output)
+	}
 	return &resume, nil
 }
 

@@ -125,11 +125,14 @@ func (f *Facts) accept(loss *Loss) (*mark.Mark, error) {
 	}
 	m, err := before.resumePoint(known)
 	if stop, ok := errors.AsType[*offsets.Stop](err); ok && stop.Cause == offsets.OutputDeleted {
-		known.Reach(f.Output.End)
+		before.tailAccepted = true
+		if m, err = before.resumePoint(known); err != nil {
+			return nil, err
+		}
 		// This is shown first and by itself; any other stop comes round again.
 		loss.Cause, loss.Detail = stop.Cause, stop.Detail
-		loss.GivesUp = fmt.Sprintf("records from input offset %d on may reach the output a second time", known.Input)
-		return known, nil
+		loss.GivesUp = fmt.Sprintf("records from input offset %d on may reach the output a second time", m.Input)
+		return m, nil
 	}
 	if err != nil || !f.acceptAt(m, loss) {
 		return nil, err
@@ -143,7 +146,7 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 	case offsets.RuleChanged:
 		m.Rule, m.Replayable = f.Identity.Rule, m.Position
 		m.SetRuleName(f.Spec.Rule)
-		loss.GivesUp = "records that the old rule dropped stay dropped; ids are taken again from the output, by the new rule"
+		loss.GivesUp = "records that the old rule dropped stay dropped; ids are taken again from the output, by the new rule" + dropOldIDs(m)
 		if f.Spec.Routes {
 			loss.GivesUp = "ids go to other partitions from now on, so each may pass once more"
 		}
@@ -162,6 +165,10 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 		if m.Compacted > f.Output.Start {
 			loss.GivesUp = fmt.Sprintf("the ids that the output has lost below offset %d are forgotten, and each may pass once more", m.Compacted)
 		}
+	case offsets.StateLost:
+		m.GiveUpEdits()
+		loss.GivesUp = "ids that were preloaded or taken in from other partitions may pass once more, and those that were forgotten " +
+			"may be dropped again; run `dedup forget` and `dedup remember` again afterwards"
 	case offsets.LearnedLost:
 		loss.GivesUp = fmt.Sprintf("the ids learned from input offsets %v are forgotten, and each may pass once more", m.Learned.Range)
 		m.Learned = mark.Learned{}
@@ -169,6 +176,16 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 		return false
 	}
 	return true
+}
+
+// dropOldIDs gives up the state topic's ids when the id rule changes, and says what that adds to the loss.
+func dropOldIDs(m *mark.Mark) (alsoLost string) {
+	if m.EditsMatter() {
+		alsoLost = ". What was forgotten, preloaded or taken in under the old rule no longer counts"
+	}
+	m.State.DropChain() //rule:new-rule-drops-chain
+	m.GiveUpEdits()
+	return alsoLost
 }
 
 func skip(m *mark.Mark, to int64, loss *Loss) {
@@ -191,8 +208,18 @@ func (f *Facts) acceptNewInput(known *mark.Mark, loss *Loss) (*mark.Mark, error)
 		known = &m
 	}
 	if known.OutputID == f.Identity.OutputID && last != nil {
+		if last.Hash == known.Hash() && last.Offset >= known.Input {
+			known.FallBehind()
+		}
 		known.Tick(last.Clock)
 		known.Reach(f.Output.End)
+	}
+	if f.mayBeCompacted(known) {
+		known.NoteOutputCompacted(known.Output)
+	}
+	alsoLost := ""
+	if known.Rule != f.Identity.Rule {
+		alsoLost = dropOldIDs(known)
 	}
 	known.InputID, known.Rule = f.Identity.InputID, f.Identity.Rule
 	known.SetRuleName(f.Spec.Rule)
@@ -200,7 +227,7 @@ func (f *Facts) acceptNewInput(known *mark.Mark, loss *Loss) (*mark.Mark, error)
 	f.rebase(known, f.Input.Start)
 	loss.GivesUp = fmt.Sprintf("the input is read from offset %d, and what was unread in an earlier one is lost; ids in the output stay "+
 		"remembered, but a record without one, or older than the window, passes again if it is still in the input. "+
-		"So does one whose id now comes on another partition, as most do once repartitioning is turned on or off", known.Input)
+		"So does one whose id now comes on another partition, as most do once repartitioning is turned on or off%s", known.Input, alsoLost)
 	return known, nil
 }
 
@@ -220,6 +247,10 @@ func (f *Facts) rebase(m *mark.Mark, input int64) {
 	m.Replayable, m.Generation, m.Sides = m.Position, max(f.WallMs, m.Generation+1), nil
 	m.Rebased, m.StageState = m.Generation, mark.StageState{}
 	m.LastRead, m.InputCompacted = mark.Sample{}, 0
+	if behind := m.State.Behind; behind != nil {
+		m.State.Behind = new(*behind)
+		m.State.Behind.Input = input
+	}
 }
 
 // acceptNewOutput learns from the input the ids that went with the old output.
@@ -229,6 +260,7 @@ func (f *Facts) acceptNewOutput(known *mark.Mark, loss *Loss) (*mark.Mark, error
 	if err != nil {
 		return nil, err
 	}
+	logged, whole := known.Logged(), !f.State.Recheck(&known.State)
 	if last != nil && last.Hash == known.Hash() && !f.Spec.Holds() {
 		known.Input = max(known.Input, last.Offset+1)
 	}
@@ -237,7 +269,15 @@ func (f *Facts) acceptNewOutput(known *mark.Mark, loss *Loss) (*mark.Mark, error
 	known.Origin, known.Replayable, known.Learned = known.Position, offsets.Position{}, mark.Learned{}
 	known.Generation, known.Compacted, known.Tallies = max(f.WallMs, known.Generation+1), 0, nil
 	loss.GivesUp = fmt.Sprintf("input below offset %d is not sent again", known.Input)
-	if learned.Empty() {
+	if whole {
+		// The state topic has the ids, apart from those of a tail.
+		learned.Start, known.State.Behind = max(learned.Start, logged.Input), nil
+		loss.GivesUp += fmt.Sprintf("; the ids of the input below offset %d stay remembered", logged.Input)
+		if !learned.Empty() {
+			known.Learned, known.State.Behind = mark.Learned{Range: learned, WallMs: f.WallMs}, known.AsBehind()
+			known.State.Behind.Input = learned.Start
+		}
+	} else if known.State.DropChain(); learned.Empty() {
 		loss.GivesUp += ", and its ids are forgotten"
 	} else {
 		known.Learned = mark.Learned{Range: learned, WallMs: f.WallMs}
@@ -262,6 +302,8 @@ func (f *Facts) acceptShortOutput(known *mark.Mark, loss *Loss) (*mark.Mark, err
 	known.Output, known.Marker, known.Generation = f.Output.End, false, max(f.WallMs, known.Generation+1)
 	known.Origin.Output, known.Replayable.Output = min(known.Origin.Output, known.Output), min(known.Replayable.Output, known.Output)
 	known.Windows, known.Compacted, known.Tallies = []mark.Window{known.Window(known.Input)}, min(known.Compacted, known.Output), nil
+	// The state topic has the ids of the lost records, which would then be dropped.
+	known.State.DropChain() //rule:truncation-drops-chain
 	known.Sides = slices.Clone(known.Sides)
 	for i := range known.Sides {
 		known.Sides[i].End = 0

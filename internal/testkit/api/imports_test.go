@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"stream", "offsets"},
 	{"internal/mark", "internal/field"},
 	{"consumer", "internal/store"},
-	{"internal/stage"},
+	{"internal/stage", "internal/statelog"},
 	{"dedup"}, // The other stages use its options.
 	{stages, "internal/stage/repartition"},
 	{"internal/recovery/decide"},
@@ -42,7 +42,7 @@ var owners = map[string][]string{
 
 // The logic that must be deterministic cannot reach a file, a socket or a log.
 var (
-	pure   = []string{"internal/mark", "internal/recovery/decide", "internal/stage", "internal/stage/repartition", "dedup", stages}
+	pure   = []string{"internal/mark", "internal/recovery/decide", "internal/stage", "internal/stage/repartition", "internal/statelog", "dedup", stages}
 	impure = []string{"context", "io", "log", "math/rand", "net", "os", "syscall"}
 )
 
