@@ -20,7 +20,6 @@ func TestMissingOutputIsCreated(t *testing.T) {
 		"twice the window":      {"retention.ms=86400000", "10d", 20 * day},
 		"the input's retention": {"retention.ms=2592000000", "1h", 30 * day},
 		"unlimited input":       {"retention.ms=-1", "1h", unlimited},
-		"compacted input":       {"cleanup.policy=compact", "1h", unlimited},
 		"window forever":        {"retention.ms=86400000", "forever", unlimited},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -42,6 +41,29 @@ func TestMissingOutputIsCreated(t *testing.T) {
 			}
 			if segmentMs < (365 * day).Milliseconds() {
 				t.Errorf("segment.ms is %d, want a year or more", segmentMs)
+			}
+		})
+	}
+}
+
+func TestMissingOutputOfACompactedInput(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		flags []string
+		want  map[string]string
+	}{
+		"is compacted alike":       {nil, map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "12345678"}},
+		"keeps all behind routing": {[]string{"--repartition"}, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, 1, "cleanup.policy=compact", "delete.retention.ms=12345678")
+			p.RunToEnd(test.flags...)
+			config := p.Config(p.Output)
+			for setting, want := range test.want {
+				if config[setting] != want {
+					t.Errorf("%s is %s, want %s", setting, config[setting], want)
+				}
 			}
 		})
 	}

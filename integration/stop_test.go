@@ -90,9 +90,6 @@ var stops = []struct {
 	{offsets.OffsetMoved, []string{"offsets 3 to 4", "back to 3"}, func(_ *testing.T, p *harness.Pipeline) {
 		p.SetOffset(0, 5)
 	}},
-	{offsets.OutputCompacted, []string{"cleanup.policy"}, func(_ *testing.T, p *harness.Pipeline) {
-		p.SetConfig(p.Output, "cleanup.policy", "compact,delete")
-	}},
 	{offsets.UnknownFormat, []string{"input offset 3", "release"}, func(t *testing.T, p *harness.Pipeline) {
 		editCommit(t, p, func(*mark.Mark) string { return "dedup/99 {}" })
 	}},
@@ -140,13 +137,13 @@ func TestStopWhenRetentionOvertakesARunningWorker(t *testing.T) {
 	expectKeys(t, p, "A - B")
 }
 
-func TestCompactedOutputIsRefusedForANewPipeline(t *testing.T) {
+func TestCompactedOutputIsRefusedForAStageWithNoStateTopic(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, 1)
-	p.CreateTopic(p.Output, "cleanup.policy=compact")
-	p.Send("A")
-	waitStop(p.Start(), offsets.OutputCompacted, "cleanup.policy")
-	expectKeys(t, p, "")
+	h := newHolder(t, harness.New(t, 1), "sort")
+	h.CreateTopic(h.Output, "cleanup.policy=compact")
+	h.Send("A")
+	waitStop(h.start("", "--delay", "1ms"), offsets.OutputCompacted, "cleanup.policy")
+	expectKeys(t, h.Pipeline, "")
 }
 
 func TestStoppedPartitionLeavesTheOthersRunning(t *testing.T) {

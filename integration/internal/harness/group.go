@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // entries returns the group's entries for the input, by partition.
@@ -53,6 +55,30 @@ func (p *Pipeline) WaitShared(processes ...*Process) (owners []string) {
 		return nil
 	})
 	return owners
+}
+
+// WaitMarks waits until each partition's last commit has a mark that is as described, and
+// returns the marks.
+func (p *Pipeline) WaitMarks(described string, is func(*mark.Mark) bool) []*mark.Mark {
+	p.t.Helper()
+	marks := make([]*mark.Mark, p.Partitions)
+	Eventually(p.t, func() error {
+		entries := p.entries()
+		for partition := range p.Partitions {
+			metadata := entries[partition].Metadata
+			if marks[partition] = (mark.Commit{Metadata: metadata}).Mark(); marks[partition] == nil || !is(marks[partition]) {
+				return fmt.Errorf("the mark of partition %d is not %s: %s", partition, described, metadata)
+			}
+		}
+		return nil
+	})
+	return marks
+}
+
+// WaitWhole waits until the state topic has all ids of each partition, and returns the marks.
+func (p *Pipeline) WaitWhole() []*mark.Mark {
+	p.t.Helper()
+	return p.WaitMarks("that of a whole state topic", func(m *mark.Mark) bool { return m.State.Whole })
 }
 
 // Committed returns the group's offset for each input partition, or -1.

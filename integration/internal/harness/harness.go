@@ -66,7 +66,7 @@ func Main(m *testing.M) int {
 	var building sync.WaitGroup
 	var buildErr error
 	building.Go(func() { binary, buildErr = build(dir) })
-	if shared, err = startBroker(testbroker.Options{}); err == nil {
+	if shared, err = startBroker(testbroker.Options{Settings: map[string]string{"log.cleaner.backoff.ms": "300"}}); err == nil {
 		defer shared.stop()
 	}
 	building.Wait()

@@ -93,6 +93,16 @@ func (p *Pipeline) produce(ctx context.Context, client *kgo.Client, records []*k
 	return client.ProduceSync(ctx, records...).FirstErr()
 }
 
+// WriteTo writes a Script to any topic, as another producer would. It leaves Sent as it is.
+func (p *Pipeline) WriteTo(topic, script string) {
+	p.t.Helper()
+	records := Script(script)
+	for _, record := range records {
+		record.Topic = topic
+	}
+	Must(p.t, p.Broker.Client(p.t).ProduceSync(Context(p.t), records...).FirstErr())
+}
+
 // Transact writes a Script to the input in a transaction, and ends that with
 // kgo.TryCommit or kgo.TryAbort. It returns once the markers are written.
 func (p *Pipeline) Transact(script string, end kgo.TransactionEndTry) {

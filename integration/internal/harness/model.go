@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,6 +54,23 @@ func (p *Pipeline) Check() []*kgo.Record {
 	output := p.Read(p.Output)
 	Must(p.t, p.Compare(output, p.Model.Filter(p.Sent())))
 	return output
+}
+
+// CheckFromHere is for a test that will remove records from the output. The pipeline must have
+// caught up. It returns a Check for only what is sent from now on.
+func (p *Pipeline) CheckFromHere() (check func() []*kgo.Record) {
+	p.t.Helper()
+	inputEnds, outputEnds := p.Ends(p.Input), p.Ends(p.Output)
+	from := func(starts []int64, records []*kgo.Record) []*kgo.Record {
+		return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Offset < starts[r.Partition] })
+	}
+	return func() []*kgo.Record {
+		p.t.Helper()
+		p.WaitCaughtUp()
+		output := from(outputEnds, p.Read(p.Output))
+		Must(p.t, p.Compare(output, from(inputEnds, p.Model.Filter(p.Sent()))))
+		return output
+	}
 }
 
 // Expect is Check, after which the output must also have the keys and

@@ -1,10 +1,10 @@
 package harness
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
+
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // Together returns a variant whose processes have one shared producer on any machine.
@@ -25,11 +25,7 @@ func (p *Pipeline) Producers() []string {
 	p.t.Helper()
 	names := make([]string, p.Partitions)
 	for partition, entry := range p.entries() {
-		if body, ok := strings.CutPrefix(entry.Metadata, "dedup/2 "); ok {
-			var named struct{ Shared string }
-			Must(p.t, json.Unmarshal([]byte(body), &named))
-			names[partition] = named.Shared
-		}
+		names[partition] = mark.Commit{Metadata: entry.Metadata}.Shared()
 	}
 	return names
 }

@@ -71,6 +71,16 @@ func (p *Pipeline) DeleteRecords(topic string, partition int32, below int64) {
 	Must(p.t, err, responses.Error())
 }
 
+// Empty deletes all records of some topics.
+func (p *Pipeline) Empty(topics ...string) {
+	p.t.Helper()
+	for _, topic := range topics {
+		for partition, end := range p.Ends(topic) {
+			p.DeleteRecords(topic, int32(partition), end)
+		}
+	}
+}
+
 // Config returns a topic's settings.
 func (p *Pipeline) Config(topic string) map[string]string {
 	p.t.Helper()
@@ -104,6 +114,12 @@ func (p *Pipeline) Ends(topic string) []int64 {
 	return p.list(topic, p.Broker.Admin.ListEndOffsets)
 }
 
+// Starts returns each partition's first offset, once the topic exists.
+func (p *Pipeline) Starts(topic string) []int64 {
+	p.t.Helper()
+	return p.list(topic, p.Broker.Admin.ListStartOffsets)
+}
+
 func (p *Pipeline) list(topic string, list func(context.Context, ...string) (kadm.ListedOffsets, error)) (offsets []int64) {
 	p.t.Helper()
 	ctx := Context(p.t)
@@ -132,6 +148,12 @@ func (p *Pipeline) Read(topic string) []*kgo.Record {
 	return p.read(topic, kgo.ReadCommitted())
 }
 
+// ReadAll is Read for a read_uncommitted reader.
+func (p *Pipeline) ReadAll(topic string) []*kgo.Record {
+	p.t.Helper()
+	return p.read(topic, kgo.ReadUncommitted())
+}
+
 // Aborted counts the aborted records in each partition of a topic that nobody is writing to.
 func (p *Pipeline) Aborted(topic string) []int {
 	p.t.Helper()
@@ -139,7 +161,7 @@ func (p *Pipeline) Aborted(topic string) []int {
 	for _, record := range p.Read(topic) {
 		counts[record.Partition]--
 	}
-	for _, record := range p.read(topic, kgo.ReadUncommitted()) {
+	for _, record := range p.ReadAll(topic) {
 		counts[record.Partition]++
 	}
 	return counts
@@ -149,7 +171,7 @@ func (p *Pipeline) read(topic string, isolation kgo.IsolationLevel) []*kgo.Recor
 	p.t.Helper()
 	ends := p.Ends(topic)
 	unread := map[int32]kgo.Offset{}
-	for partition, start := range p.list(topic, p.Broker.Admin.ListStartOffsets) {
+	for partition, start := range p.Starts(topic) {
 		if start < ends[partition] {
 			unread[int32(partition)] = kgo.NewOffset().At(start)
 		}
