@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -134,8 +135,12 @@ func (b *bench) newName(kind string) string {
 	return fmt.Sprintf("%s-%03d", kind, b.names)
 }
 
-func (b *bench) createTopic(ctx context.Context, name string, partitions int32) error {
+func (b *bench) createTopic(ctx context.Context, name string, partitions int32, more ...string) error {
 	settings := map[string]*string{"retention.ms": new("-1"), "segment.ms": new("31536000000"), "max.message.bytes": new("33554432")}
+	for _, setting := range more {
+		key, value, _ := strings.Cut(setting, "=")
+		settings[key] = &value
+	}
 	if _, err := b.admin.CreateTopic(ctx, partitions, 1, settings, name); err != nil {
 		return fmt.Errorf("creating topic %s: %w", name, err)
 	}

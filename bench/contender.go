@@ -20,6 +20,10 @@ type contender struct {
 	far bool
 	// counted gives its process a census.
 	counted bool
+	// keepsState says that it has a state topic.
+	keepsState bool
+	// outputSettings are added to those of its output, as in "cleanup.policy=compact".
+	outputSettings []string
 }
 
 func (c contender) named(name string) contender {

@@ -49,6 +49,8 @@ var scenarios = []scenario{
 	{"builds", "dedup and the build of -against, on 4 and 48 partitions", builds, backlog},
 	{"recovery", "restart after kill -9, and after a lost disk", recovery, recoveries},
 	{"backup", "the cost of backups, and a lost disk with one", backup, recoveries},
+	{"state", "* the state topic: its cost, its size, and a lost disk", stateTopic, backlog},
+	{"state-4kb", "* the same with a tenth as many records, of 4 KB", bulkyStateTopic, backlog},
 	{"handover", "how soon a second member takes over after a clean stop and kill -9", handover, backlog},
 	{"json", "an id from JSON, Avro and Protobuf against the key", jsonID, backlog},
 	{"latency", "* latency, CPU, memory, threads and sockets at 2,000 records/s on 48 partitions", latency, noBacklog},

@@ -86,7 +86,7 @@ func prepare(ctx context.Context, p *pipeline) error {
 	if err := os.MkdirAll(p.backupDir(), 0o700); err != nil {
 		return err
 	}
-	if err := p.bench.createTopic(ctx, p.output, p.input.Partitions); err != nil {
+	if err := p.bench.createTopic(ctx, p.output, p.input.Partitions, p.contender.outputSettings...); err != nil {
 		return err
 	}
 	return p.bench.awaitQuietBroker(ctx)
