@@ -22,6 +22,7 @@ const (
 	CommitInterval      Name = "commit-interval"
 	DeadLetterTopic     Name = "dead-letter-topic"
 	ID                  Name = "id"
+	IDsFormat           Name = "ids-format"
 	Input               Name = "input"
 	KeySchemaFile       Name = "key-schema-file"
 	Kafka               Name = "X"
