@@ -84,7 +84,8 @@ func (s *Store) Recent(digest Digest) (Entry, bool) {
 }
 
 // Revise forgets those of the ids that are remembered above a horizon, or else adds those
-// that are not. An id's clock never falls, or its older entry could outlive the new one.
+// that are not, or that have passed later on another partition. An id's clock never falls,
+// or its older entry could outlive the new one.
 func (s *Store) Revise(ids []Entry, forget bool, horizon int64) error {
 	digests, found := make([]Digest, len(ids)), make([]Entry, len(ids))
 	for i := range ids {
@@ -104,7 +105,7 @@ func (s *Store) Revise(ids []Entry, forget bool, horizon int64) error {
 		}
 		if forget && remembered {
 			s.Add(Entry{id.Digest, Forgotten, old.Clock})
-		} else if !forget && !remembered && id.Clock > horizon {
+		} else if !forget && id.Clock > horizon && (!remembered || id.Offset == TakenIn && id.Clock > old.Clock) {
 			s.Add(id)
 		}
 	}

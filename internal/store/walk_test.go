@@ -135,3 +135,14 @@ func TestRunsThatSpanTheSameTimesMerge(t *testing.T) {
 		t.Fatalf("%d pieces make %d runs, want 1", pieces, runs)
 	}
 }
+
+func TestAnIDThatPassedLaterElsewhereIsTakenIn(t *testing.T) {
+	s := open(t, new(memdb.Dir), small())
+	at := func(clock int64) store.Entry {
+		return store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: clock}
+	}
+	must(t, s.Revise([]store.Entry{at(200), at(150), at(300)}, false, 100))
+	if got, want := s.Added(), []store.Entry{at(200), at(300)}; !slices.Equal(got, want) {
+		t.Fatalf("added %+v, want %+v", got, want)
+	}
+}
