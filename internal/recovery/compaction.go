@@ -30,7 +30,10 @@ func CompactedOutput(spec *stage.Spec, why error) *offsets.Stop {
 		Detail: fmt.Sprintf("topic %s is compacted, so records that a rebuild needs could vanish unseen", spec.Output),
 		WayOut: "set cleanup.policy=delete on it and start again, or name an output that does not exist yet",
 	}
-	if why != nil {
+	if cause := mark.StopIn(why); cause != nil {
+		stop.Detail += ", and " + cause.Detail
+		stop.WayOut = cause.WayOut + "; or " + stop.WayOut
+	} else if why != nil {
 		stop.Detail += fmt.Sprintf(", and state topic %s cannot be used: %v", spec.StateTopicOrDefault(), why)
 		stop.WayOut = "grant those permissions and start again; or " + stop.WayOut
 	}

@@ -2,8 +2,10 @@ package recovery
 
 import (
 	"fmt"
+	"log/slog"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -26,9 +28,16 @@ type meter struct {
 
 func (p *Partition) newMeter(source Source, within offsets.Range) *meter {
 	m := &meter{partition: p, source: source, within: within, logged: time.Now()}
-	p.Log.Info("rebuilding the store", "from", source, "size", within.Len())
+	p.Log.Info("rebuilding the store", "from", source, m.size())
 	m.reach(within.Start)
 	return m
+}
+
+func (m *meter) size() slog.Attr {
+	if m.source == FromBackup {
+		return slog.String("size", units.FormatSize(m.within.Len()))
+	}
+	return slog.Int64("offsets", m.within.Len())
 }
 
 func (m *meter) reach(at int64) {
@@ -38,7 +47,7 @@ func (m *meter) reach(at int64) {
 	}
 	if time.Since(m.logged) >= logEvery {
 		m.logged = time.Now()
-		m.partition.Log.Info("rebuilding the store", "from", m.source, "size", progress.Total,
+		m.partition.Log.Info("rebuilding the store", "from", m.source, m.size(),
 			"done", fmt.Sprintf("%d%%", 100*progress.Done/max(progress.Total, 1)))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery/decide"
@@ -44,8 +45,15 @@ func (d StateDamage) Error() string {
 
 // damage is the last StateDamage.
 type damage struct {
-	topicID string
-	below   int64
+	topicID      string
+	chain, below int64
+}
+
+// GiveUpChain makes later plans do without a chain that has lost its last entries. It
+// returns the error with which to end the attempt.
+func (p *Partition) GiveUpChain(s *mark.State) error {
+	p.damage = damage{s.ID, s.Chain, math.MaxInt64}
+	return fmt.Errorf("state topic %s has lost records before offset %d, so the ids will be written to it again", s.Topic, s.End)
 }
 
 // offerLoggedOnly is for a plan beside a live task. The tail is then that task's work in
@@ -107,7 +115,7 @@ func (r *replay) follow(ctx context.Context) error {
 		err = follower.Finish()
 	}
 	if gap, broken := errors.AsType[statelog.Gap](err); broken {
-		r.damage = damage{r.plan.Facts.State.ID, max(gap.Offset, within.Start+1)}
+		r.damage = damage{r.plan.Facts.State.ID, state.Chain, max(gap.Offset, within.Start+1)}
 		return StateDamage{state.Topic, r.damage.below, gap}
 	}
 	if errors.Is(err, statelog.ErrOtherBranch) { //rule:other-branch

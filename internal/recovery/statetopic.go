@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
@@ -41,7 +42,9 @@ func (p *Partition) stateTopic(ctx context.Context, committed mark.Commit, store
 		t.Name = m.State.Topic
 		t.ID, exists, err = p.exists(ctx, t.Name)
 	default:
-		t.Name = p.Spec.StateTopicOrDefault()
+		if t.Name = p.Spec.StateTopicOrDefault(); !p.mayBeStateTopic(t.Name) {
+			return decide.StateTopic{}, nil
+		}
 		var topic kafka.Topic
 		topic, err = p.Cluster.Topic(ctx, t.Name)
 		if errors.Is(err, kafka.ErrNoTopic) || kafka.IsDenied(err) && p.Spec.StateTopic == "" {
@@ -56,10 +59,17 @@ func (p *Partition) stateTopic(ctx context.Context, committed mark.Commit, store
 	if kafka.IsDenied(err) && m == nil && p.Spec.StateTopic == "" {
 		return decide.StateTopic{}, nil
 	}
-	if p.damage.topicID == t.ID {
-		t.Start = min(max(t.Start, p.damage.below), t.End)
+	// A later chain may lie at the same offsets, if the topic was truncated.
+	if p.damage.topicID == t.ID && (m == nil || m.State.Chain == p.damage.chain) {
+		t.Damaged = p.damage.below
 	}
 	return t, err
+}
+
+// mayBeStateTopic rules out a default name that is too long, or that the pipeline uses otherwise.
+func (p *Partition) mayBeStateTopic(name string) bool {
+	const maxTopicName = 249
+	return len(name) <= maxTopicName && name != p.Spec.Input && !slices.Contains(p.destinations(nil), name)
 }
 
 // DescribeState returns the state topic that a commit names, as it is now.

@@ -53,6 +53,7 @@ func (a *attempt) sendEntry(ctx context.Context) (sent bool, _ error) {
 		ids = a.state.Store().Added() //rule:entry-has-ids
 	}
 	if len(ids) == 0 && e.kind == 0 && !a.batch.sentAny() {
+		a.upkeep.sealed = a.upkeep.sealed && !a.batch.isOpen()
 		return false, nil
 	}
 	a.upkeep.sealed = len(ids) == 0 && e.kind == statelog.Batch
@@ -73,7 +74,13 @@ func (a *attempt) noteEntry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.batch.entry.writer.Finish(&a.mark.State, undecided.End)
+	next := a.mark.State
+	a.batch.entry.writer.Finish(&next, undecided.End)
+	// Later entries would soon hide that the topic has lost its end.
+	if next.End < a.mark.State.End+next.Last.Parts { //rule:entries-only-follow
+		return a.state.GiveUpChain(&a.mark.State)
+	}
+	a.mark.State = next
 	if a.mark.State.Guard == mark.AgainstCompaction { //rule:guard-notes-compaction
 		a.mark.NoteOutputCompacted(a.mark.Output)
 	}

@@ -30,7 +30,7 @@ func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) err
 	}
 	if topic != state.Topic || !state.Chained() {
 		err := a.beginChain(ctx, topic)
-		if kafka.IsDenied(err) && spec.StateTopic == "" && !state.On() {
+		if (kafka.IsDenied(err) || mark.StopIn(err) != nil) && spec.StateTopic == "" && !state.On() {
 			stop := recovery.CompactedOutput(spec, err)
 			return cmp.Or(a.noteCompaction(ctx, stop), error(stop))
 		} else if err != nil {

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -116,7 +117,7 @@ func (a *attempt) shrinkState(ctx context.Context) error {
 func (a *attempt) rewriteIsDue() (due bool, _ error) {
 	state := &a.mark.State
 	bytes := state.Written - state.Base.Written
-	if !state.Whole || bytes < minRewriteBytes {
+	if !state.Whole || bytes < cmp.Or(a.task.options.RewriteBytes, minRewriteBytes) {
 		return !state.Whole, nil
 	}
 	err := a.state.Use(func(ids *store.Store) error {
@@ -133,7 +134,7 @@ func (a *attempt) rewritePiece(ctx context.Context) error {
 	state := &a.mark.State
 	var piece store.Piece
 	err := a.state.Use(func(ids *store.Store) (err error) {
-		piece, err = ids.Walk(state.Rewrite.Cursor, ids.PieceSize(), a.mark.Horizon())
+		piece, err = ids.Walk(state.Rewrite.Cursor, cmp.Or(a.task.options.RewriteIDs, ids.PieceSize()), a.mark.Horizon())
 		return err
 	})
 	if err != nil {

@@ -13,15 +13,18 @@ import (
 // StateTopic is a partition of a state topic as it is now. ID is empty if it is missing.
 type StateTopic struct {
 	Name, ID string
-	// Range leaves out records that a reader has found damaged.
 	offsets.Range
+	// Damaged is as in mark.State, but has yet to be committed.
+	Damaged int64
 }
 
 // Holds reports whether the topic still has a chain's records from an offset to its end.
 func (t *StateTopic) Holds(s *mark.State, from int64) bool {
 	same := s.Chained() && s.Topic == t.Name && mark.SameTopic(s.ID, t.ID)
-	return same && max(t.Start, s.Damaged) <= from && from <= s.End && s.End <= t.End //rule:state-still-there
+	return same && t.firstSound(s) <= from && from <= s.End && s.End <= t.End //rule:state-still-there
 }
+
+func (t *StateTopic) firstSound(s *mark.State) int64 { return max(t.Start, t.Damaged, s.Damaged) }
 
 // Recheck takes from a state what rests on records that are gone. It reports whether the
 // chain is no longer whole.
@@ -144,10 +147,12 @@ func (f *Facts) whyNoState(s *mark.State) string {
 		return topic + " is gone"
 	case !mark.SameTopic(s.ID, f.State.ID):
 		return topic + " was deleted and created again"
+	case f.State.Damaged > s.End:
+		return fmt.Sprintf("%s has lost records before offset %d", topic, s.End)
 	case f.State.End < s.End:
 		return fmt.Sprintf("%s ends at offset %d, but had reached offset %d", topic, f.State.End, s.End)
-	case max(f.State.Start, s.Damaged) > s.Base.End:
-		return fmt.Sprintf("%s lacks records below offset %d, and is needed from offset %d on", topic, max(f.State.Start, s.Damaged), s.Base.End)
+	case f.State.firstSound(s) > s.Base.End:
+		return fmt.Sprintf("%s lacks records below offset %d, and is needed from offset %d on", topic, f.State.firstSound(s), s.Base.End)
 	}
 	return topic + " had not been given all ids yet"
 }
