@@ -42,8 +42,10 @@ func (f *Facts) latestUncommitted() (*mark.Mark, error) {
 	answer, err := f.askWithin(LastHead, f.State.Range) //rule:mark-from-state
 	head, stored := f.withoutUnsureMarker(answer.Mark), f.Stored
 	switch {
+	case err != nil:
+		return nil, err
 	case head == nil:
-		return stored, err
+		return stored, nil
 	case head.InputID != f.Identity.InputID && head.OutputID != f.Identity.OutputID && stored == nil:
 		return nil, nil // It is of an earlier pipeline that had this name and other topics.
 	case stored == nil || head.State.After(&stored.State) && (stored.State.On() || head.CommittedMs > stored.CommittedMs):
