@@ -39,7 +39,7 @@ func TestAFullMarkFitsInACommit(t *testing.T) {
 		mark.Input++
 		mark.NoteRead(timeMs + i)
 		mark.SetWindow(1_000_000_000 + i)
-		mark.Resolved = append(mark.Resolved[:min(len(mark.Resolved), MaxResolutions-1)], Resolution{offsets.SourceChanged, timeMs, offsets.Range{Start: offset, End: offset}})
+		mark.Resolved = append(mark.Resolved[:min(len(mark.Resolved), MaxResolutions-1)], Resolution{Cause: offsets.SourceChanged, WallMs: timeMs, Skipped: offsets.Range{Start: offset, End: offset}})
 	}
 	if size := len(mark.CommitNaming(strings.Repeat("s", 20)).Metadata); size > 4096 {
 		t.Errorf("the mark has %d characters", size)

@@ -99,13 +99,26 @@ const MaxResolutions = 6
 type Resolution struct {
 	Cause  offsets.Cause `json:"cause"`
 	WallMs int64         `json:"at"`
+	// Grown is zero unless the cause is that the input has gained partitions.
+	Grown Grown `json:"grown,omitzero"`
 	// Skipped is input that no destination holds because of it.
 	Skipped offsets.Range `json:"skipped,omitzero"`
+	// TookIn says that the partition has the ids which the input's growth may have moved to it.
+	TookIn bool `json:"tookIn,omitempty"`
 }
 
-// NoteResolution adds a resolution to the history.
-func (i *Interventions) NoteResolution(resolution Resolution) {
-	i.Resolved = append(slices.Clone(i.Resolved[max(0, len(i.Resolved)+1-MaxResolutions):]), resolution)
+// NoteResolution adds a resolution to the history, once the mark has been changed for it.
+func (m *Mark) NoteResolution(resolution Resolution) {
+	if resolution.Cause == offsets.PartitionsChanged {
+		resolution.Grown = Grown{m.Partitions, m.Input}
+	}
+	m.Resolved = append(slices.Clone(m.Resolved[max(0, len(m.Resolved)+1-MaxResolutions):]), resolution)
+}
+
+// Grown says that the records from offset Input on were judged after the input had grown to To partitions.
+type Grown struct {
+	To    int32 `json:"to"`
+	Input int64 `json:"at"`
 }
 
 // Succession links a pipeline that was renamed to its other name.
