@@ -22,21 +22,35 @@ const (
 
 // pass is an id in the output, with what is needed to compare it across partitions and pipelines.
 type pass struct {
-	digest [2]uint64
+	digest digest
 	// A pass repeats an earlier one if that one's clock is above this one's horizon.
 	clock, horizon int64
 	source, at     place
-	writer         writer
+	passContext
+	writer writer
 	// excuse, if set, makes a repeat an accepted loss instead of a fault.
 	excuse excuse
 }
 
+// passContext is what may allow an id to pass on two partitions.
+type passContext struct {
+	// forgotBefore and forgotAfter are the times of the nearest commands that forgot the id
+	// on the partition where it passed, or 0.
+	forgotBefore, forgotAfter int64
+	growth
+	// mayBeForgotten says that a command whose ids are not known may have forgotten it.
+	mayBeForgotten bool
+}
+
+// forgottenBy reports whether a pass was forgotten before another. A clock is never ahead of the wall clock.
+func (p *pass) forgottenBy(other *pass) bool {
+	return p.forgotAfter != 0 && p.forgotAfter <= max(other.forgotBefore, other.clock)
+}
+
 func passLess(a, b *pass) bool {
 	switch {
-	case a.digest[0] != b.digest[0]:
-		return a.digest[0] < b.digest[0]
-	case a.digest[1] != b.digest[1]:
-		return a.digest[1] < b.digest[1]
+	case a.digest != b.digest:
+		return a.digest.less(&b.digest)
 	case a.clock != b.clock:
 		return a.clock < b.clock
 	}
@@ -45,11 +59,11 @@ func passLess(a, b *pass) bool {
 
 // addPass keeps an id for judgeAcross. An audit calls it only after it has read
 // everything, because until then it may have to start again.
-func (v *verifier) addPass(e *event) {
+func (v *verifier) addPass(e *event, c passContext) {
 	v.passesMutex.Lock()
 	defer v.passesMutex.Unlock()
 	clock := e.now.low
-	v.passes.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, e.writer, e.excuse})
+	v.passes.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, c, e.writer, e.excuse})
 }
 
 // judgeAcross finds the ids that passed on two partitions, or through two
@@ -59,10 +73,10 @@ func (v *verifier) judgeAcross(ctx context.Context, memoryBytes int64) error {
 	defer a.close()
 	// latest has each writer's latest pass of the current id.
 	var latest [writers]pass
-	var digest [2]uint64
+	var id digest
 	err := v.passes.each(ctx, func(p *pass) {
-		if p.digest != digest {
-			digest, latest = p.digest, [writers]pass{}
+		if p.digest != id {
+			id, latest = p.digest, [writers]pass{}
 		}
 		for i := range latest {
 			earlier := &latest[i]
@@ -97,6 +111,14 @@ func (a *audit) judgePair(earlier, later *pass) bool {
 		a.faults.add(fault{later.source, later.at, earlier.at, passedInSameJob})
 	case own.at.partition == other.at.partition || a.Router != nil:
 		return false // One audit has seen both.
+	case earlier.forgottenBy(later) || later.forgottenBy(earlier):
+		return false
+	case earlier.explains(later.growth) || later.explains(earlier.growth):
+		a.acceptRecord(later.at, repeatedAfterGrowth)
+	case earlier.forgotBefore != later.forgotBefore || earlier.forgotAfter != later.forgotAfter:
+		a.cannotJudge(later.source, whyForgottenElsewhere)
+	case earlier.mayBeForgotten || later.mayBeForgotten:
+		a.cannotJudge(later.source, whyMaybeForgotten)
 	case excuse != 0:
 		a.acceptRecord(later.at, excuses[excuse])
 	case a.shared.firstAdded > 0:

@@ -25,13 +25,23 @@ type audit struct {
 	// hiddenClock is the latest clock at which an id may have passed that no topic
 	// shows any more, or never.
 	hiddenClock int64
+	// holeClock is the same for passes that compaction has taken from both the input and
+	// the output. Unlike the others, these may follow a pass that is known.
+	holeClock int64
+	chain     wholeChain
+	editsGone goneEdits
 
 	copies *sorter[written]
 	events *sorter[event]
 	steps  *sorter[step]
 	faults *sorter[fault]
-	gaps   []Gap
-	losses []AcceptedLoss
+	logged *sorter[logged]
+	// keys gives removable, the input offsets whose copies compaction may have removed.
+	keys      *sorter[keyed]
+	removable *sorter[int64]
+	edits     []Edit
+	gaps      []Gap
+	losses    []AcceptedLoss
 	// entries has the index in gaps or losses of each entry that counts single records.
 	entries map[entryKey]int
 	// pipelines maps the name of another pipeline to the reason for its gap.
@@ -62,9 +72,11 @@ type entryKey struct {
 
 func (v *verifier) newAudit(memoryBytes int64) *audit {
 	return &audit{
-		Options: &v.Options, shared: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input}, sources: map[int32]*source{}, hiddenClock: never,
-		copies: newSorter(memoryBytes/10*3, writtenLess), events: newSorter(memoryBytes/10*4, eventLess),
-		steps: newSorter(memoryBytes/10*2, stepLess), faults: newSorter(memoryBytes/10, faultLess), followsChanges: v.Spec.Changelog && v.Router == nil,
+		Options: &v.Options, shared: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input, stateTopic: ""},
+		sources: map[int32]*source{}, hiddenClock: never, holeClock: never,
+		copies: newSorter(memoryBytes/4, writtenLess), events: newSorter(memoryBytes/20*7, eventLess),
+		logged: newSorter(memoryBytes/10, loggedLess), keys: newSorter(memoryBytes/20, keyedLess), removable: newSorter(memoryBytes/20, func(a, b *int64) bool { return *a < *b }),
+		steps: newSorter(memoryBytes/20*3, stepLess), faults: newSorter(memoryBytes/20, faultLess), followsChanges: v.Spec.Changelog && v.Router == nil,
 		entries: map[entryKey]int{}, pipelines: map[string]string{}, seed: maphash.MakeSeed(),
 	}
 }
@@ -74,10 +86,13 @@ func (a *audit) close() {
 	a.events.close()
 	a.steps.close()
 	a.faults.close()
+	a.logged.close()
+	a.keys.close()
+	a.removable.close()
 }
 
 func (a *audit) failure() error {
-	return cmp.Or(a.copies.failure(), a.events.failure(), a.steps.failure(), a.faults.failure())
+	return cmp.Or(a.copies.failure(), a.events.failure(), a.steps.failure(), a.faults.failure(), a.logged.failure(), a.keys.failure(), a.removable.failure())
 }
 
 func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
@@ -111,7 +126,10 @@ func (a *audit) gap(topic topicIndex, partition int32, within offsets.Range, why
 }
 
 // cannotJudge counts one record that cannot be judged.
-func (a *audit) cannotJudge(at place, why string) {
+func (a *audit) cannotJudge(at place, why string) { a.extendGap(at, why).Records++ }
+
+// extendGap makes the gap with a reason include a record.
+func (a *audit) extendGap(at place, why string) *Gap {
 	key := entryKey{at.topic, at.partition, "", why}
 	i, known := a.entries[key]
 	if !known {
@@ -119,7 +137,8 @@ func (a *audit) cannotJudge(at place, why string) {
 		a.gap(at.topic, at.partition, offsets.Range{Start: at.offset, End: at.offset + 1}, why)
 	}
 	gap := &a.gaps[i]
-	gap.Start, gap.End, gap.Records = min(gap.Start, at.offset), max(gap.End, at.offset+1), gap.Records+1
+	gap.Start, gap.End = min(gap.Start, at.offset), max(gap.End, at.offset+1)
+	return gap
 }
 
 // report adds the audit's result to the verifier's.
@@ -140,6 +159,7 @@ func (a *audit) report(ctx context.Context) error {
 		v.firstAdded = max(v.firstAdded, g.Added)
 	}
 	v.summary.Gaps, v.summary.GivenUp = append(v.summary.Gaps, a.gaps...), append(v.summary.GivenUp, a.losses...)
+	v.summary.Edits = append(v.summary.Edits, a.edits...)
 	v.hasRun = v.hasRun || a.hasRun
 	return a.failure()
 }

@@ -9,6 +9,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 // withoutTopicIDs is a broker that reports every topic's id as zero.
@@ -38,15 +39,20 @@ func TestABrokerMayBeginToGiveTopicIDs(t *testing.T) {
 
 func TestAnOutputThatWasCompacted(t *testing.T) {
 	s := newScene(t)
-	s.run("A@0 B@1 C@2")
-	s.rewrite("out", without(1))
-	s.expect("lost 1")
+	s.rule = dedup.Fields("value")
+	for i, key := range []string{"A", "B", "B", "C", "D", "E"} {
+		s.append("in", stream.Record{Key: []byte(key), Value: []byte{"abcdbf"[i]}, TimestampMs: epochMs})
+		if i == 2 {
+			s.run("")
+			s.rewrite("out", without(1))
+			s.expect("lost 1")
+		}
+	}
 	mark := s.mark()
 	mark.Output, mark.Marker, mark.Sent = s.bounds("out").End, false, nil
 	mark.NoteOutputCompacted(mark.Output)
-	// B is dropped rightly, and E is lost.
-	s.send("D@3 B@4 E@5")
-	s.append("out", s.forge(3, 3, ""))
+	// D is dropped rightly, and E is lost.
+	s.append("out", s.forge(3, 0, ""))
 	mark.Input = 6
 	s.commit(mark)
 	s.expectGaps("lost 5", whyWasCompacted, whyMaybeCompacted, whyWinnerGone)

@@ -116,11 +116,11 @@ func (a *audit) readChange(record *stream.Record, at place) (stage.Change, error
 
 // changeDigest returns the digest of a change. shared says that it equals the id of the
 // record that was identified last, so the id rules and the changelog rules share one history.
-func (a *audit) changeDigest(change *stage.Change) (digest [2]uint64, shared bool) {
+func (a *audit) changeDigest(change *stage.Change) (_ digest, shared bool) {
 	if store.Sum(a.id.Bytes) == change.ID {
 		return digestOf(a.id.Bytes), true
 	}
-	return [2]uint64{change.ID.Hi, change.ID.Lo}, false
+	return digest{Digest: change.ID}, false
 }
 
 // hasOwnID reports whether a change can be told from others. A tombstone cannot.

@@ -19,6 +19,8 @@ type direct struct {
 	// since the last copy were lost instead of dropped.
 	clock   span
 	ceiling int64
+	// copies are those that have yet to be paired.
+	copies *merger[written]
 }
 
 func (a *audit) pairPartition(ctx context.Context, partition int32) error {
@@ -45,6 +47,9 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 	if err := d.readEarlier(ctx, d.plan()); err != nil {
 		return err
 	}
+	if err := d.findRemovable(ctx); err != nil {
+		return err
+	}
 	if a.followsChanges {
 		a.changes = a.newChangelog(g, s)
 		g.extendRuleRanges()
@@ -52,7 +57,8 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 			a.gap(inputTopic, partition, part, whyByIDAlone)
 		}
 	}
-	return (&pairing{a, s, d, a.copies.sorted(ctx)}).run(ctx)
+	d.copies = a.copies.sorted(ctx)
+	return (&pairing{a, s, d, d.copies, a.removable.sorted(ctx)}).run(ctx)
 }
 
 // wall bounds the wall clock at which any record of the generation was judged.
@@ -67,6 +73,11 @@ func (g *generation) wall(nowMs int64) span {
 
 func (g *generation) ruleChanged() bool {
 	return g.inherited || g.Replayable.Output > g.Origin.Output || g.resolved(offsets.RuleChanged)
+}
+
+// keptIDsOfEarlierOutput reports whether a state topic may have carried ids over to a new output.
+func (g *generation) keptIDsOfEarlierOutput() bool {
+	return g.resolved(offsets.OutputRecreated) && (g.State.On() || g.Learned.Empty())
 }
 
 // plan decides which input is judged, and adds a gap for the rest. It returns the
@@ -104,7 +115,7 @@ func (d *direct) plan() (earlier offsets.Range) {
 	if !g.windowsComplete() {
 		gap(s.Judged.Start, g.Windows[0].From, whyWindowUnknown)
 	}
-	s.refusalsBelow, s.holesBelow, s.holesClock = g.Replayable.Input, g.holes.below, g.holes.clock
+	s.refusalsBelow, s.holesBelow = g.Replayable.Input, g.holes.below
 	d.planSkips(s, g)
 	return earlier
 }
@@ -115,15 +126,18 @@ func (d *direct) readEarlier(ctx context.Context, earlier offsets.Range) error {
 	g, s := d.generation, d.source
 	gone := func(r offsets.Range) bool { return !r.Empty() && (s.compacted || r.Start < s.bounds.Start) }
 	if gone(g.Learned.Range) || g.resolved(offsets.LearnedLost) || !g.resolutionsComplete() ||
-		gone(earlier) && (g.outputDeleted || d.Spec.Start.Learn) || g.outputDeleted && g.ruleChanged() {
+		gone(earlier) && (g.outputDeleted || d.Spec.Start.Learn) || g.outputDeleted && g.ruleChanged() || g.keptIDsOfEarlierOutput() {
 		d.hiddenClock = g.firstClock
 	}
 	d.clock = exactly(offsets.NoClock)
 	if d.hiddenClock != never || g.markWasLost() || len(g.Resolved) > 0 {
 		d.clock.high = g.firstClock
 	}
-	if gone(offsets.Range{Start: g.Origin.Input, End: g.holes.below}) {
+	if gone(offsets.Range{Start: g.Origin.Input, End: g.holes.below}) || g.hasHoles() && (g.ruleChanged() || g.markWasLost()) {
 		d.hiddenClock = max(d.hiddenClock, g.holes.clock)
+	}
+	if g.hasHoles() && (s.compacted || g.ruleChanged()) {
+		d.holeClock = g.holes.clock
 	}
 	err := d.readWithoutOutput(ctx, g.Learned.Range, exactly(g.Learned.WallMs), g.markWasLost())
 	if err == nil {
@@ -156,13 +170,28 @@ func (d *direct) readWithoutOutput(ctx context.Context, within offsets.Range, wa
 }
 
 func (d *direct) missing(record *stream.Record) event {
+	clock := d.clock
+	if record.Offset < d.source.holesBelow {
+		clock.high = max(d.ceiling, d.clockInHole())
+	}
 	// The partition clock is never ahead of the wall clock.
-	now := judgedAt(record.TimestampMs, d.clock, span{max(d.wall.low, d.clock.low), d.wall.high})
+	now := judgedAt(record.TimestampMs, clock, span{max(d.wall.low, d.clock.low), d.wall.high})
 	d.ceiling = max(d.ceiling, now.high)
 	return event{
 		role: dropped, order: record.Offset, source: place{record.Offset, d.source.Partition, inputTopic},
 		now: now, horizon: d.generation.horizon(record.Offset, now),
 	}
+}
+
+// clockInHole bounds the clock that records have left which neither topic has any more.
+func (d *direct) clockInHole() int64 {
+	switch next := d.copies.peek(); {
+	case d.hiddenClock == never:
+		return never
+	case next != nil && next.at.topic == outputTopic && !next.byOther:
+		return next.clock
+	}
+	return d.generation.holes.clock
 }
 
 // copied checks the header's clock, since a clock that ran ahead would hide repeats.

@@ -9,6 +9,7 @@ import (
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/field/registry"
+	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -43,11 +44,23 @@ func lacksSchema(err error) bool {
 	return errors.Is(err, field.ErrUnknownSchema) || errors.Is(err, registry.ErrUnknown)
 }
 
-// digestOf returns the half of the SHA-256 that the store does not use. A collision
-// in the store then shows here as a lost record.
-func digestOf(id []byte) [2]uint64 {
+// digest stands for an id. It has the store's digest, by which the state topic names the id,
+// and more of the SHA-256. A collision in the store then shows here as a lost record.
+type digest struct {
+	store.Digest
+	more uint64
+}
+
+func digestOf(id []byte) digest {
 	sum := sha256.Sum256(id)
-	return [2]uint64{binary.BigEndian.Uint64(sum[16:]), binary.BigEndian.Uint64(sum[24:])}
+	return digest{store.Digest{Hi: binary.BigEndian.Uint64(sum[:]), Lo: binary.BigEndian.Uint64(sum[8:])}, binary.BigEndian.Uint64(sum[16:])}
+}
+
+func (d *digest) less(other *digest) bool {
+	if d.Digest != other.Digest {
+		return compareIDs(d.Digest, other.Digest) < 0
+	}
+	return d.more < other.more
 }
 
 // addEvent adds a record's events if it has an id. An unknown schema is no error here,

@@ -30,6 +30,8 @@ type generation struct {
 	earlier offsets.Range
 	// outputDeleted says that the start of this generation's output is gone.
 	outputDeleted bool
+	// settings are the output's.
+	settings kafka.Config
 
 	// The rest is found by reading the output.
 
@@ -107,6 +109,11 @@ func (a *audit) readGeneration(ctx context.Context, partition int32) (*generatio
 	} else if err != nil {
 		return nil, err
 	}
+	if m == nil {
+		if m, err = a.markFromState(ctx, partition, now); err != nil {
+			return nil, err
+		}
+	}
 	g := &generation{partition: partition, committed: m != nil, firstSource: math.MaxInt64, inheritedClock: offsets.NoClock}
 	if g.output, err = a.bounds(ctx, outputTopic, partition); err != nil {
 		return nil, err
@@ -127,7 +134,11 @@ func (a *audit) readGeneration(ctx context.Context, partition int32) (*generatio
 	g.inputHasID = g.hash != now.Hashes()[1]
 	a.listMarkLosses(a.stageInput(), g)
 	a.findOrigin(g, now)
-	return g, nil
+	if g.settings, err = a.Cluster.Config(ctx, a.Spec.Output); err != nil {
+		return nil, err
+	}
+	a.noteCompaction(g)
+	return g, a.readState(ctx, g)
 }
 
 func (a *audit) identity(ctx context.Context) (now mark.Identity, output kafka.Topic, err error) {
@@ -157,7 +168,6 @@ func (a *audit) findOrigin(g *generation, now mark.Identity) {
 	a.gap(outputTopic, g.partition, offsets.Range{Start: g.Origin.Output, End: g.Forgotten}, whyIDsForgotten)
 	g.outputDeleted = g.output.Start > g.Origin.Output
 	g.output.Start = max(g.output.Start, g.Origin.Output)
-	a.gap(outputTopic, g.partition, offsets.Range{Start: g.output.Start, End: min(g.Compacted, g.output.End)}, whyWasCompacted)
 }
 
 // markFromOutput rebuilds a lost mark from the pipeline's last header in the output, or returns
@@ -165,22 +175,15 @@ func (a *audit) findOrigin(g *generation, now mark.Identity) {
 func (a *audit) markFromOutput(ctx context.Context, g *generation, now mark.Identity) (*mark.Mark, error) {
 	header, found := offsets.Provenance{Pipeline: a.Spec.Name}, false
 	var last offsets.Provenance
-	for left, length := g.output, int64(4096); !found && !left.Empty(); length *= 8 {
-		tail := offsets.Range{Start: max(left.Start, left.End-length), End: left.End}
-		err := a.scan(ctx, scanRange{topic: outputTopic, partition: g.partition, Range: tail}, func(record *stream.Record) error {
-			if mark.ReadHeader(&header, record) == nil {
-				last, found = header, true
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
+	err := a.scanBackwards(ctx, scanRange{topic: outputTopic, partition: g.partition, Range: g.output}, func(record *stream.Record) bool {
+		if mark.ReadHeader(&header, record) == nil {
+			last, found = header, true
 		}
-		left.End = tail.Start
-	}
+		return found
+	})
 	switch {
-	case !found:
-		return nil, nil
+	case err != nil || !found:
+		return nil, err
 	case last.Hash != now.Hashes()[0] && last.Hash != now.Hashes()[1]:
 		return nil, a.otherIdentity(g.partition)
 	}

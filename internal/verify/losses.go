@@ -18,11 +18,12 @@ type loss struct{ cause, what string }
 const causeReset = "reset"
 
 var (
-	forgottenByReset   = loss{causeReset, "written before a `dedup reset`, which forgot their ids"}
-	repeatedAfterReset = loss{causeReset, "each repeats an id that passed within the window, but before a `dedup reset`"}
-	repeatedWithoutKey = loss{"no-key", "each also passed on another partition, which can happen when a change with no key is replayed"}
-	repeatedByFormerID = loss{"earlier-release", "each repeats an id within the window, but an earlier release found a different id in such records, or none"}
-	droppedByFormerID  = loss{"earlier-release", "missing, and perhaps not duplicates: an earlier release gave the same id to different records of this kind"}
+	forgottenByReset    = loss{causeReset, "written before a `dedup reset`, which forgot their ids"}
+	repeatedAfterReset  = loss{causeReset, "each repeats an id that passed within the window, but before a `dedup reset`"}
+	repeatedWithoutKey  = loss{"no-key", "each also passed on another partition, which can happen when a change with no key is replayed"}
+	repeatedAfterGrowth = loss{string(offsets.PartitionsChanged), "each id was new after the input had grown, and came on two partitions: the one that its key has left, and the one that it has moved to"}
+	repeatedByFormerID  = loss{"earlier-release", "each repeats an id within the window, but an earlier release found a different id in such records, or none"}
+	droppedByFormerID   = loss{"earlier-release", "missing, and perhaps not duplicates: an earlier release gave the same id to different records of this kind"}
 )
 
 func passedInDoubt(reason stage.Doubt) loss {
@@ -60,6 +61,7 @@ var decisions = map[offsets.Cause]string{
 	offsets.InputTruncated:    "`dedup resolve` went on from the end of a truncated input, and skipped what had been written since the truncation",
 	offsets.OutputTruncated:   "`dedup resolve` sent again what a truncated output had lost, so a reader may have got it twice",
 	offsets.OutputDeleted:     forgottenIDs,
+	offsets.StateLost:         "`dedup resolve` gave up the edits of a lost state topic, so an id that was added may have passed, and one that was forgotten may have been dropped",
 	offsets.LearnedLost:       "`dedup resolve` forgot the ids that were learned at the start, so each may have passed once more",
 }
 
@@ -105,8 +107,8 @@ func (a *audit) listMarkLosses(input topicIndex, g *generation) {
 			"a mark keeps only the last %d decisions of `dedup resolve`, so there may have been more", mark.MaxResolutions)})
 	}
 	for _, r := range g.Resolved {
-		if r.Cause == offsets.OtherPipeline {
-			continue // Taking a pipeline over gives nothing up.
+		if r.Cause == offsets.OtherPipeline || r.TookIn {
+			continue // Neither gives anything up.
 		}
 		what := decisions[r.Cause]
 		if !r.Skipped.Empty() {

@@ -3,7 +3,7 @@ package verify
 import (
 	"bytes"
 	"context"
-	"errors"
+	"math"
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/stage"
@@ -28,14 +28,7 @@ type outputReader struct {
 // readDestinations reads the output and then the side topics. It reads past the mark: a
 // record there is a fault if it comes from input that the mark has already passed.
 func (a *audit) readDestinations(ctx context.Context, g *generation) error {
-	config, err := a.Cluster.Config(ctx, a.Spec.Output)
-	if err != nil {
-		return err
-	}
-	if config.Compacted() {
-		return errors.New("the output is compacted, so a lost record cannot be told from a removed one; give it cleanup.policy=delete")
-	}
-	if a.comparesTimestamps = config["message.timestamp.type"] != "LogAppendTime"; !a.comparesTimestamps {
+	if a.comparesTimestamps = g.settings["message.timestamp.type"] != "LogAppendTime"; !a.comparesTimestamps {
 		a.gap(outputTopic, g.partition, g.output, whyAppendTime)
 	}
 	r := &outputReader{audit: a, generation: g, furthest: map[int32]struct{ source, at int64 }{}, offset: -1, lastRead: none, clock: offsets.NoClock}
@@ -51,7 +44,10 @@ func (a *audit) readDestinations(ctx context.Context, g *generation) error {
 	if !g.committed || g.unreadable {
 		g.Input = max(r.offset+1, g.Origin.Input)
 	}
-	if g.Compacted > g.output.Start && g.holes.below == 0 {
+	if err := r.readLaterKeys(ctx); err != nil {
+		return err
+	}
+	if g.hasHoles() && g.holes.below == 0 {
 		g.holes.below, g.holes.clock = g.Input, g.Clock
 	}
 	if g.firstClock > r.clock {
@@ -68,6 +64,11 @@ func (r *outputReader) readRecord(record *stream.Record) error {
 	by := g.takeHeader(record, header, r.Spec.Name)
 	if by == thisPipeline && r.Router == nil && rulesOf(header.Note) == changelogRules {
 		r.followsChanges = true
+	}
+	if by == thisPipeline && g.wrote(header) && record.Offset >= g.Replayable.Output {
+		r.noteKey(record, header.Offset)
+	} else if by != thisPipeline || r.offset >= 0 {
+		r.noteKey(record, math.MaxInt64) // Copies before it may be gone, so its place among them is not known.
 	}
 	switch {
 	case by == anotherPipeline:
@@ -105,7 +106,7 @@ func (r *outputReader) own(record *stream.Record, from, at place) error {
 	}
 	w.overtaker, r.offset = r.overtaker(from, at), max(r.offset, header.Offset)
 	r.tick()
-	if g.Compacted > g.output.Start && at.offset >= g.Compacted && g.holes.below == 0 {
+	if g.hasHoles() && at.offset >= g.Compacted && g.holes.below == 0 {
 		g.holes.below, g.holes.clock = header.Offset+1, r.clock
 	}
 	for len(g.windowClocks) < len(g.Windows) && g.Windows[len(g.windowClocks)].From <= header.Offset {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
+
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // Printer writes a result as it comes, so that no list of findings is held.
@@ -56,6 +58,12 @@ func (p textPrinter) End(s *Summary, _ error) error {
 		}
 		fmt.Fprintf(table, "%d\t%s\t%d\t%d\t%d\t%d\n", t.Partition, judged, t.Records, t.Passed, t.Duplicates, t.DeadLetters)
 	}
+	if len(s.Edits) > 0 {
+		fmt.Fprintln(table, "\nEdits:")
+	}
+	for _, edit := range s.Edits {
+		fmt.Fprintf(table, "  %s\n", edit)
+	}
 	if len(s.Gaps) > 0 {
 		fmt.Fprintln(table, "\nNot judged, or only in part:")
 	}
@@ -90,6 +98,23 @@ func (c AcceptedLoss) String() string {
 	return fmt.Sprintf("%s: %s: %s", text, c.Cause, c.What)
 }
 
+var editVerbs = map[mark.EditKind]string{mark.Forget: "forgotten", mark.Remember: "preloaded", mark.TakeIn: "taken in from other partitions"}
+
+func (e Edit) String() string {
+	text := fmt.Sprintf("%s/%d, before offset %d", e.Topic, e.Partition, e.Offset)
+	if e.Kind == earlierEdits {
+		return fmt.Sprintf("%s or later: there may have been more edits, since a mark lists only the last %d", text, mark.MaxEdits)
+	}
+	text += fmt.Sprintf(", at %s: %s: %s %s", e.At.Format(time.RFC3339), e.Kind, counted(e.IDs, "id"), editVerbs[e.Kind])
+	if e.Unfinished {
+		text += "; the command has not finished"
+	}
+	if !e.Checked {
+		text += "; the state topic no longer says which"
+	}
+	return text
+}
+
 // conclusion is the closing line. It is often all that is read, so it carries
 // every limit of the result.
 func (s *Summary) conclusion() string {
@@ -107,6 +132,9 @@ func (s *Summary) conclusion() string {
 		text += ": none lost, repeated, altered or reordered."
 	default:
 		text += ": no fault found."
+	}
+	if len(s.Edits) > 0 {
+		text += " Ids were changed by the edits listed above."
 	}
 	if len(s.GivenUp) > 0 {
 		text += " The guarantee was given up in " + counted(int64(len(s.GivenUp)), "place") + ", listed above."

@@ -71,7 +71,7 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 		if err := a.planRepartitioned(ctx, s, router); err != nil {
 			return err
 		}
-		if err := (&pairing{a, s, &repartitioned{a, s, offsets.NoClock}, copies}).run(ctx); err != nil {
+		if err := (&pairing{a, s, &repartitioned{a, s, offsets.NoClock}, copies, a.removable.sorted(ctx)}).run(ctx); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -64,6 +65,24 @@ type AcceptedLoss struct {
 	What    string        `json:"what"`
 }
 
+// Edit is what one command has changed about the ids of one partition.
+type Edit struct {
+	Kind      mark.EditKind `json:"kind"`
+	Topic     string        `json:"topic"`
+	Partition int32         `json:"partition"`
+	// Offset is that of the first record that was judged after it began.
+	Offset int64     `json:"offset"`
+	At     time.Time `json:"at,omitzero"`
+	IDs    int64     `json:"ids"`
+	// Unfinished says that the command is still at work, or was cut short.
+	Unfinished bool `json:"unfinished"`
+	// Checked says that the state topic still has all its ids, so the records were judged by them.
+	Checked bool `json:"checked"`
+}
+
+// earlierEdits is the Kind that stands for any number of edits which no mark lists any more.
+const earlierEdits mark.EditKind = "earlier"
+
 // Tally is what became of the judged records of one input partition.
 type Tally struct {
 	Partition int32         `json:"partition"`
@@ -88,6 +107,7 @@ type Summary struct {
 	LeftOut []int32        `json:"partitionsLeftOut"`
 	Gaps    []Gap          `json:"notJudged"`
 	GivenUp []AcceptedLoss `json:"givenUp"`
+	Edits   []Edit         `json:"edits"`
 	Faults  map[Kind]int64 `json:"faults"`
 }
 
@@ -144,6 +164,8 @@ const (
 	outputTopic
 	// routedTopic is the intermediate topic, where there is one.
 	routedTopic
+	// stateTopic is that of the partition which is being read.
+	stateTopic
 )
 
 func (p place) compare(other place) int {

@@ -64,7 +64,7 @@ func (g *generation) extendRuleRanges() {
 	if len(g.ruleRanges) == 0 {
 		g.ruleRanges = []ruleRange{{rules: idRules}}
 	}
-	if g.Learned.Empty() && !g.inherited && !g.outputDeleted {
+	if g.Learned.Empty() && !g.inherited && !g.outputDeleted && !g.hasHoles() {
 		g.ruleRanges[0].Start = 0 // There was nothing to repeat.
 	}
 	// Only the changelog rules leave Changes in a mark.

@@ -32,7 +32,11 @@ func (a *audit) scan(ctx context.Context, left scanRange, visit func(*stream.Rec
 	if left.Empty() {
 		return nil
 	}
-	reader, err := a.Cluster.Scan(a.topics[left.topic], left.partition, left.Start)
+	open := a.Cluster.Scan
+	if left.topic == stateTopic {
+		open = a.Cluster.ScanAll // An entry counts however its transaction ended.
+	}
+	reader, err := open(a.topics[left.topic], left.partition, left.Start)
 	if err != nil {
 		return err
 	}
@@ -53,6 +57,20 @@ func (a *audit) scan(ctx context.Context, left scanRange, visit func(*stream.Rec
 	}.Read(ctx, reader, left.Range)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, errDeletedMeanwhile) {
 		return errors.Join(err, a.checkStillThere(ctx, left))
+	}
+	return err
+}
+
+// scanBackwards scans ever longer parts from the end of a range, each in order, until visit has returned true.
+func (a *audit) scanBackwards(ctx context.Context, left scanRange, visit func(*stream.Record) (found bool)) (err error) {
+	for found, length := false, int64(4096); !found && err == nil && !left.Empty(); length *= 8 {
+		part := left
+		part.Start = max(left.Start, left.End-length)
+		err = a.scan(ctx, part, func(record *stream.Record) error {
+			found = visit(record) || found
+			return nil
+		})
+		left.End = part.Start
 	}
 	return err
 }

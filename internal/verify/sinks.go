@@ -141,7 +141,8 @@ func (r *row) pass(now *change) {
 
 // isOrdinaryReplay reports whether a pass belongs to an ordinary replay, and so should have been dropped.
 func (r *row) isOrdinaryReplay(now *change) (original *step, needless bool) {
-	if now.rules != changelogRules || r.source.Observed > 0 {
+	// An edit or a hole can hide the reason for a doubt.
+	if g := r.changes.generation; now.rules != changelogRules || r.source.Observed > 0 || g.Edits.Count > 0 || g.hasHoles() {
 		return nil, false
 	}
 	if deleted := &r.previous; now.role == field.Tombstone {

@@ -24,8 +24,8 @@ type source struct {
 	// A missing record below these offsets may have been, in turn: skipped, a dead letter
 	// that is now deleted, or refused by the output.
 	skipsUnknownBelow, deadLettersDeletedBelow, refusalsBelow int64
-	// A missing record below holesBelow may have passed by holesClock, and been removed by compaction.
-	holesBelow, holesClock int64
+	// Compaction may have removed copies of the records below holesBelow.
+	holesBelow int64
 }
 
 // judge has the rules that differ between a direct and a repartitioned pipeline.
@@ -79,7 +79,7 @@ func (a *audit) planSkips(s *source, g *generation) {
 	}
 	for _, resolution := range g.Resolved {
 		switch cause := resolution.Cause; {
-		case cause == offsets.InputRecreated || cause == offsets.SourceChanged || cause == offsets.InputTruncated:
+		case changesOffsets(cause):
 			s.skipped, s.skipsUnknownBelow = nil, 0 // They were offsets of another log.
 		case !resolution.Skipped.Empty():
 			s.skipped, s.skipsUnknownBelow = append(s.skipped, resolution.Skipped), min(s.skipsUnknownBelow, resolution.Skipped.Start)
@@ -96,6 +96,8 @@ type pairing struct {
 	*source
 	judge  judge
 	copies *merger[written]
+	// removed has the offsets whose copies compaction may have removed.
+	removed *merger[int64]
 }
 
 func (p *pairing) run(ctx context.Context) error {
@@ -256,9 +258,8 @@ func (p *pairing) uncopied(record *stream.Record) error {
 	switch offset := record.Offset; {
 	case err != nil:
 		return err
-	case offset < p.holesBelow:
-		p.cannotJudge(e.source, whyMaybeCompacted)
-		err = p.addEvent(record, event{role: perhapsJudged, order: e.order, source: e.source, now: span{e.now.low, p.holesClock}, horizon: e.horizon, unsure: true})
+	case p.mayBeRemoved(offset):
+		err = p.addRemovable(record, e, usable)
 	case offset < p.skipsUnknownBelow:
 		p.cannotJudge(e.source, whyMaybeSkipped)
 	case offset < p.deadLettersDeletedBelow && (!usable || offset < p.refusalsBelow || p.id.Widened && e.rules != changelogRules):
@@ -278,6 +279,18 @@ func (p *pairing) uncopied(record *stream.Record) error {
 	return err
 }
 
+// addRemovable is for a record that may have passed, and been removed by compaction.
+func (p *pairing) addRemovable(record *stream.Record, e event, usable bool) error {
+	mayBeSetAside := record.Offset < p.skipsUnknownBelow || record.Offset < min(p.deadLettersDeletedBelow, p.refusalsBelow)
+	if usable && !mayBeSetAside && !p.followsChanges && p.id.Role == field.Plain && len(p.id.Former) == 0 && !p.formerOnly {
+		e.role = removable
+		p.addIdentified(e)
+		return nil
+	}
+	p.cannotJudge(e.source, whyMaybeCompacted)
+	return p.addEvent(record, event{role: perhapsJudged, order: e.order, source: e.source, now: e.now, horizon: e.horizon, unsure: true})
+}
+
 // identifyDrop is identify for a record that did not pass. It uses the rules that were in force then.
 func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, err error) {
 	usable, err = p.identify(record, e)
@@ -293,7 +306,7 @@ func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, er
 		return change.NoID == nil, nil
 	case e.rules == eitherRules && isTombstone && !usable:
 		e.tombstone = true // It has a history of its own, in which nothing passes.
-		e.digest = [2]uint64{change.ID.Hi, change.ID.Lo}
+		e.digest = digest{Digest: change.ID}
 		return true, nil
 	}
 	return usable, nil

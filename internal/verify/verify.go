@@ -3,7 +3,8 @@
 //
 // Each partition gets an audit, which works in three steps:
 //
-//  1. It reads the output and the side topics (outputs.go, sides.go).
+//  1. It reads the output and the side topics (outputs.go, sides.go). It reads the state
+//     topic only for edits, and for passes that the output has lost (statetopic.go).
 //  2. It reads the input, and pairs each record with its copies (source.go).
 //  3. It goes through the history of each id, to see whether each record was right
 //     to pass or be dropped (ids.go). For a changelog it does so for each key too (sinks.go).
@@ -82,7 +83,7 @@ type verifier struct {
 // Run judges the pipeline up to its latest commit. It changes nothing, so the
 // pipeline may be running. Faults are not an error.
 func Run(ctx context.Context, options Options) (*Summary, error) {
-	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, GivenUp: []AcceptedLoss{}, Faults: map[Kind]int64{}}}
+	v := &verifier{Options: options, summary: Summary{Partitions: []Tally{}, Gaps: []Gap{}, GivenUp: []AcceptedLoss{}, Edits: []Edit{}, Faults: map[Kind]int64{}}}
 	v.passes = newSorter(v.MemoryBytes/4, passLess)
 	defer v.passes.close()
 	defer v.showProgress(ctx)()
