@@ -104,6 +104,11 @@ func (r *replay) follow(ctx context.Context) error {
 	meter := r.newMeter(FromState, within)
 	err := r.read(ctx, r.Cluster.ScanAll, state.Topic, within, func(records []stream.Record, next int64) error { //rule:read-aborted-entries
 		for i := range records {
+			// Another pipeline that began at the same instant gives its entries the same names.
+			// One that was renamed cannot tell, since it may have had any number of names.
+			if r.former == "" && !r.wroteEntry(&records[i]) { //rule:own-entries-only
+				continue
+			}
 			if err := follower.Take(&records[i]); err != nil {
 				return err
 			}
