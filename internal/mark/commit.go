@@ -32,7 +32,7 @@ func (m *Mark) CommitNaming(shared string) Commit {
 		sharing
 		*Mark
 	}{sharing{shared}, m})
-	return Commit{Offset: m.Oldest(), Metadata: m.prefix(sharedVersion) + string(text)}
+	return Commit{Offset: m.Oldest(), Metadata: m.text(sharedVersion, text)}
 }
 
 // Shared returns the name of the shared producer that the partition's next owner
@@ -40,7 +40,7 @@ func (m *Mark) CommitNaming(shared string) Commit {
 func (c Commit) Shared() string {
 	var named sharing
 	if prefix, body, _ := strings.Cut(c.Metadata, " "); prefix == markPrefix+sharedVersion || prefix == markPrefix+stateVersion {
-		_ = json.Unmarshal([]byte(body), &named) // Parse reports a malformed mark, which stops the partition.
+		_ = unmarshalBody(strings.TrimPrefix(prefix, markPrefix), body, &named) // Parse reports a malformed mark, which stops the partition.
 	}
 	return named.Shared
 }

@@ -52,6 +52,7 @@ func FuzzProvenance(f *testing.F) {
 func FuzzMark(f *testing.F) {
 	f.Add(markV1)
 	f.Add("dedup/1 null")
+	f.Add("dedup/3 " + string(pack([]byte(markV1[len("dedup/1 "):]))))
 	sharing := New(Identity{}, offsets.Position{}, 1)
 	sharing.Own = &Own{From: 5, Least: 70, Most: 900, Last: 1}
 	f.Add(sharing.CommitNaming("name").Metadata)

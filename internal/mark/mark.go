@@ -182,12 +182,16 @@ const (
 	markVersion, sharedVersion, stateVersion = "1", "2", "3"
 )
 
-// prefix is what comes before the JSON of a mark that needs at least this version.
-func (m *Mark) prefix(version string) string {
+// text returns the JSON of a mark that needs at least this version, with its prefix.
+func (m *Mark) text(version string, body []byte) string {
 	if m.State.On() { //rule:state-version
 		version = stateVersion
 	}
-	return markPrefix + version + " "
+	prefix := markPrefix + version + " "
+	if version == stateVersion && len(prefix)+len(body) > usualLimit { //rule:pack-large-mark
+		body = pack(body)
+	}
+	return prefix + string(body)
 }
 
 // ErrNotMark reports metadata that something other than dedup wrote.
@@ -196,7 +200,7 @@ var ErrNotMark = errors.New("not a dedup mark")
 // String encodes the mark as its version, such as "dedup/1 ", and a JSON object.
 func (m *Mark) String() string {
 	text, _ := json.Marshal(m) // Strings and numbers cannot fail.
-	return m.prefix(markVersion) + string(text)
+	return m.text(markVersion, text)
 }
 
 // Parse is the inverse of String. It also takes the metadata of any commit, and
@@ -211,7 +215,7 @@ func Parse(text string) (*Mark, error) {
 		return nil, fmt.Errorf("the mark has format %.20q and this release reads formats %s to %s", version, markVersion, stateVersion)
 	}
 	var m Mark
-	if err := json.Unmarshal([]byte(body), &m); err != nil {
+	if err := unmarshalBody(version, body, &m); err != nil {
 		return nil, fmt.Errorf("the mark is malformed: %w", err)
 	}
 	if len(m.Windows) == 0 {
