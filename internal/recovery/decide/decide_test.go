@@ -84,6 +84,12 @@ func TestAnOpenQuestionIsNeverTakenForAStop(t *testing.T) {
 	if plan := s.plan(t); !plan.Discard || plan.ReplayInput != (offsets.Range{End: 40}) {
 		t.Errorf("a rebuild that was cut short should begin again, but the plan is %+v", plan)
 	}
+	s.expectEachAnswerIsAwaited(t)
+}
+
+// expectEachAnswerIsAwaited follows a decision, and makes it again without each of its answers.
+func (s *scene) expectEachAnswerIsAwaited(t *testing.T) {
+	t.Helper()
 	for q, answer := range maps.Clone(s.Answers) {
 		delete(s.Answers, q)
 		if _, err := Decide(s.Facts); !errors.Is(err, q) {

@@ -25,10 +25,12 @@ type scene struct {
 	headers map[int64]offsets.Provenance
 	// former has the commits of other pipelines.
 	former map[string]mark.Commit
+	// found has the answers to the kinds of question that the headers cannot give.
+	found map[Kind]Answer
 }
 
 func newScene() *scene {
-	s := &scene{headers: map[int64]offsets.Provenance{}}
+	s := &scene{headers: map[int64]offsets.Provenance{}, found: map[Kind]Answer{}}
 	s.Facts = Facts{
 		Spec:     &stage.Spec{Definition: stage.Definition{WindowMs: testWindowMs}},
 		Identity: testIdentity, WallMs: testWallMs, Input: offsets.Range{Start: 0, End: 200}, Output: offsets.Range{Start: 0, End: 11},
@@ -76,6 +78,9 @@ func settle[Result any](s *scene, decision func(Facts) (Result, error)) (Result,
 		answer := Answer{Name: s.Spec.Name, Commit: s.former[q.Name], Header: s.find(q.Within.Start, q.Within.End, 1)}
 		if q.Kind == LastHeader {
 			answer.Header = s.find(q.Within.End-1, q.Within.Start-1, -1)
+		}
+		if found, given := s.found[q.Kind]; given {
+			answer = found
 		}
 		s.Answers[q] = answer
 	}
