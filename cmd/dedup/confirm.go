@@ -4,9 +4,12 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
 )
 
 // yesFlag has no variable and no place in a file: a permanent yes would
@@ -16,14 +19,24 @@ func yesFlag() cli.Flag {
 }
 
 // confirm returns nil if the operator says yes.
-func confirm(c *cli.Context, question string) error {
+func confirm(c *cli.Context, question string) error { return confirmFrom(c, c.App.Reader, question) }
+
+// openTerminal is for a command whose standard input holds data, and so cannot hold the answer.
+func openTerminal() (*os.File, error) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return nil, errors.New("there is no terminal")
+	}
+	return os.Open("/dev/tty")
+}
+
+func confirmFrom(c *cli.Context, from io.Reader, question string) error {
 	if c.Bool("yes") {
 		return nil
 	}
 	fmt.Fprintf(c.App.ErrWriter, "%s [y/N] ", question)
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(c.App.Reader).ReadString('\n') // No answer is a no.
+		line, _ := bufio.NewReader(from).ReadString('\n') // No answer is a no.
 		answers <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -32,9 +32,10 @@ var presetFields = map[string][]string{"cloudevents": {"source", "id"}, "debeziu
 
 // idFields returns a field for each word of an id.
 func idFields(c *cli.Context) []string {
-	preset := strings.ToLower((&values{Context: c}).text("preset"))
-	return slices.Concat(presetFields[preset], field.Split(c.StringSlice("id")))
+	return slices.Concat(presetFields[presetOf(c)], field.Split(c.StringSlice("id")))
 }
+
+func presetOf(c *cli.Context) string { return strings.ToLower((&values{Context: c}).text("preset")) }
 
 // readIDFile calls visit with each id of --ids-from, and its digest. A file with no id is an error.
 func readIDFile(c *cli.Context, d description, visit func(id []string, digest store.Digest) error) (idfile.Summary, error) {

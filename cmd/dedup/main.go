@@ -61,6 +61,8 @@ func newApp() *cli.App {
 		CustomAppHelpTemplate: helpTemplate,
 		Commands: append(stageCommands(),
 			lookupCommand(),
+			forgetCommand(),
+			rememberCommand(),
 			backupCommand(),
 			rebuildCommand(),
 			checkCommand(),

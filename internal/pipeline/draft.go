@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"example.com/kafka-dedup/internal/recovery"
@@ -24,23 +25,26 @@ type Draft struct {
 	// Journal is nil, or recovery.Unlogged for a draft that is neither installed nor edited.
 	Journal recovery.Journal
 
-	dir rocks.Dir
+	dir     rocks.Dir
+	session *Session
 }
 
 // WithDraft calls do with a draft that is empty, or a copy of the local store.
 func (s *Session) WithDraft(number int32, copied bool, do func(*Draft) error) error {
-	newDir := s.Config.newScratch
-	if _, err := os.Stat(s.Config.PipelineDir()); err != nil {
-		newDir = func() (string, error) { return os.MkdirTemp("", "dedup-") } // A plan makes no state directory.
-	}
-	dir, err := newDir()
+	workspace, remove, err := s.Config.NewWorkspace()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	d := &Draft{Partition: s.Partition(number), Original: s.Config.StoreDir(number), dir: rocks.Dir(dir)}
+	defer remove()
+	d := &Draft{Partition: s.Partition(number), Original: s.Config.StoreDir(number), dir: rocks.Dir(filepath.Join(workspace, "store")), session: s}
 	defer d.Partition.Share.Release()
-	d.Partition.Disk, d.Partition.Backups = d.dir, s.Config.backupsFor(number, d.dir)
+	// A backup is fetched into the workspace too, since it is then renamed into place.
+	private := s.Config
+	private.StateDir = filepath.Join(workspace, "state")
+	d.Partition.Disk, d.Partition.Backups = d.dir, private.backupsFor(number, d.dir)
+	if err := os.Mkdir(string(d.dir), 0o700); err != nil {
+		return err
+	}
 	if copied && d.Original.Exists() {
 		if err := d.Original.CloneTo(d.dir); err != nil {
 			return err

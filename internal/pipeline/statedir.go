@@ -72,6 +72,7 @@ func (c *Config) newScratch() (string, error) {
 // clearScratch deletes what an earlier process left unfinished. The caller holds
 // the lock.
 func (c *Config) clearScratch() {
+	sweepWorkspaces(c.PipelineDir())
 	if err := os.RemoveAll(c.scratchDir()); err != nil {
 		c.Log.Warn("leftovers of an earlier process cannot be deleted", "error", err)
 	}

@@ -20,7 +20,7 @@ import (
 // recovers, and finds the changes in the state topic.
 
 const (
-	// editTries is how often an edit may fail in a row with nothing committed.
+	// editTries is how often an edit may fail in a row with no piece committed.
 	editTries = 8
 	// An owner waits for an edit as long as that commits within editPatience.
 	editPatience, editPoll = 20 * time.Second, 200 * time.Millisecond
@@ -41,50 +41,75 @@ type Edit struct {
 	OnProgress func(done float64)
 }
 
-// Edit carries an edit out, and returns how many ids it has changed, also after an error.
+// Edit carries an edit out, and returns how many ids it has changed. After an error, one more
+// piece may have been committed. If ctx ends, it finishes its piece and hands the partition back.
 // It turns the state topic on if need be. The task must have no group and no shared producer.
 func (t *Task) Edit(ctx context.Context, edit Edit) (changed int64, err error) {
-	e := &editor{Edit: edit}
+	e := &editor{Edit: edit, input: mark.Never}
 	t.editor, t.state.Editing = e, true
-	for failures := 1; ; failures++ {
-		before := t.Status().Commits
-		if err = t.editOnce(ctx); err == nil {
+	finishing, cancel := withGrace(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { t.state.Log.Info("stopping after the piece that is being committed") })()
+	for failures := 1; ctx.Err() == nil; failures++ {
+		cursor := e.cursor
+		if err = t.editOnce(finishing, ctx); err == nil && e.done {
 			return e.changed, nil
+		} else if err == nil {
+			return e.changed, cmp.Or(e.failure, ctx.Err())
 		}
-		if t.Status().Commits > before+1 && errors.Is(err, kafka.ErrFenced) {
-			failures = 0
+		if e.cursor != cursor {
+			failures = 1
 		}
-		if err = errors.Join(err, t.state.Rollback(err)); mark.StopIn(err) != nil || e.failed || kafka.IsDenied(err) || failures == editTries || ctx.Err() != nil {
+		if err = errors.Join(e.failure, err, t.state.Rollback(err)); mark.StopIn(err) != nil || e.failure != nil || kafka.IsDenied(err) || failures == editTries {
 			return e.changed, err
 		}
 		t.state.Log.Info("trying again after an error", "error", err)
-		wait.Sleep(ctx, time.Duration(failures)*firstBackOff)
+		// The pause grows, so that of two commands on one partition, one gets its turn.
+		pause := firstBackOff << (failures - 1)
+		wait.Sleep(ctx, pause+t.options.Jitter(pause))
 	}
+	return e.changed, ctx.Err()
 }
 
 // editor is an edit in progress. It outlasts an attempt.
 type editor struct {
 	Edit
+	// input is where the partition stood when the edit first took it.
+	input   int64
 	cursor  uint64
 	changed int64
-	// done says that the last piece is committed, and failed that Piece has failed.
-	done, failed bool
+	// done says that the last piece is committed. failure is the error of Piece.
+	done    bool
+	failure error
 }
 
-func (t *Task) editOnce(ctx context.Context) error {
+// editOnce returns nil if it has handed the partition back: done, or because Piece has failed or working has ended.
+func (t *Task) editOnce(ctx, working context.Context) error {
 	a, err := t.takeOver(ctx, func() {})
 	if err != nil {
 		return err
 	}
 	defer a.close(ctx)
-	e, state := t.editor, &a.mark.State
-	if !state.Chained() {
-		if err := a.beginChain(ctx, cmp.Or(state.Topic, t.state.Spec.StateTopicOrDefault())); err != nil {
+	e := t.editor
+	e.input = min(e.input, a.mark.Input)
+	for !e.done && e.failure == nil && working.Err() == nil {
+		if err := a.editPiece(ctx, working, e); err != nil {
 			return err
 		}
 	}
-	// The owner's store is replaced from the topic, so that must have every id first.
-	for !state.Whole { //rule:edit-needs-whole-chain
+	a.mark.Editing = false
+	return a.commitSealed(ctx) //rule:seal-edit
+}
+
+// completeChain puts every id in the state topic, since the owner's store may be replaced from there.
+func (a *attempt) completeChain(ctx, working context.Context) error {
+	state := &a.mark.State
+	if !state.Chained() {
+		if err := a.beginChain(ctx, cmp.Or(state.Topic, a.state.Spec.StateTopicOrDefault())); err != nil {
+			return err
+		}
+	}
+	for !state.Whole && working.Err() == nil {
 		if state.Rewrite == nil {
 			a.mark.BeginRewrite()
 		}
@@ -92,25 +117,53 @@ func (t *Task) editOnce(ctx context.Context) error {
 			return err
 		}
 	}
-	for !e.done {
-		if err := a.editPiece(ctx, e); err != nil {
-			return err
-		}
-	}
-	a.mark.Editing, a.upkeep.sealed = false, false
-	return a.seal(ctx) //rule:seal-edit
+	return nil
 }
 
-func (a *attempt) editPiece(ctx context.Context, e *editor) error {
+// revise adds a piece's changes to the store.
+func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) error {
+	switch e.Kind {
+	case mark.Remember:
+		// The clock of an idle partition lags. An id that its next record would expire is preloaded too.
+		return ids.Revise(piece, false, m.HorizonAt(m.Input, max(m.Clock, e.WallMs)))
+	case mark.Forget:
+		// The owner may have run between two attempts. What it has passed again is not forgotten twice.
+		var older []store.Entry
+		digests, found := make([]store.Digest, len(piece)), make([]store.Entry, len(piece))
+		for i := range piece {
+			digests[i] = piece[i].Digest
+		}
+		if err := ids.Lookup(digests, found); err != nil {
+			return err
+		}
+		for _, entry := range found {
+			if entry.Offset != store.NotFound && (entry.Offset < e.input || entry.Offset >= m.Input) {
+				older = append(older, entry)
+			}
+		}
+		return ids.Revise(older, true, m.Horizon())
+	}
+	return ids.Revise(piece, false, m.Horizon())
+}
+
+func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {
 	piece, err := e.Piece(a.state.Store(), e.cursor)
-	if e.failed = err != nil && !errors.Is(err, store.ErrDamaged); err != nil {
+	if errors.Is(err, store.ErrDamaged) {
 		return err
+	}
+	if e.failure = err; err != nil {
+		return nil //nolint:nilerr // Edit returns it, once the partition is handed back.
+	}
+	if err := a.state.Use(func(ids *store.Store) error { return e.revise(ids, piece.IDs, &a.mark) }); err != nil {
+		return err
+	}
+	// Forgetting ids that a partition does not have is no reason to turn its state topic on.
+	needsChain := e.Kind != mark.Forget || len(a.state.Store().Added()) > 0
+	if needsChain && !a.mark.State.Whole { //rule:edit-needs-whole-chain
+		a.state.Store().Rollback()
+		return a.completeChain(ctx, working)
 	}
 	note, clock := mark.Edit{Kind: e.Kind, WallMs: e.WallMs, Unfinished: piece.Done < 1}, offsets.NoClock
-	err = a.state.Use(func(ids *store.Store) error { return ids.Revise(piece.IDs, e.Kind == mark.Forget, a.mark.Horizon()) })
-	if err != nil {
-		return err
-	}
 	for _, id := range a.state.Store().Added() {
 		note.IDs, clock = note.IDs+1, max(clock, id.Clock)
 	}
