@@ -90,7 +90,9 @@ func splitWords(known []cli.Flag, arguments []string) (flags, words []string) {
 func takesValue(known []cli.Flag, argument string) bool {
 	return slices.ContainsFunc(known, func(flag cli.Flag) bool {
 		o := optionOf(flag)
-		return o != nil && o.kind != switchOption && (argument == "-"+o.name || argument == "--"+o.name)
+		_, plain := flag.(*cli.StringFlag)
+		name := flag.Names()[0]
+		return (plain || o != nil && o.kind != switchOption) && (argument == "-"+name || argument == "--"+name)
 	})
 }
 
