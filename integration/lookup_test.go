@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,16 +32,26 @@ func TestLookupWhileRunningAndAfterAKill(t *testing.T) {
 	p.Send("old@0/1 A@5/1 A@6/1 B@12/1")
 	p.WaitCaughtUp(1)
 	a := `"A": remembered in partition 1 until ` + scriptTime(15) + "; let through from offset 1 of " + p.Input + " at " + scriptTime(5)
+	const notStarted = "No local store covers partition 2: the pipeline has not started there"
 	expectLookup(t, p, "A old -- -x", a,
 		`"old": no longer remembered in partition 1, as its window has passed; let through from offset 0 of `+p.Input+" at "+scriptTime(0),
 		`"-x": not remembered in partitions 0-1`,
-		"No local store covers partition 2: the running worker does not own this partition")
+		notStarted)
 	p.Command("lookup", "--id", "value", "A", "B").WaitExit(1)
 
 	worker.Kill()
 	expectLookup(t, p, "A --partitions 1", a)
-	expectLookup(t, p, "A", a, "No local store covers partition 2: "+filepath.Dir(p.StoreDir(2))+" holds no store of this partition")
-	p.Elsewhere().Command("lookup", "A").WaitExit(1).WaitLog("holds no store")
+	expectLookup(t, p, "A", a, notStarted)
+
+	// This machine has no store, and its window is not the pipeline's.
+	far := p.Elsewhere()
+	far.StateDir = filepath.Join(far.StateDir, "missing")
+	expectLookup(t, far, "A --window 1s", a, notStarted)
+	far.Command("lookup", "--id", "value", "A", "B").WaitExit(1).WaitLog("no store could be searched")
+	far.Command("lookup", "--name", "misspelt", "A").WaitExit(1)
+	if _, err := os.Stat(far.StateDir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the state directory was made: %v", err)
+	}
 }
 
 func TestLookupOfACompositeID(t *testing.T) {

@@ -4,54 +4,44 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
-	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/store"
 )
 
 func lookupCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "lookup",
-		Usage: "say whether ids are remembered, since when, from which offset and until when",
+		Usage: "say whether ids are remembered, why, since when and until when",
 		UsageText: "dedup lookup --config orders.yaml order-17 order-18\n" +
 			"dedup lookup --config orders.yaml --id json:shop --id json:order berlin 17\n" +
-			"dedup lookup --config orders.yaml -- -17",
-		Description: "A composite id takes one word for each --id, in their order.",
-		Flags:       reportFlags(),
-		Args:        true,
-		Action:      lookUp,
+			"dedup lookup --config orders.yaml -- -17\n" +
+			"dedup lookup --config orders.yaml --ids-from ids.txt",
+		Description: "A composite id takes one word for each --id, in their order. The command needs no state directory: it builds a\n" +
+			"temporary store for each partition that this machine does not have.",
+		Flags:  reportFlags(idFileFlags()...),
+		Args:   true,
+		Action: withFlagsAnywhere(lookUp),
 	}
 }
 
 func lookUp(c *cli.Context) error {
-	// The library reads no flag that follows an id.
-	arguments := c.Lineage()[1].Args().Tail()
-	flags, words := splitWords(c.Command.Flags, arguments)
-	if ordered := slices.Concat(flags, []string{"--"}, words); len(words) != c.NArg() && !slices.Equal(ordered, arguments) {
-		if len(flags) > 0 && takesValue(c.Command.Flags, flags[len(flags)-1]) {
-			return usagef("%s needs a value", flags[len(flags)-1])
-		}
-		return c.App.RunContext(c.Context, append([]string{c.App.Name, c.Command.Name}, ordered...))
-	}
 	d, err := readStage(c)
 	if err != nil {
 		return err
 	}
-	fields := len(field.Split(c.StringSlice("id")))
-	if fields > 0 && (&values{Context: c}).text("preset") != "" {
-		fields += 2 // Each preset takes two words of its own.
-	}
-	ids, err := groupIDs(c.Args().Slice(), fields)
+	ids, digests, err := idsToLookUp(c, d)
 	if err != nil {
 		return err
 	}
-	found, err := admin.Lookup(c.Context, &d.complete, ids)
+	found, err := admin.Lookup(c.Context, &d.complete, ids, digests)
 	if err != nil {
 		return err
 	}
@@ -60,13 +50,51 @@ func lookUp(c *cli.Context) error {
 			found.Partitions[i].Note = errorText(admin.ErrOtherRule)
 		}
 	}
-	if err := report(c, found, describeLookup(found)); err != nil {
+	var lines []string
+	if !c.Bool("json") {
+		lines = describeLookup(found, c.IsSet(idsFromFlag))
+	}
+	if err := report(c, found, lines); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(found.Partitions, func(p admin.Coverage) bool { return p.Searched }) {
 		return errors.New("no store could be searched")
 	}
 	return nil
+}
+
+func idsToLookUp(c *cli.Context, d description) (ids [][]string, digests []store.Digest, err error) {
+	switch {
+	case d.complete.Digest == nil:
+		return nil, nil, usagef("this kind of pipeline remembers no ids")
+	case c.IsSet(idsFromFlag) && c.NArg() > 0:
+		return nil, nil, usagef("give the ids either as arguments or with %s", dashed(idsFromFlag))
+	case c.IsSet(idsFromFlag):
+		summary, err := readIDFile(c, d, func(id []string, digest store.Digest) error {
+			if len(ids) == admin.MaxLookupIDs {
+				return usagef("one lookup takes at most %s ids; split the file", humanize.Comma(admin.MaxLookupIDs))
+			}
+			ids, digests = append(ids, slices.Clone(id)), append(digests, digest)
+			return nil
+		})
+		for _, note := range summary.Notes {
+			fmt.Fprintln(c.App.ErrWriter, note)
+		}
+		return ids, digests, err
+	}
+	fields := 0
+	if len(c.StringSlice("id")) > 0 {
+		fields = len(idFields(c))
+	}
+	ids, err = groupIDs(c.Args().Slice(), fields)
+	for _, id := range ids {
+		digest, err := d.complete.Digest(id)
+		if err != nil {
+			return nil, nil, usagef("%q cannot be an id: %w", id, err)
+		}
+		digests = append(digests, digest)
+	}
+	return ids, digests, err
 }
 
 // splitWords separates the flags and their values from the other arguments.
@@ -109,41 +137,63 @@ func groupIDs(words []string, fields int) ([][]string, error) {
 	return slices.Collect(slices.Chunk(words, fields)), nil
 }
 
-func describeLookup(found admin.LookupResult) (lines []string) {
+func describeLookup(found admin.LookupResult, withTotal bool) (lines []string) {
 	var searched []int32
 	for _, coverage := range found.Partitions {
 		if coverage.Searched {
 			searched = append(searched, coverage.Partition)
 		}
 	}
+	remembered, where := 0, units.NamePartitions(searched)
 	for _, answer := range found.IDs {
-		var quoted []string
-		for _, part := range answer.ID {
-			quoted = append(quoted, strconv.Quote(part))
-		}
-		id := strings.Join(quoted, " ")
+		id := quoteID(answer.ID)
 		for _, sighting := range answer.Sightings {
 			lines = append(lines, id+": "+describeSighting(sighting, found.Topic))
 		}
 		if len(answer.Sightings) == 0 && len(searched) > 0 {
-			lines = append(lines, fmt.Sprintf("%s: not remembered in %s", id, units.NamePartitions(searched)))
+			lines = append(lines, id+": not remembered in "+where)
 		}
+		if answer.Remembered {
+			remembered++
+		}
+	}
+	if withTotal && len(searched) > 0 {
+		lines = append(lines, fmt.Sprintf("Remembered in %s: %d of %s.", where, remembered, english.Plural(len(found.IDs), "id", "")))
 	}
 	return append(lines, describeGaps(found.Partitions)...)
 }
 
 func describeSighting(s admin.Sighting, topic string) string {
-	text := fmt.Sprintf("let through from offset %d of %s", s.Offset, topic)
-	if !s.Since.IsZero() {
-		text += " at " + s.Since.Format(time.RFC3339)
-	}
 	switch {
+	case s.How == admin.Forgotten:
+		return fmt.Sprintf("no longer remembered in partition %d, as `dedup forget` has forgotten it", s.Partition)
 	case s.Expired:
-		return fmt.Sprintf("no longer remembered in partition %d, as its window has passed; %s", s.Partition, text)
+		return fmt.Sprintf("no longer remembered in partition %d, as its window has passed; %s", s.Partition, describeOrigin(s, topic))
 	case s.Until.IsZero():
-		return fmt.Sprintf("remembered in partition %d with no end in sight; %s", s.Partition, text)
+		return fmt.Sprintf("remembered in partition %d with no end in sight; %s", s.Partition, describeOrigin(s, topic))
 	}
-	return fmt.Sprintf("remembered in partition %d until %s; %s", s.Partition, s.Until.Format(time.RFC3339), text)
+	return fmt.Sprintf("remembered in partition %d until %s; %s", s.Partition, s.Until.Format(time.RFC3339), describeOrigin(s, topic))
+}
+
+func describeOrigin(s admin.Sighting, topic string) string {
+	if s.MayBeEarlierInput {
+		topic += ", or of an earlier input,"
+	}
+	text := fmt.Sprintf("let through from offset %d of %s", s.Offset, topic)
+	switch s.How {
+	case admin.Learned:
+		text = fmt.Sprintf("learned from offset %d of %s", s.Offset, topic)
+	case admin.PassedOrLearned:
+		text = fmt.Sprintf("learned or let through from offset %d of %s", s.Offset, topic)
+	case admin.Preloaded:
+		text = "preloaded by `dedup remember`"
+	case admin.TakenIn:
+		text = "taken in from another partition, which had it"
+	}
+	if s.Since.IsZero() {
+		return strings.TrimSuffix(text, ",")
+	}
+	return text + " at " + s.Since.Format(time.RFC3339)
 }
 
 // describeGaps gives one line to the partitions that have the same note.

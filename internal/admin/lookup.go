@@ -3,19 +3,22 @@ package admin
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/pipeline/control"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
 
-// LookupResult is what the stores of one state directory know of some ids.
+// This file says what a store's entries mean. lookup_sources.go finds the stores,
+// and lookup_answers.go joins what they say.
+
+// MaxLookupIDs bounds one lookup, whose answer is held in memory.
+const MaxLookupIDs = 1_000_000
+
+// LookupResult is what a pipeline knows of some ids.
 type LookupResult struct {
 	// Topic is the one that the offsets refer to: the input, or the intermediate
 	// topic of a repartitioned pipeline.
@@ -36,14 +39,33 @@ type IDResult struct {
 // clock, and absent if there is none yet or the window has no end.
 type Sighting struct {
 	Partition int32 `json:"partition"`
-	// Offset is that of the input record that was let through.
-	Offset  int64     `json:"offset"`
-	Since   time.Time `json:"since,omitzero"`
-	Until   time.Time `json:"until,omitzero"`
-	Expired bool      `json:"expired"`
+	How       How   `json:"how"`
+	// Offset is that of the input record that passed or was learned, and otherwise -1.
+	Offset int64 `json:"offset"`
+	// MayBeEarlierInput says that Offset may be one of a topic that the pipeline read before this one.
+	MayBeEarlierInput bool      `json:"mayBeEarlierInput,omitempty"`
+	Since             time.Time `json:"since,omitzero"`
+	Until             time.Time `json:"until,omitzero"`
+	// Expired says that the id is not remembered, which is also so if it was forgotten.
+	Expired bool `json:"expired"`
 }
 
-// Coverage says up to which input offset a partition was searched, or why not.
+// How is the last thing that has happened to an id.
+type How string
+
+// What can happen to an id.
+const (
+	Passed    How = "passed"
+	Learned   How = "learned"
+	Preloaded How = "preloaded"
+	TakenIn   How = "taken-in"
+	Forgotten How = "forgotten"
+	// PassedOrLearned is from before the input or the output was replaced. The mark no longer says what was learned then.
+	PassedOrLearned How = "passed-or-learned"
+)
+
+// Coverage says up to which input offset a partition was searched, or why not. A partition
+// that was searched has a Note only if its answer may be wrong.
 type Coverage struct {
 	Partition int32  `json:"partition"`
 	Searched  bool   `json:"searched"`
@@ -51,137 +73,85 @@ type Coverage struct {
 	Note      string `json:"note,omitempty"`
 }
 
-// LookupRequest is the question that a running process gets.
-type LookupRequest struct {
-	// Rule is the hash of the rule that gave the digests.
-	Rule       string
-	Digests    []store.Digest
-	Partitions []int32
-}
-
 // ErrOtherRule is the Note of a store that cannot be searched with the given id rule.
 var ErrOtherRule = setting.ID.Errorf("the store was made with another id rule; give the pipeline's own")
 
-// LookupRoute takes a LookupRequest to a running process.
-const LookupRoute control.Route[LookupRequest, LookupResult] = "lookup"
-
-// Lookup searches the local stores, through their worker if it is running.
-func Lookup(ctx context.Context, c *pipeline.Config, ids [][]string) (LookupResult, error) {
-	if c.Digest == nil {
-		return LookupResult{}, pipeline.UsageError{Err: errors.New("this kind of pipeline remembers no ids")}
-	}
+// Lookup searches each chosen partition: in its local store, through the worker if that is running,
+// and otherwise in a temporary store that it builds. It only reads from Kafka. digests are those of ids.
+func Lookup(ctx context.Context, c *pipeline.Config, ids [][]string, digests []store.Digest) (LookupResult, error) {
 	c = new(c.SecondStage())
-	request := LookupRequest{Rule: c.RuleHash(), Partitions: c.Partitions}
-	for _, id := range ids {
-		digest, err := c.Digest(id)
-		if err != nil {
-			return LookupResult{}, pipeline.UsageError{Err: fmt.Errorf("%q cannot be an id: %w", id, err)}
-		}
-		request.Digests = append(request.Digests, digest)
+	l := &lookup{config: c, LookupRequest: LookupRequest{Rule: c.RuleHash(), Digests: digests, Partitions: c.Partitions}, answers: answers{}}
+	err := l.run(ctx)
+	if ctx.Err() != nil {
+		// The context's error is not wrapped, since that would count as a clean exit.
+		err = errors.New("interrupted before the answer")
 	}
-	result, err := pipeline.AskOrLock(ctx, c,
-		func() (LookupResult, error) { return LookupRoute.Call(ctx, c.ControlDir(), request) },
-		func() (LookupResult, error) { return searchStopped(ctx, c, request) })
+	result := l.answers.result(len(ids))
 	result.Topic = c.Input
-	for i := range min(len(ids), len(result.IDs)) {
+	for i := range ids {
 		result.IDs[i].ID = ids[i]
 	}
 	return result, err
 }
 
-// Search answers LookupRoute from the stores of a group's tasks.
-func (r LookupRequest) Search(ctx context.Context, g *pipeline.Group) LookupResult {
-	result := r.newResult()
-	for _, number := range pipeline.ChosenOr(r.Partitions, g.Session.All()) {
-		result.search(ctx, r, number, g.RunningStore(number))
-	}
-	return result
-}
-
-func (r LookupRequest) newResult() LookupResult {
-	return LookupResult{IDs: slices.Repeat([]IDResult{{Sightings: []Sighting{}}}, len(r.Digests))}
-}
-
-// searchStopped catches each store up in a draft, since a killed worker leaves
-// it behind. Where Kafka does not allow that, the store answers as it is.
-func searchStopped(ctx context.Context, c *pipeline.Config, request LookupRequest) (LookupResult, error) {
-	result, local := request.newResult(), c.LocalStores()
-	if len(local) == 0 {
-		return result, fmt.Errorf("%w, or make one with `dedup rebuild`", c.NoStoreError("search"))
-	}
-	numbers := pipeline.ChosenOr(c.Partitions, local)
-	session, offline := pipeline.Connect(ctx, *c)
-	if offline == nil {
-		defer session.Close()
-		numbers = session.Chosen()
-	}
-	for _, number := range numbers {
-		behind := offline
-		if behind == nil && slices.Contains(local, number) {
-			if behind = result.searchDraft(ctx, session, request, number); behind == nil {
-				continue
+// search asks one partition's store. It also returns the store's mark, or nil.
+func (r *LookupRequest) search(ctx context.Context, number int32, access pipeline.StoreAccess) (a answer, m *mark.Mark) {
+	err := access(ctx, func(ids *store.Store) error {
+		if m = ids.Mark(); m == nil || m.Rule != r.Rule {
+			return nil
+		}
+		m = new(*m)
+		found := make([]store.Entry, min(len(r.Digests), idsAtOnce))
+		for first := 0; first < len(r.Digests); first += idsAtOnce {
+			digests := r.Digests[first:min(first+idsAtOnce, len(r.Digests))]
+			if err := ids.Find(digests, found); err != nil {
+				return err
+			}
+			for i, entry := range found[:len(digests)] {
+				if entry.Offset != store.NotFound {
+					a.sightings = append(a.sightings, indexedSighting{first + i, sight(number, entry, m)})
+				}
 			}
 		}
-		if coverage := result.search(ctx, request, number, c.ClosedStore(number)); coverage.Searched {
-			coverage.Note = fmt.Sprintf("the store may be behind, and cannot catch up: %v", behind)
-		}
-	}
-	return result, ctx.Err()
-}
-
-// searchDraft fails only if it has not searched.
-func (r *LookupResult) searchDraft(ctx context.Context, s *pipeline.Session, request LookupRequest, number int32) error {
-	searched := false
-	err := s.WithDraft(number, true, func(d *pipeline.Draft) error {
-		if err := d.CatchUp(ctx, d.HasStarted); err != nil {
-			return err
-		}
-		r.search(ctx, request, number, func(_ context.Context, do func(*store.Store) error) error { return d.Partition.Use(do) })
-		searched = true
 		return nil
 	})
-	if searched {
-		return nil
-	}
-	return err
-}
-
-// search adds what one partition's store knows.
-func (r *LookupResult) search(ctx context.Context, request LookupRequest, number int32, access pipeline.StoreAccess) *Coverage {
-	var m *mark.Mark
-	found := make([]store.Entry, len(request.Digests))
-	err := access(ctx, func(ids *store.Store) error {
-		m = ids.Mark()
-		return ids.Lookup(request.Digests, found)
-	})
-	coverage := Coverage{Partition: number}
 	switch {
 	case err != nil:
-		coverage.Note = err.Error()
+		return notSearched(number, err), nil
 	case m == nil:
-		coverage.Note = pipeline.ErrEmptyStore.Error()
-	case m.Rule != request.Rule:
-		coverage.Note = ErrOtherRule.Error()
-	default:
-		coverage.Searched, coverage.Position = true, m.Input
-		for i, entry := range found {
-			if entry.Offset != store.NotFound {
-				id, sighting := &r.IDs[i], sight(number, entry, m)
-				id.Sightings, id.Remembered = append(id.Sightings, sighting), id.Remembered || !sighting.Expired
-			}
-		}
+		return notSearched(number, pipeline.ErrEmptyStore), nil
+	case m.Rule != r.Rule:
+		return notSearched(number, ErrOtherRule), nil
 	}
-	r.Partitions = append(r.Partitions, coverage)
-	return &r.Partitions[len(r.Partitions)-1]
+	a.Coverage = Coverage{Partition: number, Searched: true, Position: m.Input}
+	return a, m
 }
 
+var howByOffset = map[int64]How{store.Preloaded: Preloaded, store.TakenIn: TakenIn, store.Forgotten: Forgotten}
+
 func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {
-	sighting := Sighting{Partition: number, Offset: entry.Offset, Expired: entry.Clock <= m.Horizon()}
-	if sinceMs := max(entry.Clock, m.FirstClock); sinceMs != offsets.NoClock {
-		sighting.Since = time.UnixMilli(sinceMs).UTC()
-		if windowMs := m.Window(m.Input).LengthMs; windowMs != mark.Forever && !sighting.Expired {
-			sighting.Until = time.UnixMilli(sinceMs + windowMs).UTC()
+	s := Sighting{Partition: number, How: Passed, Offset: entry.Offset, Expired: entry.Clock <= m.Horizon() || entry.Offset == store.Forgotten}
+	switch {
+	case entry.Offset < 0:
+		s.How, s.Offset = howByOffset[entry.Offset], store.NotFound
+	case m.Learned.Start <= entry.Offset && entry.Offset < m.Learned.End:
+		s.How = Learned
+	default:
+		// A clock is never ahead of the wall clock, so a later one is of the present input.
+		s.MayBeEarlierInput = m.Rebased != 0 && (entry.Clock <= m.Rebased || entry.Offset >= m.Input)
+		if s.MayBeEarlierInput || entry.Offset < m.Origin.Input {
+			s.How = PassedOrLearned
 		}
 	}
-	return sighting
+	sinceMs := entry.Clock
+	if sinceMs == offsets.NoClock {
+		sinceMs = m.FirstClock
+	}
+	if sinceMs != offsets.NoClock {
+		s.Since = time.UnixMilli(sinceMs).UTC()
+		if windowMs := m.Window(m.Input).LengthMs; windowMs != mark.Forever && !s.Expired {
+			s.Until = time.UnixMilli(max(sinceMs, m.FirstClock) + windowMs).UTC()
+		}
+	}
+	return s
 }
