@@ -25,6 +25,7 @@ type skipping struct {
 
 func startSkipping(t *testing.T) (s skipping) {
 	s.Broker = harness.StartBroker(t, testbroker.Options{Configure: func(_ *testbroker.Node, settings map[string]string) {
+		settings["log.cleaner.backoff.ms"] = "300"
 		address := testbroker.FreeAddress()
 		s.markers = proxy.New(t, address)
 		settings["inter.broker.listener.name"] = "INTERNAL"
@@ -105,7 +106,7 @@ func (s skipping) lose(t *testing.T, faults string, skipped ...string) marked {
 
 func topicsOf(p *harness.Pipeline, roles []string) (topics []string) {
 	for _, role := range roles {
-		topics = append(topics, map[string]string{"output": p.Output, "side": p.Name + "-side", "offsets": offsetsTopic}[role])
+		topics = append(topics, map[string]string{"output": p.Output, "side": p.Name + "-side", "state": p.Name + "-state", "offsets": offsetsTopic}[role])
 	}
 	return topics
 }
@@ -139,6 +140,7 @@ func TestSkippedMarkers(t *testing.T) {
 		})
 	}
 	run("shared", broker.testSharedProducer)
+	run("state topic", broker.testStateTopic)
 	for _, skipped := range [][]string{{"output"}, {"side"}, {"offsets"}, {"output", "side", "offsets"}} {
 		run(fmt.Sprint("an idle worker mends ", skipped), func(t *testing.T) {
 			m := broker.lose(t, "", skipped...)

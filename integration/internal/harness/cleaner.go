@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Compact has the broker's cleaner work on a compacted topic that nobody is writing to. It
@@ -58,4 +59,14 @@ func (p *Pipeline) roll(topic string) {
 	}
 	_, err := p.Broker.Admin.WriteTxnMarkers(Context(p.t), kadm.TxnMarkers{ProducerID: math.MaxInt32, Topics: kadm.TopicsSet{topic: partitions}})
 	Must(p.t, err)
+}
+
+// Erase writes a tombstone for each key that a topic has.
+func (p *Pipeline) Erase(topic string) {
+	p.t.Helper()
+	var tombstones []*kgo.Record
+	for _, record := range p.ReadAll(topic) {
+		tombstones = append(tombstones, &kgo.Record{Topic: topic, Partition: record.Partition, Key: record.Key})
+	}
+	Must(p.t, p.Broker.Client(p.t).ProduceSync(Context(p.t), tombstones...).FirstErr())
 }

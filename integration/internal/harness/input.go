@@ -69,7 +69,7 @@ func (h *history) add(records []*kgo.Record) {
 func (p *Pipeline) Sent() []*kgo.Record {
 	p.history.mutex.Lock()
 	defer p.history.mutex.Unlock()
-	return slices.SortedFunc(slices.Values(p.history.sent), byPosition)
+	return slices.SortedFunc(slices.Values(p.history.sent), ByPosition)
 }
 
 // Send writes a Script to the input.

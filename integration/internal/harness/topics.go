@@ -199,10 +199,11 @@ func (p *Pipeline) read(topic string, isolation kgo.IsolationLevel) []*kgo.Recor
 			}
 		})
 	}
-	slices.SortStableFunc(records, byPosition)
+	slices.SortStableFunc(records, ByPosition)
 	return records
 }
 
-func byPosition(a, b *kgo.Record) int {
+// ByPosition orders records by partition and then by offset.
+func ByPosition(a, b *kgo.Record) int {
 	return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
 }

@@ -16,6 +16,10 @@ type Traffic struct {
 	Step time.Duration
 	// AllKeyed leaves out the records that have no id.
 	AllKeyed bool
+	// NoneKeyed leaves out all others.
+	NoneKeyed bool
+	// Rows, if above 0, moves each id to the header "id", and gives each partition's records so many keys.
+	Rows int
 
 	random     *rand.Rand
 	partitions int
@@ -38,6 +42,10 @@ func (t *Traffic) Next(count int) []*kgo.Record {
 		for range t.random.IntN(3) {
 			record.Headers = append(record.Headers, kgo.RecordHeader{Key: fmt.Sprint("h", t.random.IntN(2)), Value: t.bytes()})
 		}
+		if t.Rows > 0 {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: "id", Value: record.Key})
+			record.Key = fmt.Appendf(nil, "row-%d-%d", record.Partition, t.random.IntN(t.Rows))
+		}
 		records[i], t.now = record, t.now.Add(t.Step)
 	}
 	return records
@@ -46,7 +54,7 @@ func (t *Traffic) Next(count int) []*kgo.Record {
 func (t *Traffic) key() (key []byte, partition int32) {
 	number := t.keys
 	switch kind := t.random.IntN(10); {
-	case kind == 0 && !t.AllKeyed:
+	case kind == 0 && !t.AllKeyed || t.NoneKeyed:
 		return nil, int32(t.random.IntN(t.partitions))
 	case kind == 1 && t.keys > 0:
 		number = t.random.IntN(t.keys)
