@@ -19,6 +19,8 @@ export ROCKSDB_PREFIX VERSION
 
 BUILD_ENV = settings=$$(tools/env) && eval "$$settings"
 TEST_ENV = source bin/env.sh
+SOAK_FLEET = go test -count=1 -timeout=0 -v -run='^TestSoak$$' ./integration \
+	-soak.faults=$(SOAK_FAULTS) -soak.records=$(SOAK_RECORDS) -soak.seed=$(SOAK_SEED)
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
 # The race detector runs in every package, but not in these long property tests.
@@ -27,7 +29,7 @@ SERIAL_PACKAGES = ./internal/simulation ./internal/store ./internal/verify ./int
 # These build it into the program, which would make all of ./integration too slow.
 RACE_TESTS = KillUnderLoad|OnePartitionsTrouble.*|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
-.PHONY: build dist install demo env quick test soak soak-fleet soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env quick test soak soak-fleet soak-state soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -54,11 +56,14 @@ test: env ## Run every test, on real Kafka and RocksDB, and every package under 
 	$(TEST_ENV) && tools/race -count=1 -run='^Test($(RACE_TESTS))$$' ./integration
 	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 -skip='^Test($(RACE_TESTS))$$' ./integration ./integration/cdc
 
-soak: soak-fleet soak-connectors soak-release ## Run all the long tests
+soak: soak-fleet soak-state soak-connectors soak-release ## Run all the long tests
 
 soak-fleet: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
-	$(TEST_ENV) && go test -count=1 -timeout=0 -v -run='^TestSoak$$' ./integration \
-		-soak.faults=$(SOAK_FAULTS) -soak.records=$(SOAK_RECORDS) -soak.seed=$(SOAK_SEED)
+	$(TEST_ENV) && $(SOAK_FLEET)
+
+soak-state: env ## Kill, damage and measure pipelines that have a state topic, and then soak a fleet that has one
+	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoakState' ./integration
+	$(TEST_ENV) && $(SOAK_FLEET) -soak.state
 
 soak-connectors: env ## Run behind each real Debezium connector, and through broker restarts, for SOAK_ROUNDS
 	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoak' ./integration/cdc \

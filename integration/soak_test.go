@@ -14,9 +14,10 @@ var (
 	soakFaults  = flag.Int("soak.faults", 11, "the number of faults in the soak")
 	soakRecords = flag.Int64("soak.records", 50_000, "the least number of records in the soak")
 	soakGap     = flag.Duration("soak.gap", 3*time.Second, "the time from the start of one fault to the next")
+	soakState   = flag.Bool("soak.state", false, "give the soak's pipeline a state topic")
 )
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	soak.Run(t, soak.Options{Seed: *soakSeed, Faults: *soakFaults, Records: *soakRecords, Gap: *soakGap})
+	soak.Run(t, soak.Options{Seed: *soakSeed, Faults: *soakFaults, Records: *soakRecords, Gap: *soakGap, StateTopic: *soakState})
 }

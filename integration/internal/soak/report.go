@@ -19,6 +19,7 @@ var effects = []struct{ name, logged string }{
 	{"evictions", "lost=true"},
 	{"damaged stores found", "the store is damaged"},
 	{"backups restored", "from=backup"},
+	{"reads of the state topic", "from=state"},
 }
 
 type report struct {

@@ -16,6 +16,7 @@ import (
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/integration/internal/proxy"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/testkit/testbroker"
 )
 
@@ -35,6 +36,9 @@ type Options struct {
 	Records int64
 	// Gap is the planned time from the start of one fault to the next.
 	Gap time.Duration
+	// StateTopic names one. After a third of the faults the output's retention also becomes
+	// shorter than the window, so that both ways to commit an entry are struck.
+	StateTopic bool
 }
 
 type soak struct {
@@ -62,6 +66,9 @@ func Run(t *testing.T, options Options) {
 	faults := plan(s.Seed, s.Faults)
 	s.storm(faults[:len(faults)/3])
 	s.report.warm = s.calm()
+	if s.StateTopic {
+		s.shortenRetention()
+	}
 	s.storm(faults[len(faults)/3:])
 	s.report.last = s.calm()
 
@@ -84,6 +91,9 @@ func start(t *testing.T, options Options) *soak {
 	p := broker.New(t, partitions).With(
 		"--memory", fmt.Sprint(memoryBytes>>20, "MiB"), "--backup-to", "file://"+t.TempDir(), "--backup-every", (10 * options.Gap).String(),
 		"-X", fmt.Sprint("transaction.timeout.ms=", transactionTimeout.Milliseconds()))
+	if options.StateTopic {
+		p = p.With("--state-topic", p.Name+"-state")
+	}
 	s := &soak{Options: options, t: t, broker: broker, pipeline: p, began: time.Now(), report: newReport()}
 	for range anyInstance {
 		i := &instance{pipeline: p.Elsewhere(), network: proxy.New(t, p.Brokers)}
@@ -93,6 +103,13 @@ func start(t *testing.T, options Options) *soak {
 	s.instances[veteran].process = s.instances[veteran].pipeline.Start()
 	p.WaitShared(s.instances[veteran].process)
 	return s
+}
+
+// shortenRetention leaves the judge a day to read each record.
+func (s *soak) shortenRetention() {
+	s.pipeline.WaitWhole()
+	s.pipeline.SetConfig(s.pipeline.Output, "retention.ms", fmt.Sprint((24 * time.Hour).Milliseconds()))
+	s.pipeline.WaitMarks("guarded", func(m *mark.Mark) bool { return m.State.Guard == mark.AgainstRetention })
 }
 
 func (s *soak) startJudge() *judge {
