@@ -58,12 +58,14 @@ func (s skipping) testStateTopic(t *testing.T) {
 		waitStop(p.Start(), offsets.OutputDeleted, "lacks records")
 		expectKeys(t, p, "A B C")
 	})
-	run("the cleaner takes aborted output", func(t *testing.T, p *harness.Pipeline) {
+	run("output that was aborted by hand is written again", func(t *testing.T, p *harness.Pipeline) {
 		m := s.loseWithState(t, p.Pinned(), kill, "output")
 		m.process.WaitKilled()
 		s.abortByHand(t, m.producerID)
-		p.Compact(p.Output)
 		expectKeys(t, p, "A")
-		waitStop(p.Start("--exit-at-end"), offsets.OutputDeleted)
+		p.LoseDisk()
+		p.RunToEnd()
+		p.Expect("A B C")
+		expectMended(t, p)
 	})
 }

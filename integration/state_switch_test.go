@@ -33,6 +33,26 @@ func TestStateTopicIsTurnedOnUnderLoad(t *testing.T) {
 	})
 }
 
+// The two machines disagree, as in a rolling restart. Each finds its store from before the other's turn.
+func TestStateTopicIsTurnedOffAndOnUnderLoad(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 2).Together()
+	named, _ := withState(p.Elsewhere())
+	traffic := p.Traffic(7)
+	stopLoad := p.Load(traffic, 1000)
+	for range 2 {
+		killInTurn(t, named, 1)
+		p.WaitWhole()
+		process := p.Start()
+		p.WaitMarks("without a state topic", stateIsOff)
+		waitProgress(t, p)
+		process.Kill().ExpectLines(0, "partition stopped")
+	}
+	stopLoad()
+	named.RunToEnd()
+	expectAllKnown(t, named, traffic)
+}
+
 func TestStateTopicIsTurnedOffWhereTheOutputServes(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, 1)
