@@ -42,6 +42,8 @@ func TestBesideTheFirstRelease(t *testing.T) {
 		"a rolling upgrade and downgrade": testRollingUpgradeAndDowngrade,
 		"a mark of version 2":             testReleaseStopsAtASharedMark,
 		"a mixed fleet":                   testMixedFleet,
+		"a state topic":                   testReleaseAndAStateTopic,
+		"a state topic and lost offsets":  testReleaseWithAStateTopicAndNoOffsets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -126,4 +128,58 @@ func testMixedFleet(t *testing.T, p *harness.Pipeline, released func(*harness.Pi
 	for _, process := range fleet {
 		process.Stop().ExpectLines(0, "partition stopped")
 	}
+}
+
+func testReleaseAndAStateTopic(t *testing.T, p *harness.Pipeline, released func(*harness.Pipeline) *harness.Pipeline) {
+	named, topic := withState(p)
+	traffic := p.Traffic(34)
+	run := func(next *harness.Pipeline) *harness.Process {
+		p.Produce(traffic.Next(1000)...)
+		return next.RunToEnd()
+	}
+	run(released(p))
+	run(named)
+	p.WaitWhole()
+
+	// Unlike with a shared producer, a clean stop is no way back.
+	p.Produce(traffic.Next(1000)...)
+	written := func() []int64 { return slices.Concat(p.Ends(p.Output), p.Ends(topic), p.Committed()) }
+	p.Read(p.Output) // The last markers have been written once these return.
+	p.Read(topic)
+	before, owners := written(), p.Owners()
+	for _, disk := range []*harness.Pipeline{p, p.Elsewhere()} {
+		waitStop(released(disk).Start(), offsets.UnknownFormat)
+	}
+	if !slices.Equal(written(), before) || !slices.Equal(p.Owners(), owners) {
+		t.Fatalf("the release has written: the offsets were %v and are %v, and the owners were %q and are %q", before, written(), owners, p.Owners())
+	}
+
+	// Turning the topic off is, and the release then uses the store as it is.
+	run(p)
+	p.WaitMarks("without a state topic", stateIsOff)
+	run(released(p)).ExpectLines(0, "from=output")
+
+	// What passed under the release reaches the topic when that is turned on again.
+	run(named)
+	p.WaitWhole()
+	expectAllKnown(t, named, traffic)
+}
+
+// The release cannot see the state topic, so only the store or the output can stop it.
+func testReleaseWithAStateTopicAndNoOffsets(t *testing.T, p *harness.Pipeline, released func(*harness.Pipeline) *harness.Pipeline) {
+	named, _ := withState(p)
+	traffic := p.Traffic(35)
+	p.Produce(traffic.Next(1000)...)
+	named.RunToEnd()
+	p.DeleteGroup()
+	p.Produce(traffic.Next(1000)...)
+	waitStop(released(p).Start(), offsets.UnknownFormat)
+	released(p.Elsewhere()).RunToEnd()
+	p.Check()
+
+	// This store and the topic lack what the release has let through.
+	p.Produce(traffic.Next(1000)...)
+	named.RunToEnd()
+	p.WaitWhole()
+	expectAllKnown(t, named, traffic)
 }
