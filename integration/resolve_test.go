@@ -15,7 +15,7 @@ var resolved = map[offsets.Cause]string{
 	offsets.SourceChanged:     "A - B C D E F - Z",
 	offsets.OutputRecreated:   "- Z",
 	offsets.RuleChanged:       "A - B A - Z",
-	offsets.PartitionsChanged: "A - B - Z A/1",
+	offsets.PartitionsChanged: "A - B - Z",
 	offsets.InputTruncated:    "A - B - Z",
 	offsets.OutputTruncated:   "A - B - Z",
 	offsets.InputDeleted:      "A - B - Z",
@@ -108,4 +108,49 @@ func TestResetStartsAfresh(t *testing.T) {
 	p.Flags = []string{"--id", "value"}
 	p.RunToEnd()
 	expectKeys(t, p, "A - B A")
+}
+
+func TestResolveCreatesANewOutput(t *testing.T) {
+	t.Parallel()
+	p, _ := withState(harness.New(t, 1))
+	p.Command("resolve").WaitExit(1).WaitLog("does not exist", "nothing to resolve")
+	p.Send("A B")
+	p.RunToEnd()
+	p.DeleteRecords(p.Input, 0, 2)
+	p.Output += "-new"
+	expectPrinted(t, p.Command("resolve", "--yes").WaitExit(0), "stay remembered")
+
+	// Only the state topic has the ids now, so it stays on although it is no longer named.
+	p.Flags = p.Flags[:len(p.Flags)-2]
+	p.RunToEnd()
+	p.LoseDisk()
+	p.Send("A C")
+	p.RunToEnd()
+	expectKeys(t, p, "C")
+}
+
+func TestResolveAndTheStopsOfAStateTopic(t *testing.T) {
+	t.Parallel()
+	p, topic := withState(harness.New(t, 1))
+	p.CreateTopic(topic)
+	p.WriteTo(topic, "foreign")
+	p.CreateTopic(p.Output)
+	p.Command("resolve", "--yes").WaitExit(3).WaitLog("state-topic-unusable", "another producer")
+	p.Empty(topic)
+	p.Send("A B")
+	p.RunToEnd()
+
+	recreate(p, p.Output)
+	expectPrinted(t, p.Command("resolve", "--yes").WaitExit(0), "stay remembered")
+	p.Send("A C")
+	p.RunToEnd()
+	expectKeys(t, p, "C")
+
+	p.DeleteTopic(topic)
+	p.LoseDisk()
+	waitStop(p.Start(), offsets.StateLost, "dedup resolve")
+	expectPrinted(t, p.Command("resolve", "--yes").WaitExit(0), "kept from an earlier output")
+	p.Send("A C D")
+	p.RunToEnd()
+	expectKeys(t, p, "C A D")
 }

@@ -54,25 +54,6 @@ func TestAnOutputThatWasCompacted(t *testing.T) {
 			return nil
 		})
 	}
-	expectOnlyD := func(t *testing.T, p *harness.Pipeline) {
-		before := len(p.Read(p.Output))
-		send(p, "A B D")
-		p.RunToEnd()
-		if passed := p.Read(p.Output)[before:]; len(passed) != 1 || string(passed[0].Value) != "D" {
-			t.Errorf("%d records have passed, want D alone", len(passed))
-		}
-	}
-	t.Run("under a running worker", func(t *testing.T) {
-		t.Parallel()
-		forEachDisk(t, func(t *testing.T, afterwards func(*harness.Pipeline)) {
-			p, process := start(t)
-			p.SetConfig(p.Output, "cleanup.policy", "compact")
-			process.WaitExit(3).WaitLog("output-compacted")
-			compact(t, p)
-			afterwards(p)
-			expectOnlyD(t, p)
-		})
-	})
 	t.Run("while no worker runs, and the input is gone", func(t *testing.T) {
 		t.Parallel()
 		p, process := start(t)

@@ -44,7 +44,7 @@ func TestVerifyLooksAcrossPartitions(t *testing.T) {
 	moved.Topic = p.Input
 	harness.Must(t, p.Broker.Client(t).ProduceSync(harness.Context(t), moved).FirstErr()) // A new client knows the new partition.
 	p.RunToEnd()
-	expectVerifyPrints(t, p, 1, "output OUT/2/0:", "partitions-changed: the input gained partitions", "2 repeated. The guarantee was given up in 2 places")
+	expectVerifyPrints(t, p, 1, "taken in from other partitions", "Judged 4 records: 1 repeated.")
 }
 
 func TestVerifyFindsTheSameJobUnderAnotherName(t *testing.T) {

@@ -91,14 +91,10 @@ func Run(ctx context.Context, config Config, stage stream.Stage) error {
 // Resolve is `dedup resolve` for an embedded pipeline. For each stopped
 // partition it tells approve what would be given up, and records that if the
 // answer is true. Ask a person: always saying yes would accept every future loss unseen.
+// After the input has gained partitions, it moves the ids only if every answer is true.
 func Resolve(ctx context.Context, config Config, stage stream.Stage, approve func(givesUp string) bool) error {
 	return pipeline.WithStages(ctx, pipeline.Options(config).With(stage), func(stages pipeline.Stages) error {
-		proposals, err := admin.Propose(ctx, stages)
-		for _, proposal := range proposals {
-			if approve(proposal.String()) {
-				err = errors.Join(err, proposal.Accept(ctx))
-			}
-		}
-		return err
+		resolution, err := admin.Propose(ctx, stages)
+		return errors.Join(err, resolution.Approved(approve).Accept(ctx, func(string) {}))
 	})
 }

@@ -22,18 +22,23 @@ type IDList struct {
 	count  int64
 }
 
-// NewIDList returns an empty list. Its file has no name, so even a kill leaves nothing behind.
+// NewIDList returns an empty list.
 func NewIDList(c *pipeline.Config) (*IDList, error) {
+	file, err := newUnnamedFile(c)
+	if err != nil {
+		return nil, err
+	}
+	return &IDList{file: file, writer: bufio.NewWriterSize(file, 64<<10)}, nil
+}
+
+// newUnnamedFile returns a file of which even a kill leaves nothing behind.
+func newUnnamedFile(c *pipeline.Config) (*os.File, error) {
 	dir, remove, err := c.NewWorkspace()
 	if err != nil {
 		return nil, err
 	}
 	defer remove()
-	file, err := os.CreateTemp(dir, "ids")
-	if err != nil {
-		return nil, err
-	}
-	return &IDList{file: file, writer: bufio.NewWriterSize(file, 64<<10)}, nil
+	return os.CreateTemp(dir, "ids")
 }
 
 // Add appends an id.

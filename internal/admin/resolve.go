@@ -3,20 +3,29 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/recovery/decide"
-	"example.com/kafka-dedup/internal/store/rocks"
 	"example.com/kafka-dedup/offsets"
 )
+
+// Resolution is the way out of a pipeline's stops.
+type Resolution struct {
+	Proposals []Proposal `json:"partitions"`
+	// Growth is nil unless the input has gained partitions.
+	Growth *Growth `json:"growth,omitempty"`
+}
 
 // Proposal is the way out of one partition's stop.
 type Proposal struct {
@@ -25,8 +34,11 @@ type Proposal struct {
 	Partition int32         `json:"partition"`
 	Losses    []decide.Loss `json:"concessions"`
 
-	session *pipeline.Session
-	commit  mark.Commit
+	view view
+	// remedy lacks the growth of the input if that is left to Growth.
+	remedy decide.Remedy
+	// newStateTopic is the one in which the partition's next run begins a chain, or "".
+	newStateTopic string
 }
 
 // String is the proposal as an operator reads it.
@@ -41,29 +53,64 @@ func (p Proposal) String() string {
 // Propose finds the chosen partitions that would stop if they were started from
 // this state directory, and what it would cost to go on. It changes nothing.
 // A stop that no accepted loss would end is returned as the error, beside the rest.
-func Propose(ctx context.Context, stages pipeline.Stages) (proposals []Proposal, err error) {
+func Propose(ctx context.Context, stages pipeline.Stages) (r Resolution, err error) {
 	var stops []error
 	for _, s := range stages {
-		for _, number := range s.Chosen() {
-			proposal, err := propose(ctx, s, number)
-			switch stop, stopped := errors.AsType[*offsets.Stop](err); {
-			case stopped && stop.Cause == offsets.PartitionsChanged:
-				// A new partition is freed by the resolution of partition 0.
-			case stopped:
-				stops = append(stops, fmt.Errorf("partition %d of %s: %w", number, s.Config.Input, err))
-			case err != nil:
-				return nil, fmt.Errorf("partition %d of %s: %w", number, s.Config.Input, err)
-			case len(proposal.Losses) > 0:
-				proposals = append(proposals, proposal)
+		v, err := newView(ctx, s)
+		if err != nil {
+			return Resolution{}, err
+		}
+		if s == stages.Last() {
+			if r.Growth, err = planGrowth(ctx, v); err != nil {
+				return Resolution{}, err
+			} else if r.Growth != nil && r.Growth.MovesIDs {
+				r.Proposals = append(r.Proposals, r.Growth.proposals...)
+				break
 			}
 		}
+		proposals, stopped, err := proposeChosen(ctx, v)
+		if err != nil {
+			return Resolution{}, err
+		}
+		r.Proposals, stops = append(r.Proposals, proposals...), append(stops, stopped...)
 	}
-	return proposals, errors.Join(stops...)
+	return r, errors.Join(stops...)
 }
 
-func propose(ctx context.Context, s *pipeline.Session, number int32) (Proposal, error) {
-	state := s.Partition(number)
-	state.Disk = &rocks.ReadOnly{Dir: s.Config.StoreDir(number)}
+func proposeChosen(ctx context.Context, v view) (proposals []Proposal, stops []error, _ error) {
+	s := v.session
+	for _, number := range s.Chosen() {
+		proposal, err := propose(ctx, v, number)
+		if err == nil && len(proposal.Losses) == 0 && proposal.newStateTopic != "" {
+			err = tryStateTopic(ctx, v, number, proposal.newStateTopic)
+		}
+		switch stop := mark.StopIn(err); {
+		case stop != nil && stop.Cause == offsets.PartitionsChanged:
+			// A new partition is freed by the resolution of partition 0.
+		case stop != nil:
+			stops = append(stops, inTopic(s, number, err))
+		case err != nil:
+			return nil, nil, inTopic(s, number, err)
+		case len(proposal.Losses) > 0:
+			proposals = append(proposals, proposal)
+		}
+	}
+	if v.noOutput && len(proposals)+len(stops) == 0 {
+		return nil, nil, setting.About(fmt.Errorf("the output topic %s does not exist, and pipeline %s has nothing to resolve; check both names",
+			s.Config.Output, s.Config.Name), setting.Output, setting.Pipeline)
+	}
+	return proposals, stops, nil
+}
+
+func inTopic(s *pipeline.Session, number int32, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("partition %d of %s: %w", number, s.Config.Input, err)
+}
+
+func propose(ctx context.Context, v view, number int32) (Proposal, error) {
+	s, state := v.session, v.partition(number)
 	defer pipeline.Release(state)
 	facts, err := state.Facts(ctx)
 	if err != nil {
@@ -95,7 +142,34 @@ func propose(ctx context.Context, s *pipeline.Session, number int32) (Proposal, 
 		return decide.Answer{Commit: commit}, err
 	}
 	remedy, err := recovery.Settle(ctx, facts, answer, decide.Resolve)
-	return Proposal{Topic: s.Config.Input, Partition: number, Losses: remedy.Losses, session: s, commit: remedy.Commit}, err
+	proposal := Proposal{Topic: s.Config.Input, Partition: number, Losses: remedy.Losses, view: v, remedy: remedy}
+	if plan != nil {
+		state := &plan.Resume.State
+		topic := cmp.Or(s.Config.StateTopic, state.Topic)
+		if topic == "" && facts.OutputCompacted {
+			topic = s.Config.StateTopicOrDefault()
+		}
+		if topic != state.Topic || !state.Chained() {
+			proposal.newStateTopic = topic
+		}
+	}
+	return proposal, err
+}
+
+// tryStateTopic returns the stop that a partition would meet on beginning to use a topic. It changes nothing.
+func tryStateTopic(ctx context.Context, v view, number int32, topic string) error {
+	state := v.partition(number)
+	defer pipeline.Release(state)
+	state.StateTopics = nil
+	// The facts tell it the name that the pipeline had before.
+	_, err := state.Facts(ctx)
+	if err == nil {
+		err = state.BeginChain(ctx, new(mark.Mark), topic)
+	}
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return nil // It will be created.
+	}
+	return err
 }
 
 // backupMark returns the mark of the backup that will replace a missing store
@@ -114,11 +188,52 @@ func backupMark(ctx context.Context, state *recovery.Partition, committed mark.C
 	return nil, err
 }
 
-// Accept records the proposal. It fences the partition and looks again first, so
-// that nothing is given up that was not shown.
-func (p Proposal) Accept(ctx context.Context) error {
-	s := p.session
-	if err := s.CreateSides(ctx); err != nil {
+// Approved asks about each proposal, and returns what is left. Ids are moved for all partitions or for none.
+func (r Resolution) Approved(approve func(text string) bool) (left Resolution) {
+	growth := ""
+	if r.Growth != nil {
+		growth = strings.Join(r.Growth.Lines(), "\n") + "\n"
+	}
+	for _, proposal := range r.Proposals {
+		if approve(proposal.String() + growth) {
+			left.Proposals = append(left.Proposals, proposal)
+		}
+	}
+	if r.Growth != nil && len(left.Proposals) > 0 && (!r.Growth.MovesIDs || len(left.Proposals) == len(r.Proposals)) {
+		left.Growth = r.Growth
+	}
+	return left
+}
+
+// Accept records the resolution, and tells report of each step of a growth, one call at a
+// time. If it is cut short, a new resolution does the rest.
+func (r Resolution) Accept(ctx context.Context, report func(step string)) error {
+	if r.Growth != nil {
+		if err := r.Growth.addPartitions(ctx, report); err != nil {
+			return err
+		}
+	}
+	for _, proposal := range r.Proposals {
+		if err := proposal.accept(ctx); err != nil {
+			return err
+		}
+	}
+	if r.Growth == nil || !r.Growth.MovesIDs {
+		return nil
+	}
+	if err := r.Growth.moveIDs(ctx, report); err != nil {
+		return fmt.Errorf("%w; no partition runs before it has its ids, so run `dedup resolve` again", err)
+	}
+	return nil
+}
+
+// accept fences the partition and looks again first, so that nothing is given up that was not shown.
+func (p Proposal) accept(ctx context.Context) error {
+	s := p.view.session
+	if err := s.CreateOutput(ctx); err != nil {
+		return err
+	}
+	if err := s.CreateSides(ctx); err != nil || len(p.remedy.Losses) == 0 {
 		return err
 	}
 	for _, loss := range p.Losses {
@@ -129,11 +244,11 @@ func (p Proposal) Accept(ctx context.Context) error {
 		}
 	}
 	return commitFenced(ctx, s, p.Partition, false, func() (*mark.Commit, error) {
-		now, err := propose(ctx, s, p.Partition)
-		if err == nil && !slices.EqualFunc(now.Losses, p.Losses, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
+		now, err := propose(ctx, viewOf(s, p.view.inputPartitions), p.Partition)
+		if err == nil && !slices.EqualFunc(now.Losses, p.remedy.Losses, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
 			err = fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
 		}
-		return &now.commit, err
+		return &now.remedy.Commit, err
 	})
 }
 
@@ -142,7 +257,7 @@ func (p Proposal) Accept(ctx context.Context) error {
 // A pinned process is not in the group, and any process could be started again, so retire
 // also commits a mark that stops them.
 func (p Proposal) retire(ctx context.Context, name string) error {
-	former, err := p.session.Under(ctx, name)
+	former, err := p.view.session.Under(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -156,7 +271,7 @@ func (p Proposal) retire(ctx context.Context, name string) error {
 			return nil, err
 		}
 		// The first release does not know Successor, so the owner changes too.
-		m.Successor, m.Owner = p.session.Config.Name, fmt.Sprintf("%s/resolve/%d", p.session.Config.Name, time.Now().UnixMilli())
+		m.Successor, m.Owner = p.view.session.Config.Name, fmt.Sprintf("%s/resolve/%d", p.view.session.Config.Name, time.Now().UnixMilli())
 		commit.Metadata = m.String()
 		return &commit, err
 	})

@@ -98,6 +98,14 @@ func (m *Mark) NoteIDs(now Identity) {
 	}
 }
 
+// Grow takes on the input's partition count.
+func (m *Mark) Grow(partitions int32) {
+	if m.Added == 0 && partitions > m.Partitions {
+		m.Added = m.Partitions
+	}
+	m.Partitions = partitions
+}
+
 // Sample tells the record at an input offset from most others.
 type Sample struct {
 	Offset int64 `json:"offset"`

@@ -80,6 +80,6 @@ func (m *Mark) CheckSibling(now Identity, partition int32) error {
 }
 
 func (m *Mark) grown(now Identity, at string) *offsets.Stop {
-	return Resolvable(offsets.PartitionsChanged, "", "accept that an id may pass once more on its new partition (give the output as many partitions first)",
+	return Resolvable(offsets.PartitionsChanged, "", "go on with the new partitions (one run adds them to the output too, and moves the ids where it can)",
 		fmt.Sprintf("the input had %d partitions and now has %d, so keys have moved; %s", m.Partitions, now.Partitions, at))
 }

@@ -11,10 +11,14 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // longSegmentMs keeps old timestamps from rolling a segment for each batch.
 const longSegmentMs = 100 * 365 * 24 * 60 * 60 * 1000
+
+// topicWait is how long the brokers may take to hear of a new topic or partition.
+const topicWait = 30 * time.Second
 
 // HeaderSlack is room in a destination for the headers that are added.
 const HeaderSlack = 16 << 10
@@ -66,6 +70,34 @@ func (s *Session) CreateSides(ctx context.Context) error {
 	return nil
 }
 
+// CreateOutput creates the output if it is missing, as a start would.
+func (s *Session) CreateOutput(ctx context.Context) error {
+	_, err := s.Client.Topic(ctx, s.Config.Output)
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return prepareTopics(ctx, s)
+	}
+	return err
+}
+
+// AddPartitions gives a topic as many partitions as the input has, and waits until the last is served.
+func (s *Session) AddPartitions(ctx context.Context, name string) error {
+	if err := s.Client.AddPartitions(ctx, name, s.InputPartitions); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(topicWait); wait.Sleep(ctx, 50*time.Millisecond); {
+		topic, err := s.Client.Topic(ctx, name)
+		if err == nil && topic.Partitions < s.InputPartitions {
+			err = fmt.Errorf("topic %s still has %d partitions, after it was given %d", name, topic.Partitions, s.InputPartitions)
+		} else if err == nil {
+			_, err = s.Client.Bounds(ctx, name, s.InputPartitions-1)
+		}
+		if err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
 // inputConfig returns the settings that the destinations must match.
 func (s *Session) inputConfig(ctx context.Context) (kafka.Config, error) {
 	if s.Config.Whole == nil {
@@ -101,7 +133,7 @@ func (s *Session) createTopic(ctx context.Context, name string, config kafka.Con
 // awaitTopic asks about a topic that may be new. Brokers hear of one at
 // different times, and each question may go to another.
 func awaitTopic[Answer any](ctx context.Context, name string, ask func(context.Context, string) (Answer, error)) (Answer, error) {
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(topicWait); ; time.Sleep(20 * time.Millisecond) {
 		answer, err := ask(ctx, name)
 		if !errors.Is(err, kafka.ErrNoTopic) || time.Now().After(deadline) {
 			return answer, err

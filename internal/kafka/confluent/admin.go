@@ -100,6 +100,29 @@ func (c *Client) createTopic(ctx context.Context, name string, partitions int32,
 	return classify("creating topic "+name, needing(err, kafka.OnTopic(kafka.Create, name)))
 }
 
+// alter is needed only to add partitions, which a running pipeline never does.
+const alter kafka.Operation = "Alter"
+
+// AddPartitions raises a topic's partition count. That it has as many already is no error.
+func (c *Client) AddPartitions(ctx context.Context, name string, partitions int32) error {
+	return c.addPartitions(ctx, name, partitions)
+}
+
+// TryAddingPartitions returns the error that AddPartitions would meet. It changes nothing.
+func (c *Client) TryAddingPartitions(ctx context.Context, name string, partitions int32) error {
+	return c.addPartitions(ctx, name, partitions, ckafka.SetAdminValidateOnly(true))
+}
+
+func (c *Client) addPartitions(ctx context.Context, name string, partitions int32, options ...ckafka.CreatePartitionsAdminOption) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	results, err := c.admin.CreatePartitions(ctx, []ckafka.PartitionsSpecification{{Topic: name, IncreaseTo: int(partitions)}}, options...)
+	if err == nil && !hasCode(results[0].Error, ckafka.ErrNoError, ckafka.ErrInvalidPartitions) {
+		err = results[0].Error
+	}
+	return classify("adding partitions to topic "+name, needing(err, kafka.OnTopic(alter, name)))
+}
+
 // DeleteTopic deletes a topic. That it does not exist is no error.
 func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -47,6 +47,10 @@ func Resolve(facts Facts) (Remedy, error) {
 	return Remedy{}, errors.New("accepting one stop keeps leading to another; `dedup reset` starts the pipeline afresh")
 }
 
+// LatestMark returns the most advanced mark that the facts have, or nil. The error is a
+// Question, or the stop for a mark that cannot be read.
+func LatestMark(facts Facts) (*mark.Mark, error) { return facts.latestMark() }
+
 // endStop returns the commit that ends one stop, and fills in what that gives up.
 func (f *Facts) endStop(stop *offsets.Stop, loss *Loss) (mark.Commit, error) {
 	if stop.Cause == offsets.OtherPipeline {
@@ -113,7 +117,7 @@ func (f *Facts) accept(loss *Loss) (*mark.Mark, error) {
 	case offsets.OutputTruncated:
 		return f.acceptShortOutput(known, loss)
 	case offsets.PartitionsChanged:
-		grow(known, f.Identity.Partitions)
+		known.Grow(f.Identity.Partitions)
 		loss.GivesUp = "an id whose key has moved to another partition passes once more"
 		return known, nil
 	}
@@ -167,7 +171,7 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 		}
 	case offsets.StateLost:
 		m.GiveUpEdits()
-		loss.GivesUp = "ids that were preloaded or taken in from other partitions may pass once more, and those that were forgotten " +
+		loss.GivesUp = "ids that were preloaded, taken in from other partitions or kept from an earlier output may pass once more, and those that were forgotten " +
 			"may be dropped again; run `dedup forget` and `dedup remember` again afterwards"
 	case offsets.LearnedLost:
 		loss.GivesUp = fmt.Sprintf("the ids learned from input offsets %v are forgotten, and each may pass once more", m.Learned.Range)
@@ -223,20 +227,12 @@ func (f *Facts) acceptNewInput(known *mark.Mark, loss *Loss) (*mark.Mark, error)
 	}
 	known.InputID, known.Rule = f.Identity.InputID, f.Identity.Rule
 	known.SetRuleName(f.Spec.Rule)
-	grow(known, f.Identity.Partitions)
+	known.Grow(f.Identity.Partitions)
 	f.rebase(known, f.Input.Start)
 	loss.GivesUp = fmt.Sprintf("the input is read from offset %d, and what was unread in an earlier one is lost; ids in the output stay "+
 		"remembered, but a record without one, or older than the window, passes again if it is still in the input. "+
 		"So does one whose id now comes on another partition, as most do once repartitioning is turned on or off%s", known.Input, alsoLost)
 	return known, nil
-}
-
-// grow takes on the input's partition count.
-func grow(m *mark.Mark, partitions int32) {
-	if m.Added == 0 && partitions > m.Partitions {
-		m.Added = m.Partitions
-	}
-	m.Partitions = partitions
 }
 
 // rebase goes on at an input offset that has nothing to do with earlier ones.
@@ -250,6 +246,11 @@ func (f *Facts) rebase(m *mark.Mark, input int64) {
 	if behind := m.State.Behind; behind != nil {
 		m.State.Behind = new(*behind)
 		m.State.Behind.Input = input
+	}
+	// All edits come before the first of the new offsets.
+	m.Edits.Latest = slices.Clone(m.Edits.Latest)
+	for i := range m.Edits.Latest {
+		m.Edits.FirstInput, m.Edits.Latest[i].Input = input, input
 	}
 }
 
@@ -272,6 +273,7 @@ func (f *Facts) acceptNewOutput(known *mark.Mark, loss *Loss) (*mark.Mark, error
 	if whole {
 		// The state topic has the ids, apart from those of a tail.
 		learned.Start, known.State.Behind = max(learned.Start, logged.Input), nil
+		keepStateOn(known)
 		loss.GivesUp += fmt.Sprintf("; the ids of the input below offset %d stay remembered", logged.Input)
 		if !learned.Empty() {
 			known.Learned, known.State.Behind = mark.Learned{Range: learned, WallMs: f.WallMs}, known.AsBehind()
@@ -284,6 +286,18 @@ func (f *Facts) acceptNewOutput(known *mark.Mark, loss *Loss) (*mark.Mark, error
 		loss.GivesUp += fmt.Sprintf("; the ids of offsets %v are learned from it, and earlier ones forgotten", learned)
 	}
 	return known, nil
+}
+
+// keepStateOn counts the ids that are remembered now as edits, since the output does not show
+// them either. The state topic then stays on until they have expired, and its loss is a stop.
+func keepStateOn(m *mark.Mark) {
+	if !m.EditsMatter() {
+		m.Edits.Clock, m.Edits.Shadow = m.Clock, nil
+	}
+	if m.Edits.Count == 0 {
+		m.Edits.FirstInput = m.Input
+	}
+	m.Edits.Count, m.Edits.Clock = m.Edits.Count+1, max(m.Edits.Clock, m.Clock)
 }
 
 // acceptShortOutput goes back to the last record that the output still has.

@@ -3,7 +3,7 @@ package main
 import "slices"
 
 // mutants follow the sections of docs/design.md.
-var mutants = slices.Concat(oneBatch, recovery, ownership, sharedTransactions, skippedMarkers, topicsThatChange, theWindow, theStore,
+var mutants = slices.Concat(oneBatch, recovery, ownership, sharedTransactions, skippedMarkers, topicsThatChange, growth, theWindow, theStore,
 	stagesThatHold, repartitioning, changelogs)
 
 var (
