@@ -106,7 +106,7 @@ func (r *replay) follow(ctx context.Context) error {
 		for i := range records {
 			// Another pipeline that began at the same instant gives its entries the same names.
 			// One that was renamed cannot tell, since it may have had any number of names.
-			if r.former == "" && !r.wroteEntry(&records[i]) { //rule:own-entries-only
+			if r.former == "" && r.plan.Resume.Former == "" && !r.wroteEntry(&records[i]) { //rule:own-entries-only
 				continue
 			}
 			if err := follower.Take(&records[i]); err != nil {
