@@ -69,7 +69,13 @@ func (a *attempt) run(ctx, working context.Context) error {
 			return a.leave(ctx)
 		}
 		if until := a.task.options.Until; until != NoEnd && a.mark.Oldest() >= until {
-			return a.finish(ctx)
+			if !a.mark.State.Filling() {
+				return a.finish(ctx)
+			}
+			if err := a.fillState(ctx); err != nil {
+				return err
+			}
+			continue
 		}
 		if !a.batch.isOpen() {
 			if err := a.betweenBatches(ctx); err != nil {

@@ -62,6 +62,19 @@ func (a *attempt) tendState(ctx context.Context) error {
 	return nil
 }
 
+// fillState takes a step towards a whole topic, and reads no input. A job that exits at the
+// input's end might otherwise never get there.
+func (a *attempt) fillState(ctx context.Context) error {
+	if a.batch.isOpen() {
+		return a.commit(ctx)
+	}
+	if a.mark.State.Rewrite == nil {
+		a.mark.BeginRewrite()
+	}
+	a.task.update(func(s *Status) { s.Beat = time.Now() })
+	return a.betweenBatches(ctx)
+}
+
 // untilSeal is how long an idle task may wait for input before it seals or rewrites.
 func (a *attempt) untilSeal() time.Duration {
 	switch state := &a.mark.State; {
