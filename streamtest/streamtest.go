@@ -54,15 +54,17 @@ type Driver struct {
 	state           *recovery.Partition
 	task            *task.Manual
 	stop            *offsets.Stop
-	// read counts the records of each topic that the test has read.
-	read map[string]int
+	// stateTopic is "" unless it is named.
+	stateTopic string
+	// read is the offset of each topic up to which the test has read.
+	read map[string]int64
 }
 
 // New starts a stage, such as that of dedup.New, assemble.New or reorder.New.
 // Event time starts at noon UTC on 1 January 2030, and so does the wall clock.
 func New(t testing.TB, st stream.Stage) *Driver {
 	t.Helper()
-	d := &Driver{t: t, disk: &memdb.Dir{}, wallMs: startMs, eventMs: startMs, read: map[string]int{}}
+	d := &Driver{t: t, disk: &memdb.Dir{}, wallMs: startMs, eventMs: startMs, read: map[string]int64{}}
 	d.log = memlog.New(func() int64 { return d.wallMs })
 	t.Cleanup(func() {
 		if d.task != nil {
@@ -76,19 +78,23 @@ func New(t testing.TB, st stream.Stage) *Driver {
 func (d *Driver) start(st stage.Definition) {
 	d.t.Helper()
 	d.must(st.Err)
-	d.spec, d.stop = stage.Spec{Name: name, Input: input, Output: Output, Definition: st}, nil
+	d.spec, d.stop = stage.Spec{Name: name, Input: input, Output: Output, StateTopic: d.stateTopic, Definition: st}, nil
 	roomy := kafka.Config{"max.message.bytes": strconv.Itoa(math.MaxInt32), "message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10)}
 	for _, topic := range append(d.spec.Sides(), input, Output) {
 		d.log.CreateTopic(topic, 1, roomy)
 	}
+	d.state, d.task = d.newTask(d.disk)
+	d.settle(d.task.Advance(d.t.Context()))
+}
+
+func (d *Driver) newTask(disk *memdb.Dir) (*recovery.Partition, *task.Manual) {
 	// The least memory, so that a modest test makes the stage use its disk.
 	memory := store.NewMemory(0, 1<<20)
-	d.state = &recovery.Partition{
-		Cluster: d.log.Client(name, input), Spec: &d.spec, Disk: d.disk, Share: memory.Share(),
+	state := &recovery.Partition{
+		Cluster: d.log.Client(name, input), Spec: &d.spec, Disk: disk, Share: memory.Share(), StateTopics: stateTopics{d.log},
 		WallMs: func() int64 { return d.wallMs }, Log: slog.New(slog.NewTextHandler(d.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-	d.task = &task.Manual{Task: task.New(d.state, task.Options{Owner: name, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
-	d.settle(d.task.Advance(d.t.Context()))
+	return state, &task.Manual{Task: task.New(state, task.Options{Owner: name, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
 }
 
 // halt aborts the open batch and ends the process cleanly.
@@ -164,9 +170,11 @@ func (d *Driver) ReadTopic(topic string) []stream.Record {
 	d.Commit()
 	records, err := d.log.Records(topic, 0)
 	d.must(err)
-	from := d.read[topic]
-	d.read[topic] = len(records)
-	return records[from:]
+	records = slices.DeleteFunc(records, func(record stream.Record) bool { return record.Offset < d.read[topic] })
+	if len(records) > 0 {
+		d.read[topic] = records[len(records)-1].Offset + 1
+	}
+	return records
 }
 
 // Held commits, and returns the number of records that the stage holds back.

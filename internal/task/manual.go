@@ -46,9 +46,9 @@ func (m *Manual) step(ctx context.Context) (moved bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	position, counts := a.mark.Input, a.batch.counts
+	position, counts, rewrites := a.mark.Input, a.batch.counts, a.mark.State.Rewrite != nil && !a.batch.isOpen()
 	err = a.step(ctx, 0)
-	return a.mark.Input > position || a.batch.counts.Out > counts.Out || a.effects.Unfinished, err
+	return a.mark.Input > position || a.batch.counts.Out > counts.Out || a.effects.Unfinished || rewrites, err
 }
 
 // Commit is Advance, after which all is committed.
