@@ -40,9 +40,9 @@ func TestCheckAndRunFindWhatIsWrongWithAnOutput(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	harness.Must(t, os.WriteFile(file, nil, 0o600))
 	expectFindings(t, p.With("--backup-to", file+"/backups", "--state-dir", file), 1,
-		"fault:backups fault:elections fault:state-dir warning:message-size warning:retention warning:timestamps")
+		"fault:backups fault:elections fault:state-dir warning:message-size warning:timestamps")
 	process := p.Start()
-	for _, subject := range []string{"elections", "message-size", "retention", "timestamps"} {
+	for _, subject := range []string{"elections", "message-size", "timestamps"} {
 		process.WaitLog("level=WARN", "check="+subject, "fix=")
 	}
 	p.WaitCaughtUp()
@@ -50,8 +50,8 @@ func TestCheckAndRunFindWhatIsWrongWithAnOutput(t *testing.T) {
 
 	p.SetConfig(p.Output, "cleanup.policy", "compact")
 	p.Grow(2, p.Input)
-	// The output has too few partitions, and the input more than it had.
-	expectFindings(t, p, 1, "fault:compaction fault:elections fault:partitions fault:partitions warning:message-size warning:retention warning:timestamps")
+	// The output and the state topic have too few partitions, and the input more than it had.
+	expectFindings(t, p, 1, "fault:elections fault:partitions fault:partitions fault:partitions warning:message-size warning:timestamps")
 }
 
 func TestCheckWorksBeforeTheFirstRunOfEveryStage(t *testing.T) {
@@ -64,7 +64,7 @@ func TestCheckWorksBeforeTheFirstRunOfEveryStage(t *testing.T) {
 	expectFindings(t, p, 1, "fault:compaction warning:retention")
 	topics, err := p.Broker.Admin.ListTopics(harness.Context(t))
 	harness.Must(t, err)
-	if topics.Has(p.Output) || topics.Has(p.Name+"-side") || topics.Has(p.Name+"-repartition") {
+	if topics.Has(p.Output) || topics.Has(p.Name+"-side") || topics.Has(p.Name+"-state") || topics.Has(p.Name+"-repartition") {
 		t.Error("the check created a topic")
 	}
 	p.Input += "-misspelt"

@@ -28,7 +28,7 @@ func documentedACLs(t *testing.T, p *harness.Pipeline, needed string) (acls []ac
 	harness.Must(t, err)
 	_, table, _ := strings.Cut(string(page), "| Resource | Name | Operations | Needed |\n|---|---|---|---|\n")
 	table, _, _ = strings.Cut(table, "\n\n")
-	names := strings.NewReplacer("INPUT", p.Input, "OUTPUT", p.Output, "SIDE", p.Name+"-side", "NAME", p.Name, "`", "")
+	names := strings.NewReplacer("INPUT", p.Input, "OUTPUT", p.Output, "SIDE", p.Name+"-side", "STATE", p.Name+"-state", "NAME", p.Name, "`", "")
 	for row := range strings.Lines(table) {
 		cells := strings.Split(strings.Trim(row, "| \n"), " | ")
 		name, prefixed := strings.CutSuffix(names.Replace(cells[1]), ", prefixed")
@@ -46,7 +46,7 @@ func documentedACLs(t *testing.T, p *harness.Pipeline, needed string) (acls []ac
 
 // everything returns a variant that needs each row of the table.
 func everything(p *harness.Pipeline) *harness.Pipeline {
-	return p.With("--repartition", "--duplicates-topic", p.Name+"-side")
+	return p.With("--repartition", "--duplicates-topic", p.Name+"-side", "--state-topic", p.Name+"-state")
 }
 
 func (a acl) binding(t *testing.T, user string) *kadm.ACLBuilder {

@@ -39,6 +39,10 @@ func TestSecuredCluster(t *testing.T) {
 		{"literal", s.testLiteralTransactionalIDs},
 		{"missing", s.testEachMissingACLIsNamed},
 		{"revoked", s.testRevokedACLIsWaitedFor},
+		{"trimming", s.testStateTopicIsTrimmed},
+		{"compacted-input", s.testCompactedInputWithoutStateTopic},
+		{"compacted-output", s.testCompactedOutputWithoutStateTopic},
+		{"short-retention", s.testShortRetentionWithoutStateTopic},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			t.Parallel()

@@ -39,7 +39,8 @@ type Step struct {
 	Source Source `json:"source"`
 	// Name is the store's directory, the backup's name or the topic.
 	Name string `json:"name"`
-	// Mark is the position that a store or backup reflects, and Bytes its size.
+	// Mark is the position that a store or backup reflects. Bytes is its size, or that of
+	// the entries that are read from the state topic.
 	Mark  *offsets.Position `json:"mark,omitempty"`
 	Bytes int64             `json:"bytes,omitempty"`
 	// Offsets are those that are read from a topic.
@@ -53,28 +54,46 @@ type Source string
 const (
 	FromStore  Source = "store"
 	FromBackup Source = "backup"
+	FromState  Source = "state"
 	FromInput  Source = "input"
 	FromOutput Source = "output"
 )
 
 // describe fills the result in from a plan, which may follow one that has failed.
 func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
-	if r.Position = plan.Resume.Input; !draft.HasStarted(plan) {
+	// Only a task may append to the state topic, so a store goes no further than that does.
+	if r.Position = plan.Resume.Logged().Input; !draft.HasStarted(plan) {
 		r.Outcome = Unstarted
 		return
 	}
 	r.Outcome = Planned
 	steps := []Step{}
 	for _, step := range plan.Steps() {
-		if step.Source == recovery.FromStore {
-			if r.hasLedTo(*step.Mark) {
-				return
-			}
+		switch {
+		case step.Source == recovery.FromStore && r.hasLedTo(*step.Mark):
+			return
+		case step.Source == recovery.FromStore:
 			step.Name, step.Bytes = string(draft.Original), store.DirBytes(string(draft.Original))
+		case step.Source == recovery.FromState:
+			step.Bytes = stateBytes(plan)
+		case step.Mark == nil && plan.Resume.State.Chained():
+			continue
 		}
 		steps = append(steps, Step{Source(step.Source), step.Name, step.Mark, step.Bytes, step.Offsets})
 	}
 	r.Steps = steps
+}
+
+// stateBytes is the size of the entries that a plan reads.
+func stateBytes(plan *recovery.Plan) int64 {
+	state := &plan.Resume.State
+	switch {
+	case plan.FromBase:
+		return state.Written - state.Base.Written
+	case plan.Backup != nil:
+		return state.Written - plan.Backup.Mark.State.Written
+	}
+	return state.Written - plan.Facts.Stored.State.Written
 }
 
 // hasLedTo reports whether a store was built by the steps of an earlier try. If not,

@@ -80,7 +80,7 @@ func snapshotOf(groups ...*pipeline.Group) (snapshot monitor.Snapshot) {
 		for _, status := range statuses {
 			snapshot.Partitions = append(snapshot.Partitions, monitor.Partition{
 				Status: status, Stage: config.StageName(), StoreDir: string(config.StoreDir(status.Partition)),
-				Changelog: config.Changelog, Backup: g.BackupStatus(status.Partition),
+				Changelog: config.Changelog, Backup: g.BackupStatus(status.Partition), TrimFailures: g.Session.TrimStatus(status.Partition).Failures,
 			})
 		}
 	}

@@ -29,6 +29,8 @@ var examples = map[string]string{
 var wayOutFlags = map[offsets.Cause][]string{
 	offsets.BadRecord:     {"the policy pass or dead-letter for bad records", "--on-bad-record pass or dead-letter"},
 	offsets.OtherPipeline: {"with the name ", "with --name ", "where a new pipeline would", "where --start-from says"},
+	offsets.StateUnusable: {"name a state topic that", "give a --state-topic that"},
+	offsets.StateLost:     {"put back a state directory or backup", "put back a --state-dir or a backup"},
 	offsets.BatchTooLarge: {"the Kafka setting ", "-X ", "the memory budget", "--memory"},
 }
 

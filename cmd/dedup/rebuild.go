@@ -89,11 +89,13 @@ func describeRebuild(result rebuild.Result) []string {
 	}
 	lines := []string{fmt.Sprintf("Partition %d: %s", result.Partition, headline)}
 	for _, step := range result.Steps {
-		detail := fmt.Sprintf("offsets %v", step.Offsets)
+		source, detail := string(step.Source), fmt.Sprintf("offsets %v", step.Offsets)
 		if step.Mark != nil {
 			detail = fmt.Sprintf("%s, at %s", units.FormatSize(step.Bytes), formatPosition(*step.Mark))
+		} else if step.Source == rebuild.FromState {
+			source, detail = "state topic", units.FormatSize(step.Bytes)+", at "+detail
 		}
-		lines = append(lines, fmt.Sprintf("  from the %s\t%s: %s", step.Source, step.Name, detail))
+		lines = append(lines, fmt.Sprintf("  from the %s\t%s: %s", source, step.Name, detail))
 	}
 	return lines
 }

@@ -3,18 +3,20 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 )
 
 func resetCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "reset",
-		Usage:     "forget a pipeline that is not running, so that its next run starts afresh; deletes none of your topics",
+		Usage:     "forget a pipeline that is not running, so that its next run starts afresh; deletes no records but those of its own state and repartition topics",
 		UsageText: "dedup reset --config orders.yaml",
 		Flags:     append(anyStageFlags(), yesFlag()),
 		Action: withPipeline(readStage, func(c *cli.Context, d description) error {
@@ -38,6 +40,13 @@ func reset(c *cli.Context, stages pipeline.Stages) error {
 	fmt.Fprintf(c.App.Writer, "Pipeline %s will forget its position, every id and any record that it holds, on partitions %s.\n"+
 		"Its next run reads %s again from --start-from, so what %s holds already will be written to it a second time.\n",
 		last.Config.Name, units.FormatPartitions(first.Chosen()), first.Config.Input, last.Config.Output)
+	marks, err := last.LastStageMarks(c.Context)
+	if err != nil {
+		return err
+	}
+	if at := slices.IndexFunc(marks, func(m *mark.Mark) bool { return m.State.On() }); at >= 0 {
+		fmt.Fprintf(c.App.Writer, "Its records in state topic %s are deleted, which also undoes `dedup forget` and `dedup remember`.\n", marks[at].State.Topic)
+	}
 	if err := confirm(c, "Reset it?"); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func statusLines(r *admin.Status) []string {
 		name := strings.TrimSpace(fmt.Sprintf("%s %d", s.Stage, s.Partition))
 		lines = append(lines, strings.Join([]string{name, orDash(s.Owner), orDash(s.Position), orDash(s.End), orDash(s.Lag), describeCommit(s)}, "\t"))
 	}
-	return slices.Concat(lines, stopLines(r), stallLines(r))
+	return slices.Concat(lines, stateLines(r), stopLines(r), stallLines(r))
 }
 
 // stopLines has a paragraph for each run of partitions that have the same stop.

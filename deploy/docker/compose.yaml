@@ -13,6 +13,8 @@ services:
       DEDUP_OUTPUT: orders-unique
       DEDUP_ID: json:order.id
       DEDUP_WINDOW: 7d
+      # This keeps the ids in Kafka too, so a lost volume is restored faster; see docs/state-topic.md.
+      # DEDUP_STATE_TOPIC: orders-unique-state
       DEDUP_MEMORY: 1GiB
     ports: ["127.0.0.1:9464:9464"]
     volumes: ["state:/var/lib/dedup"]

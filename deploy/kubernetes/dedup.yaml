@@ -10,6 +10,8 @@ data:
     output: orders-unique
     id: json:order.id
     window: 7d
+    # With this, a pod on a new volume gets its ids back faster; see docs/state-topic.md.
+    # state-topic: orders-unique-state
     memory: 1GiB
     log-format: json
     X:

@@ -41,8 +41,16 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The intermediate topic of {{ $labels.pipeline }} cannot be trimmed, so it grows"
+          summary: "The state topic or the intermediate topic of {{ $labels.pipeline }} cannot be trimmed, so it grows"
           runbook: docs/runbook.md#dedupnottrimming
+
+      - alert: DedupStateIncomplete
+        expr: min by (pipeline) (dedup_state_whole) == 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "The state topic of {{ $labels.pipeline }} lacks ids, so it could not replace a lost disk"
+          runbook: docs/runbook.md#dedupstateincomplete
 
       # Change the job's name here if yours does not hold "dedup".
       - alert: DedupDown

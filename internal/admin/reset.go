@@ -26,7 +26,7 @@ func CheckStopped(ctx context.Context, stages pipeline.Stages) error {
 }
 
 // Reset makes the chosen partitions begin a new generation at their next start. Deleting
-// the group would not: the output's headers, a store or a backup would each bring
+// the group would not: the output's headers, the state topic, a store or a backup would each bring
 // the old one back. The caller holds the lock on the state directory.
 func Reset(ctx context.Context, stages pipeline.Stages) (err error) {
 	if router := stages[0]; router.Config.Routes {
@@ -56,6 +56,10 @@ func resetStage(ctx context.Context, s *pipeline.Session) error {
 
 func resetPartition(ctx context.Context, s *pipeline.Session, number int32) error {
 	err := commitFenced(ctx, s, number, true, func() (*mark.Commit, error) {
+		// This comes first, since only the last mark may name the topic.
+		if err := emptyStateTopics(ctx, s, number); err != nil {
+			return nil, err
+		}
 		input, err := s.Cluster.Bounds(ctx, s.Config.Input, number)
 		m := mark.ForReset(time.Now().UnixMilli())
 		m.Input = input.Start
@@ -65,4 +69,14 @@ func resetPartition(ctx context.Context, s *pipeline.Session, number int32) erro
 		return err
 	}
 	return s.Config.StoreDir(number).Erase()
+}
+
+func emptyStateTopics(ctx context.Context, s *pipeline.Session, number int32) error {
+	last, err := s.Cluster.LastCommit(ctx, number)
+	if err != nil {
+		return err
+	}
+	state := s.Partition(number)
+	defer state.Share.Release()
+	return state.EmptyStateTopics(ctx, last.Mark())
 }

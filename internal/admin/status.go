@@ -36,6 +36,8 @@ type PartitionStatus struct {
 	// Note says what is unusual.
 	Note string `json:"note,omitempty"`
 	Stop *Stop  `json:"stop,omitempty"`
+	// State is nil if the partition has no state topic.
+	State *StateStatus `json:"state,omitempty"`
 }
 
 // Stop is why a partition has stopped.
@@ -236,6 +238,7 @@ func (s *PartitionStatus) take(committed mark.Commit) *mark.Mark {
 		// A stage that holds records commits the oldest of them, and has read on.
 		s.Position, s.Held = new(m.Input), m.Holding.Records
 	}
+	s.State = stateOf(m)
 	if process, _, _ := strings.Cut(m.Owner, "/"); process != "" {
 		s.Owner = &process
 	}

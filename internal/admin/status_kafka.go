@@ -60,14 +60,19 @@ func (r *stageReader) findStop(ctx context.Context, s *PartitionStatus, m *mark.
 	if m != nil && m.Blocked != "" {
 		return blockedAt(m), nil
 	}
-	err := r.decide(ctx, s.Partition, m)
+	err := r.decide(ctx, s, m)
 	stop, stops := errors.AsType[*offsets.Stop](err)
-	if !stops {
+	if !stops && (s.State == nil || !s.State.Damaged) {
 		return nil, err
 	}
 	// A running task may have moved on, and topics with it, since its commit was read.
 	if now, err := r.session.Client.LastCommits(ctx); err != nil || now[s.Partition] != r.commits[s.Partition] {
+		if m != nil {
+			s.State = stateOf(m)
+		}
 		return nil, err
+	} else if !stops {
+		return nil, nil
 	}
 	found := sureOf(stop)
 	switch stop.Cause {
@@ -77,8 +82,12 @@ func (r *stageReader) findStop(ctx context.Context, s *PartitionStatus, m *mark.
 		}
 	case offsets.RuleChanged:
 		found.Sure = s.IsSilent() // The rule is this command's, which need not be the worker's.
-	case offsets.OutputDeleted, offsets.LearnedLost:
+	case offsets.OutputDeleted, offsets.LearnedLost, offsets.StateLost:
 		found.Sure = false
+	case offsets.StateUnusable:
+		found.Sure = s.IsSilent() // The worker may have been given another topic.
+	case offsets.OutputCompacted:
+		found.Sure = !r.specFor(m).CanKeepState() || s.IsSilent()
 	case offsets.OffsetMoved, offsets.InputDeleted:
 		found.Sure = m != nil && !m.Holding.On
 	}
@@ -95,8 +104,9 @@ func blockedAt(m *mark.Mark) *Stop {
 }
 
 // decide takes the first steps of a recovery, as if the store were at the mark.
-func (r *stageReader) decide(ctx context.Context, number int32, m *mark.Mark) error {
-	state := r.session.Partition(number)
+func (r *stageReader) decide(ctx context.Context, s *PartitionStatus, m *mark.Mark) error {
+	state := r.session.Partition(s.Partition)
+	state.Spec = r.specFor(m)
 	state.Cluster, state.Disk, state.Backups, state.Log = lastCommitted{r.session.Cluster, r.commits}, new(memdb.Dir), nil, slog.New(slog.DiscardHandler)
 	defer pipeline.Release(state)
 	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
@@ -109,6 +119,8 @@ func (r *stageReader) decide(ctx context.Context, number int32, m *mark.Mark) er
 		if facts.Stored = m; r.session.Config.Rule == "" {
 			facts.Identity.Rule = m.Rule
 		}
+		// A compacted tail cannot be judged without reading it.
+		facts.SkipTail = m.State.Guard != "" && m.Successor == ""
 	}
 	answer := func(ctx context.Context, facts *decide.Facts, q decide.Question) (decide.Answer, error) {
 		if q.Kind == decide.LastHeader && m != nil && !m.Reset && m.NextOutput() >= facts.Output.Start {
@@ -116,8 +128,10 @@ func (r *stageReader) decide(ctx context.Context, number int32, m *mark.Mark) er
 		}
 		return state.Answer(ctx, facts, q)
 	}
-	_, err = recovery.Settle(ctx, facts, answer, decide.Decide)
-	return err
+	if _, err = recovery.Settle(ctx, facts, answer, decide.Decide); err != nil {
+		return err
+	}
+	return r.checkState(ctx, state, facts, answer, s)
 }
 
 // findOpenTransaction looks for one that has held the partition up for long. A

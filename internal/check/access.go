@@ -9,6 +9,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/offsets"
 )
@@ -44,16 +45,22 @@ func (r *Report) checkProtection(p confluent.Protection) {
 // pipeline from starting. It reports whether the input can be read, and whether the
 // commits can. Asking for commits that are denied only ends in a time-out.
 func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable, commitsAllowed bool) {
-	all, err := i.inspectWithSettings(ctx)
-	if r.tried("permissions", askAgain, err); err != nil {
+	f := facts{Inspector: i}
+	if err := f.survey(ctx); err != nil {
+		r.tried("permissions", askAgain, err)
 		return false, false
+	}
+	all := f.topics
+	r.state = f.state
+	if denied, _ := errors.AsType[kafka.Denied](f.state.Unavailable); f.state.Why == pipeline.StateCompactedOutput {
+		r.lacks(denied)
 	}
 	var missing []string
 	for _, t := range all {
 		r.lacks(t.Lacks)
 		if t.Missing && t.role != input {
 			missing = append(missing, t.name)
-			r.tried("partitions", "create the topic yourself", i.client.TryCreating(ctx, t.name, max(all[0].Partitions, 1)))
+			r.tried("partitions", "create the topic yourself", i.client.TryCreating(ctx, t.name, max(all.source().Partitions, 1)))
 		}
 	}
 	groupErr := i.client.TryGroup(ctx, i.config.Name)

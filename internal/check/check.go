@@ -63,7 +63,13 @@ func (r *Report) checkStart(ctx context.Context, whole *pipeline.Session, stopsA
 			r.CheckChanges(&stages.Last().Config.Spec, whole.Config.CommandLine.AmbiguousWindow, marks)
 		}
 		for i, s := range stages {
-			d := &dryRun{s, i > 0, i > 0 && planned, stopsAtBadRecord, broker.Int("offset.metadata.max.bytes", 0)}
+			d := &dryRun{
+				session: s, routed: i > 0, inputMissing: i > 0 && planned, stopsAtBadRecord: stopsAtBadRecord,
+				maxMarkBytes: broker.Int("offset.metadata.max.bytes", 0),
+			}
+			if s == stages.Last() {
+				d.state = r.state
+			}
 			r.addOutcomes(s, d.outcomes(ctx))
 		}
 		if !r.hasFault("permissions") && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause != "" }) {

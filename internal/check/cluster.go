@@ -7,12 +7,17 @@ import (
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 )
 
 // facts is what the findings on a cluster rest on.
 type facts struct {
 	*Inspector
-	topics  topics
+	topics topics
+	// marks are the last of the stage that writes the output.
+	marks   []*mark.Mark
+	state   pipeline.StateChoice
 	brokers int64
 	// broker is one broker's settings, or nil if the user may not read them.
 	broker kafka.Config
@@ -25,8 +30,8 @@ type facts struct {
 // reports whether the brokers have answered.
 func (r *Report) CheckCluster(ctx context.Context, i *Inspector) (answered bool) {
 	f := facts{Inspector: i}
-	var err error
-	if f.topics, err = i.inspectWithSettings(ctx); err == nil {
+	err := f.survey(ctx)
+	if err == nil {
 		f.brokers, f.broker, err = i.client.Brokers(ctx)
 	}
 	var described kafka.Topic
@@ -47,12 +52,14 @@ func (r *Report) judge(f facts) {
 	r.checkPartitions(f)
 	r.checkReplication(f)
 	r.checkElections(f)
+	r.checkSides(f)
 	if f.noTopicIDs {
 		r.add(Warning, "topic-ids", "before you recreate one of the pipeline's topics, stop the pipeline; afterwards run `dedup reset`",
 			"the brokers report no topic ids, so a topic that is deleted and created again is noticed only in part, and its first records could be skipped")
 	}
 	if in, out := f.topics.first(input), f.topics.first(output); in.config != nil && (out.config != nil || out.Missing) {
 		r.checkVersion(in.config)
+		r.checkState(f)
 		r.checkCompaction(f)
 		r.checkRetention(f)
 		r.checkSizes(f)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -52,6 +53,16 @@ func TestClusterIsJudged(t *testing.T) {
 			f.topics = append(f.topics, topic{role: intermediate, Inspection: f.topics[1].Inspection, config: config})
 		}
 	}
+	withState := func(name, value string, then func(*facts)) func(*facts) {
+		return func(f *facts) {
+			config := pipeline.StateTopicConfig()
+			config["min.insync.replicas"], config[name] = "2", value
+			f.config.IDs, f.state = field.Rule{}, pipeline.StateChoice{Topic: "state", Why: pipeline.StateNamed}
+			f.topics = append(f.topics, topic{name: "state", role: state, Inspection: f.topics[1].Inspection, config: config})
+			then(f)
+		}
+	}
+	nothing := func(*facts) {}
 	for name, test := range map[string]struct {
 		change func(*facts)
 		want   string
@@ -78,6 +89,13 @@ func TestClusterIsJudged(t *testing.T) {
 		"larger results":        {func(f *facts) { f.config.RecordBytes = 16 << 20 }, "warning:message-size"},
 		"sound intermediate":    {routed(kafka.Config{"message.timestamp.type": "LogAppendTime"}), ""},
 		"ordinary intermediate": {routed(kafka.Config{"retention.ms": "604800000"}), "warning:retention fault:timestamps"},
+		"compacted, no state":   {onOutput("cleanup.policy", "compact"), "fault:compaction"},
+		"compacted, with state": {withState("", "", onOutput("cleanup.policy", "compact")), ""},
+		"short, with state":     {withState("", "", onOutput("retention.ms", "1000")), ""},
+		"compacted state":       {withState("cleanup.policy", "compact", nothing), "warning:state-topic"},
+		"state with retention":  {withState("retention.ms", "604800000", nothing), "warning:state-topic"},
+		"narrow state":          {withState("max.message.bytes", "999999", nothing), "fault:state-topic"},
+		"one confirms state":    {withState("min.insync.replicas", "1", nothing), "warning:replication"},
 	} {
 		f, r := soundFacts(), &Report{}
 		test.change(&f)

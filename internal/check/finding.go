@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/offsets"
 )
 
@@ -44,6 +45,8 @@ type Report struct {
 	Sample *Sample `json:"sample,omitempty"`
 	// storeBytes is what the sample says that a window takes, or 0.
 	storeBytes int64
+	// state is zero until the permissions have been checked.
+	state pipeline.StateChoice
 }
 
 // add returns the new finding, which is about the settings of any error among the arguments.

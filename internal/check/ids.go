@@ -57,6 +57,7 @@ func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 		r.checkDuplicates(s)
 		r.checkPlacement(s, sampling)
 		r.checkDisk(s, sampling.Spec.WindowMs)
+		r.checkStateSize(s, sampling.Spec.WindowMs)
 	}
 }
 

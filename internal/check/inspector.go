@@ -15,7 +15,8 @@ import (
 
 // Inspector is a pipeline with the means to ask about it.
 type Inspector struct {
-	client *confluent.Client
+	session *pipeline.Session
+	client  *confluent.Client
 	// config is that of the whole pipeline, not of one of its stages.
 	config             *pipeline.Config
 	transactionTimeout time.Duration
@@ -23,7 +24,7 @@ type Inspector struct {
 
 // NewInspector describes the whole pipeline, whichever stage the session is for.
 func NewInspector(s *pipeline.Session) *Inspector {
-	return &Inspector{s.Client, cmp.Or(s.Config.Whole, &s.Config), s.Client.TransactionTimeout()}
+	return &Inspector{s, s.Client, cmp.Or(s.Config.Whole, &s.Config), s.Client.TransactionTimeout()}
 }
 
 type role int
@@ -33,6 +34,7 @@ const (
 	intermediate
 	output
 	side
+	state
 )
 
 // operations are those that each role needs, apart from creating a missing
@@ -42,6 +44,7 @@ var operations = map[role][]kafka.Operation{
 	intermediate: {kafka.Read, kafka.Write, kafka.DescribeConfigs, kafka.Delete},
 	output:       {kafka.Read, kafka.Write, kafka.DescribeConfigs},
 	side:         {kafka.Read, kafka.Write, kafka.DescribeConfigs},
+	state:        pipeline.StateOperations,
 }
 
 // topic is one of the pipeline's topics, as far as it is known.
@@ -63,14 +66,25 @@ func (all topics) first(wanted role) topic {
 	return topic{}
 }
 
-// inspect leaves the topics' settings out.
-func (i *Inspector) inspect(ctx context.Context) (all topics, err error) {
+// source returns the topic whose partitions the destinations must match.
+func (all topics) source() topic {
+	if routed := all.first(intermediate); routed.Partitions > 0 {
+		return routed
+	}
+	return all.first(input)
+}
+
+// inspect leaves the topics' settings out. stateTopic may be "".
+func (i *Inspector) inspect(ctx context.Context, stateTopic string) (all topics, err error) {
 	all = topics{{name: i.config.Input, role: input}, {name: i.config.Output, role: output}}
 	for _, name := range i.config.Sides() {
 		all = append(all, topic{name: name, role: side})
 	}
 	if i.config.Repartition {
 		all = append(all, topic{name: repartition.Name(i.config.Name), role: intermediate})
+	}
+	if stateTopic != "" {
+		all = append(all, topic{name: stateTopic, role: state})
 	}
 	for n := range all {
 		if all[n].Inspection, err = i.client.Inspect(ctx, all[n].name, operations[all[n].role]); err != nil {
@@ -80,10 +94,27 @@ func (i *Inspector) inspect(ctx context.Context) (all topics, err error) {
 	return all, nil
 }
 
+// survey adds the pipeline's marks, its state topic and all its topics to the facts. What the
+// user may not read is left out, since the topics and the group show that by themselves.
+func (f *facts) survey(ctx context.Context) (err error) {
+	if f.marks, err = f.session.LastStageMarks(ctx); err == nil {
+		f.state, err = f.session.ChooseState(ctx, f.marks)
+	}
+	if kafka.IsDenied(err) {
+		if err = nil; f.config.StateTopic != "" {
+			f.state = pipeline.StateChoice{Topic: f.config.StateTopic, Why: pipeline.StateNamed}
+		}
+	}
+	if err == nil {
+		f.topics, err = f.inspectWithSettings(ctx, f.state.Used())
+	}
+	return err
+}
+
 // inspectWithSettings also finds out whether the user may read the settings of
 // a topic that is missing or hidden.
-func (i *Inspector) inspectWithSettings(ctx context.Context) (topics, error) {
-	all, err := i.inspect(ctx)
+func (i *Inspector) inspectWithSettings(ctx context.Context, stateTopic string) (topics, error) {
+	all, err := i.inspect(ctx, stateTopic)
 	if err != nil {
 		return nil, err
 	}
@@ -102,9 +133,10 @@ func (i *Inspector) inspectWithSettings(ctx context.Context) (topics, error) {
 
 // RequireTopicPermissions returns a kafka.Denied with all that the user may
 // not do to the pipeline's topics. Some would otherwise show only much later,
-// at the first dead letter or the first rebuild.
+// at the first dead letter or the first rebuild. Those of a state topic are
+// checked when it is prepared.
 func RequireTopicPermissions(ctx context.Context, s *pipeline.Session) error {
-	all, err := NewInspector(s).inspect(ctx)
+	all, err := NewInspector(s).inspect(ctx, "")
 	var denied kafka.Denied
 	for _, t := range all {
 		denied = append(denied, t.Lacks...)

@@ -36,6 +36,7 @@ type dryRun struct {
 	stopsAtBadRecord     bool
 	// maxMarkBytes is the brokers' limit on a commit's metadata, or 0 if it is not known.
 	maxMarkBytes int64
+	state        pipeline.StateChoice
 }
 
 // errUnanswered is the outcome of a partition that was given up on.
@@ -81,6 +82,9 @@ func (d *dryRun) try(ctx context.Context, number int32) error {
 	}
 	if next := plan.Resume.Commit(); d.maxMarkBytes > 0 && int64(len(next.Metadata)) > d.maxMarkBytes {
 		return next.TooLarge()
+	}
+	if err := d.tryStateTopic(ctx, state, plan); err != nil {
+		return err
 	}
 	if last := plan.Facts.Committed.Mark(); last != nil && last.Blocked != "" && last.Input == plan.Resume.Input {
 		err = d.retryBlocked(ctx, state, last, plan.Facts.Input.End)

@@ -26,7 +26,11 @@ const (
 func (r *Report) CheckStorage(ctx context.Context, i *Inspector) {
 	r.checkStateDir(i.config.PipelineDir())
 	if backup := i.config.Backup; backup.Target == nil {
-		r.add(OK, "backups", "", "there are none, so a lost disk is rebuilt from the output")
+		source := "output"
+		if r.state.Used() != "" {
+			source = "state topic"
+		}
+		r.add(OK, "backups", "", "there are none, so a lost disk is rebuilt from the %s", source)
 	} else if err := backup.Probe(ctx); err != nil {
 		r.add(Fault, "backups", "check the backup target; its user must be able to write, list, read and delete there", "%v", err).about(setting.BackupTo)
 	} else {

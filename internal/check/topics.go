@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stage/repartition"
@@ -22,10 +24,7 @@ func (r *Report) checkPartitions(f facts) {
 		r.add(Fault, subject, "partition it by the id instead", "topic %s has %d partitions, and repartitioning takes at most %d",
 			in.name, in.Partitions, repartition.MaxSources).about(setting.Repartition)
 	}
-	source := in
-	if routed := f.topics.first(intermediate); routed.Partitions > 0 {
-		source = routed
-	}
+	source := f.topics.source()
 	var missing []string
 	for _, t := range f.topics[1:] {
 		if t.Missing {
@@ -41,11 +40,29 @@ func (r *Report) checkPartitions(f facts) {
 	r.otherwise(subject, "topic %s has %d, and no destination has fewer", source.name, source.Partitions)
 }
 
+// checkSides finds a side topic that is missing although the pipeline has used it.
+func (r *Report) checkSides(f facts) {
+	for _, t := range f.topics {
+		used := func(m *mark.Mark) bool {
+			return slices.ContainsFunc(m.Sides, func(side mark.Side) bool { return side.Topic == t.name })
+		}
+		if t.role == side && t.Missing && slices.ContainsFunc(f.marks, used) {
+			r.add(Fault, "topics", "create it again, or restart the pipeline, which does so",
+				"side topic %s was deleted, with its records; a running process does no work until it is back", t.name)
+		}
+	}
+}
+
 func (r *Report) checkCompaction(f facts) {
 	const subject, fix = "compaction", "set cleanup.policy=delete"
 	for _, t := range f.topics {
 		switch {
-		case !t.config.Compacted():
+		case !t.config.Compacted() || t.role == state:
+		case t.role == output && f.state.Used() != "":
+			r.add(OK, subject, "", "topic %s is compacted, which is safe since the state topic has the ids", t.name)
+		case t.role == output && f.state.Unavailable != nil:
+			r.addStop(offsets.OutputCompacted, subject, "let the pipeline have a state topic, or "+fix,
+				"topic %s is compacted, and state topic %s cannot be used: %v; it would stop with %s", t.name, f.state.Topic, f.state.Unavailable, offsets.OutputCompacted)
 		case t.role == side:
 			r.add(Warning, subject, fix, "topic %s is compacted, so it refuses records without a key and keeps only the last of each key", t.name)
 		case t.role != input:
@@ -55,6 +72,9 @@ func (r *Report) checkCompaction(f facts) {
 			r.addStop(offsets.InputCompacted, subject, fix, "topic %s is compacted, so records could vanish from it unseen while they are held; the pipeline would stop with %s",
 				t.name, offsets.InputCompacted)
 		}
+	}
+	if f.state.CompactsOutput {
+		r.otherwise(subject, "the first run creates the output with the input's compaction, so deleted rows go from it too")
 	}
 	r.otherwise(subject, "compaction cannot remove a record that the pipeline needs")
 }
@@ -78,10 +98,15 @@ func (r *Report) checkRetention(f facts) {
 	if routed := f.topics.first(intermediate); routed.config.RetentionMs() != math.MaxInt64 {
 		r.add(Warning, subject, setRetention(routed.name, math.MaxInt64), "topic %s could delete records before they are read; dedup trims it by itself", routed.name)
 	}
+	hasState := f.state.Used() != ""
 	for _, t := range f.topics {
-		if needed := t.role == output || t.role == intermediate || t.role == input && f.config.Holds(); needed && t.config.Int("retention.bytes", -1) >= 0 {
+		if needed := t.role == output && !hasState || t.role == intermediate || t.role == input && f.config.Holds(); needed && t.config.Int("retention.bytes", -1) >= 0 {
 			r.add(Warning, subject, "set retention.bytes=-1", "topic %s has retention.bytes, which could delete records that a recovery needs", t.name)
 		}
+	}
+	if hasState {
+		r.otherwise(subject, "the state topic has the ids, so the output needs only what its readers do")
+		return
 	}
 	if out.Missing {
 		r.otherwise(subject, "the output will be created with enough for a rebuild")
@@ -107,8 +132,13 @@ func (r *Report) checkOutputRetention(f facts) {
 	if have >= want {
 		want, risk = in.RetentionMs(), "shorter than the input's: %s could delete an old backlog before it is read or backed up"
 	}
-	if have < want {
-		r.add(Warning, "retention", setRetention(out.name, max(want, in.RetentionMs())), "the output's retention is "+risk, formatMs(have))
+	if have >= want {
+		return
+	}
+	finding := r.add(Warning, "retention", setRetention(out.name, max(want, in.RetentionMs())), "the output's retention is "+risk, formatMs(have))
+	if f.config.CanKeepState() {
+		finding.Fix += ", or name a state topic"
+		finding.about(setting.StateTopic)
 	}
 }
 
@@ -116,7 +146,7 @@ func (r *Report) checkSizes(f facts) {
 	const subject = "message-size"
 	largest := max(f.topics.first(input).config.MaxMessageBytes(), f.config.RecordBytes)
 	for _, t := range f.topics[1:] {
-		if limit := t.config.MaxMessageBytes(); t.config != nil && limit < largest {
+		if limit := t.config.MaxMessageBytes(); t.config != nil && t.role != state && limit < largest {
 			r.add(Warning, subject, fmt.Sprintf("set max.message.bytes=%d on topic %s", min(largest+pipeline.HeaderSlack, math.MaxInt32), t.name),
 				"topic %s takes %d bytes, and a record may have %d; %s", t.name, limit, largest, f.fateOfRefused(t))
 		}

@@ -43,6 +43,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.commits(p)
 		s.state(p)
 		s.store(p, c.server.sizes.of(p.StoreDir))
+		if p.StateTopic.Name != "" {
+			s.stateTopic(p)
+		}
 		if p.Backup != nil {
 			s.backup(p.Backup)
 		}
@@ -112,6 +115,12 @@ func (s series) store(p Partition, bytes int64) {
 		window = math.Inf(1)
 	}
 	s.gauge("dedup_window_seconds", "The window in force; +Inf for ever.", window)
+}
+
+func (s series) stateTopic(p Partition) {
+	s.gauge("dedup_state_needed_bytes", "The size of the state topic's entries that are still needed.", float64(p.StateTopic.Bytes))
+	s.gauge("dedup_state_whole", "1 if the state topic alone can give every live id.", oneIf(p.StateTopic.Whole))
+	s.counter("dedup_state_trim_failures_total", "Attempts to trim the state topic that failed.", p.TrimFailures)
 }
 
 func (s series) backup(b *pipeline.BackupStatus) {

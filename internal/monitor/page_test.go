@@ -54,6 +54,7 @@ func TestPageShowsEachPartitionAndKeepsUp(t *testing.T) {
 		"Partitions 3-4 stopped: offset-moved", `found &lt;img id="injected"`, "put it back",
 		"Partition 2 recovering after an error", "no leader", `from the output">rebuilding 25%<progress value="0.25"`,
 		"Partition 5 could not be backed up", "no such bucket", "5 h ago",
+		"state topic billing-state", ">3.0 MiB<", ">filling<", "Edit at 1970-01-02T00:00:00Z: forget, 1,200 ids, unfinished",
 		"<strong>2,000</strong>", "<strong>25.0%</strong>", "<strong>329</strong>")
 	for part, want := range map[string]int{`<tr class=`: 48, `class="curve`: 5, `<img id="injected"`: 0, "NaN": 0, "undefined": 0, "://": 0} {
 		if got := strings.Count(page, part); got != want {

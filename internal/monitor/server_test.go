@@ -38,7 +38,7 @@ func running(number int32) Partition {
 }
 
 // troubled has 48 partitions, of which 1 rebuilds, 2 meets errors, 3 and 4 have
-// stopped, 5 cannot be backed up, and 6 is held back. 0 is of a changelog.
+// stopped, 5 cannot be backed up, and 6 is held back. 0 is of a changelog, and 7 and 8 have a state topic.
 func troubled() Snapshot {
 	s := Snapshot{BeatLimit: time.Hour}
 	for number := range int32(48) {
@@ -52,6 +52,8 @@ func troubled() Snapshot {
 	p[5].Backup = &pipeline.BackupStatus{Every: time.Minute, LastGood: time.Now().Add(-330 * time.Minute), Failures: 6, Err: errors.New("no such bucket")}
 	p[6].Stall = &stall.Stall{Cause: stall.OpenTransaction, Detail: "held by " + markup, Since: time.Now().Add(-150 * time.Second)}
 	p[0].Changelog, p[0].Counts.Doubts[stage.OutOfOrder], p[0].Counts.Tombstones, p[0].Counts.Stale = true, 11, 12, 13
+	p[7].StateTopic, p[7].TrimFailures = mark.StateSummary{Name: "billing-state", Whole: true, Bytes: 3 << 20}, 2
+	p[8].StateTopic = mark.StateSummary{Name: "billing-state", Edits: []mark.Edit{{Kind: mark.Forget, WallMs: 86_400_000, IDs: 1200, Unfinished: true}}}
 	s.Total.Doubts = p[0].Counts.Doubts
 	return s
 }
@@ -181,6 +183,10 @@ dedup_partition_state{partition="3",state="stopped"} 1
 dedup_partition_stopped{cause="offset-moved",partition="3"} 1
 dedup_backup_failures_total{partition="5"} 6
 dedup_backup_interval_seconds{partition="5"} 60
+dedup_state_needed_bytes{partition="7"} 3.145728e+06
+dedup_state_whole{partition="7"} 1
+dedup_state_whole{partition="8"} 0
+dedup_state_trim_failures_total{partition="7"} 2
 dedup_ready{pipeline="billing"} 0
 dedup_lag_known{pipeline="billing"} 0
 dedup_records_doubt_total{partition="0",pipeline="billing",reason="out-of-order",stage="dedup"} 11
@@ -190,6 +196,9 @@ dedup_records_stale_total{partition="0"} 13
 dedup_stalled_seconds{cause="open-transaction",partition="6"} 15`, "\n")...)
 	if strings.Contains(metrics, `dedup_lag_records{partition="2"}`) {
 		t.Error("a lag that is not known is reported")
+	}
+	if strings.Contains(metrics, `dedup_state_whole{partition="0"}`) {
+		t.Error("a partition without a state topic seems to have one that lacks ids")
 	}
 }
 

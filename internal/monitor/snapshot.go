@@ -30,6 +30,8 @@ type Partition struct {
 	Changelog bool
 	// Backup is nil if the stage takes none.
 	Backup *pipeline.BackupStatus
+	// TrimFailures counts the failures to trim the state topic.
+	TrimFailures int64
 }
 
 // Snapshot is a process at one moment.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
@@ -54,9 +55,17 @@ type partitionView struct {
 	Window           string       `json:"window,omitempty"`
 	BackupAgeSeconds *float64     `json:"backupAge,omitempty"`
 	BackupError      string       `json:"backupError,omitempty"`
+	StateTopic       *stateView   `json:"stateTopic,omitempty"`
 	Rebuild          *rebuildView `json:"rebuild,omitempty"`
 	Error            string       `json:"error,omitempty"`
 	Stop             *stopView    `json:"stop,omitempty"`
+}
+
+type stateView struct {
+	Name  string      `json:"name"`
+	Whole bool        `json:"whole"`
+	Bytes int64       `json:"bytes"`
+	Edits []mark.Edit `json:"edits,omitempty"`
 }
 
 type rebuildView struct {
@@ -103,6 +112,9 @@ func viewOf(p Partition, latest rates, storeBytes int64) partitionView {
 	}
 	if p.Backup != nil {
 		v.BackupAgeSeconds, v.BackupError = ageSeconds(p.Backup.LastGood), textOf(p.Backup.Err)
+	}
+	if p.StateTopic.Name != "" {
+		v.StateTopic = new(stateView(p.StateTopic))
 	}
 	if share, rebuilding := p.rebuilt(); rebuilding {
 		v.Rebuild = &rebuildView{string(p.Progress.Source), share}

@@ -42,7 +42,7 @@ func (g *Group) IsSpare() bool {
 }
 
 // waits are those of a stage as a whole. Each task has its own.
-type waits struct{ fault, group, others, backup, trim stall.Watch }
+type waits struct{ fault, group, others, backup, trim, stateTrim stall.Watch }
 
 // Stalls returns a fault of the stage at once, and its other waits once they have lasted.
 func (g *Group) Stalls() (reports []stall.Report) {
@@ -50,7 +50,7 @@ func (g *Group) Stalls() (reports []stall.Report) {
 	if fault := w.fault.Lasted(0); fault != nil {
 		return []stall.Report{{Stage: name, Stall: *fault}}
 	}
-	for _, watch := range []*stall.Watch{&w.group, &w.others, &w.backup, &w.trim} {
+	for _, watch := range []*stall.Watch{&w.group, &w.others, &w.backup, &w.trim, &w.stateTrim} {
 		if lasted := watch.Lasted(stall.Patience()); lasted != nil {
 			reports = append(reports, stall.Report{Stage: name, Stall: *lasted})
 		}
@@ -74,6 +74,7 @@ func (g *Group) observePeriodically(ctx context.Context) {
 			g.observeMembership(ctx)
 			g.observeExit()
 			g.observeBackups()
+			g.observeTrims()
 		}
 	}
 }
@@ -174,4 +175,14 @@ func (g *Group) observeBackups() {
 		}
 	}
 	g.waits.backup.Clear()
+}
+
+func (g *Group) observeTrims() {
+	for number, m := range g.membersNow() {
+		if err := g.Session.TrimStatus(number).Err; err != nil && m.Status().StateTopic.Name != "" {
+			g.waits.stateTrim.Note(stall.Trim, "the state topic cannot be trimmed, so it grows: "+err.Error())
+			return
+		}
+	}
+	g.waits.stateTrim.Clear()
 }

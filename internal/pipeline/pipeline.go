@@ -127,7 +127,7 @@ func (g *Group) drain(ctx context.Context) error {
 		done := true
 		for number, end := range ends {
 			m := commits[number].Mark()
-			done = done && m != nil && m.Input >= end && m.Rule == s.Config.RuleHash()
+			done = done && m != nil && m.Input >= end && m.Rule == s.Config.RuleHash() && s.Config.stateIsReady(m)
 		}
 		if done {
 			return stopsOf(statuses)

@@ -3,32 +3,78 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/offsets"
 )
+
+// StateOperations are what a pipeline does to its state topic.
+var StateOperations = []kafka.Operation{kafka.Read, kafka.Write, kafka.DescribeConfigs, kafka.Delete}
 
 // stateTopics implements recovery.StateTopics.
 type stateTopics struct {
 	session *Session
 	// creating makes one task create the topic for all.
 	creating sync.Mutex
+
+	mutex sync.Mutex
+	trims map[int32]TrimStatus
 }
 
+// TrimStatus is how the trimming of a partition of the state topic has gone in this process.
+type TrimStatus struct {
+	Failures int64
+	// Err is the error of the last attempt.
+	Err error
+}
+
+// Ensure also fails if the topic cannot be used, so that no mark comes to name it.
 func (t *stateTopics) Ensure(ctx context.Context, topic string) error {
 	t.creating.Lock()
 	defer t.creating.Unlock()
-	if _, err := t.session.ensureTopic(ctx, topic, StateTopicConfig()); err != nil {
+	s := t.session
+	if _, err := s.inspectStateTopic(ctx, topic); err != nil {
 		return err
 	}
-	_, err := awaitTopic(ctx, topic, t.session.Client.Config)
+	if _, err := s.ensureTopic(ctx, topic, StateTopicConfig()); err != nil {
+		return err
+	}
+	if _, err := awaitTopic(ctx, topic, s.Client.Config); err != nil {
+		return err
+	}
+	// The brokers say what a user may do only once the topic exists.
+	_, err := s.inspectStateTopic(ctx, topic)
 	return err
 }
 
 func (t *stateTopics) Trim(ctx context.Context, topic string, partition int32, below int64) error {
-	return t.session.Client.Trim(ctx, topic, partition, below)
+	err := t.session.Client.Trim(ctx, topic, partition, below)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.trims == nil {
+		t.trims = map[int32]TrimStatus{}
+	}
+	status := t.trims[partition]
+	if status.Err = err; err != nil {
+		status.Failures++
+	}
+	t.trims[partition] = status
+	return err
+}
+
+// TrimStatus may be called from any goroutine.
+func (s *Session) TrimStatus(partition int32) TrimStatus {
+	s.stateTopics.mutex.Lock()
+	defer s.stateTopics.mutex.Unlock()
+	return s.stateTopics.trims[partition]
 }
 
 // StateTopicConfig is a state topic's settings. Its tasks trim it, so retention is off.
@@ -41,67 +87,104 @@ func StateTopicConfig() kafka.Config {
 	}
 }
 
+// checkStateName stops a pipeline whose default state topic, or the one in its marks, has a
+// name that Complete would have refused. Trimming it could delete the pipeline's own records.
+func (c *Config) checkStateName(topic string) error {
+	stop := &offsets.Stop{Cause: offsets.StateUnusable, WayOut: "name a state topic that does not exist yet, and start again"}
+	switch {
+	case !isLegal(topic):
+		stop.Detail = "the state topic is named after the pipeline, whose name is too long for that"
+	case topic == c.Input || topic == c.Output || slices.Contains(c.Sides(), topic) || c.Whole != nil && topic == c.Whole.Input:
+		stop.Detail = "state topic " + topic + " has another role in the pipeline"
+	default:
+		return nil
+	}
+	return stop
+}
+
+// inspectStateTopic fails if the topic's name or the user's permissions rule it out. A
+// denial lists all that is lacking, so that one round of granting is enough.
+func (s *Session) inspectStateTopic(ctx context.Context, topic string) (missing bool, _ error) {
+	if err := s.Config.checkStateName(topic); err != nil {
+		return false, err
+	}
+	found, err := s.Client.Inspect(ctx, topic, StateOperations)
+	if len(found.Lacks) == 0 {
+		return found.Missing, err
+	}
+	if found.Partitions == 0 {
+		// The topic is hidden from the user, so these must be tried.
+		_, configErr := s.Client.Config(ctx, topic)
+		for _, err := range []error{configErr, s.Client.TryCreating(ctx, topic, max(s.InputPartitions, 1))} {
+			denied, _ := errors.AsType[kafka.Denied](err)
+			found.Lacks = append(found.Lacks, denied...)
+		}
+	}
+	return false, found.Lacks
+}
+
+// tryStateTopic returns the error that Ensure would meet, as far as that shows without creating the topic.
+func (s *Session) tryStateTopic(ctx context.Context, topic string) error {
+	missing, err := s.inspectStateTopic(ctx, topic)
+	if missing {
+		return s.Client.TryCreating(ctx, topic, max(s.InputPartitions, 1))
+	}
+	return err
+}
+
 // compactionSettings are those that a compacted output takes from its input.
 var compactionSettings = []string{
 	"cleanup.policy", "delete.retention.ms", "min.compaction.lag.ms", "max.compaction.lag.ms", "min.cleanable.dirty.ratio",
 	"segment.ms", "segment.bytes", "retention.ms", "retention.bytes",
 }
 
-// prepareStateTopic creates the state topic if it is named, or if the output needs one and
-// the pipeline is free to begin with it. It returns the settings for an output that is missing.
-// A compacted output that exists is left to the tasks, which also notice one that becomes so.
+// prepareStateTopic acts on ChooseState, and returns the settings for an output that is missing.
 func (s *Session) prepareStateTopic(ctx context.Context, input kafka.Config) (kafka.Config, error) {
 	config, c := outputConfig(input, s.Config.ReachMs()), &s.Config
-	if !c.CanKeepState() {
-		return config, nil
+	if need, err := s.stateNeed(ctx); err != nil || need == "" && c.StateTopic == "" {
+		return config, err
 	}
-	output, err := s.Client.Config(ctx, c.Output)
-	missing := errors.Is(err, kafka.ErrNoTopic)
-	if err != nil && !missing {
+	marks, err := s.LastStageMarks(ctx)
+	if err != nil {
 		return nil, err
 	}
-	// Behind a router a key's records lie in several partitions, where compaction keeps them all.
-	compacts := missing && input.Compacted() && c.Whole == nil
-	forgets := !missing && !output.Compacted() && output.DeletesWithin(c.WindowMs)
-	if c.StateTopic == "" {
-		if !compacts && !forgets {
-			return config, nil
-		}
-		if isNew, err := s.mayBeginWithState(ctx); !isNew {
-			return config, err
+	choice, err := s.ChooseState(ctx, marks)
+	if err == nil && choice.Used() != "" {
+		err = s.stateTopics.Ensure(ctx, choice.Topic)
+		if err != nil && choice.Why != StateNamed && !confluent.IsOutage(err) {
+			choice.Unavailable, err = err, nil
 		}
 	}
-	err = s.stateTopics.Ensure(ctx, c.StateTopicOrDefault())
-	if kafka.IsDenied(err) && c.StateTopic == "" {
-		if compacts {
-			c.Log.Warn("the input is compacted, but the output will not be, since the state topic cannot be created; deleted rows stay in it", "error", err)
-		} else {
-			c.Log.Warn("the output keeps records for less than the window, and the state topic cannot be created; a lost disk may stop the pipeline", "error", err)
-		}
+	if err != nil {
+		return nil, err
+	}
+	s.logChoice(choice)
+	if choice.Used() == "" {
 		return config, nil
 	}
-	if forgets {
-		c.StateTopic = c.StateTopicOrDefault()
+	// The tasks turn the topic on by themselves only for a compacted output.
+	if choice.Why == StateShortRetention {
+		c.StateTopic = choice.Topic
 	}
 	for _, name := range compactionSettings {
-		if value, ok := input[name]; ok && compacts {
+		if value, ok := input[name]; ok && choice.CompactsOutput {
 			config[name] = value
 		}
 	}
-	return config, err
+	return config, nil
 }
 
-// mayBeginWithState reports whether the pipeline is new, or has only begun to use the default
-// state topic. Any other may have instances of an earlier release, or lack the permissions.
-func (s *Session) mayBeginWithState(ctx context.Context) (bool, error) {
-	commits, err := s.Client.LastCommits(ctx)
-	var marks []*mark.Mark
-	for _, commit := range commits {
-		if m := commit.Mark(); m != nil && m.State.On() {
-			return m.State.Topic == s.Config.StateTopicOrDefault(), nil
-		} else if m != nil && !m.Reset {
-			marks = append(marks, m)
-		}
+// logChoice leaves a compacted output with no state topic to the tasks, which stop. A short
+// retention is left to the checks at the start.
+func (s *Session) logChoice(choice StateChoice) {
+	switch log := s.Config.Log; {
+	case choice.Used() != "":
+		log.Info("using a state topic, since "+string(choice.Why), "topic", choice.Topic)
+	case choice.Why == StateCompactedInput:
+		log.Warn("the input is compacted, but the output will not be, since that takes a state topic; deleted rows stay in the output",
+			"error", choice.Unavailable, setting.Attr(setting.StateTopic))
+	case choice.Why == StateShortRetention && !errors.Is(choice.Unavailable, ErrRunsWithout):
+		log.Warn("the output may delete records within the window, and there can be no state topic; a lost disk may stop the pipeline",
+			"error", choice.Unavailable, setting.Attr(setting.StateTopic))
 	}
-	return err == nil && len(marks) == 0 && len(s.Config.LocalStores()) == 0, err
 }

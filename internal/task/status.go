@@ -38,6 +38,7 @@ type Status struct {
 	Held, Oldest int64
 	Counts       stage.Counts
 	WindowMs     int64
+	StateTopic   mark.StateSummary
 
 	Commits    int64
 	CommitTime time.Duration
@@ -62,6 +63,7 @@ var CommitBounds = [...]float64{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5
 func (t *Task) noteCommit(m *mark.Mark, counts stage.Counts, took time.Duration) {
 	t.update(func(s *Status) {
 		s.Position, s.WindowMs, s.Held, s.Oldest = m.Input, m.Window(m.Input).LengthMs, m.Holding.Records, m.Oldest()
+		s.StateTopic = m.SummarizeState()
 		s.Counts.Add(counts)
 		s.Commits, s.CommitTime, s.LastCommit = s.Commits+1, s.CommitTime+took, time.Now()
 		for i, bound := range CommitBounds {

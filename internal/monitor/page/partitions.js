@@ -14,6 +14,7 @@ const columns = [
   { title: "Held", value: (p) => p.held, format: whole, optional: true },
   { title: "Commit", value: (p) => p.commitAge, format: age },
   { title: "Store", value: (p) => p.storeBytes, format: size },
+  { title: "State topic", value: (p) => p.stateTopic, format: (topic) => (topic.whole ? size(topic.bytes) : "filling"), optional: true },
   { title: "Backup", value: (p) => p.backupAge, format: age, optional: true },
 ];
 
@@ -23,7 +24,7 @@ function state(partition) {
   const bar = element("progress");
   bar.value = share;
   const label = element("span", "state", `rebuilding ${Math.floor(share * 100)}%`, bar);
-  label.title = `Rebuilding the store from the ${source}`;
+  label.title = `Rebuilding the store from the ${source === "state" ? "state topic" : source}`;
   return label;
 }
 
@@ -35,20 +36,34 @@ function table(partitions, shown) {
   );
 }
 
+// editLines sums each recent command that has changed ids, over this process's partitions.
+function editLines(partitions) {
+  const edits = partitions.flatMap((p) => p.stateTopic?.edits ?? []).sort((a, b) => a.at - b.at);
+  return groupBy(edits, (edit) => `${edit.kind} ${edit.at}`).map((group) => {
+    const [{ kind, at }] = group;
+    const ids = whole(group.reduce((sum, edit) => sum + edit.ids, 0));
+    const unfinished = group.some((edit) => edit.unfinished) ? ", unfinished" : "";
+    return element("p", "edit", `Edit at ${new Date(at).toISOString().slice(0, 19)}Z: ${kind}, ${ids} ids${unfinished}`);
+  });
+}
+
 function stage(partitions) {
   const shown = columns.filter((column) => !column.optional || partitions.some((p) => column.value(p) !== undefined));
   const half = Math.ceil(partitions.length / 2);
   const parts = partitions.length > oneTableRows ? [partitions.slice(0, half), partitions.slice(half)] : [partitions];
   const windows = [...new Set(partitions.map((p) => p.window).filter(Boolean))];
+  const stateTopics = [...new Set(partitions.map((p) => p.stateTopic?.name).filter(Boolean))];
   const facts = [
     `stage ${partitions[0].stage}`,
     `${partitions.length} in this process`,
     ...windows.map((length) => `window ${length}`),
     `${size(partitions.reduce((sum, p) => sum + p.storeBytes, 0))} on disk`,
+    ...stateTopics.map((name) => `state topic ${name}`),
   ];
   return element("section", "",
     element("h2", "", "Partitions ", element("span", "", `· ${facts.join(" · ")}`)),
     element("div", "tables", ...parts.map((part) => table(part, shown))),
+    ...editLines(partitions),
   );
 }
 

@@ -9,6 +9,7 @@ tests:
       - {series: 'dedup_healthy{pipeline="sound"}', values: 1+0x30}
       - {series: 'dedup_ready{pipeline="sound"}', values: 0+0x5 1+0x24}
       - {series: 'dedup_last_commit_age_seconds{pipeline="sound", instance="sound"}', values: 59+0x30}
+      - {series: 'dedup_state_whole{pipeline="sound"}', values: 1+0x25 0+0x4}
       - {series: 'dedup_recoveries_total{pipeline="sound"}', values: 1+0x20 2+0x9}
       - {series: 'dedup_lag_records{pipeline="sound"}', values: 900000-1000x30}
       - {series: 'dedup_records_in_total{pipeline="sound"}', values: 0+1000x30}
@@ -33,6 +34,7 @@ tests:
       - {series: 'dedup_stalled_seconds{pipeline="held", partition="0", cause="open-transaction"}', values: _x30 180}
       - {series: 'dedup_stalled_seconds{pipeline="forgotten", cause="group"}', values: 60+60x30}
       - {series: 'dedup_stalled_seconds{pipeline="growing", cause="trim"}', values: 60+60x30}
+      - {series: 'dedup_state_whole{pipeline="incomplete"}', values: 0+0x30}
       - {series: 'dedup_partition_stopped{pipeline="stopped", cause="offset-moved"}', values: 1+0x30}
       - {series: 'dedup_last_commit_age_seconds{pipeline="stopped"}', values: 0+60x30}
       - {series: 'up{job="dedup", pipeline="down"}', values: 0+0x30}
@@ -63,6 +65,7 @@ tests:
           - {labels: '{alertname="DedupStalled", pipeline="held"}', value: 1}
           - {labels: '{alertname="DedupStalled", pipeline="forgotten"}', value: 1}
           - {labels: '{alertname="DedupNotTrimming", pipeline="growing"}', value: 1}
+          - {labels: '{alertname="DedupStateIncomplete", pipeline="incomplete"}', value: 1}
           - {labels: '{alertname="DedupPartitionStopped", pipeline="stopped"}', value: 1}
           - {labels: '{alertname="DedupDown", pipeline="down"}', value: 1}
           - {labels: '{alertname="DedupPipelineGone", pipeline="gone"}', value: 1}
