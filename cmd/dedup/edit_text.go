@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/mark"
@@ -27,8 +29,25 @@ func (j *editJob) describePlan(e *admin.Edit) []string {
 		lines = append(lines, fmt.Sprintf("This turns on the state topic %s. From then on, every instance of the pipeline needs this release or a later one, "+
 			"and the permissions Read, Write, Delete and DescribeConfigs on that topic.", e.TurnsOn))
 	}
+	lines = append(lines, describeUnfinished(e)...)
 	if !e.NeverRun {
 		lines = append(lines, "If the pipeline is running, each partition pauses while it is changed.")
+	}
+	// A command that is killed cannot say this afterwards.
+	return append(lines, "Should the command end before it prints \"Done\", run it again.")
+}
+
+func describeUnfinished(e *admin.Edit) (lines []string) {
+	for _, kind := range []mark.EditKind{mark.Forget, mark.Remember} {
+		var numbers []int32
+		for _, p := range e.Partitions {
+			if p.Unfinished == kind {
+				numbers = append(numbers, p.Partition)
+			}
+		}
+		if numbers != nil {
+			lines = append(lines, fmt.Sprintf("An earlier `dedup %s` has not finished in %s. It was cut short, or is still at work.", kind, units.NamePartitions(numbers)))
+		}
 	}
 	return lines
 }
@@ -58,8 +77,8 @@ func (j *editJob) describeForget(e *admin.Edit, where string) []string {
 
 func (j *editJob) describeRemember(e *admin.Edit, where string) []string {
 	long := "for ever"
-	if windowMs := j.complete.WindowMs; windowMs != mark.Forever {
-		long = "for " + units.FormatDuration(stage.Window(windowMs))
+	if e.WindowMs != mark.Forever {
+		long = "for " + units.FormatDuration(stage.Window(e.WindowMs))
 	}
 	lines := []string{fmt.Sprintf("Pipeline %s will take %s as seen, in %s. It will drop their records %s.", e.Pipeline, countIDs(e.IDs), where, long)}
 	if len(e.Partitions) > 1 && !j.complete.Repartition {
@@ -132,9 +151,4 @@ func (j *editJob) describeMissed(e *admin.Edit) (lines []string) {
 	return lines
 }
 
-func countIDs(count int64) string {
-	if count == 1 {
-		return "1 id"
-	}
-	return fmt.Sprint(count, " ids")
-}
+func countIDs(count int64) string { return english.Plural(int(count), "id", "") }

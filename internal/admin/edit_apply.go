@@ -31,7 +31,8 @@ func (e *Edit) Apply(ctx context.Context, onProgress func(i int, done float64)) 
 			return nil //nolint:nilerr // The others go on.
 		}
 		p := &e.Partitions[i]
-		if errs[i] = inPartition(number, e.applyTo(ctx, p, wallMs, func(done float64) { onProgress(i, done) })); errs[i] != nil {
+		errs[i] = inPartition(number, e.applyTo(ctx, p, wallMs, func(done float64) { onProgress(i, done) }))
+		if errs[i] != nil {
 			failed.Store(true)
 		} else {
 			p.Outcome = EditDone
@@ -63,7 +64,8 @@ func (e *Edit) prepare(ctx context.Context) error {
 			return err
 		}
 		err := e.plan(ctx)
-		if e.CreatesTopics = true; err != nil {
+		e.CreatesTopics = true // The report says what this command did.
+		if err != nil {
 			return err
 		}
 	}
@@ -103,11 +105,12 @@ func (e *Edit) hasNothingToDo(p *PartitionEdit) (bool, error) {
 	return len(first.IDs) == 0, err
 }
 
-// belongsIn says which ids can come to a partition. Unless dedup routes them itself, all
-// can: producers differ in their partitioners, and an id need not be the key.
+// belongsIn says which ids a partition is given. Unless dedup routes records itself, it gets
+// all: producers differ in their partitioners, and an id need not be the key. An id is always
+// forgotten everywhere, since it may have been routed elsewhere before the topic grew.
 func (e *Edit) belongsIn(number int32) func(store.Digest) bool {
 	return func(id store.Digest) bool {
-		return !e.config.Repartition || repartition.Route(id, e.session.InputPartitions) == number
+		return e.Kind == mark.Forget || !e.config.Repartition || repartition.Route(id, e.session.InputPartitions) == number
 	}
 }
 

@@ -39,6 +39,8 @@ type Edit struct {
 	IDs   int64     `json:"ids,omitempty"`
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`
+	// WindowMs is the pipeline's, which its marks show. The settings give it only before the first run.
+	WindowMs int64 `json:"-"`
 	// NeverRun says that no partition has run yet, and CreatesTopics that the output is missing too.
 	NeverRun      bool `json:"neverRun"`
 	CreatesTopics bool `json:"createsTopics"`
@@ -62,6 +64,8 @@ type PartitionEdit struct {
 	Found *int64 `json:"found,omitempty"`
 	// Changed is how many ids it has forgotten or preloaded. It may be too low under EditCutShort.
 	Changed int64 `json:"changed"`
+	// Unfinished names the partition's last edit if that was cut short, or is still at work.
+	Unfinished mark.EditKind `json:"earlierUnfinished,omitempty"`
 
 	// hasIDs is false if neither a run nor an edit has had the partition.
 	hasIDs bool
@@ -138,8 +142,13 @@ func (e *Edit) plan(ctx context.Context) error {
 	for _, number := range s.Chosen() {
 		e.Partitions = append(e.Partitions, PartitionEdit{Partition: number, Outcome: EditNotBegun})
 	}
+	// This also waits for a coordinator that is still starting.
+	if err := s.Client.TryGroup(ctx, s.Config.Name); err != nil {
+		return err
+	}
 	marks := make([]*mark.Mark, len(e.Partitions))
-	if e.CreatesTopics = !created; created {
+	e.CreatesTopics = !created
+	if created {
 		err = s.EachChosen(ctx, pipeline.RebuildsAtOnce, func(ctx context.Context, i int, number int32) (err error) {
 			marks[i], err = e.resumePoint(ctx, number)
 			return inPartition(number, err)
@@ -158,15 +167,23 @@ func (e *Edit) plan(ctx context.Context) error {
 }
 
 func (e *Edit) takeMarks(marks []*mark.Mark) {
-	e.NeverRun, e.TurnsOn = true, ""
+	e.NeverRun, e.TurnsOn, e.WindowMs = true, "", e.config.WindowMs
 	// Another machine's clock may be ahead of this one's.
 	end := time.Now().UnixMilli() + 1
 	for i, m := range marks {
-		if e.Partitions[i].hasIDs = m != nil; m != nil {
-			e.NeverRun, end = e.NeverRun && m.Unstarted, max(end, m.Clock+1)
-		}
 		if m == nil && e.Kind == mark.Remember || m != nil && !m.State.On() {
 			e.TurnsOn = e.config.StateTopicOrDefault()
+		}
+		if m == nil {
+			continue
+		}
+		p := &e.Partitions[i]
+		p.hasIDs, end = true, max(end, m.Clock+1)
+		if !m.Unstarted {
+			e.NeverRun, e.WindowMs = false, m.Window(m.Input).LengthMs
+		}
+		if edits := m.Edits.Latest; len(edits) > 0 && edits[len(edits)-1].Unfinished {
+			p.Unfinished = edits[len(edits)-1].Kind
 		}
 	}
 	if e.request.IDs == nil {

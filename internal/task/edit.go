@@ -52,7 +52,8 @@ func (t *Task) Edit(ctx context.Context, edit Edit) (changed int64, err error) {
 	defer context.AfterFunc(ctx, func() { t.state.Log.Info("stopping after the piece that is being committed") })()
 	for failures := 1; ctx.Err() == nil; failures++ {
 		cursor := e.cursor
-		if err = t.editOnce(finishing, ctx); err == nil && e.done {
+		err = t.editOnce(finishing, ctx)
+		if err == nil && e.done {
 			return e.changed, nil
 		} else if err == nil {
 			return e.changed, cmp.Or(e.failure, ctx.Err())
@@ -60,7 +61,8 @@ func (t *Task) Edit(ctx context.Context, edit Edit) (changed int64, err error) {
 		if e.cursor != cursor {
 			failures = 1
 		}
-		if err = errors.Join(e.failure, err, t.state.Rollback(err)); mark.StopIn(err) != nil || e.failure != nil || kafka.IsDenied(err) || failures == editTries {
+		err = errors.Join(e.failure, err, t.state.Rollback(err))
+		if mark.StopIn(err) != nil || e.failure != nil || kafka.IsDenied(err) || failures == editTries {
 			return e.changed, err
 		}
 		t.state.Log.Info("trying again after an error", "error", err)
@@ -151,7 +153,8 @@ func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {
 	if errors.Is(err, store.ErrDamaged) {
 		return err
 	}
-	if e.failure = err; err != nil {
+	if err != nil {
+		e.failure = err
 		return nil //nolint:nilerr // Edit returns it, once the partition is handed back.
 	}
 	if err := a.state.Use(func(ids *store.Store) error { return e.revise(ids, piece.IDs, &a.mark) }); err != nil {
