@@ -121,7 +121,7 @@ func (j *editJob) unchanged(err error) error {
 	if j.Err() != nil {
 		return errors.New("interrupted; nothing was changed")
 	}
-	return fmt.Errorf("%w\nNothing was changed.", err) //nolint:staticcheck // It is a line of its own.
+	return fmt.Errorf("nothing was changed: %w", err)
 }
 
 // editReport is what --json prints.

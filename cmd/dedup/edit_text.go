@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"example.com/kafka-dedup/internal/admin"
@@ -71,7 +72,7 @@ func (j *editJob) describeForget(e *admin.Edit, where string) []string {
 	for _, p := range e.Partitions {
 		found += *p.Found
 	}
-	lines = append(lines, fmt.Sprintf("Together, the partitions now hold %d of them.", found))
+	lines = append(lines, fmt.Sprintf("Together, the partitions now hold %s of them.", humanize.Comma(found)))
 	return append(lines, j.describeMissed(e)...)
 }
 
@@ -88,7 +89,7 @@ func (j *editJob) describeRemember(e *admin.Edit, where string) []string {
 		lines = append(lines, "The pipeline has not run yet under this name. Its first run will still begin where its --start-from says.")
 	}
 	if e.CreatesTopics {
-		lines = append(lines, fmt.Sprintf("Its topics, such as %s, will be created as a start would create them.", j.complete.Output))
+		lines = append(lines, "Its missing topics will be created, as a start would create them.")
 	}
 	return lines
 }

@@ -204,25 +204,54 @@ func (e *Edit) resumePoint(ctx context.Context, number int32) (resume *mark.Mark
 			return false
 		})
 	})
-	if stop := mark.StopIn(err); stop != nil && slices.Contains(lackOfSources, stop.Cause) {
-		err = fmt.Errorf("%w\nThis command builds its own copy of the ids. If the pipeline is running well, only its store has them: "+
+	return resume, cmp.Or(explainStop(err), checkPlain(resume))
+}
+
+// explainStop keeps an operator from resolving a stop that only this command has met.
+func explainStop(err error) error {
+	switch stop := mark.StopIn(err); {
+	case stop == nil:
+		return err
+	case slices.Contains(lackOfSources, stop.Cause):
+		return fmt.Errorf("%w\nThis command builds its own copy of the ids. If the pipeline is running well, only its store has them: "+
 			"give it a state topic first, or stop it and run the command on its state directory", err)
 	}
-	return resume, cmp.Or(err, checkPlain(resume))
+	return fmt.Errorf("%w\nIf the pipeline is running well, resolve nothing: give this command the same settings as the pipeline. "+
+		"If it has stopped too, end that stop first", err)
 }
 
 // lackOfSources are the stops that an empty store can meet while the owner's goes on.
 var lackOfSources = []offsets.Cause{offsets.OutputDeleted, offsets.LearnedLost, offsets.StateLost}
 
-// checkNeverRun keeps a topic that was deleted from being created again.
+// checkNeverRun keeps a topic from being created that was deleted, or that wrong settings name.
 func (e *Edit) checkNeverRun(ctx context.Context) error {
-	commits, err := e.session.Client.LastCommits(ctx)
-	for _, commit := range commits {
-		if m := commit.Mark(); m != nil && !m.Reset {
-			return setting.Output.Errorf("pipeline %s has run, but topic %s does not exist; check the settings, or run `dedup check`", e.Pipeline, e.session.Config.Output)
-		}
+	if ran, err := hasRun(ctx, e.session); ran {
+		return setting.Output.Errorf("pipeline %s has run, but topic %s does not exist; check the settings, or run `dedup check`", e.Pipeline, e.session.Config.Output)
+	} else if err != nil || !e.config.Repartition {
+		return err
+	}
+	direct := e.config
+	direct.Repartition = false
+	s, err := pipeline.Connect(ctx, direct)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	ran, err := hasRun(ctx, s)
+	if ran {
+		return setting.Repartition.Errorf("pipeline %s has run without repartitioning; give this command the same settings as the pipeline", e.Pipeline)
 	}
 	return err
+}
+
+func hasRun(ctx context.Context, s *pipeline.Session) (bool, error) {
+	commits, err := s.Client.LastCommits(ctx)
+	for _, commit := range commits {
+		if m := commit.Mark(); m != nil && !m.Reset {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 func (e *Edit) withDraft(number int32, do func(*pipeline.Draft) error) error {

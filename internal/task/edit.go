@@ -80,6 +80,8 @@ type editor struct {
 	input   int64
 	cursor  uint64
 	changed int64
+	// blocked, unless nil, is the mark with which the partition had stopped at a record.
+	blocked *mark.Mark
 	// done says that the last piece is committed. failure is the error of Piece.
 	done    bool
 	failure error
@@ -100,6 +102,10 @@ func (t *Task) editOnce(ctx, working context.Context) error {
 		}
 	}
 	a.mark.Editing = false
+	if e.blocked != nil && e.blocked.Input == a.mark.Input {
+		// Recovery has cleared the stop, but an edit does not try that record again.
+		a.mark.Blocked = e.blocked.Blocked
+	}
 	return a.commitSealed(ctx) //rule:seal-edit
 }
 
@@ -201,6 +207,9 @@ func (a *attempt) askForTime(ctx context.Context) error {
 	m := committed.Mark()
 	if m == nil || m.Reset {
 		return err
+	}
+	if m.Blocked != "" {
+		a.task.editor.blocked = m
 	}
 	m.Editing = true
 	committed.Metadata = m.String()
