@@ -149,3 +149,32 @@ func TestVerifyAfterTheStateTopicWasRewrittenAndTrimmed(t *testing.T) {
 	expectHow(t, p.Elsewhere(), "A:passed/0 X:preloaded/0", "A", "X", "7")
 	misjudge(t, p, row("k", "D"), row("k", "C"))
 }
+
+func TestVerifyAndLookupAfterGrowth(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 2)
+	p.Flags = []string{"--id", "value"}
+	on := func(partition int32, id string) *kgo.Record {
+		record := row("k", id)
+		record.Partition = partition
+		return record
+	}
+	p.Produce(on(0, "A"), on(1, "B"))
+	p.RunToEnd()
+	p.Grow(3, p.Input)
+	p.Produce(on(0, "B"), on(0, "C"), on(1, "C"))
+	p.Command("resolve", "--yes").WaitExit(0)
+	v := verified(t, p, 0)
+	if records, passed := v.judged(); records != 5 || passed != 3 || !v.Complete() || len(v.Edits) == 0 || v.Edits[0].Kind != mark.TakeIn {
+		t.Errorf("got %+v", v)
+	}
+	expectHow(t, p.Elsewhere(), "B:taken-in/0 B:passed/1 B:taken-in/2", "B")
+
+	// One producer has not noticed the growth yet.
+	p.Produce(on(0, "D"), on(1, "D"))
+	p.RunToEnd()
+	if v := verified(t, p, 0); len(v.GivenUp) != 1 || v.GivenUp[0].Cause != "partitions-changed" || v.GivenUp[0].Records != 1 {
+		t.Errorf("got %+v", v)
+	}
+	misjudge(t, p, on(1, "E"), on(1, "A"))
+}
