@@ -98,4 +98,8 @@ func TestLookupDoesNotAnswerFromPartOfTheIDs(t *testing.T) {
 	for _, want := range []string{"not remembered in partition 0\n", "covers partition 1: no store can be built from the cluster", "output-deleted"} {
 		expectPrinted(t, printed, want)
 	}
+	if strings.Contains(printed.Stdout(), "dedup reset") {
+		t.Errorf("it advises resetting a sound pipeline: %s", printed.Stdout())
+	}
+	p.Elsewhere().Command("lookup", "B", "--output", "misspelt").WaitExit(1).WaitLog("the output topic misspelt does not exist")
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // answer is one partition's. Each sighting has the index of its id.
@@ -26,6 +28,10 @@ func notSearched(number int32, why error) answer {
 }
 
 func notBuilt(number int32, why error) answer {
+	if stop := mark.StopIn(why); stop != nil {
+		// Its way out gives ids up, which a machine that has the store may have no need to do.
+		why = fmt.Errorf("%s: %s. Ask on the machine that runs it, or see `dedup status`", stop.Cause, stop.Detail)
+	}
 	a := notSearched(number, fmt.Errorf("no store can be built from the cluster: %w", why))
 	if a.failure = why; errors.Is(why, errNotStarted) {
 		a.Note = why.Error()

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/pipeline/control"
@@ -132,7 +133,7 @@ func (l *lookup) searchStopped(ctx context.Context) {
 		if a, stored := l.search(ctx, number, l.config.ClosedStore(number)); a.Searched {
 			a.Note, a.failure = fmt.Sprintf("the store may be behind, and cannot catch up: %v", failure), failure
 			if stored.State.Partial {
-				a.Note += "; it was only partly loaded, so it may lack any id"
+				a.Note = "it was only partly loaded, so it may lack any id; " + a.Note
 			}
 			l.answers[number] = a
 		} else if a.Note == ErrOtherRule.Error() {
@@ -148,6 +149,9 @@ func (l *lookup) searchCluster(ctx context.Context) error {
 		return err
 	}
 	defer session.Close()
+	if _, err := session.Cluster.Topic(ctx, l.config.Output); errors.Is(err, kafka.ErrNoTopic) {
+		return setting.Output.Errorf("the output topic %s does not exist; if the pipeline has run, use the topics that it ran with", l.config.Output)
+	}
 	l.searchDrafts(ctx, session, l.answers.open(session.Chosen()), false)
 	for _, a := range l.answers {
 		if !errors.Is(a.failure, errNotStarted) {
