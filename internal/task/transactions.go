@@ -66,7 +66,10 @@ func (o ownTransactions) sendFirst(ctx context.Context, topic string, records []
 	if err := o.producer.Send(ctx, topic, records); err != nil {
 		return err
 	}
-	return o.flush(ctx)
+	err := o.flush(ctx)
+	// With far brokers this wait alone outlasts the interval, and each batch would end after one read.
+	o.batch.opened = time.Now()
+	return err
 }
 
 func (o ownTransactions) undecided(ctx context.Context, topic string) (offsets.Range, error) {
