@@ -190,54 +190,42 @@ func TestSoakStateOutlivesRealRetention(t *testing.T) {
 	expectKeys(t, p, "C")
 }
 
-// stateSize is what a state topic holds.
-type stateSize struct{ offsets, bytes int64 }
-
-func sizeOf(p *harness.Pipeline, topic string) (size stateSize) {
-	starts := p.Starts(topic)
-	for partition, end := range p.Ends(topic) {
-		size.offsets += end - starts[partition]
-	}
-	for _, record := range p.ReadAll(topic) {
-		size.bytes += int64(len(record.Key) + len(record.Value))
-	}
-	return size
-}
-
-// expectLevel prints a topic's size in each of ten periods. The last five may hardly outgrow the first five.
-func expectLevel(t *testing.T, p *harness.Pipeline, topic string, period time.Duration) {
+// expectBounded fails once a state topic's keys and values take more than limit. It prints
+// the peak of each of some periods, which periodOf tells from the first partition's mark.
+func expectBounded(t *testing.T, p *harness.Pipeline, limit, periods int, periodOf func(*mark.Mark) int) {
 	t.Helper()
-	const periods, samples = 10, 4
-	var peaks [2]int64
-	ticks := time.Tick(period / samples)
-	for i := range periods {
-		var peak stateSize
-		for range samples {
-			<-ticks
-			if size := sizeOf(p, topic); size.bytes > peak.bytes {
-				peak = size
-			}
+	peaks := make([]int, periods)
+	for {
+		waitProgress(t, p)
+		m := p.WaitWhole()[0]
+		period, size := periodOf(m), 0
+		if period >= periods {
+			break
 		}
-		t.Logf("period %2d: at most %7d bytes in %4d offsets", i+1, peak.bytes, peak.offsets)
-		peaks[2*i/periods] = max(peaks[2*i/periods], peak.bytes)
+		for _, record := range p.ReadAll(m.State.Topic) {
+			size += len(record.Key) + len(record.Value)
+		}
+		if peaks[period] = max(peaks[period], size); size > limit {
+			t.Fatalf("the topic has grown past %d bytes: %d", limit, peaks)
+		}
 	}
-	if peaks[0] == 0 || peaks[1] > peaks[0]*4/3 {
-		t.Errorf("the topic has grown from %d to %d bytes", peaks[0], peaks[1])
-	}
+	t.Logf("the most bytes in each period: %d", peaks)
 }
 
 func TestSoakStateSizeLevelsOff(t *testing.T) {
 	t.Parallel()
 	const window, perSecond = 8 * time.Second, 2000
+	// Seven records in ten have a new id, and the manual allows 72 bytes for each.
+	const liveIDs = int(window/time.Second) * perSecond * 7 / 10
 	forEachProducer(t, 2, func(t *testing.T, p *harness.Pipeline) {
 		p.SetWindow(window)
-		p, topic := withState(p)
+		p, _ = withState(p)
 		process := p.Start()
 		p.WaitWhole()
 		traffic := p.Traffic(5)
 		traffic.Step = time.Second / perSecond
 		stopLoad := p.Load(traffic, perSecond)
-		expectLevel(t, p, topic, window)
+		expectBounded(t, p, 72*liveIDs, 10, func(m *mark.Mark) int { return int(time.UnixMilli(m.Clock).Sub(harness.Epoch) / window) })
 		process.Kill().ExpectLines(0, "level=WARN", "state topic")
 		stopLoad()
 		p.RunToEnd()
@@ -245,17 +233,17 @@ func TestSoakStateSizeLevelsOff(t *testing.T) {
 	})
 }
 
-// Records with no id move no clock and add no id, but each batch still has an entry.
+// Nothing expires, and records with no id add no id. But each batch has an entry, so only a rewrite frees the topic.
 func TestSoakStateSizeLevelsOffWithAWindowOfForever(t *testing.T) {
 	t.Parallel()
-	p, topic := withState(harness.New(t, 1).Pinned().With("--window", "forever", "--commit-interval", "10ms"))
+	const rewriteAt = 256 << 10
+	p, _ := withState(harness.New(t, 1).Pinned().With("--window", "forever", "--commit-interval", "10ms"))
 	traffic := p.Traffic(6)
 	p.Produce(traffic.Next(1000)...)
 	process := p.Start()
-	p.WaitWhole()
 	traffic.NoneKeyed = true
 	stopLoad := p.Load(traffic, 50)
-	expectLevel(t, p, topic, 10*time.Second)
+	expectBounded(t, p, 2*rewriteAt, 3, func(m *mark.Mark) int { return int(m.State.Written / rewriteAt) })
 	stopLoad()
 	process.Stop()
 	expectAllKnown(t, p, traffic)
