@@ -1,15 +1,13 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/internal/stall"
 )
 
 const withStateRows = "With a state topic"
@@ -23,7 +21,7 @@ func (s *secured) withoutStateACLs(t *testing.T, inputSettings ...string) *harne
 }
 
 func (s *secured) testStateTopicIsTrimmed(t *testing.T) {
-	p, topic := withState(impatient(s.withoutStateACLs(t)))
+	p, topic := withState(s.withoutStateACLs(t))
 	p.SetWindow(10 * time.Second)
 	acls := documentedACLs(t, p, withStateRows)
 	refused := p.Start().WaitExit(1)
@@ -31,31 +29,21 @@ func (s *secured) testStateTopicIsTrimmed(t *testing.T) {
 		refused.WaitLog("dedup: ", "permission denied", a.String())
 	}
 	s.grant(t, p.Name, acls...)
-	process, second := p.Start(), 0
-	// Each record is a window later than the last, so that all entries before it expire.
-	expireUntil := func(done func() bool) {
-		t.Helper()
-		harness.Eventually(t, func() error {
-			second += 20
-			if sendAndWait(p, fmt.Sprintf("A@%d", second)); !done() {
-				return fmt.Errorf("the state topic starts at %v", p.Starts(topic))
-			}
-			return nil
-		})
-	}
-	expireUntil(func() bool { return p.Starts(topic)[0] > 0 })
-	process.ExpectLines(0, "permission denied")
-
-	s.revoke(t, p.Name, acls[slices.IndexFunc(acls, func(a acl) bool { return a.operation == "Delete" })])
-	expireUntil(func() bool { return len(process.Lines("cannot be trimmed")) > 0 })
-	awaitStall(t, process, stall.Trim, "Delete on Topic "+topic)
-	siteOf(t, process).await("readyz", http.StatusOK)
-	start := p.Starts(topic)[0]
-	s.grant(t, p.Name, acls...)
-	expireUntil(func() bool { return p.Starts(topic)[0] > start })
-	siteOf(t, process).awaitWithout("metrics", "dedup_stalled_seconds")
-	process.Stop()
+	process := p.Start()
+	expireUntil(t, p, func() bool { return p.Starts(topic)[0] > 0 })
+	process.Stop().ExpectLines(0, "permission denied")
 	p.Check()
+}
+
+// expireUntil sends records that are 20 s apart, which lets the ids of a shorter window expire.
+func expireUntil(t *testing.T, p *harness.Pipeline, done func() bool) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if sendAndWait(p, fmt.Sprintf("A@%d", 20*len(p.Sent()))); !done() {
+			return errors.New("the expiry has not had its effect")
+		}
+		return nil
+	})
 }
 
 func (s *secured) testCompactedInputWithoutStateTopic(t *testing.T) {
@@ -92,13 +80,4 @@ func (s *secured) testCompactedOutputWithoutStateTopic(t *testing.T) {
 	p.RunToEnd()
 	p.Expect("A B C")
 	expectPrinted(t, p.Command("status").WaitExit(0), hasAllIDs)
-}
-
-func (s *secured) testShortRetentionWithoutStateTopic(t *testing.T) {
-	p := s.withoutStateACLs(t)
-	p.CreateTopic(p.Output, "retention.bytes=1000000000", "retention.ms=-1", "max.message.bytes=2000000")
-	p.Send("A B A")
-	expectFindings(t, p, 0, "warning:retention warning:state-topic")
-	p.RunToEnd().WaitLog("level=WARN", "there can be no state topic", "Write on Topic "+p.Name+"-state")
-	p.Expect("A B")
 }

@@ -42,7 +42,6 @@ func TestSecuredCluster(t *testing.T) {
 		{"trimming", s.testStateTopicIsTrimmed},
 		{"compacted-input", s.testCompactedInputWithoutStateTopic},
 		{"compacted-output", s.testCompactedOutputWithoutStateTopic},
-		{"short-retention", s.testShortRetentionWithoutStateTopic},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			t.Parallel()

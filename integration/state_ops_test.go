@@ -224,3 +224,22 @@ func TestANewNameTakesTheStateTopicOver(t *testing.T) {
 	renamed.RunToEnd()
 	expectKeys(t, renamed, "C D")
 }
+
+func TestNoRebuildBringsBackAForgottenID(t *testing.T) {
+	t.Parallel()
+	bare, topic := withStateHistory(t)
+	p, stale := bare.With("--backup-to", t.TempDir()), bare.Elsewhere()
+	backUpNow(t, p)
+	expectRebuild(t, stale, "rebuilt state")
+	edit(t, bare.Elsewhere(), "forget", "A")
+	expectPrinted(t, p.Command("status").WaitExit(0), "\nforget ")
+	expectRebuild(t, stale, "rebuilt store state")
+
+	// The first store and its backup still have A, and so do the input and the output.
+	p.Empty(topic)
+	p.Command("rebuild").WaitExit(3).WaitLog("state-lost")
+	p.Elsewhere().Command("rebuild").WaitExit(3).WaitLog("state-lost")
+	stale.Send("A B")
+	stale.RunToEnd()
+	expectKeys(t, p, "A B A")
+}
