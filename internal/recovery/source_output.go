@@ -32,7 +32,7 @@ func (r *replay) indexOutput(ctx context.Context) error {
 	tallies := slices.Clone(r.mark.Tallies)
 	unbroken := r.plan.Unbroken
 	err := r.scanOwn(ctx, r.Spec.Output, resume.Former, within, func(record *stream.Record, header *offsets.Provenance) error {
-		if !unbroken.Empty() && record.Offset != unbroken.Start {
+		if !unbroken.Empty() && record.Offset != unbroken.Start { //rule:still-unbroken
 			return errCompactedMeanwhile
 		}
 		unbroken.Start++
@@ -53,7 +53,7 @@ func (r *replay) indexOutput(ctx context.Context) error {
 		meter.reach(next)
 		return r.advance(ctx)
 	})
-	if err == nil && !unbroken.Empty() {
+	if err == nil && !unbroken.Empty() { //rule:unbroken-to-its-end
 		return errCompactedMeanwhile
 	}
 	return err

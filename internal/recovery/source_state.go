@@ -102,7 +102,8 @@ func (r *replay) follow(ctx context.Context) error {
 		sink.partial, follower = have.Partial, statelog.Follow(&have, &r.plan.Resume, sink)
 	}
 	meter := r.newMeter(FromState, within)
-	err := r.read(ctx, r.Cluster.ScanAll, state.Topic, within, func(records []stream.Record, next int64) error { //rule:read-aborted-entries
+	open := r.Cluster.ScanAll //rule:read-aborted-entries
+	err := r.read(ctx, open, state.Topic, within, func(records []stream.Record, next int64) error {
 		for i := range records {
 			// Another pipeline that began at the same instant gives its entries the same names.
 			// One that was renamed cannot tell, since it may have had any number of names.

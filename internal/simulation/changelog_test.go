@@ -52,6 +52,9 @@ func newChangelogWorkload(w *world) workload {
 	case n == 3 && c.Awkward:
 		c.observes = true
 	}
+	if w.state != nil && slices.ContainsFunc(c.script, func(sent changetest.Sent) bool { return sent.Record.Key == nil }) {
+		w.state.compacts = false // A compacted topic refuses such a record.
+	}
 	w.notes.trace("%+v, start: %+v", c.Plan, c.begin)
 	return c
 }
@@ -126,5 +129,5 @@ func (c *changelogWorkload) ordinary(h *history, input []stream.Record) bool {
 		}
 	}
 	// Where the input replaces deleted output, it may begin at a tombstone.
-	return !c.Awkward && c.Dialect <= changetest.Envelope && h.starts[outputTopic] == 0 && h.starts[inputTopic] == 0
+	return !c.Awkward && c.Dialect <= changetest.Envelope && !h.outputLost() && h.starts[inputTopic] == 0
 }

@@ -55,11 +55,15 @@ type dedupModel struct {
 	passedAt map[string]int64
 	// learned are the ids before the origin, and passed those in the output.
 	learned, passed map[string]bool
+	// unsure are the ids of edits that may not have lasted. They may pass or not.
+	unsure map[string]bool
 }
 
 func (d *dedupWorkload) check(h *history) error {
 	if len(h.marks) == 0 {
 		return errors.New("nothing was ever committed")
+	} else if h.origin() == nil {
+		return nil // Only an edit has had the partition, and judgeEnd has excused the stop.
 	}
 	m := &dedupModel{
 		dedupWorkload: d, fates: map[int64]fate{}, clock: -1,
@@ -67,7 +71,7 @@ func (d *dedupWorkload) check(h *history) error {
 	}
 	windows := d.ever(func(o dedup.Options) bool { return o.Window != d.used[0].Window })
 	m.loose = h.markLost && windows || d.begin.Learn && (h.markLost || windows || h.starts[inputTopic] > 0)
-	m.guessed = h.markLost && (windows || d.begin.Learn) && h.starts[outputTopic] > 0
+	m.guessed = h.markLost && (windows || d.begin.Learn) && h.outputLost()
 	// The input replaces all of a compacted output, and shows neither the wall
 	// clock nor the policy of its time.
 	if h.compacted && (h.hasEarlyTimestamp() || d.ever(func(o dedup.Options) bool { return o.OnBadRecord != d.used[0].OnBadRecord })) {
@@ -115,7 +119,7 @@ func (m *dedupModel) changesRoutes() bool {
 }
 
 func (m *dedupModel) walk(h *history, end int64) error {
-	origin, marks, judged := h.marks[0], h.marks, int64(0)
+	origin, marks, judged := h.origin(), m.beginEdits(h), int64(0)
 	m.windowMs = origin.Windows[0].LengthMs
 	if m.loose {
 		for _, options := range m.used {
@@ -131,6 +135,7 @@ func (m *dedupModel) walk(h *history, end int64) error {
 		}
 		for ; !m.loose && len(marks) > 0 && marks[0].Input <= record.Offset; marks = marks[1:] {
 			m.setWindow(marks[0].Window(marks[0].Input).LengthMs)
+			m.obey(marks[0])
 		}
 		if record.Offset < end {
 			judged++
@@ -201,13 +206,13 @@ func (m *dedupModel) now(record stream.Record, wallMs int64) int64 {
 
 func (m *dedupModel) remembers(record stream.Record, now int64) bool {
 	at, ok := m.passedAt[string(record.Key)]
-	return ok && (at < 0 || now-at < m.windowMs)
+	return ok && (at < 0 || m.clock < 0 || now-at < m.windowMs)
 }
 
 func (m *dedupModel) pass(record stream.Record, now int64) {
 	if m.clock < 0 {
-		for id := range m.passedAt {
-			m.passedAt[id] = now
+		for id, at := range m.passedAt {
+			m.passedAt[id] = max(at, now)
 		}
 	}
 	if m.clock = now; record.Key != nil {
@@ -229,7 +234,7 @@ func (m *dedupModel) judge(record stream.Record) error {
 		if f.clock < earliest || f.clock > latest && !m.loose || f.clock > m.history.seenMs[f.Offset] {
 			return fmt.Errorf("it passed at clock %d, not between %d and %d", f.clock, earliest, latest)
 		}
-		if m.remembers(record, f.clock) && !m.guessed && (!m.loose || m.passedAt[string(record.Key)] >= 0) {
+		if m.remembers(record, f.clock) && !m.guessed && !m.unsure[string(record.Key)] && (!m.loose || m.passedAt[string(record.Key)] >= 0) {
 			return fmt.Errorf("REPEATED: it passed at clock %d, and its id at %d, with a window of %d", f.clock, m.passedAt[string(record.Key)], m.windowMs)
 		}
 		if record.Key != nil && m.passed[string(record.Key)] {
@@ -244,7 +249,7 @@ func (m *dedupModel) judge(record stream.Record) error {
 
 func (m *dedupModel) judgeDuplicate(record stream.Record, f fate, now int64) error {
 	id := string(record.Key)
-	if record.Key == nil || !m.remembers(record, now) && (!m.loose || !m.passed[id] && !m.learned[id]) {
+	if record.Key == nil || !m.remembers(record, now) && !m.unsure[id] && (!m.loose || !m.passed[id] && !m.learned[id]) {
 		return fmt.Errorf("LOST: it is no duplicate at clock %d with a window of %d (its id passed at %d), but went to %q", now, m.windowMs, m.passedAt[id], f.topic)
 	}
 	if !m.passed[id] {

@@ -35,7 +35,7 @@ type dedupWorkload struct {
 	eventMs     int64
 	ids, serial int
 	// Each of these is one in how many records, or 0 for none.
-	noID, noTime, large, nextYear, soon int
+	noID, noTime, large, nextYear, soon, tombstone int
 
 	begin stage.Start
 	// changes says which settings may differ from process to process.
@@ -51,6 +51,9 @@ func newDedupWorkload(w *world) workload {
 	// The input cannot show what the wall clock was when a record was judged.
 	if d.live && w.rates[outputRetention] == 0 {
 		d.soon = pick(w, 0, 10)
+	}
+	if w.state != nil && w.state.compacts {
+		d.noID, d.soon, d.tombstone = 0, 0, pick(w, 0, 2, 5)
 	}
 	d.changes.window, d.changes.routes = w.oneIn(3), w.oneIn(2)
 	if w.oneIn(4) {
@@ -81,9 +84,11 @@ func (d *dedupWorkload) topics() map[string]kafka.Config {
 
 func (d *dedupWorkload) sometimes(n int) bool { return n > 0 && d.oneIn(n) }
 
+func idName(number int) string { return fmt.Sprint("id-", number) }
+
 func (d *dedupWorkload) record() stream.Record {
 	d.serial++
-	record := stream.Record{Key: fmt.Append(nil, "id-", d.random.IntN(d.ids)), Value: fmt.Append(nil, d.serial), TimestampMs: d.timestampMs()}
+	record := stream.Record{Key: []byte(idName(d.random.IntN(d.ids))), Value: fmt.Append(nil, d.serial), TimestampMs: d.timestampMs()}
 	if d.sometimes(d.noID) {
 		record.Key = nil
 		// Nor whether a record with no id passed, and so moved the clock.
@@ -93,6 +98,8 @@ func (d *dedupWorkload) record() stream.Record {
 	}
 	if d.sometimes(d.large) {
 		record.Value = append(record.Value, make([]byte, recordLimit)...)
+	} else if d.sometimes(d.tombstone) {
+		record.Value = nil
 	}
 	if d.oneIn(8) {
 		record.Headers = []stream.Header{{Name: []byte(offsets.HeaderName), Value: []byte("1;upstream;0;0;0;0;0")}}
@@ -174,7 +181,7 @@ func (d *dedupWorkload) excuses(stop *offsets.Stop) bool {
 			d.ever(func(o dedup.Options) bool { return o.OnBadRecord == dedup.Stop || o.DeadLetterTopic == "" })
 	case offsets.OutputDeleted:
 		// The input does not show which of its records the output refused.
-		return h.starts[outputTopic] > 0 && slices.ContainsFunc(h.records[deadLetterTopic], func(letter stream.Record) bool {
+		return h.outputLost() && slices.ContainsFunc(h.records[deadLetterTopic], func(letter stream.Record) bool {
 			return noteOf(letter) == stage.RefusedNote
 		})
 	case offsets.LearnedLost:

@@ -71,7 +71,9 @@ var faults = []fault{
 	}},
 }
 
-func faultNames() (names []string) {
+var allFaults = slices.Concat(faults, stateFaults)
+
+func faultNames(faults []fault) (names []string) {
 	for _, f := range faults {
 		if f.inject != nil {
 			names = append(names, f.name)
@@ -82,7 +84,7 @@ func faultNames() (names []string) {
 
 // drawRates gives each history its own few faults: with all of them at once,
 // some would always hide the effects of others.
-func drawRates(w *world) map[string]int {
+func drawRates(w *world, faults []fault) map[string]int {
 	rates := map[string]int{}
 	for _, f := range faults {
 		if scale := pick(w, 0, 0, 0, 1, 1, 3); scale > 0 {
@@ -94,7 +96,7 @@ func drawRates(w *world) map[string]int {
 
 func (w *world) injectFaults() {
 	draw := w.random.IntN(1000)
-	for _, f := range faults {
+	for _, f := range allFaults {
 		if draw -= w.rates[f.name]; draw < 0 {
 			if f.inject != nil && f.inject(w) {
 				w.notes.reach(f.name)
@@ -156,6 +158,9 @@ func deliverHeld(w *world) bool {
 		w.notes.reach("late EndTxn of a shared producer")
 	}
 	w.held = slices.Delete(w.held, i, i+1)
+	if w.state != nil {
+		w.state.torn = true
+	}
 	h := w.history
 	outputs, sides, commits := len(h.records[outputTopic]), h.sideRecords(), len(h.marks)
 	if h.observe(); len(h.marks) == commits && len(h.records[outputTopic]) > outputs {
@@ -173,13 +178,20 @@ func deliverHeld(w *world) bool {
 // while only the mark says what a skipped marker has left unread.
 func resetOffset(w *world) bool {
 	h := w.history
-	if h.skipped || h.lastOutputOffset() < w.bounds(outputTopic).Start {
+	known := h.lastOutputOffset() >= w.bounds(outputTopic).Start
+	if w.state != nil {
+		known = w.state.knownWithoutMark(known)
+	}
+	if h.skipped || !known {
 		return false
 	}
 	if w.mayShare() && !w.group.empty() {
 		return false
 	}
 	w.orphanProducers()
+	if w.state != nil {
+		w.state.noteMarkLost()
+	}
 	offset := pick(w, -1, w.random.Int64N(h.lastMark().Input+1))
 	if w.oneIn(10) {
 		offset = w.bounds(inputTopic).End
@@ -196,7 +208,7 @@ func trimOutput(w *world) bool {
 		return false
 	}
 	if !h.hasMark() {
-		end = h.lastOutputOffset()
+		end = max(h.lastOutputOffset(), 0)
 	}
 	// Retention leaves open transactions alone, and the history must see their records.
 	start := min(pick(w, end, w.random.Int64N(end+1), w.random.Int64N(end+1)), h.next[outputTopic])
@@ -206,7 +218,7 @@ func trimOutput(w *world) bool {
 
 func trimInput(w *world) bool {
 	h := w.history
-	if h.lastMark() == nil {
+	if h.origin() == nil {
 		return false
 	}
 	start := w.random.Int64N(h.lastMark().Input + 1)

@@ -25,10 +25,20 @@ var fleetReaches = []string{
 
 func TestFleetHistories(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	for name, play := range map[string]func(*fleetHistory){"plain": (*fleetHistory).plain, "repartitioned": (*fleetHistory).repartitioned} {
-		t.Run(name, func(t *testing.T) {
-			const usualSeeds = 30
-			notes, first, last := newNotebook(false), uint64(1), number(t, "SIMULATION_FLEETS", usualSeeds)
+	for _, kind := range []struct {
+		name       string
+		play       func(*fleetHistory)
+		keepsState bool
+		seeds      uint64
+		reaches    []string
+	}{
+		{"plain", (*fleetHistory).plain, false, 30, fleetReaches},
+		{"repartitioned", (*fleetHistory).repartitioned, false, 30, fleetReaches},
+		{"state", (*fleetHistory).plain, true, 12, fleetStateReaches},
+		{"state-repartitioned", (*fleetHistory).repartitioned, true, 8, fleetStateReaches},
+	} {
+		t.Run(kind.name, func(t *testing.T) {
+			notes, first, last := newNotebook(false), uint64(1), number(t, "SIMULATION_FLEETS", kind.seeds)
 			if seed := number(t, "SIMULATION_SEED", 0); seed > 0 {
 				first, last = seed, seed
 			}
@@ -36,12 +46,12 @@ func TestFleetHistories(t *testing.T) {
 				t.Run(fmt.Sprint(seed), func(t *testing.T) {
 					playFleet(t, func(f *fleet) {
 						f.seed, f.notes = seed, notes
-						play(&fleetHistory{fleet: f, random: rand.New(rand.NewPCG(seed, 1))})
+						kind.play(&fleetHistory{fleet: f, keepsState: kind.keepsState, random: rand.New(rand.NewPCG(seed, 1))})
 					})
 				})
 			}
-			if t.Logf("reached:\n%s", notes.tally()); last-first+1 >= usualSeeds {
-				requireReached(t, notes, fleetReaches)
+			if t.Logf("reached:\n%s", notes.tally()); last-first+1 >= kind.seeds {
+				requireReached(t, notes, kind.reaches)
 			}
 		})
 	}
@@ -55,6 +65,8 @@ type fleetHistory struct {
 	hosts  [2]*node
 	// markers counts those that were due.
 	markers atomic.Int64
+	// keepsState gives the pipeline a state topic, and keyed gives every record a key.
+	keepsState, keyed bool
 }
 
 func (h *fleetHistory) plain() {
@@ -93,6 +105,9 @@ func (h *fleetHistory) repartitioned() {
 }
 
 func (h *fleetHistory) run() {
+	if h.keepsState {
+		h.turnStateOn()
+	}
 	h.faulty.Store(true)
 	skipOneIn := []uint64{10, 60, 1 << 40}[h.random.IntN(3)]
 	h.log.SkipMarkers(func(id, topic string) bool {
@@ -120,12 +135,15 @@ func (h *fleetHistory) run() {
 	h.faulty.Store(false)
 	h.write()
 	h.await("all input to be committed and readable", h.settled)
+	if h.keepsState {
+		h.loseAllButState()
+	}
 }
 
 func (h *fleetHistory) write() {
 	for range h.random.IntN(8) {
 		var key []byte
-		if h.random.IntN(3) > 0 {
+		if h.keyed || h.random.IntN(3) > 0 {
 			key = fmt.Append(nil, "key-", h.random.IntN(60))
 		}
 		h.append(h.random.Int32N(fleetPartitions), key, 0)

@@ -46,8 +46,10 @@ type fleet struct {
 	stages []stage.Spec
 	nodes  []*node
 	// fed is the input of each partition.
-	fed   [fleetPartitions][]stream.Record
-	notes *notebook
+	fed [fleetPartitions][]stream.Record
+	// deleted is what the output has lost.
+	deleted [fleetPartitions][]stream.Record
+	notes   *notebook
 	// faulty says that calls fail and commit requests come late.
 	faulty atomic.Bool
 	// noIDs hides the topics' ids, and noLimits their settings.
@@ -160,9 +162,10 @@ func (n *node) start(at slot) {
 		Cluster: w.cluster(), Spec: new(n.fleet.stages[at.stage]), Number: at.partition, Disk: n.disks[at], Fences: &n.fences[at.stage],
 		Share: store.NewMemory(0, 1<<20).Share(), WallMs: wallMs, Log: slog.New(runnerLog{r, n}),
 	}
+	state.StateTopics = w
 	r.Task = task.New(state, task.Options{
 		Owner: n.name, CommitInterval: fleetInterval, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1),
-		Shared: n.pools[at.stage], Epoch: time.Now().Truncate(time.Hour),
+		Shared: n.pools[at.stage], Epoch: time.Now().Truncate(time.Hour), RewriteBytes: 4000,
 		Confirm: func(ctx context.Context, _ bool) error { return w.ConfirmMember(ctx, n.name) },
 		Jitter:  func(limit time.Duration) time.Duration { return time.Duration(w.draw("jitter", uint64(limit))) },
 	})
@@ -289,7 +292,9 @@ func (f *fleet) committed(partition int32) mark.Commit {
 
 func (f *fleet) records(topic string, partition int32) []stream.Record {
 	records, err := f.log.Records(topic, partition)
-	expect.NoError(f.t, err)
+	if expect.NoError(f.t, err); topic == outputTopic {
+		return slices.Concat(f.deleted[partition], records)
+	}
 	return records
 }
 

@@ -87,6 +87,9 @@ func (h *history) observe() {
 	if h.world.fail(err); err == nil {
 		h.marks, h.metadata, h.committer = append(h.marks, mark), committed.Metadata, h.committing
 		h.noteRepaired(mark)
+		if h.world.state != nil {
+			h.world.state.noteCommit(committed, mark)
+		}
 		h.world.notes.trace("  committed %s", committed.Metadata)
 	}
 }
@@ -115,6 +118,14 @@ func (h *history) lastMark() *mark.Mark {
 	return h.marks[len(h.marks)-1]
 }
 
+// origin is the first mark of a run, or nil.
+func (h *history) origin() *mark.Mark {
+	if i := slices.IndexFunc(h.marks, func(m *mark.Mark) bool { return !m.Unstarted }); i >= 0 {
+		return h.marks[i]
+	}
+	return nil
+}
+
 func (h *history) hasMark() bool {
 	return h.world.log.Offset(pipelineName, inputTopic, 0).Metadata != ""
 }
@@ -125,6 +136,11 @@ func (h *history) lastOutputOffset() int64 {
 		return records[len(records)-1].Offset
 	}
 	return -1
+}
+
+// outputLost reports whether a rebuild may have had to do without some of the output.
+func (h *history) outputLost() bool {
+	return h.starts[outputTopic] > 0 || h.world.state != nil && h.world.state.everCompacted
 }
 
 func (h *history) sideRecords() (count int) {
@@ -145,14 +161,18 @@ func (h *history) judgeEnd(p *process) {
 	}
 	w.notes.trace("%s has stopped: %v", p.name, stop)
 	w.notes.count(stopped(stop.Cause))
-	if !h.widenLimits(stop) && !h.excuses(p) && !w.workload.excuses(stop) {
+	excused := h.widenLimits(stop) || h.excuses(p) || w.workload.excuses(stop)
+	if w.state != nil {
+		excused = w.state.excuses(p, excused)
+	}
+	if !excused {
 		w.fail(fmt.Errorf("%s stopped without need: %w", p.name, stop))
 	}
 	h.halted = h.halted || !slices.Contains([]offsets.Cause{offsets.OtherOwner, offsets.BadRecord, offsets.RecordRefused}, stop.Cause)
 }
 
 func (h *history) excuses(p *process) bool {
-	inputDeleted, outputDeleted := h.starts[inputTopic] > 0, h.starts[outputTopic] > 0
+	inputDeleted, outputDeleted := h.starts[inputTopic] > 0, h.outputLost()
 	if slices.Contains(h.due, p.stop.Cause) {
 		return true
 	}

@@ -51,7 +51,11 @@ func abortByHand(w *world) bool {
 	for len(w.processes) > 0 {
 		w.crash(w.processes[0])
 	}
-	topic := pick(w, append(slices.Clone(w.history.topics), outputTopic, memlog.OffsetsTopic)...)
+	topics := append(slices.Clone(w.history.topics), outputTopic, memlog.OffsetsTopic)
+	if w.state != nil {
+		topics = append(topics, w.state.name())
+	}
+	topic := pick(w, topics...)
 	found := w.log.AbortHanging(transactionalID, topic)
 	for _, producer := range w.producers {
 		if w.log.AbortHanging(producer.id, topic) {

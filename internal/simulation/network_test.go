@@ -92,7 +92,10 @@ func (n network) open(call string, open func() (kafka.Reader, error)) (kafka.Rea
 func (n network) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
 	return ask(ctx, n.process, "Fence", func() (kafka.Producer, error) {
 		n.checkMayTake("Fence", "fenced")
-		n.claimed, n.batchOpen = false, false
+		n.claimed, n.batchOpen, n.exposed = false, false, false
+		if n.edit != nil {
+			n.edit.next = nil
+		}
 		inner, err := n.client.Fence(ctx, partition)
 		return producer{process: n.process, inner: inner.(*memlog.Producer)}, err
 	})
@@ -196,6 +199,9 @@ func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 			p.claimed = true
 		}
 		p.world.history.committing = p.process
+		if p.edit != nil {
+			p.world.state.noteOffset(p.edit, offset)
+		}
 		return p.inner.SendOffset(ctx, offset)
 	})
 }

@@ -54,6 +54,10 @@ type process struct {
 	cancel   context.CancelCauseFunc
 	// member is nil unless the history has a group.
 	member *member
+	// edit is nil unless the process only changes ids.
+	edit *command
+	// exposed says that the state topic could not do it all, at some time since its last fence.
+	exposed bool
 	// names is how many its shared producers have had.
 	names int
 	// claimed says that its producer has sent a mark, and batchOpen that it has sent
@@ -101,9 +105,12 @@ func (w *world) freeMachine(free func(*machine) bool) *machine {
 	return m
 }
 
-func (w *world) startOn(m *machine, member *member) {
+func (w *world) startOn(m *machine, member *member) { w.launch(&process{machine: m, member: member}) }
+
+func (w *world) launch(p *process) {
 	w.started++
-	p := &process{world: w, name: fmt.Sprint("p", w.started), machine: m, member: member}
+	m, member := p.machine, p.member
+	p.world, p.name = w, fmt.Sprint("p", w.started)
 	w.notes.trace("%s starts on machine %d", p.name, slices.Index(w.machines[:], m))
 	spec := &stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Start: w.workload.start(), Definition: stage.Unseal(w.workload.settings(w.healed))}
 	w.fail(spec.Err)
@@ -120,6 +127,9 @@ func (w *world) startOn(m *machine, member *member) {
 		CommitInterval: pick(w, time.Millisecond, 100*time.Millisecond, time.Second),
 		Jitter:         func(limit time.Duration) time.Duration { return limit * jitter / 100 },
 	}
+	if w.state != nil {
+		w.state.equip(p, state, &options)
+	}
 	if member != nil {
 		member.process, options.Confirm = p, p.confirm
 		if member.shares {
@@ -130,7 +140,11 @@ func (w *world) startOn(m *machine, member *member) {
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	m.process, w.processes = p, append(w.processes, p)
 	w.running.Go(func() {
-		p.stop = p.task.Run(p.ctx)
+		if p.edit != nil {
+			p.stop = p.runEdit(state)
+		} else {
+			p.stop = p.task.Run(p.ctx)
+		}
 		if options.Shared != nil {
 			options.Shared.Wait()
 		}

@@ -90,7 +90,7 @@ func (n network) FenceShared(ctx context.Context, name string) (kafka.SharedProd
 		} else if !s.fenced {
 			s.fenced = true
 			n.checkMayTake("FenceShared", "fenced the shared producer of")
-			if w.notes.reach("shared producer fenced"); !n.member.shares {
+			if w.notes.reach("shared producer fenced"); n.member == nil || !n.member.shares {
 				w.notes.reach("shared producer fenced by a member that does not share")
 			}
 		}
@@ -141,7 +141,7 @@ func (w *world) abortOrphans() {
 		if !s.orphan {
 			continue
 		}
-		for _, topic := range []string{outputTopic, memlog.OffsetsTopic} {
+		for _, topic := range []string{outputTopic, stateTopicName, otherStateTopic, memlog.OffsetsTopic} {
 			if w.log.AbortHanging(s.id, topic) {
 				w.notes.reach("orphan aborted by hand")
 			}

@@ -41,6 +41,8 @@ var workloads = []struct {
 }{
 	{"dedup", newDedupWorkload, slices.Concat(protocolReaches, groupReaches, sharingReaches, dedupReaches), 4000},
 	{"changelog", newChangelogWorkload, changelogReaches, 600},
+	{"state", withState(newDedupWorkload), slices.Concat(faultNames(stateFaults), stateReaches, rareStateReaches, editReaches), 1500},
+	{"state-changelog", withState(newChangelogWorkload), stateReaches, 300},
 	{"assemble", newAssembleWorkload, assembleReaches, 1000},
 	{"sort", newSortWorkload, sortReaches, 1000},
 }
@@ -84,7 +86,7 @@ func TestHistories(t *testing.T) {
 			}
 			t.Logf("reached:\n%s", notes.tally())
 			if seeds >= w.seeds {
-				requireReached(t, notes, slices.Concat(faultNames(), w.reaches))
+				requireReached(t, notes, slices.Concat(faultNames(faults), w.reaches))
 			}
 		})
 	}

@@ -119,6 +119,20 @@ func (w wire) Config(ctx context.Context, topic string) (kafka.Config, error) {
 	return w.Client.Config(ctx, topic)
 }
 
+func (w wire) Ensure(_ context.Context, topic string) error {
+	return w.do("Ensure", nil, func() error {
+		w.node.fleet.log.CreateTopic(topic, fleetPartitions, nil)
+		return nil
+	})
+}
+
+func (w wire) Trim(_ context.Context, topic string, partition int32, below int64) error {
+	return w.do("Trim", nil, func() error {
+		w.node.fleet.notes.count("state topic trimmed")
+		return w.node.fleet.log.DeleteBefore(topic, partition, below)
+	})
+}
+
 func (w wire) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
 	return over(w, "Undecided", func() ([]offsets.Range, error) { return w.Client.Undecided(ctx, topic, partitions...) })
 }

@@ -46,6 +46,8 @@ type world struct {
 	pinned bool
 	group  *group
 	healed bool
+	// state is nil unless the pipeline may have a state topic.
+	state *stateTopic
 	// leaderless is how many more markers may be skipped in this burst.
 	leaderless int
 
@@ -71,7 +73,7 @@ func wallMs() int64 { return time.Now().UnixMilli() }
 
 func newWorld(seed uint64, notes *notebook, newWorkload func(*world) workload) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), notes: notes, log: memlog.New(wallMs)}
-	w.pinned, w.rates = w.oneIn(3), drawRates(w)
+	w.pinned, w.rates = w.oneIn(3), drawRates(w, faults)
 	if !w.pinned && !w.oneIn(3) {
 		w.group = &group{world: w, sharing: pick(w, 0, 1, 2, 2)}
 		w.woken.backwards = w.oneIn(2)
@@ -83,6 +85,9 @@ func newWorld(seed uint64, notes *notebook, newWorkload func(*world) workload) *
 	w.workload = newWorkload(w)
 	topics := w.workload.topics()
 	topics[inputTopic] = nil
+	if w.state != nil {
+		maps.Copy(topics[outputTopic], w.state.outputConfig())
+	}
 	names := slices.Sorted(maps.Keys(topics))
 	for _, name := range names {
 		w.log.CreateTopic(name, 1, topics[name])
@@ -155,6 +160,9 @@ func (w *world) step() {
 	if w.group != nil {
 		w.group.advance()
 	}
+	if w.state != nil {
+		w.state.watch()
+	}
 	ready := make([]*call, 0, len(w.machines))
 	for _, p := range w.processes {
 		if p.pausedSteps = max(p.pausedSteps-1, 0); p.pausedSteps == 0 {
@@ -223,6 +231,9 @@ func (w *world) heal() bool {
 	if !w.settle(0) {
 		return false
 	}
+	if w.state != nil {
+		return w.state.loseAllElse()
+	}
 	if w.oneIn(6) {
 		pick(w, recreateInput, truncateOutput, (*world).compactOutput)(w)
 	}
@@ -255,7 +266,7 @@ func (w *world) settle(wait time.Duration) bool {
 }
 
 func (w *world) caughtUp(sinceMs int64) bool {
-	if len(w.processes) != 1 || w.group != nil && !w.group.settled(w.processes[0]) {
+	if len(w.processes) != 1 || w.processes[0].edit != nil || w.group != nil && !w.group.settled(w.processes[0]) {
 		return false
 	}
 	p, mark := w.processes[0], w.history.lastMark()

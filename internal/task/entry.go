@@ -53,7 +53,7 @@ func (a *attempt) sendEntry(ctx context.Context) (sent bool, _ error) {
 		ids = a.state.Store().Added() //rule:entry-has-ids
 	}
 	if len(ids) == 0 && e.kind == 0 && !a.batch.sentAny() {
-		a.upkeep.sealed = a.upkeep.sealed && !a.batch.isOpen()
+		a.upkeep.sealed = a.upkeep.sealed && !a.batch.isOpen() //rule:seal-after-repeats
 		return false, nil
 	}
 	a.upkeep.sealed = len(ids) == 0 && e.kind == statelog.Batch

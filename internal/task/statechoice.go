@@ -22,7 +22,7 @@ func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) err
 	spec, state := a.state.Spec, &a.mark.State
 	guard := guardFor(output, spec.WindowMs)
 	topic := cmp.Or(spec.StateTopic, state.Topic)
-	if topic == "" && guard == mark.AgainstCompaction {
+	if topic == "" && guard == mark.AgainstCompaction { //rule:compaction-needs-state
 		topic = spec.StateTopicOrDefault()
 	}
 	if topic == "" {
@@ -58,7 +58,7 @@ func guardFor(output kafka.Config, windowMs int64) mark.Guard {
 	switch {
 	case output.Compacted():
 		return mark.AgainstCompaction
-	case output.DeletesWithin(windowMs):
+	case output.DeletesWithin(windowMs): //rule:guard-against-retention
 		return mark.AgainstRetention
 	}
 	return ""

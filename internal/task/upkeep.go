@@ -172,7 +172,7 @@ func (a *attempt) trimToBase(ctx context.Context) error {
 	if state.Base.End <= a.upkeep.start {
 		return nil
 	}
-	if saved := a.state.Store().Saved(); saved == nil || saved.State.End < state.Base.End {
+	if saved := a.state.Store().Saved(); saved == nil || saved.State.End < state.Base.End { //rule:save-before-trim
 		if err := a.state.Use((*store.Store).Save); err != nil {
 			return err
 		}

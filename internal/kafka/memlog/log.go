@@ -138,10 +138,13 @@ func (l *Log) DeleteBefore(topic string, number int32, offset int64) error {
 	})
 }
 
-// Compact removes each committed record of a partition whose key a later one
-// has, as the log cleaner does, and returns how many there were.
+// Compact does what the log cleaner does. It removes aborted records, each committed one
+// whose key a later one has, and tombstones that were written delete.retention.ms ago.
+// It returns how many committed records it has removed.
 func (l *Log) Compact(topic string, number int32) (removed int, err error) {
-	err = l.withPartition(address{topic, number}, func(p *partition) { removed = p.compact() })
+	err = l.withPartition(address{topic, number}, func(p *partition) {
+		removed = p.compact(l.wallMs() - l.topics[topic].config.Int("delete.retention.ms", (24*time.Hour).Milliseconds()))
+	})
 	return removed, err
 }
 

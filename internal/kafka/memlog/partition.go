@@ -26,6 +26,8 @@ type entry struct {
 	marker bool
 	// outcome is nil outside a transaction.
 	outcome *outcome
+	// writtenMs is the broker's time when a record was appended.
+	writtenMs int64
 }
 
 type partition struct {
@@ -66,15 +68,19 @@ func (p *partition) read(dst []stream.Record, from int64, limit int, all bool) (
 	return dst, next
 }
 
-func (p *partition) compact() (removed int) {
+// compact leaves the tombstones that were written after expiredMs.
+func (p *partition) compact(expiredMs int64) (removed int) {
 	later := map[string]bool{}
 	for i := p.stable() - p.start - 1; i >= 0; i-- {
-		if e := &p.entries[i]; e.committed() {
-			if e.marker = later[string(e.record.Key)]; e.marker {
-				removed++
-			}
-			later[string(e.record.Key)] = true
+		e := &p.entries[i]
+		if !e.committed() {
+			e.marker = true
+			continue
 		}
+		if e.marker = later[string(e.record.Key)] || e.record.Value == nil && e.writtenMs <= expiredMs; e.marker {
+			removed++
+		}
+		later[string(e.record.Key)] = true
 	}
 	return removed
 }
@@ -105,7 +111,7 @@ func (l *Log) append(at address, records []stream.Record, result *outcome) (firs
 		if stampsOnAppend(config) {
 			record.TimestampMs = wallMs
 		}
-		p.add(entry{record: record, outcome: result})
+		p.add(entry{record: record, outcome: result, writtenMs: wallMs})
 	}
 	return first, nil
 }

@@ -1,0 +1,107 @@
+package main
+
+import "slices"
+
+// stateTopic follows the sections of docs/state-design.md.
+var stateTopic = slices.Concat(entries, stateRecovery, lossyOutput, keepingSmall, onAndOff, edits)
+
+var (
+	state = histories("state")
+
+	whichEntriesCount = test("internal/statelog", "TestWhichEntriesCount")
+	whatStateGives    = test(decide, "TestWhatTheStateTopicGives")
+	tailsThatLose     = test(decide, "TestATailThatMayHaveLostRecords")
+	resolvedChain     = test(decide, "TestAResolutionGivesUpAChainWithTheWrongIDs")
+)
+
+var entries = []mutant{
+	{"entry-without-ids", skip("entry-has-ids"), state},
+	{"any-entry-counts", instead("entry-needs-mark", "if open.Parts > 0 { f.last, f.fromBase = open, false; return f.sink.Confirm(committed) }"), state},
+	{"uncommitted-entry-kept", skip("discard-entry"), state},
+	{"aborted-entries-unread", after("read-aborted-entries", "open = r.Cluster.Scan"), state},
+	{"gap-ignored", instead("chain-has-no-gap", "f.last = wanted; return nil"), state},
+	{"stale-epoch-believed", never("ignore-stale-epoch"), whichEntriesCount},
+	{"epoch-stays", skip("new-epoch"), state},
+	{"twin-believed", never("own-entries-only"), state},
+	{"lost-end-unnoticed", never("entries-only-follow"), state},
+	{"hanging-entries-left", never("abort-hanging-entries"), state},
+	{"state-in-old-format", never("state-version"), test(mark, "TestAMarkWithAStateTopicHasALaterFormat")},
+	{"large-mark-not-packed", never("pack-large-mark"), test(mark, "TestAFullMarkWithAStateTopicFitsInACommit")},
+	{"no-seal-when-idle", never("seal-when-idle"), state},
+	{"no-seal-at-start", never("seal-at-start"), state},
+	{"no-seal-after-repeats", skip("seal-after-repeats"), state},
+}
+
+var stateRecovery = []mutant{
+	{"entries-not-loaded", skip("load-entries"), state},
+	{"copies-not-loaded", instead("load-copies", "l.skips = kind == statelog.Copy"), state},
+	{"any-store-catches-up", always("store-in-chain"), state},
+	{"other-branch-believed", instead("other-branch", "if errors.Is(err, statelog.ErrOtherBranch) { return nil }"), state},
+	{"partial-store-unmarked", skip("mark-partial"), state},
+	{"half-loaded-store-used", never("partial-store"), state},
+	{"state-assumed-there", always("state-still-there"), state},
+	{"base-assumed-there", skip("base-still-there"), state},
+	{"rewrite-assumed-there", never("rewrite-still-there"), test(decide, "TestARewriteBeginsAgainIfItsFirstPiecesAreGone")},
+	{"damage-not-noted", skip("note-damage"), state},
+	{"no-mark-from-state", after("mark-from-state", "answer.Mark = nil"), state},
+	{"no-repair-from-state", after("repair-from-state", "last = committed.Mark()"), state},
+	{"later-entry-ignored", never("later-entry"), whatStateGives},
+	{"tail-taken-as-logged", never("fall-behind"), state},
+	{"tail-not-logged", skip("log-tail"), state},
+	{"store-ahead-of-state", together(never("store-not-ahead-of-state"), before("log-tail", "if r.journal == nil { r.journal = Unlogged }")), state},
+	{"chain-outlives-rule", skip("new-rule-drops-chain"), resolvedChain},
+	{"chain-outlives-truncation", skip("truncation-drops-chain"), resolvedChain},
+}
+
+var lossyOutput = []mutant{
+	{"output-not-announced", always("announce"), state},
+	{"announced-late", instead("announce-first", "return a.producer.Send(ctx, a.mark.State.Topic, records)"), state},
+	{"shared-announced-late", never("shared-announce-first"), state},
+	{"guard-not-committed", skip("commit-guard"), state},
+	{"no-guard-against-retention", never("guard-against-retention"), state},
+	{"silence-believed-unguarded", instead("announcement-needs-guard", "if known == nil { return false, nil }"), state},
+	{"announcements-not-read", instead("read-announcements", "return false, err"), state},
+	{"announcements-not-believed", instead("read-announcements", "return err == nil, err"), state},
+	{"guard-forgets-compaction", never("guard-notes-compaction"), state},
+	{"tail-assumed-uncompacted", never("tail-may-be-compacted"), state},
+	{"compacted-tail-believed", always("compacted-tail-stops"), state},
+	{"tombstones-never-expire", always("tombstones-expire"), tailsThatLose},
+	{"broken-tail-indexed", instead("unbroken-tail-only", "_ = begins"), state},
+	{"cleaner-never-overtakes", together(never("still-unbroken"), never("unbroken-to-its-end")), state},
+}
+
+var keepingSmall = []mutant{
+	{"base-passes-live-ids", always("base-follows-clock"), state},
+	{"base-never-moves", never("base-follows-clock"), state},
+	{"step-ignores-edits", skip("step-covers-edits"), state},
+	{"base-before-last-piece", never("base-after-last-piece"), state},
+	{"trim-before-base", skip("base-before-trim"), state},
+	{"trim-before-save", never("save-before-trim"), state},
+	{"never-trimmed", skip("trim-state"), state},
+	{"never-rewritten", never("rewrite-when-large"), state},
+	{"dead-ids-rewritten", always("walk-live-only"), test(store, "TestAWalkAndTheChangesMeanwhileGiveEveryLiveID")},
+	{"never-mended", never("mend-state"), state},
+}
+
+var onAndOff = []mutant{
+	{"compacted-without-state", never("compaction-needs-state"), state},
+	{"foreign-topic-used", never("foreign-state-stops"), state},
+	{"chain-start-not-saved", instead("save-at-chain-start", "return nil"), state},
+	{"off-at-once", never("off-only-if-output-serves"), state},
+	{"off-despite-edits", instead("edits-keep-state", "if m == nil { return false, nil }"), test(decide, "TestWhenTheOutputAloneServes")},
+	{"unused-topic-kept", skip("empty-unused-state"), state},
+}
+
+var edits = []mutant{
+	{"forgotten-still-found", never("forgotten-not-found"), state},
+	{"shadow-dropped", never("keep-shadow"), state},
+	{"edit-not-noted", skip("note-edit"), state},
+	{"edit-not-sealed", instead("seal-edit", "return a.commit(ctx)"), state},
+	{"edit-in-partial-chain", skip("edit-needs-whole-chain"), state},
+	{"edit-takes-ownership", instead("edit-keeps-owner", "plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)"), state},
+	{"edit-not-awaited", skip("wait-for-edit"), state},
+	{"edit-chooses-origin", never("first-run-chooses-origin"), state},
+	{"preloaded-ids-dropped", skip("keep-preloaded"), state},
+	{"lost-edits-ignored", never("lost-edits-stop"), state},
+	{"input-replayed-over-edits", never("no-replay-over-edits"), state},
+}
