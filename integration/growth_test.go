@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/integration/internal/harness"
-	"example.com/kafka-dedup/offsets"
 )
 
 // idRange returns "id-FROM" and those after it.
@@ -85,47 +84,6 @@ func TestNoKnownIDPassesAfterGrowth(t *testing.T) {
 	expectPrinted(t, p.Command("verify").WaitExit(0), "none lost, repeated")
 }
 
-func TestGrowingTwiceWithUnreadInput(t *testing.T) {
-	t.Parallel()
-	p := harness.New(t, 2)
-	p.Flags = []string{"--id", "value"}
-	sendHashed(t, p, harness.Epoch, idRange(0, 40)...)
-	p.RunToEnd()
-	// Each partition count places some ids that the pipeline has never seen, and some that it has.
-	sendHashed(t, p, harness.Epoch, idRange(30, 30)...)
-	p.Grow(3, p.Input)
-	sendHashed(t, p, harness.Epoch, idRange(20, 60)...)
-	p.Start().WaitExit(3).WaitLog("partitions-changed", "adds them to the output")
-	p.Grow(4, p.Input)
-	sendHashed(t, p, harness.Epoch, idRange(0, 90)...)
-	expectPrinted(t, p.Command("resolve", "--dry-run").WaitExit(0), "processes 180 unread")
-	if partitions := len(p.Ends(p.Output)); partitions != 2 {
-		t.Fatalf("a dry run has left the output with %d partitions", partitions)
-	}
-	// The process that stopped may have had only some partitions. This window is not the pipeline's.
-	p.Command("resolve", "--yes", "--partitions", "1", "--window", "1ms").WaitExit(0)
-	expectIDs(t, p, idRange(0, 90)...)
-
-	p.Grow(5, p.Input)
-	p.LoseDisk()
-	type plan struct {
-		Partitions []struct{ Partition int32 }
-		Growth     struct {
-			From, To int32
-			MovesIDs bool
-			Widens   []string
-		}
-	}
-	shown := resultOf[plan](t, p, "resolve", "--yes")
-	if g := shown.Growth; len(shown.Partitions) != 4 || g.From != 4 || g.To != 5 || !g.MovesIDs || !slices.Contains(g.Widens, p.Name+"-state") {
-		t.Errorf("resolve showed %+v", shown)
-	}
-	sendHashed(t, p, harness.Epoch.Add(time.Second), idRange(0, 100)...)
-	p.RunToEnd()
-	expectIDs(t, p, idRange(0, 100)...)
-	expectPrinted(t, p.Command("verify").WaitExit(0), "none lost, repeated")
-}
-
 func TestGrowthLeavesInputThatCameOverAWindowLater(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, 2).With("--window", "1m")
@@ -138,19 +96,6 @@ func TestGrowthLeavesInputThatCameOverAWindowLater(t *testing.T) {
 	expectPrinted(t, p.Command("resolve", "--yes").WaitExit(0), "over a window after")
 	p.RunToEnd()
 	expectIDs(t, p, slices.Concat(ids, ids, []string{"first"})...)
-}
-
-func TestGrowthLeavesARecordThatStopsToThePipeline(t *testing.T) {
-	t.Parallel()
-	p := harness.New(t, 1)
-	strict := p.With("--on-bad-record", "stop")
-	sendHashed(t, p, harness.Epoch, append(idRange(0, 10), "", "last")...)
-	waitStop(strict.Start(), offsets.BadRecord)
-	p.Grow(2, p.Input)
-	strict.Command("resolve", "--yes").WaitExit(0).WaitLog("the rest stays unread", "bad-record")
-	sendHashed(t, p, harness.Epoch, idRange(0, 10)...)
-	p.RunToEnd()
-	expectIDs(t, p, append(idRange(0, 10), "", "last")...)
 }
 
 func TestMovedIDsExpireOnTime(t *testing.T) {

@@ -36,6 +36,7 @@ func TestSecuredCluster(t *testing.T) {
 		{"logins", s.testLogins},
 		{"refusals", s.testRefusals},
 		{"enough", s.testDocumentedACLsAreEnough},
+		{"growth", s.testGrowthNamesWhatIsLacking},
 		{"literal", s.testLiteralTransactionalIDs},
 		{"missing", s.testEachMissingACLIsNamed},
 		{"revoked", s.testRevokedACLIsWaitedFor},

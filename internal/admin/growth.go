@@ -102,7 +102,7 @@ func planGrowth(ctx context.Context, v view) (_ *Growth, err error) {
 		return nil, err
 	}
 	if g.MovesIDs = g.WhyNot == ""; g.MovesIDs {
-		g.StateTopic = cmp.Or(append(g.stateTopicsInUse(), s.Config.StateTopicOrDefault())...)
+		g.StateTopic = cmp.Or(s.Config.StateTopic, cmp.Or(g.stateTopicsInUse()...), s.Config.StateTopicOrDefault())
 		if err := g.checkAccess(ctx, v); err != nil {
 			return nil, nothingChanged(g.Topic, err)
 		}
@@ -283,7 +283,7 @@ func (g *Growth) findShortTopics(ctx context.Context) error {
 	c, client := &g.session.Config, g.session.Client
 	names := slices.Concat([]string{c.Output, c.StateTopic}, c.Sides(), g.usedSides(), g.stateTopicsInUse())
 	if g.MovesIDs {
-		names = append(names, c.StateTopicOrDefault())
+		names = append(names, g.StateTopic)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if name == "" {

@@ -100,10 +100,12 @@ func (m *move) say(number int32, format string, args ...any) {
 	m.report(fmt.Sprintf("Partition %d: %s.", number, fmt.Sprintf(format, args...)))
 }
 
-// withDraft hides the growth from the draft.
+// withDraft hides the growth from the draft. If it has no state topic yet, it gets that of the others.
 func (g *Growth) withDraft(number int32, do func(*pipeline.Draft) error) error {
 	return g.session.WithDraft(number, false, func(d *pipeline.Draft) error {
-		d.Partition.Cluster = viewOf(g.session, g.countOf(number))
+		spec := *d.Partition.Spec
+		spec.StateTopic = g.StateTopic
+		d.Partition.Spec, d.Partition.Cluster = &spec, viewOf(g.session, g.countOf(number))
 		if err := d.CopyIfFree(); err != nil {
 			return err
 		}
