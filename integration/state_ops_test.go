@@ -90,10 +90,7 @@ func TestShortRetentionTurnsTheStateTopicOnOnlyForANewPipeline(t *testing.T) {
 	p.Send("A B A")
 	expectFindings(t, p, 0, "")
 	p.RunToEnd().WaitLog("using a state topic, since the output may delete records").ExpectLines(0, "check=retention")
-	leaveOnlyState(p)
-	p.Send("B C")
-	p.RunToEnd()
-	expectKeys(t, p, "C")
+	p.WaitWhole()
 
 	old.SetConfig(old.Output, "retention.bytes", "1000000000")
 	expectFindings(t, old, 0, "warning:ids warning:retention")

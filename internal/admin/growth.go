@@ -188,7 +188,7 @@ func (g *Growth) stateTopicsInUse() (topics []string) {
 
 // findObstacle says why the pipeline cannot move its ids, or returns "".
 func (g *Growth) findObstacle(ctx context.Context) (string, error) {
-	c, client := &g.session.Config, g.session.Client
+	c := &g.session.Config
 	switch {
 	case c.Whole != nil:
 		return "this is the intermediate topic of a repartitioned pipeline", nil
@@ -200,12 +200,7 @@ func (g *Growth) findObstacle(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	name := c.StateTopicOrDefault()
-	topic, err := client.Inspect(ctx, name, []kafka.Operation{kafka.Read, kafka.Write, kafka.DescribeConfigs})
-	if topic.Missing {
-		err = client.TryCreating(ctx, name, g.To)
-	} else if len(topic.Lacks) > 0 {
-		err = topic.Lacks
-	}
+	err := g.session.TryStateTopic(ctx, name)
 	if kafka.IsDenied(err) {
 		return fmt.Sprintf("they need state topic %s. To keep them, grant Create, Read, Write, Delete and DescribeConfigs on it before you accept", name), nil
 	}

@@ -70,7 +70,7 @@ func (s *Session) ChooseState(ctx context.Context, marks []*mark.Mark) (StateCho
 	case need != StateCompactedOutput && !s.isNew(ctx, marks):
 		choice.Unavailable = ErrRunsWithout
 	default:
-		if choice.Unavailable = s.tryStateTopic(ctx, choice.Topic); confluent.IsOutage(choice.Unavailable) {
+		if choice.Unavailable = s.TryStateTopic(ctx, choice.Topic); confluent.IsOutage(choice.Unavailable) {
 			return StateChoice{}, choice.Unavailable
 		}
 	}

@@ -123,8 +123,8 @@ func (s *Session) inspectStateTopic(ctx context.Context, topic string) (missing 
 	return false, found.Lacks
 }
 
-// tryStateTopic returns the error that Ensure would meet, as far as that shows without creating the topic.
-func (s *Session) tryStateTopic(ctx context.Context, topic string) error {
+// TryStateTopic returns the error that Ensure would meet, as far as that shows without creating the topic.
+func (s *Session) TryStateTopic(ctx context.Context, topic string) error {
 	missing, err := s.inspectStateTopic(ctx, topic)
 	if missing {
 		return s.Client.TryCreating(ctx, topic, max(s.InputPartitions, 1))
