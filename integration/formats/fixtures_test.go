@@ -2,6 +2,8 @@
 // is a set of fixtures, which never changes. To add one from this build:
 //
 //	go test ./integration/formats -record NAME
+//
+// With -run, the set has only the fixtures of those tests.
 package formats
 
 import (
@@ -32,6 +34,7 @@ const (
 	pipelineName = "fixture"
 	deadLetters  = "fixture-dead"
 	duplicates   = "fixture-duplicates"
+	stateTopic   = "fixture-state"
 )
 
 // fixture is a pipeline of one partition that was stopped in the middle of its work.
@@ -109,14 +112,16 @@ type topics struct {
 
 // textRecord can be read in JSON, which a stream.Record cannot.
 type textRecord struct {
-	Key, Value          string
+	Key, Value string
+	// Binary stands for a value that is not text.
+	Binary              []byte `json:",omitempty"`
 	Headers             []string
 	TimestampMs, Offset int64
 }
 
 func (t *topics) read(topic string) (read []stream.Record) {
 	for _, text := range t.Records[topic] {
-		record := stream.Record{Key: []byte(text.Key), Value: []byte(text.Value), TimestampMs: text.TimestampMs, Offset: text.Offset}
+		record := stream.Record{Key: []byte(text.Key), Value: append([]byte(text.Value), text.Binary...), TimestampMs: text.TimestampMs, Offset: text.Offset}
 		for _, header := range text.Headers {
 			name, value, _ := strings.Cut(header, ": ")
 			record.Headers = append(record.Headers, stage.TextHeader(name, value))

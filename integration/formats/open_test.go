@@ -24,22 +24,25 @@ import (
 // If this fails, what users have stored no longer reads. Mend the code, not the fixture.
 func TestEachStageGoesOnFromWhatEarlierBuildsStored(t *testing.T) {
 	if *newSet != "" {
-		harness.Must(t, os.Mkdir(filepath.Join("testdata", *newSet), 0o755))
 		for name, f := range fixtures {
 			t.Run("record/"+name, func(t *testing.T) { f.record(t, filepath.Join("testdata", *newSet, name)) })
 		}
 	}
-	sets, err := filepath.Glob("testdata/[^.]*")
-	if err != nil || len(sets) == 0 {
-		t.Fatalf("there are no fixtures (%v)", err)
-	}
-	for _, set := range sets {
-		for name, f := range fixtures {
-			dir := filepath.Join(set, name)
+	for name, f := range fixtures {
+		for _, dir := range recorded(t, name) {
 			t.Run(dir+"/state", func(t *testing.T) { f.resume(t, load(t, dir)) })
 			t.Run(dir+"/backups", func(t *testing.T) { f.resume(t, load(t, dir).restored(t)) })
 		}
 	}
+}
+
+// recorded returns a fixture's folder in each set that has it.
+func recorded(t *testing.T, name string) []string {
+	dirs, err := filepath.Glob(filepath.Join("testdata", "*", name))
+	if err != nil || len(dirs) == 0 {
+		t.Fatalf("there is no fixture %s (%v)", name, err)
+	}
+	return dirs
 }
 
 // stored is a copy of a fixture's folder, since opening a store writes to it.

@@ -1,14 +1,10 @@
 package formats
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/integration/internal/harness"
@@ -16,7 +12,6 @@ import (
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/rocks"
-	"example.com/kafka-dedup/internal/testkit/testbroker"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -46,19 +41,10 @@ func changeRecords(script string, timeMs int64) (made []stream.Record) {
 }
 
 func recordChanges(t *testing.T, dir string) {
-	dir, err := filepath.Abs(dir)
-	harness.Must(t, err, os.Mkdir(dir, 0o755))
-	p := harness.StartBroker(t, testbroker.Options{}).New(t, 1)
-	p.Name, p.Input, p.Output, p.StateDir = pipelineName, "input", "output", filepath.Join(dir, "state")
-	p.Flags = []string{"--preset", "debezium", "--window", "forever"}
-	p.CreateTopic(p.Input)
-	for _, record := range changeRecords(changesBefore, harness.Epoch.UnixMilli()) {
-		p.Produce(&kgo.Record{Key: record.Key, Value: record.Value, Timestamp: harness.Epoch})
-	}
+	p := newRecording(t, dir, "--preset", "debezium", "--window", "forever")
+	produce(p, changeRecords(changesBefore, harness.Epoch.UnixMilli()))
 	p.RunToEnd()
-	p.Command("backup", "--backup-to", filepath.Join(dir, "backups")).WaitExit(0)
-	text, err := json.MarshalIndent(readTopics(t, p), "", "  ")
-	harness.Must(t, err, os.WriteFile(filepath.Join(dir, "topics.json"), append(text, '\n'), 0o600), removeLogs(p.StateDir))
+	finishRecording(t, p)
 }
 
 // restoredMark returns the last commit's mark once the stage has looked at the input
@@ -83,10 +69,6 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 	if *newSet != "" {
 		recordChanges(t, filepath.Join("testdata", *newSet, "debezium"))
 	}
-	dirs, err := filepath.Glob("testdata/*/debezium")
-	if err != nil || len(dirs) == 0 {
-		t.Fatalf("there are no fixtures (%v)", err)
-	}
 	spec := stage.Spec{Name: pipelineName, Definition: stage.Unseal(dedup.New(dedup.Debezium(), dedup.Options{Window: dedup.Forever}))}
 	for source, open := range map[string]func(*testing.T, *stored) *store.Store{
 		"state":   func(t *testing.T, s *stored) *store.Store { return openStore(t, s.storeDir()) },
@@ -100,7 +82,7 @@ func TestChangesThatEarlierBuildsStoredAreStillDropped(t *testing.T) {
 			return ids
 		},
 	} {
-		for _, dir := range dirs {
+		for _, dir := range recorded(t, "debezium") {
 			t.Run(dir+"/"+source, func(t *testing.T) {
 				s := load(t, dir)
 				laterMs := s.read("input")[0].TimestampMs + 1000
