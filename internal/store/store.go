@@ -179,9 +179,16 @@ func (s *Store) writeTable(horizon int64) error {
 	}
 	s.runs = append(s.runs, r)
 	return writeRun(s.db, r, uint64(len(order)), func(add func(Entry) error) error {
-		for _, number := range order {
-			if err := add(s.table.entries[number]); err != nil {
-				return err
+		// Each entry is a cache miss. A loop that only copies them waits for many at once.
+		var fetched [256]Entry
+		for numbers := range slices.Chunk(order, len(fetched)) {
+			for i, number := range numbers {
+				fetched[i] = s.table.entries[number]
+			}
+			for _, entry := range fetched[:len(numbers)] {
+				if err := add(entry); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
