@@ -186,11 +186,11 @@ func (m *dedupModel) obey(at *mark.Mark) {
 	}
 	p := m.state.pieces[at]
 	for _, id := range p.ids {
-		switch remembered := m.remembers(stream.Record{Key: []byte(id)}, m.clock); {
-		case p.kind == mark.Forget && remembered:
+		switch record := (stream.Record{Key: []byte(id)}); {
+		case p.kind == mark.Forget && m.remembers(record, m.clock):
 			m.notes.count("id forgotten")
 			delete(m.passedAt, id)
-		case p.kind == mark.Remember && !remembered:
+		case p.kind == mark.Remember && !m.remembers(record, max(m.clock, p.clock)):
 			m.notes.count("id preloaded")
 			m.passedAt[id] = p.clock
 		}

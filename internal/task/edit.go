@@ -133,7 +133,11 @@ func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) err
 	switch e.Kind {
 	case mark.Remember:
 		// The clock of an idle partition lags. An id that its next record would expire is preloaded too.
-		return ids.Revise(piece, false, m.HorizonAt(m.Input, max(m.Clock, e.WallMs)))
+		now := m.Clock
+		for _, id := range piece {
+			now = max(now, id.Clock)
+		}
+		return ids.Revise(piece, false, m.HorizonAt(m.Input, now))
 	case mark.Forget:
 		// The owner may have run between two attempts. What it has passed again is not forgotten twice.
 		var older []store.Entry
