@@ -99,12 +99,12 @@ func (s *byID) lookUp(records []stream.Record) error {
 }
 
 // remembered returns the offset that let a digest through, or store.NotFound.
-func (s *byID) remembered(at int, horizon int64) int64 {
+func (s *byID) remembered(at int, horizons mark.Horizons) int64 {
 	entry, ok := s.store.Recent(s.digests[at])
 	if !ok { //rule:look-in-batch
 		entry = s.found[at] //rule:look-in-store
 	}
-	if entry.Clock <= horizon {
+	if entry.HasExpired(horizons) {
 		return store.NotFound
 	}
 	return entry.Offset
@@ -113,8 +113,8 @@ func (s *byID) remembered(at int, horizon int64) int64 {
 func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop {
 	step.out.Saw(s.digests[id.at], record.Offset)
 	now := judgedAt(record.TimestampMs, step.out.Clock, step.WallMs)
-	horizon := step.out.HorizonAt(record.Offset, now)
-	if winner := s.remembered(id.at, horizon); winner != store.NotFound {
+	horizons := step.out.HorizonsAt(record.Offset, now)
+	if winner := s.remembered(id.at, horizons); winner != store.NotFound {
 		if isTombstone(record) {
 			step.out.Counts.Tombstones++
 		}
@@ -124,7 +124,7 @@ func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop
 		return s.refused(step, record, reason)
 	}
 	s.store.Add(store.Entry{Digest: s.digests[id.at], Offset: record.Offset, Clock: now})
-	if isStale(&step.out.Time, record, now, horizon) {
+	if isStale(&step.out.Time, record, now, horizons.Passed) {
 		step.out.Counts.Stale++
 	}
 	// Only emitted records move the clock, so the output alone can rebuild it.

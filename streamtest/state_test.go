@@ -63,6 +63,21 @@ func TestEditsOutliveFailures(t *testing.T) {
 	expectKeys(t, d.Read(), "known")
 }
 
+// No record passes meanwhile, so the partition's clock has no value.
+func TestPreloadedIDsExpireBeforeAnyRecordHasPassed(t *testing.T) {
+	d := streamtest.New(t, dedup.New(dedup.Fields("key"), dedup.Options{Window: time.Hour}))
+	for _, id := range []string{"A", "B", "again"} {
+		d.Remember(id)
+	}
+	d.Advance(time.Hour - time.Millisecond)
+	d.Pipe(d.Record("A", ""))
+	expectKeys(t, d.Read(), "")
+	d.Advance(time.Millisecond)
+	d.Remember("again")
+	d.Pipe(d.Record("A", ""), d.Record("A", ""), d.Record("B", ""), d.Record("again", ""))
+	expectKeys(t, d.Read(), "A B")
+}
+
 // The manual has this test.
 func TestAForgottenAddressPassesOnceMore(t *testing.T) {
 	address := dedup.Func("lower-case key", func(record stream.Record) []byte { return bytes.ToLower(record.Key) })

@@ -130,7 +130,7 @@ func (r *LookupRequest) search(ctx context.Context, number int32, access pipelin
 var howByOffset = map[int64]How{store.Preloaded: Preloaded, store.TakenIn: TakenIn, store.Forgotten: Forgotten}
 
 func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {
-	s := Sighting{Partition: number, How: Passed, Offset: entry.Offset, Expired: entry.Clock <= m.Horizon() || entry.Offset == store.Forgotten}
+	s := Sighting{Partition: number, How: Passed, Offset: entry.Offset, Expired: entry.HasExpired(m.HorizonsAt(m.Input, m.Clock)) || entry.Offset == store.Forgotten}
 	switch {
 	case entry.Offset < 0:
 		s.How, s.Offset = howByOffset[entry.Offset], store.NotFound
@@ -150,7 +150,7 @@ func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {
 	if sinceMs != offsets.NoClock {
 		s.Since = time.UnixMilli(sinceMs).UTC()
 		if windowMs := m.Window(m.Input).LengthMs; windowMs != mark.Forever && !s.Expired {
-			s.Until = time.UnixMilli(max(sinceMs, m.FirstClock) + windowMs).UTC()
+			s.Until = time.UnixMilli(sinceMs + windowMs).UTC()
 		}
 	}
 	return s

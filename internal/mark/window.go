@@ -60,6 +60,19 @@ func (t *Time) HorizonAt(offset, nowMs int64) int64 {
 	return max(window.Floor, nowMs-window.LengthMs)
 }
 
+// Horizons has one for the ids that have passed, and one for those that an edit has given a
+// clock. These do not wait for the partition's first clock, which they could keep from ever coming.
+type Horizons struct{ Passed, Edited int64 }
+
+// HorizonsAt is HorizonAt for both kinds of id.
+func (t *Time) HorizonsAt(offset, nowMs int64) Horizons {
+	window := t.Window(offset)
+	return Horizons{t.HorizonAt(offset, nowMs), max(window.Floor, nowMs-window.LengthMs)}
+}
+
+// Kept is Horizon for both kinds of id. A longer window may yet revive any id above it.
+func (m *Mark) Kept() Horizons { return Horizons{m.Horizon(), m.Horizon()} }
+
 // Horizon is the clock at or below which no later record can match an id.
 func (m *Mark) Horizon() int64 { return m.HorizonAt(m.Input, m.Clock) }
 

@@ -90,6 +90,10 @@ func (p *process) runEdit(state *recovery.Partition) *offsets.Stop {
 		if p.isDead() {
 			return store.Piece{}, errInjected
 		}
+		if !ids.Mark().State.Whole {
+			// The next commit changes no id. A piece that would is asked for again, once the chain is whole.
+			defer func() { c.next = nil }()
+		}
 		if !c.span.Empty() {
 			return c.walkSpan(w, ids, cursor)
 		}
@@ -187,8 +191,10 @@ func (m *dedupModel) obey(at *mark.Mark) {
 	p := m.state.pieces[at]
 	for _, id := range p.ids {
 		switch record := (stream.Record{Key: []byte(id)}); {
-		case p.kind == mark.Forget && m.remembers(record, m.clock):
-			m.notes.count("id forgotten")
+		case p.kind == mark.Forget:
+			if m.remembers(record, m.clock) {
+				m.notes.count("id forgotten")
+			}
 			delete(m.passedAt, id)
 		case p.kind == mark.Remember && !m.remembers(record, max(m.clock, p.clock)):
 			m.notes.count("id preloaded")

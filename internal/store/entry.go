@@ -4,6 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math/bits"
+
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/offsets"
 )
 
 // Digest represents an id: the first 128 bits of its SHA-256.
@@ -44,3 +47,11 @@ const (
 	// Forgotten hides an id's earlier entries, and has the clock of the last of them.
 	Forgotten int64 = -4
 )
+
+// HasExpired reports whether an entry is too old to count.
+func (e Entry) HasExpired(by mark.Horizons) bool {
+	if e.Offset < NotFound && e.Clock != offsets.NoClock { //rule:edits-expire-by-own-clock
+		return e.Clock <= by.Edited
+	}
+	return e.Clock <= by.Passed
+}

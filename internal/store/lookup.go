@@ -1,6 +1,10 @@
 package store
 
-import "slices"
+import (
+	"slices"
+
+	"example.com/kafka-dedup/internal/mark"
+)
 
 // lookup is the scratch space of Store.Lookup.
 type lookup struct {
@@ -83,10 +87,10 @@ func (s *Store) Recent(digest Digest) (Entry, bool) {
 	return entry, ok
 }
 
-// Revise forgets those of the ids that are remembered above a horizon, or else adds those
+// Revise forgets those of the ids that are remembered above the horizons, or else adds those
 // that are not, or that have passed later on another partition. An id's clock never falls,
 // or its older entry could outlive the new one.
-func (s *Store) Revise(ids []Entry, forget bool, horizon int64) error {
+func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) error {
 	digests, found := make([]Digest, len(ids)), make([]Entry, len(ids))
 	for i := range ids {
 		digests[i] = ids[i].Digest
@@ -99,13 +103,13 @@ func (s *Store) Revise(ids []Entry, forget bool, horizon int64) error {
 		if recent, ok := s.table.get(id.Digest); ok {
 			old = recent
 		}
-		remembered := old.Offset != NotFound && old.Offset != Forgotten && old.Clock > horizon
+		remembered := old.Offset != NotFound && old.Offset != Forgotten && !old.HasExpired(by)
 		if old.Offset == Forgotten {
 			id.Clock = max(id.Clock, old.Clock)
 		}
 		if forget && remembered {
 			s.Add(Entry{id.Digest, Forgotten, old.Clock})
-		} else if !forget && id.Clock > horizon && (!remembered || id.Offset == TakenIn && id.Clock > old.Clock) {
+		} else if !forget && !id.HasExpired(by) && (!remembered || id.Offset == TakenIn && id.Clock > old.Clock) {
 			s.Add(id)
 		}
 	}

@@ -92,7 +92,7 @@ func TestRevise(t *testing.T) {
 			add(t, s, markAt(0, 0, mark.Forever), c.before...)
 			must(t, s.Save())
 			given := store.Entry{Digest: id, Offset: store.Preloaded, Clock: 200}
-			must(t, s.Revise([]store.Entry{given, given}, c.forget, horizon))
+			must(t, s.Revise([]store.Entry{given, given}, c.forget, mark.Horizons{Passed: horizon, Edited: horizon}))
 			if got := s.Added(); !slices.Equal(got, c.want) {
 				t.Fatalf("added %+v, want %+v", got, c.want)
 			}
@@ -141,7 +141,7 @@ func TestAnIDThatPassedLaterElsewhereIsTakenIn(t *testing.T) {
 	at := func(clock int64) store.Entry {
 		return store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: clock}
 	}
-	must(t, s.Revise([]store.Entry{at(200), at(150), at(300)}, false, 100))
+	must(t, s.Revise([]store.Entry{at(200), at(150), at(300)}, false, mark.Horizons{Passed: 100, Edited: 100}))
 	if got, want := s.Added(), []store.Entry{at(200), at(300)}; !slices.Equal(got, want) {
 		t.Fatalf("added %+v, want %+v", got, want)
 	}

@@ -137,7 +137,7 @@ func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) err
 		for _, id := range piece {
 			now = max(now, id.Clock)
 		}
-		return ids.Revise(piece, false, m.HorizonAt(m.Input, now))
+		return ids.Revise(piece, false, m.HorizonsAt(m.Input, now))
 	case mark.Forget:
 		// The owner may have run between two attempts. What it has passed again is not forgotten twice.
 		var older []store.Entry
@@ -153,9 +153,9 @@ func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) err
 				older = append(older, entry)
 			}
 		}
-		return ids.Revise(older, true, m.Horizon())
+		return ids.Revise(older, true, m.Kept())
 	}
-	return ids.Revise(piece, false, m.Horizon())
+	return ids.Revise(piece, false, m.Kept())
 }
 
 func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {

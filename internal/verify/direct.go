@@ -159,7 +159,7 @@ func (d *direct) readWithoutOutput(ctx context.Context, within offsets.Range, wa
 	return d.scan(ctx, scanRange{topic: inputTopic, partition: s.Partition, Range: within}, func(record *stream.Record) error {
 		e.order, e.source = record.Offset, place{record.Offset, s.Partition, inputTopic}
 		e.now = judgedAt(record.TimestampMs, d.clock, wall)
-		e.horizon = d.generation.horizon(record.Offset, e.now)
+		e.horizon, e.windowMs = d.generation.horizon(record.Offset, e.now), d.generation.Window(record.Offset).LengthMs
 		// The clock never runs backwards, so the first surviving output record bounds it.
 		if d.generation.firstSource != math.MaxInt64 {
 			e.now.high = min(e.now.high, max(d.generation.firstClock, d.generation.inheritedClock, e.now.low))
@@ -179,7 +179,7 @@ func (d *direct) missing(record *stream.Record) event {
 	d.ceiling = max(d.ceiling, now.high)
 	return event{
 		role: dropped, order: record.Offset, source: place{record.Offset, d.source.Partition, inputTopic},
-		now: now, horizon: d.generation.horizon(record.Offset, now),
+		now: now, horizon: d.generation.horizon(record.Offset, now), windowMs: d.generation.Window(record.Offset).LengthMs,
 	}
 }
 

@@ -142,6 +142,15 @@ func TestAPreloadExcusesNoDropOutsideItsTime(t *testing.T) {
 	s.expectGaps("lost 2, lost 4")
 }
 
+func TestAPreloadedIDMayPassOnceItHasExpired(t *testing.T) {
+	s := newScene(t).withState()
+	s.edit(mark.Remember, "A@0 B@0")
+	s.run("A@9 A@10 B@11")
+	if s.expect(""); s.mark().Clock != epochMs+11_000 {
+		t.Errorf("the last record has not passed: %+v", s.mark())
+	}
+}
+
 func TestEditsWhoseEntriesAreGone(t *testing.T) {
 	for name, lose := range map[string]func(*scene){
 		"trimmed": func(s *scene) { expect.NoError(t, s.DeleteBefore("p-state", 0, s.bounds("p-state").End)) },

@@ -13,7 +13,7 @@ type event struct {
 	source, at place
 	// now is the clock when it was judged. Ids at or below horizon had expired by then.
 	now, horizon span
-	// windowMs and writer are for comparing it with other partitions and pipelines.
+	// windowMs and writer are for comparing it with other partitions and pipelines, and with edits.
 	windowMs  int64
 	writer    writer
 	excuse    excuse
@@ -164,6 +164,9 @@ func (a *audit) know(e *event, m *memory, ahead entries) (k knowledge) {
 		}
 	}
 	k.remembered, k.forgotten = clock.low > e.horizon.high, max(clock.high, hidden) <= e.horizon.low
+	if m.added && clock.low >= 0 && e.windowMs > 0 && e.now.high-clock.low >= e.windowMs {
+		k.remembered = false // It does not wait for the partition's first clock.
+	}
 	if !e.tombstone {
 		k.pass = ahead.passOf(e)
 	}

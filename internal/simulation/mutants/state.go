@@ -102,6 +102,7 @@ var edits = []mutant{
 	{"edit-not-awaited", skip("wait-for-edit"), state},
 	{"edit-chooses-origin", never("first-run-chooses-origin"), state},
 	{"preloaded-ids-dropped", skip("keep-preloaded"), state},
+	{"preloaded-ids-await-first-clock", never("edits-expire-by-own-clock"), test("streamtest", "TestPreloadedIDsExpireBeforeAnyRecordHasPassed")},
 	{"lost-edits-ignored", never("lost-edits-stop"), state},
 	{"input-replayed-over-edits", never("no-replay-over-edits"), state},
 }
