@@ -23,7 +23,8 @@ const (
 	// The live ids are written again once the entries take twice their size, and minRewriteBytes.
 	minRewriteBytes = 256 << 10
 	sampleIDs       = 1024
-	trimWait        = 5 * time.Second
+	// A trim may take trimWait. One that has failed is tried again after retrimAfter.
+	trimWait, retrimAfter = 5 * time.Second, time.Minute
 )
 
 // upkeep is what an attempt has done for its state topic.
@@ -34,7 +35,7 @@ type upkeep struct {
 	start      int64
 	trimFailed bool
 
-	expired, inspected, offTried time.Time
+	expired, inspected, offTried, trimTried time.Time
 }
 
 // tendState does what is due. No batch may be open.
@@ -121,10 +122,13 @@ func (a *attempt) shrinkState(ctx context.Context) error {
 			a.mark.BeginRewrite()
 		}
 	}
-	if state.Base == a.last.mark.State.Base && (a.upkeep.trimFailed || state.Base.End <= a.upkeep.start) {
-		return nil
+	switch u := &a.upkeep; {
+	case state.Base != a.last.mark.State.Base || !u.trimFailed && state.Base.End > u.start:
+		return a.trimToBase(ctx)
+	case u.trimFailed && time.Since(u.trimTried) >= retrimAfter:
+		a.trim(ctx, state.Topic, state.Base.End) // All that must come before was done for the first try.
 	}
-	return a.trimToBase(ctx)
+	return nil
 }
 
 func (a *attempt) rewriteIsDue() (due bool, _ error) {
@@ -194,5 +198,5 @@ func (a *attempt) trim(ctx context.Context, topic string, below int64) {
 	} else if ctx.Err() == nil && (!a.upkeep.trimFailed || !kafka.IsDenied(err)) {
 		a.state.Log.Warn("the state topic cannot be trimmed, so it grows", "topic", topic, "error", err)
 	}
-	a.upkeep.trimFailed = err != nil
+	a.upkeep.trimFailed, a.upkeep.trimTried = err != nil, time.Now()
 }
