@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
@@ -45,7 +46,7 @@ type Edit struct {
 // piece may have been committed. If ctx ends, it finishes its piece and hands the partition back.
 // It turns the state topic on if need be. The task must have no group and no shared producer.
 func (t *Task) Edit(ctx context.Context, edit Edit) (changed int64, err error) {
-	e := &editor{Edit: edit, input: mark.Never}
+	e := &editor{Edit: edit}
 	t.editor, t.state.Editing = e, true
 	finishing, cancel := withGrace(ctx)
 	defer cancel()
@@ -76,15 +77,31 @@ func (t *Task) Edit(ctx context.Context, edit Edit) (changed int64, err error) {
 // editor is an edit in progress. It outlasts an attempt.
 type editor struct {
 	Edit
-	// input is where the partition stood when the edit first took it.
-	input   int64
-	cursor  uint64
-	changed int64
+	editProgress
+	// tried is what the latest piece would make of that, if its commit succeeded.
+	tried editProgress
 	// blocked, unless nil, is the mark with which the partition had stopped at a record.
 	blocked *mark.Mark
-	// done says that the last piece is committed. failure is the error of Piece.
-	done    bool
+	// failure is the error of Piece.
 	failure error
+}
+
+// editProgress is how far the committed pieces reach. done says that they include the last.
+type editProgress struct {
+	cursor  uint64
+	changed int64
+	done    bool
+}
+
+// settleTried passes a piece whose commit only seemed to fail. The owner may have run
+// since, and an id that it has passed again must not be forgotten twice.
+func (e *editor) settleTried(m *mark.Mark) {
+	hasTried := func(edit mark.Edit) bool {
+		return edit.Kind == e.Kind && edit.WallMs == e.WallMs && edit.IDs >= e.tried.changed
+	}
+	if e.tried.changed > e.changed && slices.ContainsFunc(m.Edits.Latest, hasTried) { //rule:piece-only-once
+		e.editProgress = e.tried
+	}
 }
 
 // editOnce returns nil if it has handed the partition back: done, or because Piece has failed or working has ended.
@@ -95,7 +112,7 @@ func (t *Task) editOnce(ctx, working context.Context) error {
 	}
 	defer a.close(ctx)
 	e := t.editor
-	e.input = min(e.input, a.mark.Input)
+	e.settleTried(&a.mark)
 	for !e.done && e.failure == nil && working.Err() == nil {
 		if err := a.editPiece(ctx, working, e); err != nil {
 			return err
@@ -139,21 +156,7 @@ func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) err
 		}
 		return ids.Revise(piece, false, m.HorizonsAt(m.Input, now))
 	case mark.Forget:
-		// The owner may have run between two attempts. What it has passed again is not forgotten twice.
-		var older []store.Entry
-		digests, found := make([]store.Digest, len(piece)), make([]store.Entry, len(piece))
-		for i := range piece {
-			digests[i] = piece[i].Digest
-		}
-		if err := ids.Lookup(digests, found); err != nil {
-			return err
-		}
-		for _, entry := range found {
-			if entry.Offset != store.NotFound && (entry.Offset < e.input || entry.Offset >= m.Input) {
-				older = append(older, entry)
-			}
-		}
-		return ids.Revise(older, true, m.Kept())
+		return ids.Revise(piece, true, m.Kept())
 	}
 	return ids.Revise(piece, false, m.Kept())
 }
@@ -187,14 +190,11 @@ func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {
 	if note.IDs > 0 {
 		a.batch.entry.kind = statelog.Edit
 	}
+	e.tried = editProgress{piece.Next, e.changed + note.IDs, !note.Unfinished}
 	if err := a.commit(ctx); err != nil {
 		return err
 	}
-	e.cursor, e.done, e.changed = piece.Next, !note.Unfinished, e.changed+note.IDs
-	if last := len(a.mark.Edits.Latest) - 1; last >= 0 && a.mark.Edits.Latest[last].WallMs == e.WallMs {
-		// That includes a piece whose commit seemed to fail.
-		e.changed = max(e.changed, a.mark.Edits.Latest[last].IDs)
-	}
+	e.editProgress = e.tried
 	if e.OnProgress != nil {
 		e.OnProgress(piece.Done)
 	}

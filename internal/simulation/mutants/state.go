@@ -103,6 +103,7 @@ var edits = []mutant{
 	{"edit-chooses-origin", never("first-run-chooses-origin"), state},
 	{"preloaded-ids-dropped", skip("keep-preloaded"), state},
 	{"preloaded-ids-await-first-clock", never("edits-expire-by-own-clock"), test("streamtest", "TestPreloadedIDsExpireBeforeAnyRecordHasPassed")},
+	{"piece-forgotten-twice", never("piece-only-once"), test(task, "TestAForgetThatTheOwnerInterrupts")},
 	{"lost-edits-ignored", never("lost-edits-stop"), state},
 	{"input-replayed-over-edits", never("no-replay-over-edits"), state},
 }
