@@ -63,23 +63,28 @@ func (p *Partition) Identity(ctx context.Context) (mark.Identity, error) {
 	return mark.Identity{InputID: input.ID, OutputID: output.ID, Rule: p.Spec.RuleHash(), Partitions: input.Partitions}, err
 }
 
-// startOf says where a new generation would begin. For a partition with no commit,
+// startOf says where a new generation would begin. For a partition that has never run,
 // partition 0's mark tells whether it was added to the input later. If so, it is
 // read from its start. This comes before the offsets, since the output may lack
 // the partition.
 func (p *Partition) startOf(ctx context.Context, facts *decide.Facts) (stage.Start, error) {
-	if p.Number == 0 || !facts.Committed.HasNoPosition() || facts.Stored != nil {
-		return p.Spec.Start, nil
+	start, own := p.Spec.Start, facts.Committed.Mark()
+	onlyEdited := own != nil && own.Unstarted && own.ResetMs == 0
+	if p.Number == 0 || !onlyEdited && (!facts.Committed.HasNoPosition() || facts.Stored != nil) {
+		return start, nil
 	}
 	committed, err := p.Cluster.Committed(ctx, 0)
 	sibling := committed.Mark()
-	switch {
-	case err != nil || sibling == nil:
-		return p.Spec.Start, err
-	case sibling.Added > 0 && p.Number >= sibling.Added:
-		return stage.Start{}, sibling.CheckSibling(facts.Identity, p.Number)
+	if err != nil || sibling == nil {
+		return start, err
 	}
-	return p.Spec.Start, sibling.CheckSibling(facts.Identity, p.Number)
+	if sibling.Added > 0 && p.Number >= sibling.Added {
+		start = stage.Start{}
+	}
+	if onlyEdited {
+		return start, nil // Its own mark shows any growth.
+	}
+	return start, sibling.CheckSibling(facts.Identity, p.Number)
 }
 
 // Answerer reads the fact that a decision asks for.

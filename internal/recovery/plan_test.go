@@ -51,5 +51,14 @@ func TestAnAddedPartitionIsReadFromItsBeginning(t *testing.T) {
 		if must(errors.Join(failure, err)); plan.Resume.Input != want {
 			t.Errorf("partition %d starts at offset %d, not %d", number, plan.Resume.Input, want)
 		}
+		editor := partition(number)
+		editor.Editing = true
+		plan, err = editor.Plan(t.Context())
+		must(err)
+		log.SetOffset(spec.Name, spec.Input, number, plan.Resume.Commit())
+		plan, err = partition(number).Plan(t.Context())
+		if must(err); plan.Resume.Input != want {
+			t.Errorf("after an edit, partition %d starts at offset %d, not %d", number, plan.Resume.Input, want)
+		}
 	}
 }
