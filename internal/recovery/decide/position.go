@@ -31,6 +31,11 @@ func (f *Facts) findResume() (*mark.Mark, error) {
 	if known.Unstarted && !f.Editing { //rule:first-run-chooses-origin
 		return f.startUnstarted(known)
 	}
+	if known.Unstarted { //rule:edit-needs-no-records
+		// It has no claim on any record yet, so it does not matter what the topics have lost since.
+		known.Position, known.Marker = offsets.Position{Input: f.Input.Start, Output: f.Output.End}, false
+		known.Origin = known.Position
+	}
 	if known.Output > f.Output.End { //rule:truncation-stops
 		return nil, mark.Resolvable(offsets.OutputTruncated, "", "send again what the output has lost",
 			fmt.Sprintf("the output ends at offset %d, but the pipeline has written up to offset %d (input offset %d)",
@@ -42,6 +47,19 @@ func (f *Facts) findResume() (*mark.Mark, error) {
 // latestMark returns the most advanced record of the partition that the group, the store
 // or the state topic has, or nil. The group's outranks a store of another generation.
 func (f *Facts) latestMark() (*mark.Mark, error) {
+	known, err := f.latestWritten()
+	if err != nil || known == nil || !known.Unstarted || known.MatchIDs(f.Identity).OutputID != known.OutputID {
+		return known, err
+	}
+	// A mark that says nothing has run is void once the output shows a run, under any name.
+	last, err := f.last(offsets.Range{Start: max(f.Output.Start, known.NextOutput()), End: f.Output.End})
+	if err != nil || last != nil { //rule:output-voids-unstarted
+		return nil, err
+	}
+	return known, nil
+}
+
+func (f *Facts) latestWritten() (*mark.Mark, error) {
 	known, err := mark.Parse(f.Committed.Metadata)
 	known, f.Stored = f.withoutUnsureMarker(known), f.withoutUnsureMarker(f.Stored)
 	if errors.Is(err, mark.ErrNotMark) {

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"strings"
 	"testing"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -108,6 +109,45 @@ func TestWhatTheStateTopicGives(t *testing.T) {
 		"also where there is an older store":     {func(s *scene) { laterHead(s); s.keepOldStore(); s.Committed = mark.Commit{Offset: -1} }, outcome{state: span(16, 22)}},
 		"and a commit that someone has put back": {laterHead, outcome{state: span(10, 22)}},
 	})
+}
+
+// newPreloadedScene has had an edit, and no run.
+func newPreloadedScene() *scene {
+	s := newStateScene()
+	state := s.mark.State
+	s.mark, s.Output.End = s.newMark(offsets.Position{}), 0
+	s.mark.State, s.mark.Unstarted, s.mark.Generation = state, true, 7
+	s.mark.NoteEdit(mark.Edit{Kind: mark.Remember, IDs: 1}, 9000)
+	clear(s.headers)
+	s.commit()
+	return s
+}
+
+func TestAnEditBeforeTheFirstRunNeedsNoRecord(t *testing.T) {
+	s := newPreloadedScene()
+	// Another system is writing to the output.
+	s.Editing, s.Input.Start, s.Output = true, 50, span(20, 30)
+	if got, want := s.outcome(t), (outcome{state: span(10, 20)}); got != want || !s.plan(t).Resume.Unstarted {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestPreloadedIDsHideNoRun(t *testing.T) {
+	s := newPreloadedScene()
+	s.emit(0, 130, 9500)
+	if resume := s.plan(t).Resume; resume.Input != 131 || resume.Unstarted {
+		t.Errorf("after input offset 130 was sent, the partition resumes at %+v", resume)
+	}
+	s.headers[0] = offsets.Provenance{Pipeline: "other", Hash: testIdentity.Hash(), Offset: 130}
+	if cause := s.cause(); cause != offsets.OtherPipeline {
+		t.Fatalf("after a run under another name, the stop is %q", cause)
+	}
+	former := s.newMark(offsets.Position{})
+	former.Position = offsets.Position{Input: 140, Output: 2}
+	s.former = map[string]mark.Commit{"other": former.Commit()}
+	if loss := s.resolve(t)[0]; !strings.Contains(loss.GivesUp, "preloaded") || s.plan(t).Resume.Input != 140 {
+		t.Errorf("the takeover gives up %s, and resumes at %d", loss.GivesUp, s.plan(t).Resume.Input)
+	}
 }
 
 func TestARewriteBeginsAgainIfItsFirstPiecesAreGone(t *testing.T) {

@@ -63,14 +63,17 @@ func (f *Facts) acceptTakeover(loss *Loss) (mark.Commit, error) {
 	if err != nil {
 		return mark.Commit{}, err
 	}
-	never := fmt.Sprintf("Pipeline %s must never run again", loss.Former)
+	never, nothing := fmt.Sprintf("Pipeline %s must never run again", loss.Former), "nothing"
+	if own := f.Committed.Mark(); own != nil && own.Unstarted {
+		nothing = fmt.Sprintf("only the ids that were preloaded under the name %s", f.Spec.Name)
+	}
 	if m := former.Commit.Mark(); m != nil && f.canInherit(m) {
 		m = f.withoutUnsureMarker(m)
 		m.ClearSent()
 		m.Former, m.FormerPartitions = loss.Former, m.Partitions
 		m.Successor, m.Owner, m.Blocked, m.CommittedMs = "", "", "", f.WallMs
 		m.NoteResolution(loss.Resolution)
-		loss.GivesUp = fmt.Sprintf("nothing: the pipeline goes on from input offset %d with the ids in the output. %s", m.Input, never)
+		loss.GivesUp = fmt.Sprintf("%s: the pipeline goes on from input offset %d with the ids in the output. %s", nothing, m.Input, never)
 		return m.Commit(), nil
 	}
 	if own := f.Committed.Mark(); own != nil && own.Successor != "" && (last == nil || last.Pipeline == f.Spec.Name) {

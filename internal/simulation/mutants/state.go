@@ -101,6 +101,8 @@ var edits = []mutant{
 	{"edit-takes-ownership", instead("edit-keeps-owner", "plan.Resume.Owner = a.task.owner.claim(plan.Facts.Committed)"), state},
 	{"edit-not-awaited", skip("wait-for-edit"), state},
 	{"edit-chooses-origin", never("first-run-chooses-origin"), state},
+	{"edit-misses-unread-records", never("edit-needs-no-records"), test(decide, "TestAnEditBeforeTheFirstRunNeedsNoRecord")},
+	{"preloading-hides-a-run", never("output-voids-unstarted"), test(decide, "TestPreloadedIDsHideNoRun")},
 	{"preloaded-ids-dropped", skip("keep-preloaded"), state},
 	{"preloaded-ids-await-first-clock", never("edits-expire-by-own-clock"), test("streamtest", "TestPreloadedIDsExpireBeforeAnyRecordHasPassed")},
 	{"piece-forgotten-twice", never("piece-only-once"), test(task, "TestAForgetThatTheOwnerInterrupts")},
