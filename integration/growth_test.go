@@ -125,7 +125,7 @@ func TestAKilledResolveOfGrowthIsRunAgain(t *testing.T) {
 	p.Grow(3, p.Input)
 	sendHashed(t, p, harness.Epoch, idRange(0, 100)...)
 	// They come while unread input is judged, while a new partition takes ids in, and before the last partition is freed.
-	for _, fault := range []string{"kill after Follow.Read records partition=1", "kill after Commit partition=2 n=2", "kill before Commit records partition=0"} {
+	for _, fault := range []string{"kill after Follow.Read records partition=1", "kill after Commit partition=2 n=2", "kill after Fence partition=0 n=3"} {
 		p.Elsewhere().WithFaults(fault).Command("resolve", "--yes").WaitKilled()
 		p.Start("--exit-at-end", "--partitions", "0,1,2").WaitExit(3).WaitLog("partitions-changed")
 	}
@@ -136,6 +136,24 @@ func TestAKilledResolveOfGrowthIsRunAgain(t *testing.T) {
 	expectIDs(t, p, idRange(0, 110)...)
 }
 
+func TestAResolveThatIsRunAgainKeepsTheWindow(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).With("--window", "1m")
+	p.Send("A@0")
+	p.RunToEnd()
+	p.Send("B@70 Z@200")
+	p.Grow(3, p.Input)
+	knowsAll := p.Broker.Client(t, kgo.DefaultProduceTopic(p.Input), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	harness.Must(t, knowsAll.ProduceSync(harness.Context(t), harness.Script("C@40/1 Z@900/1 A@40/2")...).FirstErr())
+	// B passes, with which A expires on partition 0. Partition 2 has yet to meet its duplicate.
+	p.WithFaults("kill before Follow partition=1").Command("resolve", "--yes").WaitKilled()
+	// Partition 1 is freed, and passes its Z. That on partition 0 came over a window earlier.
+	p.WithFaults("kill before Fence partition=0 n=3").Command("resolve", "--yes").WaitKilled().WaitLog("Partition 1: may run again")
+	p.RunToEnd("--partitions", "1")
+	p.Command("resolve", "--yes").WaitExit(0)
+	expectKeys(t, p, "A B Z C/1 Z/1")
+}
+
 func TestGrowthOfAChangelogIsOnlyAccepted(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, 1)
@@ -143,6 +161,10 @@ func TestGrowthOfAChangelogIsOnlyAccepted(t *testing.T) {
 	sendHashed(t, p, harness.Epoch, "A")
 	p.RunToEnd()
 	p.Grow(2, p.Input)
+	// Only the marks show it, as they do among CloudEvents.
+	unflagged := *p
+	unflagged.Flags = []string{"--id", "value"}
+	expectPrinted(t, unflagged.Command("resolve", "--dry-run").WaitExit(0), "are not moved, since a changelog")
 	shown := p.Command("resolve", "--yes").WaitExit(0).Stdout()
 	if !strings.Contains(shown, "passes once more") || !strings.Contains(shown, "are not moved, since a changelog") {
 		t.Errorf("resolve showed %q", shown)

@@ -95,9 +95,11 @@ func CheckEditable(c *pipeline.Config) error {
 	return nil
 }
 
-// checkPlain notices a changelog that the settings do not show, as among CloudEvents.
+// holdsChanges notices a changelog that the settings do not show, as among CloudEvents.
+func holdsChanges(m *mark.Mark) bool { return m != nil && m.Changes != "" }
+
 func checkPlain(m *mark.Mark) error {
-	if m != nil && m.Changes != "" {
+	if holdsChanges(m) {
 		return errors.New("it has judged records as a changelog, whose ids cannot be forgotten or preloaded: " + changelogReason)
 	}
 	return nil

@@ -194,7 +194,7 @@ func (g *Growth) findObstacle(ctx context.Context) (string, error) {
 		return "this is the intermediate topic of a repartitioned pipeline", nil
 	case !c.CanKeepState():
 		return fmt.Sprintf("the %s stage has no state topic", c.StageName()), nil
-	case c.Changelog:
+	case c.Changelog || slices.ContainsFunc(g.marks, holdsChanges):
 		return "a changelog's replay is safe to drop only on the partition that has seen all changes of its key", nil
 	case c.StateTopic != "" || len(g.stateTopicsInUse()) > 0:
 		return "", nil

@@ -24,9 +24,11 @@ import (
 //  1. An old partition is fenced before its ids are read. Its task then meets the growth and
 //     stops, and what it had sent without an offset is read too.
 //  2. Only ids that have passed are moved, so no record is dropped for one that never comes.
-//  3. Unread input is judged one partition at a time, each with the ids of those before it.
-//  4. A mark keeps the old partition count, which stops its task, until the commit of its last ids.
-//  5. Partition 0 comes last, since a partition without a mark stops by that one's.
+//  3. Every partition has the known ids before any input is judged, since that makes them expire
+//     where they passed. What a partition has passed since it was freed is not moved.
+//  4. Unread input is judged one partition at a time, each with the ids of those before it.
+//  5. A mark keeps the old partition count, which stops its task, until the commit of its last ids.
+//  6. Partition 0 comes last, since a partition without a mark stops by that one's.
 
 func nowMs() int64 { return time.Now().UnixMilli() }
 
@@ -40,8 +42,10 @@ type source struct {
 // move is one attempt to carry a Growth out.
 type move struct {
 	*Growth
-	file      *idFile
-	sources   []source
+	file    *idFile
+	sources []source
+	// taken counts the ids that were new to each partition.
+	taken     []int64
 	report    func(string)
 	reporting sync.Mutex
 }
@@ -52,12 +56,17 @@ func (g *Growth) moveIDs(ctx context.Context, report func(string)) error {
 		return err
 	}
 	defer file.Close()
-	m := &move{Growth: g, file: file, sources: make([]source, g.To), report: report}
+	m := &move{Growth: g, file: file, sources: make([]source, g.To), taken: make([]int64, g.To), report: report}
 	if err := m.each(ctx, pipeline.RebuildsAtOnce, g.only(g.isSource), m.readSource); err != nil {
 		return err
 	}
-	if err := m.each(ctx, 1, g.only(func(n int32) bool { return !g.unread[n].judged.Empty() }), m.judgeUnread); err != nil {
-		return err
+	if unread := g.only(func(n int32) bool { return !g.unread[n].judged.Empty() }); len(unread) > 0 {
+		if err := m.each(ctx, pipeline.RebuildsAtOnce, g.only(g.isPending), m.giveKnown); err != nil {
+			return err
+		}
+		if err := m.each(ctx, 1, unread, m.judgeUnread); err != nil {
+			return err
+		}
 	}
 	for _, turn := range inTurns(g.only(g.isPending)) {
 		if err := m.each(ctx, pipeline.RebuildsAtOnce, turn, m.finish); err != nil {
@@ -138,6 +147,10 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 	if now == nil {
 		return nil
 	}
+	if holdsChanges(now) {
+		m.say(d.Partition.Number, "it has just met the changes of a changelog, so its latest ids are not moved")
+		return nil
+	}
 	horizon := now.Horizon()
 	if since != nil {
 		horizon = since.Horizon() // The other partitions have not got as far in time.
@@ -145,12 +158,17 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 	if from.mark == nil {
 		from.mark = new(*now)
 	}
+	freedAt := m.freedAt(now)
+	stays := func(id store.Entry) bool {
+		// An id from before Rebased may have the offset of an earlier input.
+		return since != nil && id.Offset < since.Input || id.Offset >= freedAt && id.Clock > now.Rebased
+	}
 	for piece := (store.Piece{}); piece.Done < 1 && ctx.Err() == nil; {
 		var err error
 		if piece, err = ids.Walk(piece.Next, ids.PieceSize(), horizon); err != nil {
 			return err
 		}
-		piece.IDs = slices.DeleteFunc(piece.IDs, func(id store.Entry) bool { return since != nil && id.Offset < since.Input })
+		piece.IDs = slices.DeleteFunc(piece.IDs, stays)
 		for i := range piece.IDs {
 			if piece.IDs[i].Clock == offsets.NoClock {
 				piece.IDs[i].Clock = now.FirstClock // It counts from there.
@@ -163,6 +181,17 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 		from.ids = append(from.ids, written)
 	}
 	return ctx.Err()
+}
+
+// freedAt returns the input offset from which a partition has run since an earlier attempt
+// freed it, or mark.Never. A record that another has yet to read may be over a window older.
+func (g *Growth) freedAt(m *mark.Mark) int64 {
+	for _, r := range m.Resolved {
+		if r.TookIn && r.Grown.To == g.To {
+			return r.Grown.Input
+		}
+	}
+	return mark.Never
 }
 
 // intake is what one partition gets from all its sources.
@@ -213,12 +242,11 @@ func (in *intake) adopt(m *mark.Mark) {
 	}
 }
 
-// takeIn gives a draft the ids that have passed so far, and returns how many were new to it.
-// finish changes the mark of the last commit.
-func (m *move) takeIn(ctx context.Context, d *pipeline.Draft, finish func(*mark.Mark)) (int64, error) {
+// takeIn gives a draft the ids that have passed so far. finish changes the mark of the last commit.
+func (m *move) takeIn(ctx context.Context, d *pipeline.Draft, finish func(*mark.Mark)) error {
 	number := d.Partition.Number
 	in := gather(m.sources, number, m.stride)
-	return d.Edit(ctx, task.Edit{
+	count, err := d.Edit(ctx, task.Edit{
 		Kind: mark.TakeIn, WallMs: nowMs(),
 		Piece: func(ids *store.Store, cursor uint64) (store.Piece, error) {
 			piece, err := m.file.read(in.ids, cursor, ids.PieceSize())
@@ -237,17 +265,22 @@ func (m *move) takeIn(ctx context.Context, d *pipeline.Draft, finish func(*mark.
 			finish(last)
 		},
 	})
+	m.taken[number] += count
+	return err
+}
+
+// giveKnown gives a partition the ids that had passed before the command began.
+func (m *move) giveKnown(ctx context.Context, number int32) error {
+	return m.withDraft(number, func(d *pipeline.Draft) error { return m.takeIn(ctx, d, func(*mark.Mark) {}) })
 }
 
 // finish gives a partition its last ids, and lets it run.
 func (m *move) finish(ctx context.Context, number int32) error {
-	var count int64
-	err := m.withDraft(number, func(d *pipeline.Draft) (err error) {
-		count, err = m.takeIn(ctx, d, func(last *mark.Mark) {
+	err := m.withDraft(number, func(d *pipeline.Draft) error {
+		return m.takeIn(ctx, d, func(last *mark.Mark) {
 			last.Grow(m.To)
 			last.NoteResolution(mark.Resolution{Cause: offsets.PartitionsChanged, WallMs: nowMs(), TookIn: true})
 		})
-		return err
 	})
 	if stop := mark.StopIn(err); stop != nil && stop.Cause == offsets.PartitionsChanged {
 		// After an error the edit recovers, and may then meet its own last commit.
@@ -258,7 +291,7 @@ func (m *move) finish(ctx context.Context, number int32) error {
 		}
 	}
 	if err == nil {
-		m.say(number, "may run again; ids taken in: %d", count)
+		m.say(number, "may run again; ids taken in: %d", m.taken[number])
 	}
 	return err
 }

@@ -154,7 +154,7 @@ func (g *Growth) sideNotGiven() string {
 // A record that stops it is left to the pipeline, which has the ways out.
 func (m *move) judgeUnread(ctx context.Context, number int32) error {
 	return m.withDraft(number, func(d *pipeline.Draft) error {
-		if _, err := m.takeIn(ctx, d, func(*mark.Mark) {}); err != nil {
+		if err := m.takeIn(ctx, d, func(*mark.Mark) {}); err != nil {
 			return err
 		}
 		before, planned := *d.Partition.Store().Mark(), m.unread[number].judged
