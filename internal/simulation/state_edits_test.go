@@ -172,6 +172,7 @@ func (m *dedupModel) beginEdits(h *history) (marks []*mark.Mark) {
 			}
 		}
 		if at.Unstarted {
+			m.windowMs = at.Window(at.Input).LengthMs // The first run has yet to choose its own.
 			m.obey(at)
 			continue
 		}
