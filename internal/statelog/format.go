@@ -110,18 +110,19 @@ func (p *Part) AppendIDs(dst []store.Entry) ([]store.Entry, error) {
 
 // Writer makes the records of one entry.
 type Writer struct {
-	link   mark.Link
-	kind   Kind
-	before string
-	header []byte
-	bytes  int64
-	value  []byte
+	pipeline string
+	link     mark.Link
+	kind     Kind
+	before   string
+	header   []byte
+	bytes    int64
+	value    []byte
 }
 
 // NewWriter begins the entry that follows a committed mark.
 func NewWriter(pipeline string, partition int32, committed *mark.Mark, kind Kind) *Writer {
 	return &Writer{
-		link: mark.Link{Epoch: committed.State.Epoch, Number: committed.State.Last.Number + 1}, kind: kind, before: committed.String(),
+		pipeline: pipeline, link: mark.Link{Epoch: committed.State.Epoch, Number: committed.State.Last.Number + 1}, kind: kind, before: committed.String(),
 		header: mark.AppendHeader(nil, &offsets.Provenance{
 			Pipeline: pipeline, Hash: committed.Hash(), Origin: committed.Origin.Output, Partition: partition, Offset: committed.Input, Clock: committed.Clock,
 		}),
@@ -135,8 +136,8 @@ func (w *Writer) Write(ids []store.Entry, wallMs int64, send func([]stream.Recor
 		count := min(len(ids), partIDs)
 		w.value = binary.AppendUvarint(append(w.value[:0], version, byte(w.kind)), uint64(len(w.before)))
 		w.value = appendIDs(append(w.value, w.before...), ids[:count])
-		// Each key is used once, so compaction would remove nothing that was committed.
-		key := fmt.Appendf(nil, "%s%d/%d/%d", keyPrefix, w.link.Epoch, w.link.Number, w.link.Parts)
+		// Each key is used once, also among pipelines, so compaction would remove nothing that was committed.
+		key := fmt.Appendf(nil, "%s%d/%d/%d/%s", keyPrefix, w.link.Epoch, w.link.Number, w.link.Parts, w.pipeline)
 		record := stream.Record{Key: key, Value: w.value, TimestampMs: wallMs, Headers: []stream.Header{{Name: []byte(offsets.HeaderName), Value: w.header}}}
 		if err := send([]stream.Record{record}); err != nil {
 			return err
