@@ -27,8 +27,8 @@ type table struct {
 	firstLine int64
 	header    []string
 
-	// These are the first lines of their kind, or 0.
-	unquotedLine, wholeLine int64
+	// unquotedLine is the first on which a raw value had quotes, or 0.
+	unquotedLine int64
 }
 
 func newTable(fields []string, format Format) *table {
@@ -107,18 +107,22 @@ func (t *table) begin(line string) (skip bool, _ error) {
 
 // guessHeader deals with a first row that does not name every field.
 func (t *table) guessHeader(row []string) (isHeader bool, _ error) {
-	named := 0
+	var unnamed []string
 	for column, text := range row {
 		at := slices.IndexFunc(t.fields, func(f field) bool { return f.match(text) > 0 })
 		switch {
 		case t.fields[column].match(text) > 0 || at < 0 && namesAnID.MatchString(text):
-			named++
 		case at >= 0:
 			return false, fmt.Errorf("it looks like a header, but %q is not in the place of %s; name the columns %s", text, t.fields[at].text, t.fieldList())
+		default:
+			unnamed = append(unnamed, t.fields[column].text)
 		}
 	}
-	if named == 0 || slices.ContainsFunc(row, func(text string) bool { return !couldBeName.MatchString(text) }) {
+	if len(unnamed) == len(row) || slices.ContainsFunc(row, func(text string) bool { return !couldBeName.MatchString(text) }) {
 		return false, nil
+	}
+	if len(unnamed) > 0 {
+		return false, fmt.Errorf("it looks like a header, but does not name %s; name the columns %s", unnamed[0], t.fieldList())
 	}
 	t.header = row
 	return true, nil
@@ -141,7 +145,8 @@ func (t *table) take(row []cell) ([]string, error) {
 			t.unquotedLine = cmp.Or(t.unquotedLine, t.line)
 		}
 		if !value.quoted && t.separator == "" && value.text[0] != '{' && strings.ContainsAny(value.text, ",;") {
-			t.wholeLine = cmp.Or(t.wholeLine, t.line)
+			return nil, setting.IDsFormat.Errorf("%.60q may be several columns; begin the file with a header that names %s, or name the format if the whole line is the id",
+				value.text, t.fieldList())
 		}
 	}
 	if t.format == Detect && t.line > t.firstLine && t.isHeader(id) {
@@ -186,9 +191,6 @@ func (t *table) notes() (notes []string) {
 	if t.unquotedLine > 0 {
 		notes = append(notes, fmt.Sprintf("Double quotes around a value, as on line %d, are not part of the id.", t.unquotedLine))
 	}
-	if t.wholeLine > 0 {
-		notes = append(notes, fmt.Sprintf("A line with a comma or a semicolon, such as line %d, is one id. To read one column, add a header that names %s.", t.wholeLine, t.fieldList()))
-	}
 	return notes
 }
 
@@ -198,7 +200,10 @@ type cell struct {
 	quoted bool
 }
 
-var errQuotes = errors.New(`its double quotes do not enclose a whole value; inside quotes, write a quote as ""`)
+var (
+	errQuotes   = errors.New(`its double quotes do not enclose a whole value; inside quotes, write a quote as ""`)
+	errUnclosed = errors.New("a value in double quotes does not end on this line; no value may hold a line break, so export only the id's columns")
+)
 
 // split reads a row of CSV. Package csv allows no space after a quote, and does not tell
 // which values had quotes.
@@ -216,7 +221,7 @@ func split(line, separator string) (row []cell, _ error) {
 			_, inside, _ := strings.Cut(line, `"`)
 			end := closingQuote(inside)
 			if end < 0 {
-				return nil, errQuotes
+				return nil, errUnclosed
 			}
 			if text, rest, found = cut(inside[end+1:]); strings.TrimSpace(text) != "" {
 				return nil, errQuotes
