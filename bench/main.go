@@ -51,7 +51,7 @@ var scenarios = []scenario{
 	{"backup", "the cost of backups, and a lost disk with one", backup, recoveries},
 	{"state", "* the state topic: its cost, its size, and a lost disk", stateTopic, backlog},
 	{"state-4kb", "* the same with a tenth as many records, of 4 KB", bulkyStateTopic, backlog},
-	{"edits", "time and peak memory of remember and forget, with as many ids as records", edits, backlog},
+	{"edits", "time and peak memory to preload as many ids as records, and to forget a tenth", edits, backlog},
 	{"handover", "how soon a second member takes over after a clean stop and kill -9", handover, backlog},
 	{"json", "an id from JSON, Avro and Protobuf against the key", jsonID, backlog},
 	{"latency", "* latency, CPU, memory, threads and sockets at 2,000 records/s on 48 partitions", latency, noBacklog},

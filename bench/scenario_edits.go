@@ -18,23 +18,26 @@ import (
 
 const editBudgetMiB = 256
 
-// edits preloads as many ids as the standard workload has records, and forgets them again.
+// edits preloads as many ids as the standard workload has records, and forgets a tenth of them.
 func edits(ctx context.Context, b *bench) ([]*table, error) {
 	t := &table{
-		Name: "edits", Title: fmt.Sprintf("Editing %s ids with --memory %dMiB", formatNumber(float64(b.records), 0), editBudgetMiB),
+		Name: "edits", Title: fmt.Sprintf("Edits with --memory %dMiB", editBudgetMiB),
 		Columns: []column{{"seconds", 1}, {"peak RSS MiB", 0}, {"× budget", 2}},
 		Method: "The pipeline has worked through the standard workload and is running. Each of its partitions gets every id. " +
 			"The time includes building a temporary store for each. The peak is the command's.",
 	}
-	edit := func(command string) step {
+	edit := func(command string, ids int64) step {
 		return func(ctx context.Context, p *pipeline) error {
+			if err := writeIDs(p.idsFile(), ids); err != nil {
+				return err
+			}
 			began := time.Now()
-			peak, err := p.edit(ctx, command)
-			t.add("dedup "+command, time.Since(began).Seconds(), peak, peak/editBudgetMiB)
+			peak, err := p.edit(ctx, command, ids)
+			t.add(fmt.Sprintf("dedup %s, %s ids", command, formatNumber(float64(ids), 0)), time.Since(began).Seconds(), peak, peak/editBudgetMiB)
 			return err
 		}
 	}
-	if _, err := b.trial(ctx, withStateTopic(), b.standard(), writeIDs, edit("remember"), edit("forget"), stopCleanly, loseDisk); err != nil {
+	if _, err := b.trial(ctx, withStateTopic(), b.standard(), edit("remember", b.records), edit("forget", b.records/10), stopCleanly, loseDisk); err != nil {
 		return nil, err
 	}
 	return []*table{t}, nil
@@ -43,20 +46,20 @@ func edits(ctx context.Context, b *bench) ([]*table, error) {
 func (p *pipeline) idsFile() string { return filepath.Join(p.dir, "ids.txt") }
 
 // writeIDs writes ids that the input does not have.
-func writeIDs(_ context.Context, p *pipeline) error {
-	file, err := os.Create(p.idsFile())
+func writeIDs(path string, count int64) error {
+	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	lines := bufio.NewWriter(file)
-	for i := range p.bench.records {
+	for i := range count {
 		fmt.Fprintf(lines, "preloaded-%026d\n", i)
 	}
 	return errors.Join(lines.Flush(), file.Close())
 }
 
 // edit runs a command on the file of ids, and fails unless it changes each of them on each partition.
-func (p *pipeline) edit(ctx context.Context, name string) (peakMiB float64, _ error) {
+func (p *pipeline) edit(ctx context.Context, name string, ids int64) (peakMiB float64, _ error) {
 	words := slices.Concat(p.dedupCommand(name), memoryFlag(editBudgetMiB),
 		[]string{"--id", "key", "--state-topic", p.stateTopic(), "--ids-from", p.idsFile(), "--yes", "--json"})
 	command := exec.CommandContext(ctx, words[0], words[1:]...)
@@ -81,7 +84,7 @@ func (p *pipeline) edit(ctx context.Context, name string) (peakMiB float64, _ er
 	if err := json.Unmarshal(printed.Bytes(), &result); err != nil {
 		return 0, fmt.Errorf("reading what dedup %s printed: %w", name, err)
 	}
-	if want := p.bench.records * int64(p.input.Partitions); result.Changed != want {
+	if want := ids * int64(p.input.Partitions); result.Changed != want {
 		return 0, fmt.Errorf("dedup %s has changed %d ids, not %d", name, result.Changed, want)
 	}
 	return peakMiB, nil
