@@ -73,6 +73,7 @@ func TestNoKnownIDPassesAfterGrowth(t *testing.T) {
 		process.Kill()
 	}
 	sendHashed(t, p, harness.Epoch, idRange(0, 220)...)
+	expectPrinted(t, p.Command("check").WaitExit(0), "equal ids share a partition")
 	p.RunToEnd("--start-from", "latest")
 	expectIDs(t, p, idRange(0, 220)...)
 

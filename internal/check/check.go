@@ -33,17 +33,38 @@ func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stops
 		report.CheckCluster(ctx, inspector)
 		report.checkFiles(s.FileShortage(), len(config.Partitions) > 0)
 	}
+	var placed map[int32]int64
 	if err == nil && readable && commitsAllowed {
 		report.checkStart(ctx, s, stopsAtBadRecord)
+		placed = placedFrom(ctx, s)
 	}
 	if readable {
 		report.CheckIDs(ctx, Sampling{
 			Cluster: s.Cluster, Spec: &s.Config.Spec, Partitions: s.Chosen(), Records: sampleRecords,
-			StopsAtBadRecord: stopsAtBadRecord, Repartitions: config.Repartition,
+			StopsAtBadRecord: stopsAtBadRecord, Repartitions: config.Repartition, PlacedFrom: placed,
 		})
 	}
 	report.CheckStorage(ctx, inspector)
 	return report, ctx.Err()
+}
+
+// placedFrom is Sampling.PlacedFrom. Until a growth is resolved, any record of an old partition may be from before it.
+func placedFrom(ctx context.Context, s *pipeline.Session) map[int32]int64 {
+	from := map[int32]int64{}
+	commits, _ := s.Client.LastCommits(ctx) // Other findings say why they cannot be read.
+	for number, commit := range commits {
+		m := commit.Mark()
+		if m == nil || m.Reset {
+			continue
+		}
+		for _, resolved := range m.Resolved {
+			from[number] = max(from[number], resolved.Grown.Input)
+		}
+		if m.Partitions < s.InputPartitions {
+			from[number] = mark.Never
+		}
+	}
+	return from
 }
 
 // checkStart adds what a start would make of the pipeline's history. Call it after

@@ -57,7 +57,7 @@ func TestClusterIsJudged(t *testing.T) {
 		return func(f *facts) {
 			config := pipeline.StateTopicConfig()
 			config["min.insync.replicas"], config[name] = "2", value
-			f.config.IDs, f.state = field.Rule{}, pipeline.StateChoice{Topic: "state", Why: pipeline.StateNamed}
+			f.config.IDs, f.config.StateTopic, f.state = field.Rule{}, "state", pipeline.StateChoice{Topic: "state", Why: pipeline.StateNamed}
 			f.topics = append(f.topics, topic{name: "state", role: state, Inspection: f.topics[1].Inspection, config: config})
 			then(f)
 		}

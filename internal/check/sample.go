@@ -35,6 +35,9 @@ type Sampling struct {
 	Records int64
 	// StopsAtBadRecord and Repartitions are the pipeline's settings.
 	StopsAtBadRecord, Repartitions bool
+	// PlacedFrom is, for each partition, the offset below which records may have been placed
+	// while the input had fewer partitions.
+	PlacedFrom map[int32]int64
 }
 
 // Sample is what the pipeline would make of the input's newest records, had it
@@ -214,6 +217,9 @@ func (s *sampler) note(place Place, record *stream.Record) {
 		return
 	}
 	s.withID++
+	if place.Offset < s.PlacedFrom[place.Partition] {
+		return
+	}
 	digest := store.Sum(s.id.Bytes)
 	if s.Spec.Changelog {
 		if len(record.Key) == 0 {
