@@ -89,6 +89,30 @@ func TestEditsSurviveALostDiskAndAnOlderBackup(t *testing.T) {
 	expectKeys(t, p, "A B C A B")
 }
 
+func TestABackupSaysThatItLacksAnEdit(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).Pinned().With("--backup-to", "file://"+t.TempDir())
+	p.Send("A")
+	worker := p.Start()
+	p.WaitCaughtUp()
+	edit(t, p, "forget", "A")
+	// On a very slow machine, the worker's idle commit comes first.
+	if early := p.Command("backup"); early.Wait() != 1 || len(early.Lines("lacks the latest edit")) == 0 {
+		worker.ExpectLines(1, "recovering after an error")
+	}
+	sendAndWait(p, "B")
+	p.Command("backup").WaitExit(0)
+}
+
+func TestAnEditRefusesAStateTopicWithOthersRecords(t *testing.T) {
+	t.Parallel()
+	p, other := harness.New(t, 1).Pinned(), harness.New(t, 1)
+	other.Send("A")
+	p.RunToEnd()
+	refused := p.Command("remember", "--dry-run", "--state-topic", other.Input, "--ids-from", fileOfIDs(t, "A"))
+	refused.WaitExit(3).WaitLog("nothing was changed").WaitLog("has records of another producer")
+}
+
 func TestForgetASpanOfTime(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, 2).Pinned()

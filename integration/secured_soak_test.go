@@ -42,7 +42,7 @@ func (s *secured) testARevokedDeleteIsAStall(t *testing.T) {
 	start := p.Starts(topic)[0]
 	s.grant(t, p.Name, acls...)
 	expireUntil(t, p, func() bool { return p.Starts(topic)[0] > start })
-	siteOf(t, process).awaitWithout("metrics", "dedup_stalled_seconds")
+	siteOf(t, process).awaitMetricsWithout("dedup_stalled_seconds")
 	process.Stop()
 	p.Check()
 }

@@ -27,11 +27,11 @@ func impatient(p *harness.Pipeline) *harness.Pipeline {
 	return variant
 }
 
-// awaitWithout waits until a path gives none of the parts.
-func (s site) awaitWithout(path string, parts ...string) {
+// awaitMetricsWithout waits until the metrics have none of the parts.
+func (s site) awaitMetricsWithout(parts ...string) {
 	s.t.Helper()
 	harness.Eventually(s.t, func() error {
-		response, err := http.Get(s.url + path)
+		response, err := http.Get(s.url + "metrics")
 		if err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func (s site) awaitWithout(path string, parts ...string) {
 		body, err := io.ReadAll(response.Body)
 		for _, part := range parts {
 			if strings.Contains(string(body), part) {
-				return fmt.Errorf("/%s has %q:\n%s", path, part, body)
+				return fmt.Errorf("the metrics have %q:\n%s", part, body)
 			}
 		}
 		return err
@@ -77,14 +77,14 @@ func awaitFault(t *testing.T, process *harness.Process, cause stall.Cause, detai
 	s := siteOf(t, process)
 	s.await("readyz", http.StatusServiceUnavailable, detail)
 	s.await("page/data.json", http.StatusOK, `"fault":true`, `"lag":null}]`)
-	s.awaitWithout("metrics", "dedup_lag_records")
+	s.awaitMetricsWithout("dedup_lag_records")
 }
 
 func awaitMended(t *testing.T, process *harness.Process) {
 	t.Helper()
 	s := siteOf(t, process)
 	s.await("readyz", http.StatusOK)
-	s.awaitWithout("metrics", "dedup_stalled_seconds")
+	s.awaitMetricsWithout("dedup_stalled_seconds")
 	s.await("page/data.json", http.StatusOK, `"lag":0}]`)
 	process.WaitLog(`msg="a stall has ended"`)
 }
@@ -371,7 +371,7 @@ func TestAnInputPartitionWithNoLeaderIsShown(t *testing.T) {
 	awaitStall(t, process, stall.Leader, detail)
 	s := siteOf(t, process)
 	s.await("metrics", http.StatusOK, `dedup_lag_records{partition="0"`, fmt.Sprintf("dedup_lag_known{pipeline=%q} 0", p.Name))
-	s.awaitWithout("metrics", `dedup_lag_records{partition="1"`)
+	s.awaitMetricsWithout(`dedup_lag_records{partition="1"`)
 	awaitStatus(t, p.Elsewhere(), 1, "lag unknown", "Partition 1 stalled: leader", detail)
 	harness.Must(t, p.Broker.Nodes[1].Start(harness.Context(t)))
 	awaitMended(t, process)

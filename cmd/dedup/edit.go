@@ -33,7 +33,7 @@ type editJob struct {
 	*cli.Context
 	description
 	request admin.EditRequest
-	// named are the ids on the command line. first is the first id from any source, and notes are about its file.
+	// named are the ids on the command line. first is the first id from any source, and notes are about how they were read.
 	named [][]string
 	first []string
 	notes []string
@@ -130,11 +130,13 @@ type editReport struct {
 	Changed int64 `json:"changed"`
 	// NotRemembered are those of the ids on the command line that no partition had.
 	NotRemembered [][]string `json:"notRemembered,omitempty"`
-	Error         string     `json:"error,omitempty"`
+	// Notes are about how the ids were read.
+	Notes []string `json:"notes,omitempty"`
+	Error string   `json:"error,omitempty"`
 }
 
 func (j *editJob) report(edit *admin.Edit, lines []string, failure error) error {
-	result := editReport{Edit: edit, Changed: changedBy(edit), Error: errorText(failure)}
+	result := editReport{Edit: edit, Changed: changedBy(edit), Notes: j.notes, Error: errorText(failure)}
 	if failure == nil {
 		result.NotRemembered = j.missed(edit)
 	}

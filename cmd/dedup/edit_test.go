@@ -28,6 +28,7 @@ func TestEditsRefuseBeforeTheyConnect(t *testing.T) {
 		"forget --id key --id value A":       "give 2 words for each id",
 		"forget --id key --since 2999-01-01": "is not in the past",
 		"forget --id key --since yesterday":  "is not a point in time",
+		"forget --id key -17":                "put -- before",
 		"forget --id key --until earliest":   "the span is empty",
 		"forget --id key --changelog A":      "the ids of a changelog",
 		"forget --stage sort --since 1h":     "this is the sort stage",
@@ -97,7 +98,7 @@ func TestAnEditsPlanIsDescribed(t *testing.T) {
 
 	e = editOf(mark.Remember, admin.EditNotBegun)
 	e.NeverRun, e.CreatesTopics, e.WindowMs = true, true, mark.Forever
-	expectLines(t, new(editJob).describePlan(e), "for ever", "has not run yet", "topics will be created", "run it again")
+	expectLines(t, new(editJob).describePlan(e), "for ever", "no pipeline has run under the name orders", "topics will be created", "run it again")
 
 	e = editOf(mark.Forget, admin.EditNotBegun, admin.EditNotBegun)
 	e.Since, e.Until, e.Partitions[0].Found, e.Partitions[1].Found = time.Unix(0, 0), time.Unix(60, 0), new(int64(1000)), new(int64(7))
@@ -112,6 +113,9 @@ func TestAnEditsResultSaysWhatIsLeft(t *testing.T) {
 	}
 	e.Partitions[0].Changed = 1
 	expectLines(t, listed.describeResult(e), "preloaded 1 id", "preloaded 1,200 ids", "Done. The other ids were remembered already")
+	e = editOf(mark.Forget, admin.EditDone)
+	e.Partitions[0].Changed = 0
+	expectLines(t, listed.describeResult(e), "forgot 0 ids", "Done, but the file has 1,200 ids. The others were not remembered")
 	expectLines(t, listed.describeResult(editOf(mark.Forget, admin.EditNotBegun)), "No id was changed.")
 	expectLines(t, listed.describeResult(editOf(mark.Remember, admin.EditCutShort)), "cut short, preloaded at least", "not finished in partition 0", "Run it again. That is safe")
 

@@ -27,8 +27,8 @@ func (j *editJob) describePlan(e *admin.Edit) []string {
 		lines = append(lines, fmt.Sprintf("Take care: --partitions leaves out %d of the topic's partitions, whose ids stay as they are.", e.LeftOut))
 	}
 	if e.TurnsOn != "" {
-		lines = append(lines, fmt.Sprintf("This turns on the state topic %s. From then on, every instance of the pipeline needs this release or a later one, "+
-			"and the permissions Read, Write, Delete and DescribeConfigs on that topic.", e.TurnsOn))
+		lines = append(lines, fmt.Sprintf("This turns on the state topic %s for each partition that it changes and that has none. From then on, "+
+			"every instance of the pipeline needs this release or a later one, and the permissions Read, Write, Delete and DescribeConfigs on that topic.", e.TurnsOn))
 	}
 	lines = append(lines, describeUnfinished(e)...)
 	if !e.NeverRun {
@@ -86,7 +86,8 @@ func (j *editJob) describeRemember(e *admin.Edit, where string) []string {
 		lines = append(lines, "Each partition gets every id, so it does not matter which one a producer picks.")
 	}
 	if e.NeverRun {
-		lines = append(lines, "The pipeline has not run yet under this name. Its first run will still begin where its --start-from says.")
+		lines = append(lines, fmt.Sprintf("Take care: no pipeline has run under the name %s yet, and only one with that name gets these ids. "+
+			"Its first run will still begin where its --start-from says.", e.Pipeline))
 	}
 	if e.CreatesTopics {
 		lines = append(lines, "Its missing topics will be created, as a start would create them.")
@@ -111,6 +112,8 @@ func (j *editJob) describeResult(e *admin.Edit) (lines []string) {
 	switch {
 	case len(rest) == 0 && e.Kind == mark.Remember && changedBy(e) < e.IDs*j.copiesOfEach(e):
 		return append(lines, "Done. The other ids were remembered already, or are in the file twice.")
+	case len(rest) == 0 && j.named == nil && changedBy(e) < e.IDs:
+		return append(lines, fmt.Sprintf("Done, but the file has %s. The others were not remembered, or are in it twice.", countIDs(e.IDs)))
 	case len(rest) == 0:
 		return append(append(lines, j.describeMissed(e)...), "Done.")
 	case len(e.With(admin.EditNotBegun)) == len(e.Partitions):

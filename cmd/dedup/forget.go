@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"os"
 	"strings"
 	"time"
 
@@ -57,6 +58,9 @@ func (j *editJob) readWords() error {
 		j.request.Watched = append(j.request.Watched, digest)
 	}
 	j.named, j.first = ids, ids[0]
+	if file, err := os.Stat(j.first[0]); err == nil && file.Mode().IsRegular() {
+		j.notes = []string{"That is also the name of a file. To forget the ids in it, give it with " + dashed(idsFromFlag) + "."}
+	}
 	return nil
 }
 

@@ -45,7 +45,7 @@ func reset(c *cli.Context, stages pipeline.Stages) error {
 		return err
 	}
 	if at := slices.IndexFunc(marks, func(m *mark.Mark) bool { return m.State.On() }); at >= 0 {
-		fmt.Fprintf(c.App.Writer, "Its records in state topic %s are deleted, which also undoes `dedup forget` and `dedup remember`.\n", marks[at].State.Topic)
+		fmt.Fprintf(c.App.Writer, "All records of those partitions in state topic %s are deleted, which also undoes `dedup forget` and `dedup remember`.\n", marks[at].State.Topic)
 	}
 	if err := confirm(c, "Reset it?"); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // stateLines has a paragraph for each state topic. There are several only while a pipeline moves to another.
@@ -68,7 +69,7 @@ func editLines(r *admin.Status) (lines []string) {
 			continue
 		}
 		for _, edit := range p.State.Edits {
-			at := slices.IndexFunc(sums, func(s *editSum) bool { return s.Kind == edit.Kind && s.At.Equal(edit.At) })
+			at := slices.IndexFunc(sums, func(s *editSum) bool { return s.includes(edit) })
 			if at < 0 {
 				at, sums = len(sums), append(sums, &editSum{EditStatus: admin.EditStatus{Kind: edit.Kind, At: edit.At}})
 			}
@@ -89,8 +90,13 @@ func editLines(r *admin.Status) (lines []string) {
 	return lines
 }
 
+// includes takes all ids that growth has moved for one command's, since that works in many steps.
+func (s *editSum) includes(edit admin.EditStatus) bool {
+	return s.Kind == edit.Kind && (s.Kind == mark.TakeIn || s.At.Equal(edit.At))
+}
+
 func (s *editSum) add(partition int32, edit admin.EditStatus) {
-	s.IDs, s.changed = s.IDs+edit.IDs, append(s.changed, partition)
+	s.IDs, s.changed = s.IDs+edit.IDs, slices.Compact(append(s.changed, partition))
 	if edit.Running {
 		s.running = append(s.running, partition)
 	} else if edit.Unfinished {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -77,7 +78,11 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 	for _, flag := range c.Command.Flags {
 		names = append(names, "--"+flag.Names()[0])
 	}
-	return usagef("there is no flag --%s%s; see `%s --help`", name, suggest("--"+name, names), c.Command.HelpName)
+	hint := suggest("--"+name, names)
+	if hint == "" && slices.Contains(names, dashed(idsFromFlag)) {
+		hint = " (put -- before an id that begins with a dash, and after all flags)"
+	}
+	return usagef("there is no flag --%s%s; see `%s --help`", name, hint, c.Command.HelpName)
 }
 
 func unknownCommand(c *cli.Context) error {

@@ -199,14 +199,18 @@ func (e *Edit) takeMarks(marks []*mark.Mark) {
 // resumePoint returns nil for a partition that neither a run nor an edit has had.
 func (e *Edit) resumePoint(ctx context.Context, number int32) (resume *mark.Mark, _ error) {
 	err := e.withDraft(number, func(d *pipeline.Draft) error {
-		return d.CatchUp(ctx, func(plan *recovery.Plan) bool {
+		err := d.CatchUp(ctx, func(plan *recovery.Plan) bool {
 			if d.HasStarted(plan) {
 				resume = &plan.Resume
 			}
 			return false
 		})
+		if err != nil || resume != nil && resume.State.On() {
+			return explainStop(err)
+		}
+		return d.Partition.StateTopicStop(ctx, e.config.StateTopicOrDefault())
 	})
-	return resume, cmp.Or(explainStop(err), checkPlain(resume))
+	return resume, cmp.Or(err, checkPlain(resume))
 }
 
 // explainStop keeps an operator from resolving a stop that only this command has met.
@@ -218,8 +222,8 @@ func explainStop(err error) error {
 		return fmt.Errorf("%w\nThis command builds its own copy of the ids. If the pipeline is running well, only its store has them: "+
 			"give it a state topic first, or stop it and run the command on its state directory", err)
 	}
-	return fmt.Errorf("%w\nIf the pipeline is running well, resolve nothing: give this command the same settings as the pipeline. "+
-		"If it has stopped too, end that stop first", err)
+	return fmt.Errorf("if the pipeline is running well, resolve nothing, and give this command the same settings as the pipeline.\n"+
+		"If it has stopped too, end that stop first: %w", err)
 }
 
 // lackOfSources are the stops that an empty store can meet while the owner's goes on.

@@ -10,7 +10,6 @@ import (
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/offsets"
 )
 
 // This file is the state topic's part of a status.
@@ -91,8 +90,5 @@ func (r *stageReader) checkState(ctx context.Context, partition *recovery.Partit
 	case name == "":
 		return nil
 	}
-	if stop := mark.StopIn(partition.CheckStateTopic(ctx, name)); stop != nil && stop.Cause == offsets.StateUnusable {
-		return stop
-	}
-	return nil // A start creates a topic that is missing, and may have other permissions.
+	return partition.StateTopicStop(ctx, name)
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store/bucket"
 	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/internal/wait"
@@ -23,6 +24,7 @@ const (
 	retryBackupAfter = 15 * time.Second
 	// backupStopTimeout bounds the wait for a backup that was told to stop.
 	backupStopTimeout = 5 * time.Second
+	lastCommitWait    = 5 * time.Second
 )
 
 // BackupStatus is how a partition's scheduled backups have gone in this process.
@@ -151,6 +153,21 @@ func (g *Group) BackUpNow(ctx context.Context, request BackupRequest) ([]BackupR
 		return nil, ErrNoTarget
 	}
 	return BackUpEach(ChosenOr(request.Partitions, g.owned()), func(number int32) (bucket.Receipt, error) {
-		return g.backUp(ctx, number, g.RunningStore(number), to)
+		receipt, err := g.backUp(ctx, number, g.RunningStore(number), to)
+		if err == nil {
+			err = g.checkHasEdits(ctx, number, receipt.Mark)
+		}
+		return receipt, err
 	}), nil
+}
+
+// checkHasEdits fails for a store whose task is idle, and so has not yet noticed an edit.
+func (g *Group) checkHasEdits(ctx context.Context, number int32, stored *mark.Mark) error {
+	ctx, cancel := context.WithTimeout(ctx, lastCommitWait)
+	defer cancel()
+	last, _ := g.Session.Cluster.LastCommit(ctx, number) // A backup does not depend on the brokers.
+	if m := last.Mark(); m != nil && m.Edits.Count > stored.Edits.Count {
+		return errors.New("the backup lacks the latest edit, which an idle partition takes in within a minute; take another then")
+	}
+	return nil
 }

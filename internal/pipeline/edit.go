@@ -34,11 +34,11 @@ func (d *Draft) CopyIfFree() error {
 	copying.Lock()
 	defer copying.Unlock()
 	unlock, err := d.session.Config.Lock()
-	if err != nil {
-		return nil //nolint:nilerr // The other sources serve.
+	if err == nil { // Otherwise the other sources serve.
+		defer unlock()
+		return d.Original.CloneTo(d.dir)
 	}
-	defer unlock()
-	return d.Original.CloneTo(d.dir)
+	return nil
 }
 
 // ConnectIfCreated is Connect for a pipeline that may never have run. If it has no

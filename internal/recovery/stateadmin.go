@@ -8,6 +8,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/offsets"
 )
 
 // This file is what commands do to a state topic without recovering its partition.
@@ -22,6 +23,15 @@ func (p *Partition) CheckStateTopic(ctx context.Context, name string) error {
 	p.StateTopics = nil
 	defer func() { p.StateTopics = topics }()
 	return p.BeginChain(ctx, &mark.Mark{}, name)
+}
+
+// StateTopicStop is CheckStateTopic without the errors that a start need not meet: it creates
+// a topic that is missing, and may have other permissions.
+func (p *Partition) StateTopicStop(ctx context.Context, name string) error {
+	if stop := mark.StopIn(p.CheckStateTopic(ctx, name)); stop != nil && stop.Cause == offsets.StateUnusable {
+		return stop
+	}
+	return nil
 }
 
 // EmptyStateTopics deletes the partition's entries, so that no mark among them can stand in for

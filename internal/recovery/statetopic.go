@@ -68,7 +68,6 @@ func (p *Partition) stateTopic(ctx context.Context, committed mark.Commit, store
 
 // mayBeStateTopic rules out a default name that is too long, or that the pipeline uses otherwise.
 func (p *Partition) mayBeStateTopic(name string) bool {
-	const maxTopicName = 249
 	return len(name) <= maxTopicName && name != p.Spec.Input && !slices.Contains(p.destinations(nil), name)
 }
 
@@ -158,18 +157,18 @@ func (p *Partition) BeginChain(ctx context.Context, m *mark.Mark, name string) e
 	unusable := func(wayOut, detail string) error {
 		return &offsets.Stop{
 			Cause: offsets.StateUnusable, Detail: "state topic " + name + " " + detail,
-			WayOut: wayOut + ", or name a state topic that does not exist yet, and start again",
+			WayOut: "name a state topic that does not exist yet, or " + wayOut + "; then start again",
 		}
 	}
 	if topic.Partitions <= p.Number {
-		return unusable("give it as many partitions as the input has", fmt.Sprintf("has only %d partitions", topic.Partitions))
+		return unusable("give this one as many partitions as the input has", fmt.Sprintf("has only %d partitions", topic.Partitions))
 	}
 	config, err := p.Cluster.Config(ctx, name)
 	if err != nil {
 		return err
 	}
 	if config.MaxMessageBytes() < kafka.MaxBatchBytes {
-		return unusable(fmt.Sprintf("set its max.message.bytes to %d or more", kafka.MaxBatchBytes),
+		return unusable(fmt.Sprintf("set this one's max.message.bytes to %d or more", kafka.MaxBatchBytes),
 			fmt.Sprintf("takes at most %d bytes at once", config.MaxMessageBytes()))
 	}
 	bounds, err := p.Cluster.Bounds(ctx, name, p.Number)
@@ -179,7 +178,7 @@ func (p *Partition) BeginChain(ctx context.Context, m *mark.Mark, name string) e
 	if stranger, err := p.lastStranger(ctx, topicRange{name, bounds}); err != nil {
 		return err
 	} else if stranger != "" { //rule:foreign-state-stops
-		return unusable("delete its records if nothing needs them", "has records of "+stranger)
+		return unusable("empty this one if you are sure that nobody needs its records", "has records of "+stranger)
 	}
 	m.BeginChain(name, topic.ID, bounds.End, p.WallMs())
 	return nil

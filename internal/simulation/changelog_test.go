@@ -52,7 +52,7 @@ func newChangelogWorkload(w *world) workload {
 	case n == 3 && c.Awkward:
 		c.observes = true
 	}
-	if w.state != nil && slices.ContainsFunc(c.script, func(sent changetest.Sent) bool { return sent.Record.Key == nil }) {
+	if w.state != nil && slices.ContainsFunc(c.script, func(sent changetest.Sent) bool { return sent.Key == nil }) {
 		w.state.compacts = false // A compacted topic refuses such a record.
 	}
 	w.notes.trace("%+v, start: %+v", c.Plan, c.begin)

@@ -165,7 +165,7 @@ func (s *stateTopic) suffices() bool {
 	if m.State.Guard != "" {
 		return true
 	}
-	return !(s.lossy && s.compacts) && h.lastOutputOffset() < m.Output && h.starts[outputTopic] <= m.Output
+	return (!s.lossy || !s.compacts) && h.lastOutputOffset() < m.Output && h.starts[outputTopic] <= m.Output
 }
 
 // watch comes before each step.

@@ -29,6 +29,9 @@ func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) err
 		return nil
 	}
 	if topic != state.Topic || !state.Chained() {
+		if topic == state.Topic {
+			a.state.Log.Warn("the state topic no longer has the partition's ids, as after it was deleted or cut", "topic", topic)
+		}
 		err := a.beginChain(ctx, topic)
 		if (kafka.IsDenied(err) || mark.StopIn(err) != nil) && spec.StateTopic == "" && !state.On() {
 			stop := recovery.CompactedOutput(spec, err)

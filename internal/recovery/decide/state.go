@@ -170,7 +170,7 @@ func OutputServes(facts Facts) (bool, error) {
 	facts.Committed, facts.Stored = m.Commit(), nil
 	plan, err := Decide(facts)
 	if mark.StopIn(err) != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // A stop is the answer.
 	}
 	return err == nil && plan.ReplayInput.Empty(), err
 }

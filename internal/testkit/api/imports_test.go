@@ -43,7 +43,7 @@ var owners = map[string][]string{
 // The logic that must be deterministic cannot reach a file, a socket or a log.
 var (
 	pure   = []string{"internal/mark", "internal/recovery/decide", "internal/stage", "internal/stage/repartition", "internal/statelog", "dedup", stages}
-	impure = []string{"context", "io", "log", "math/rand", "net", "os", "syscall"}
+	impure = []string{"context", "io/fs", "io/ioutil", "log", "math/rand", "net", "os", "syscall"}
 )
 
 func within(path string, folders ...string) bool {
