@@ -78,6 +78,24 @@ func TestPreloadedIDsExpireBeforeAnyRecordHasPassed(t *testing.T) {
 	expectKeys(t, d.Read(), "A B")
 }
 
+// The partition's first window has just begun, and that of the preloaded id is over.
+func TestALongerWindowRevivesNoPreloadedID(t *testing.T) {
+	d := streamtest.New(t, dedup.New(dedup.Fields("key"), dedup.Options{Window: time.Hour}))
+	timeless := d.Record("timeless", "")
+	timeless.TimestampMs = -1
+	d.Pipe(timeless)
+	d.Remember("expired")
+	d.Advance(time.Millisecond)
+	d.Remember("live")
+	d.Advance(time.Hour - time.Millisecond)
+	d.Pipe(d.Record("first", ""))
+	expectKeys(t, d.Read(), "timeless first")
+	d.Restart(dedup.New(dedup.Fields("key"), dedup.Options{Window: 24 * time.Hour}))
+	d.Advance(time.Hour)
+	d.Pipe(d.Record("expired", ""), d.Record("live", ""), d.Record("first", ""), d.Record("timeless", ""))
+	expectKeys(t, d.Read(), "expired")
+}
+
 // The manual has this test.
 func TestAForgottenAddressPassesOnceMore(t *testing.T) {
 	address := dedup.Func("lower-case key", func(record stream.Record) []byte { return bytes.ToLower(record.Key) })

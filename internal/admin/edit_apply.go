@@ -154,7 +154,7 @@ func (w watch) lookIn(ids *store.Store) error {
 		return err
 	}
 	for i, entry := range entries {
-		if entry.Offset != store.NotFound && entry.Clock > ids.Mark().Horizon() {
+		if entry.Offset != store.NotFound && !entry.HasExpired(ids.Mark().Horizons()) {
 			w.found.Store(w.ids[i], true)
 		}
 	}

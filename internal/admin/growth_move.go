@@ -151,9 +151,9 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 		m.say(d.Partition.Number, "it has just met the changes of a changelog, so its latest ids are not moved")
 		return nil
 	}
-	horizon := now.Horizon()
+	horizons := now.Horizons()
 	if since != nil {
-		horizon = since.Horizon() // The other partitions have not got as far in time.
+		horizons = since.Horizons() // The other partitions have not got as far in time.
 	}
 	if from.mark == nil {
 		from.mark = new(*now)
@@ -161,11 +161,11 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 	freedAt := m.freedAt(now)
 	stays := func(id store.Entry) bool {
 		// An id from before Rebased may have the offset of an earlier input.
-		return since != nil && id.Offset < since.Input || id.Offset >= freedAt && id.Clock > now.Rebased
+		return id.HasExpired(horizons) || since != nil && id.Offset < since.Input || id.Offset >= freedAt && id.Clock > now.Rebased
 	}
 	for piece := (store.Piece{}); piece.Done < 1 && ctx.Err() == nil; {
 		var err error
-		if piece, err = ids.Walk(piece.Next, ids.PieceSize(), horizon); err != nil {
+		if piece, err = ids.Walk(piece.Next, ids.PieceSize(), horizons.Passed); err != nil {
 			return err
 		}
 		piece.IDs = slices.DeleteFunc(piece.IDs, stays)

@@ -130,7 +130,7 @@ func (r *LookupRequest) search(ctx context.Context, number int32, access pipelin
 var howByOffset = map[int64]How{store.Preloaded: Preloaded, store.TakenIn: TakenIn, store.Forgotten: Forgotten}
 
 func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {
-	s := Sighting{Partition: number, How: Passed, Offset: entry.Offset, Expired: entry.HasExpired(m.HorizonsAt(m.Input, m.Clock)) || entry.Offset == store.Forgotten}
+	s := Sighting{Partition: number, How: Passed, Offset: entry.Offset, Expired: entry.HasExpired(m.Horizons()) || entry.Offset == store.Forgotten}
 	switch {
 	case entry.Offset < 0:
 		s.How, s.Offset = howByOffset[entry.Offset], store.NotFound

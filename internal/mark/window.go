@@ -35,6 +35,7 @@ type Window struct {
 	LengthMs int64 `json:"length"`
 	// Floor is the horizon when this window took over. It keeps a longer
 	// window from reviving the ids that a store happens still to hold.
+	// One below FirstClock is only for the ids that an edit has given a clock.
 	Floor int64 `json:"floor"`
 }
 
@@ -52,6 +53,9 @@ func (t *Time) Window(offset int64) Window {
 // before the clock had a value last as long as those emitted at its first.
 func (t *Time) HorizonAt(offset, nowMs int64) int64 {
 	window := t.Window(offset)
+	if window.Floor < t.FirstClock {
+		window.Floor = NoHorizon
+	}
 	inFirstWindow := nowMs-t.FirstClock < window.LengthMs //rule:first-clock
 	// A replay knows FirstClock before its own clock has started.
 	if t.Clock == offsets.NoClock || t.FirstClock == offsets.NoClock || inFirstWindow {
@@ -70,8 +74,16 @@ func (t *Time) HorizonsAt(offset, nowMs int64) Horizons {
 	return Horizons{t.HorizonAt(offset, nowMs), max(window.Floor, nowMs-window.LengthMs)}
 }
 
-// Kept is Horizon for both kinds of id. A longer window may yet revive any id above it.
-func (m *Mark) Kept() Horizons { return Horizons{m.Horizon(), m.Horizon()} }
+// Horizons is Horizon for both kinds of id.
+func (m *Mark) Horizons() Horizons { return m.HorizonsAt(m.Input, m.Clock) }
+
+// NextFloor is the floor of a window that takes over at the mark's position.
+func (m *Mark) NextFloor() int64 {
+	if m.Edits.Count > 0 { //rule:floor-covers-edits
+		return m.Horizons().Edited
+	}
+	return m.Horizon()
+}
 
 // Horizon is the clock at or below which no later record can match an id.
 func (m *Mark) Horizon() int64 { return m.HorizonAt(m.Input, m.Clock) }
@@ -101,7 +113,7 @@ func (m *Mark) SetWindow(lengthMs int64) {
 	if m.Window(m.Input).LengthMs == lengthMs {
 		return
 	}
-	next := Window{From: m.Input, LengthMs: lengthMs, Floor: m.Horizon()} //rule:window-floor
+	next := Window{From: m.Input, LengthMs: lengthMs, Floor: m.NextFloor()} //rule:window-floor
 	kept := slices.DeleteFunc(slices.Clone(m.Windows), func(w Window) bool { return w.From >= m.Input })
 	m.Windows = append(kept[max(0, len(kept)+1-maxWindows):], next)
 }

@@ -50,7 +50,7 @@ type dedupModel struct {
 	// or a first clock other than its own, which only the lost mark knew. An id may then repeat.
 	guessed bool
 
-	windowMs, clock, firstClock int64
+	windowMs, clock int64
 	// passedAt is the clock when each remembered id passed, or -1.
 	passedAt map[string]int64
 	// learned are the ids before the origin, and passed those in the output.
@@ -191,7 +191,7 @@ func (m *dedupModel) skip(record stream.Record, origin *mark.Mark) error {
 func (m *dedupModel) setWindow(windowMs int64) {
 	if windowMs != m.windowMs {
 		m.notes.count("window changed")
-		maps.DeleteFunc(m.passedAt, func(_ string, at int64) bool { return at >= 0 && m.clock-max(at, m.firstClock) >= m.windowMs })
+		maps.DeleteFunc(m.passedAt, func(_ string, at int64) bool { return at >= 0 && m.clock-at >= m.windowMs })
 		m.windowMs = windowMs
 	}
 }
@@ -216,7 +216,6 @@ func (m *dedupModel) pass(record stream.Record, now int64) {
 				m.passedAt[id] = now
 			}
 		}
-		m.firstClock = now
 	}
 	if m.clock = now; record.Key != nil {
 		m.passedAt[string(record.Key)] = now

@@ -147,18 +147,14 @@ func (a *attempt) completeChain(ctx, working context.Context) error {
 
 // revise adds a piece's changes to the store.
 func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) error {
-	switch e.Kind {
-	case mark.Remember:
+	now := m.Clock
+	if e.Kind == mark.Remember {
 		// The clock of an idle partition lags. An id that its next record would expire is preloaded too.
-		now := m.Clock
 		for _, id := range piece {
 			now = max(now, id.Clock)
 		}
-		return ids.Revise(piece, false, m.HorizonsAt(m.Input, now))
-	case mark.Forget:
-		return ids.Revise(piece, true, m.Kept())
 	}
-	return ids.Revise(piece, false, m.Kept())
+	return ids.Revise(piece, e.Kind == mark.Forget, m.HorizonsAt(m.Input, now))
 }
 
 func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {

@@ -52,6 +52,9 @@ func (g *generation) horizon(offset int64, now span) span {
 		return max(windows[0].Floor, nowMs-windows[0].LengthMs)
 	}
 	horizon := span{at(now.low, g.FirstClock), at(now.high, g.FirstClock)}
+	if horizon.low < g.FirstClock {
+		horizon.low = mark.NoHorizon // Such a floor is only for the ids of edits.
+	}
 	if !g.Learned.Empty() {
 		// The mark may record neither the first clock nor the window of learning.
 		if horizon.high = at(now.high, 0); offset < g.Origin.Input {

@@ -238,7 +238,7 @@ func (f *Facts) acceptNewInput(known *mark.Mark, loss *Loss) (*mark.Mark, error)
 // rebase goes on at an input offset that has nothing to do with earlier ones.
 // It begins a new generation, since the marks of stores and backups have the old offsets.
 func (f *Facts) rebase(m *mark.Mark, input int64) {
-	m.Windows = []mark.Window{{From: input, LengthMs: m.Window(m.Input).LengthMs, Floor: m.Horizon()}}
+	m.Windows = []mark.Window{{From: input, LengthMs: m.Window(m.Input).LengthMs, Floor: m.NextFloor()}}
 	m.Input, m.Origin.Input, m.Learned = input, input, mark.Learned{}
 	m.Replayable, m.Generation, m.Sides = m.Position, max(f.WallMs, m.Generation+1), nil
 	m.Rebased, m.StageState = m.Generation, mark.StageState{}

@@ -105,6 +105,7 @@ var edits = []mutant{
 	{"preloading-hides-a-run", never("output-voids-unstarted"), test(decide, "TestPreloadedIDsHideNoRun")},
 	{"preloaded-ids-dropped", skip("keep-preloaded"), state},
 	{"preloaded-ids-await-first-clock", never("edits-expire-by-own-clock"), test("streamtest", "TestPreloadedIDsExpireBeforeAnyRecordHasPassed")},
+	{"preloaded-ids-revived", never("floor-covers-edits"), test("streamtest", "TestALongerWindowRevivesNoPreloadedID")},
 	{"piece-forgotten-twice", never("piece-only-once"), test(task, "TestAForgetThatTheOwnerInterrupts")},
 	{"lost-edits-ignored", never("lost-edits-stop"), state},
 	{"input-replayed-over-edits", never("no-replay-over-edits"), state},
