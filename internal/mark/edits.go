@@ -11,11 +11,29 @@ type Edits struct {
 	// offset at which the first change was made.
 	Clock      int64 `json:"clock"`
 	FirstInput int64 `json:"first"`
-	// Shadow, unless nil, is the partition's clock when an id with a later clock was forgotten.
-	// That id may pass and expire before its old entry does, which must stay hidden.
-	Shadow *int64 `json:"shadow,omitempty"`
+	// Shadows has at most maxShadows.
+	Shadows []Shadow `json:"shadows,omitempty"`
 	// Latest lists the last MaxEdits commands.
 	Latest []Edit `json:"latest,omitempty"`
+}
+
+// Shadow says that entries with a clock of From or more may hide older ones with a higher clock,
+// up to Until. They must be kept until those have expired. So it is once an id is forgotten
+// that was ahead of the partition's clock, since it may then pass at that clock.
+type Shadow struct {
+	From  int64 `json:"from"`
+	Until int64 `json:"until"`
+}
+
+// Only the last shadow is ever widened, so that the one before it comes to an end.
+const maxShadows = 2
+
+func (m *Mark) castShadow(next Shadow) {
+	kept := slices.DeleteFunc(slices.Clone(m.Edits.Shadows), func(s Shadow) bool { return s.Until <= m.Horizon() })
+	if last := len(kept) - 1; len(kept) == maxShadows {
+		kept, next = kept[:last], Shadow{min(kept[last].From, next.From), max(kept[last].Until, next.Until)}
+	}
+	m.Edits.Shadows = append(kept, next)
 }
 
 // MaxEdits bounds the list in a mark, which then drops the oldest.
@@ -52,13 +70,13 @@ func (m *Mark) NoteEdit(edit Edit, clock int64) {
 	e := &m.Edits
 	if edit.IDs > 0 {
 		if !m.EditsMatter() {
-			e.Clock, e.Shadow = clock, nil
+			e.Clock = clock
 		}
 		if e.Count == 0 {
 			e.FirstInput = m.Input
 		}
-		if edit.Kind == Forget && clock > m.Clock && e.Shadow == nil {
-			e.Shadow = new(m.Clock)
+		if edit.Kind == Forget && clock > m.Clock {
+			m.castShadow(Shadow{m.Clock, clock})
 		}
 		e.Count, e.Clock = e.Count+1, max(e.Clock, clock)
 	}
@@ -71,4 +89,4 @@ func (m *Mark) NoteEdit(edit Edit, clock int64) {
 }
 
 // GiveUpEdits lets the partition go on from a store that lacks its edits.
-func (m *Mark) GiveUpEdits() { m.Edits.Clock, m.Edits.Shadow = NoHorizon, nil }
+func (m *Mark) GiveUpEdits() { m.Edits.Clock = NoHorizon }

@@ -92,10 +92,13 @@ func (m *Mark) Disposable() int64 {
 	if h := &m.Holding; h.On {
 		return min(m.HorizonAt(h.From, h.Clock), h.Clock-1)
 	}
-	if m.Edits.Shadow != nil && m.EditsMatter() { //rule:keep-shadow
-		return min(m.Horizon(), *m.Edits.Shadow-1)
+	disposable := m.Horizon()
+	for _, shadow := range m.Edits.Shadows {
+		if shadow.Until > m.Horizon() { //rule:keep-shadow
+			disposable = min(disposable, shadow.From-1)
+		}
 	}
-	return m.Horizon()
+	return disposable
 }
 
 // ReadBy returns a wall time by which an input offset had been read, or Never

@@ -56,6 +56,7 @@ func largestWithState() Mark {
 		m.NoteEdit(Edit{Kind: Forget, WallMs: timeMs(), IDs: offset(), Unfinished: true}, 4e12)
 		m.NoteResolution(Resolution{Cause: offsets.SourceChanged, WallMs: timeMs(), Skipped: *span()})
 	}
+	m.Edits.Shadows = []Shadow{{timeMs(), timeMs()}, {timeMs(), timeMs()}}
 	return m
 }
 

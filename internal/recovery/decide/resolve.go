@@ -292,7 +292,7 @@ func (f *Facts) acceptNewOutput(known *mark.Mark, loss *Loss) (*mark.Mark, error
 // them either. The state topic then stays on until they have expired, and its loss is a stop.
 func keepStateOn(m *mark.Mark) {
 	if !m.EditsMatter() {
-		m.Edits.Clock, m.Edits.Shadow = m.Clock, nil
+		m.Edits.Clock = m.Clock
 	}
 	if m.Edits.Count == 0 {
 		m.Edits.FirstInput = m.Input
