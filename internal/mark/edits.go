@@ -13,7 +13,7 @@ type Edits struct {
 	FirstInput int64 `json:"first"`
 	// Shadows has at most maxShadows.
 	Shadows []Shadow `json:"shadows,omitempty"`
-	// Latest lists the last MaxEdits commands.
+	// Latest lists the last MaxEdits commands, in the order of their latest pieces.
 	Latest []Edit `json:"latest,omitempty"`
 }
 
@@ -51,6 +51,9 @@ type Edit struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
+// SameCommand reports whether both are the work of one command.
+func (e Edit) SameCommand(other Edit) bool { return e.Kind == other.Kind && e.WallMs == other.WallMs }
+
 // EditKind names a command that changes ids.
 type EditKind string
 
@@ -81,10 +84,12 @@ func (m *Mark) NoteEdit(edit Edit, clock int64) {
 		e.Count, e.Clock = e.Count+1, max(e.Clock, clock)
 	}
 	e.Latest, edit.Input = slices.Clone(e.Latest), m.Input
-	if last := len(e.Latest) - 1; last >= 0 && e.Latest[last].Kind == edit.Kind && e.Latest[last].WallMs == edit.WallMs {
-		e.Latest[last].IDs, e.Latest[last].Unfinished = e.Latest[last].IDs+edit.IDs, edit.Unfinished
-	} else if edit.IDs > 0 {
-		e.Latest = append(e.Latest[max(0, last+2-MaxEdits):], edit)
+	if i := slices.IndexFunc(e.Latest, edit.SameCommand); i >= 0 {
+		edit.Input, edit.IDs = e.Latest[i].Input, e.Latest[i].IDs+edit.IDs
+		e.Latest = slices.Delete(e.Latest, i, i+1)
+	}
+	if edit.IDs > 0 {
+		e.Latest = append(e.Latest[max(0, len(e.Latest)+1-MaxEdits):], edit)
 	}
 }
 

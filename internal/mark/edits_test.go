@@ -1,6 +1,7 @@
 package mark
 
 import (
+	"slices"
 	"testing"
 
 	"example.com/kafka-dedup/offsets"
@@ -25,5 +26,16 @@ func TestAForgottenIDIsHiddenOnlyUntilItHasExpired(t *testing.T) {
 				t.Fatalf("%s: at %d, the store keeps all ids after %d", name, now, m.Disposable())
 			}
 		}
+	}
+}
+
+// A command goes by its own count to tell whether its last piece was committed.
+func TestTwoEditsAtOnceAreEachCountedWhole(t *testing.T) {
+	m := New(Identity{}, offsets.Position{}, 1000)
+	m.NoteEdit(Edit{Kind: Forget, WallMs: 1, IDs: 5, Unfinished: true}, 0)
+	m.NoteEdit(Edit{Kind: Remember, WallMs: 2, IDs: 3}, 0)
+	m.NoteEdit(Edit{Kind: Forget, WallMs: 1, IDs: 2}, 0)
+	if want := []Edit{{Kind: Remember, WallMs: 2, IDs: 3}, {Kind: Forget, WallMs: 1, IDs: 7}}; !slices.Equal(m.Edits.Latest, want) {
+		t.Errorf("the mark lists %+v, want %+v", m.Edits.Latest, want)
 	}
 }

@@ -11,14 +11,10 @@ import (
 // commands collects the edits that a partition's marks list, oldest first.
 type commands []mark.Edit
 
-func sameCommand(e mark.Edit) func(mark.Edit) bool {
-	return func(other mark.Edit) bool { return e.Kind == other.Kind && e.WallMs == other.WallMs }
-}
-
 // note takes the marks in the order of their commits.
 func (c *commands) note(m *mark.Mark) {
 	for _, edit := range m.Edits.Latest {
-		if i := slices.IndexFunc(*c, sameCommand(edit)); i >= 0 {
+		if i := slices.IndexFunc(*c, edit.SameCommand); i >= 0 {
 			(*c)[i] = edit
 		} else {
 			*c = append(*c, edit)
@@ -29,8 +25,10 @@ func (c *commands) note(m *mark.Mark) {
 // list returns the edits for the report. gone, unless nil, is the mark before which entries are missing.
 func (c commands) list(topic string, partition int32, gone *mark.Mark) (edits []Edit) {
 	lastGone := -1
-	if gone != nil {
-		lastGone = slices.IndexFunc(c, sameCommand(gone.Edits.Latest[len(gone.Edits.Latest)-1]))
+	for i, e := range c {
+		if gone != nil && slices.ContainsFunc(gone.Edits.Latest, e.SameCommand) {
+			lastGone = i
+		}
 	}
 	if gone != nil && !listsAllEdits(gone) {
 		edits = append(edits, Edit{Kind: earlierEdits, Topic: topic, Partition: partition, Offset: gone.Edits.FirstInput})
