@@ -25,13 +25,22 @@ type Shadow struct {
 	Until int64 `json:"until"`
 }
 
+// With returns a shadow that covers both. s may be nil.
+func (s *Shadow) With(other Shadow) *Shadow {
+	if s != nil {
+		other = Shadow{min(s.From, other.From), max(s.Until, other.Until)}
+	}
+	return &other
+}
+
 // Only the last shadow is ever widened, so that the one before it comes to an end.
 const maxShadows = 2
 
-func (m *Mark) castShadow(next Shadow) {
+// CastShadow adds a shadow, and drops those that have ended.
+func (m *Mark) CastShadow(next Shadow) {
 	kept := slices.DeleteFunc(slices.Clone(m.Edits.Shadows), func(s Shadow) bool { return s.Until <= m.Horizon() })
 	if last := len(kept) - 1; len(kept) == maxShadows {
-		kept, next = kept[:last], Shadow{min(kept[last].From, next.From), max(kept[last].Until, next.Until)}
+		kept, next = kept[:last], *kept[last].With(next)
 	}
 	m.Edits.Shadows = append(kept, next)
 }
@@ -79,7 +88,7 @@ func (m *Mark) NoteEdit(edit Edit, clock int64) {
 			e.FirstInput = m.Input
 		}
 		if edit.Kind == Forget && clock > m.Clock {
-			m.castShadow(Shadow{m.Clock, clock})
+			m.CastShadow(Shadow{m.Clock, clock})
 		}
 		e.Count, e.Clock = e.Count+1, max(e.Clock, clock)
 	}

@@ -88,15 +88,15 @@ func (s *Store) Recent(digest Digest) (Entry, bool) {
 }
 
 // Revise forgets those of the ids that are remembered above the horizons, or else adds those
-// that are not, or that have passed later on another partition. An id's clock never falls,
-// or its older entry could outlive the new one.
-func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) error {
+// that are not, or that have passed later on another partition. Where that gives a forgotten
+// id a lower clock, its older entry could outlive the new one. The shadow then covers those.
+func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) (shadow *mark.Shadow, _ error) {
 	digests, found := make([]Digest, len(ids)), make([]Entry, len(ids))
 	for i := range ids {
 		digests[i] = ids[i].Digest
 	}
 	if err := s.Find(digests, found); err != nil {
-		return err
+		return nil, err
 	}
 	for i, id := range ids {
 		old := found[i]
@@ -104,14 +104,14 @@ func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) error {
 			old = recent
 		}
 		remembered := old.Offset != NotFound && old.Offset != Forgotten && !old.HasExpired(by)
-		if old.Offset == Forgotten {
-			id.Clock = max(id.Clock, old.Clock)
-		}
 		if forget && remembered {
 			s.Add(Entry{id.Digest, Forgotten, old.Clock})
 		} else if !forget && !id.HasExpired(by) && (!remembered || id.Offset == TakenIn && id.Clock > old.Clock) {
 			s.Add(id)
+			if old.Offset == Forgotten && id.Clock < old.Clock { //rule:lower-clock-casts-shadow
+				shadow = shadow.With(mark.Shadow{From: id.Clock, Until: old.Clock})
+			}
 		}
 	}
-	return nil
+	return shadow, nil
 }

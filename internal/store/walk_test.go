@@ -85,14 +85,19 @@ func TestRevise(t *testing.T) {
 		"preload an unknown id":   {nil, false, one(store.Preloaded, 200)},
 		"preload a live id":       {one(7, 150), false, nil},
 		"preload an expired id":   {one(7, horizon), false, one(store.Preloaded, 200)},
-		"preload a forgotten one": {one(store.Forgotten, 300), false, one(store.Preloaded, 300)},
+		"preload a forgotten one": {one(store.Forgotten, 300), false, one(store.Preloaded, 200)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, new(memdb.Dir), small())
 			add(t, s, markAt(0, 0, mark.Forever), c.before...)
 			must(t, s.Save())
 			given := store.Entry{Digest: id, Offset: store.Preloaded, Clock: 200}
-			must(t, s.Revise([]store.Entry{given, given}, c.forget, mark.Horizons{Passed: horizon, Edited: horizon}))
+			shadow, err := s.Revise([]store.Entry{given, given}, c.forget, mark.Horizons{Passed: horizon, Edited: horizon})
+			must(t, err)
+			falls := len(c.before) > 0 && len(c.want) > 0 && c.want[0].Clock < c.before[0].Clock
+			if (shadow != nil) != falls || falls && *shadow != (mark.Shadow{From: 200, Until: 300}) {
+				t.Errorf("the shadow is %+v", shadow)
+			}
 			if got := s.Added(); !slices.Equal(got, c.want) {
 				t.Fatalf("added %+v, want %+v", got, c.want)
 			}
@@ -141,7 +146,8 @@ func TestAnIDThatPassedLaterElsewhereIsTakenIn(t *testing.T) {
 	at := func(clock int64) store.Entry {
 		return store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: clock}
 	}
-	must(t, s.Revise([]store.Entry{at(200), at(150), at(300)}, false, mark.Horizons{Passed: 100, Edited: 100}))
+	_, err := s.Revise([]store.Entry{at(200), at(150), at(300)}, false, mark.Horizons{Passed: 100, Edited: 100})
+	must(t, err)
 	if got, want := s.Added(), []store.Entry{at(200), at(300)}; !slices.Equal(got, want) {
 		t.Fatalf("added %+v, want %+v", got, want)
 	}

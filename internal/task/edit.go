@@ -154,7 +154,11 @@ func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) err
 			now = max(now, id.Clock)
 		}
 	}
-	return ids.Revise(piece, e.Kind == mark.Forget, m.HorizonsAt(m.Input, now))
+	shadow, err := ids.Revise(piece, e.Kind == mark.Forget, m.HorizonsAt(m.Input, now))
+	if shadow != nil {
+		m.CastShadow(*shadow)
+	}
+	return err
 }
 
 func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {

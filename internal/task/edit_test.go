@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
@@ -36,6 +37,44 @@ func (c commitsThrough) Fence(ctx context.Context, partition int32) (kafka.Produ
 
 func (c committer) Commit(ctx context.Context) error {
 	return c.commitsThrough.through(func() error { return c.Producer.Commit(ctx) })
+}
+
+// An id was preloaded and forgotten while the partitions were behind, and has then passed on another.
+func TestAnIDThatIsTakenInAfterItWasForgottenKeepsItsClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, disk := newLog(t, 1), &memdb.Dir{}
+		log.CreateTopic("state", 1, nil)
+		open := func() *recovery.Partition {
+			state := newState(log.Client("p", "in"), dedup.New(dedup.Fields("key"), dedup.Options{Window: time.Hour}), disk)
+			state.Spec.StateTopic = "state"
+			return state
+		}
+		ago := func(hours time.Duration) int64 { return time.Now().Add(-hours * time.Hour).UnixMilli() }
+		run := func(key string, timestampMs int64) {
+			offset, err := log.Append("in", 0, stream.Record{Key: []byte(key), TimestampMs: timestampMs})
+			expect.NoError(t, errors.Join(err, runUntil(t, open(), offset+1, time.Minute)))
+		}
+		edit := func(kind mark.EditKind, offset, clock int64) {
+			state := open()
+			digest, err := state.Spec.Digest([]string{"X"})
+			expect.NoError(t, err)
+			editor := New(state, Options{Until: NoEnd, Rebuilds: semaphore.NewWeighted(1)})
+			_, err = editor.Edit(t.Context(), Edit{Kind: kind, Piece: func(*store.Store, uint64) (store.Piece, error) {
+				return store.Piece{IDs: []store.Entry{{Digest: digest, Offset: offset, Clock: clock}}, Done: 1}, nil
+			}})
+			expect.NoError(t, errors.Join(err, state.Store().Save(), state.Close()))
+		}
+		run("A", ago(9))
+		edit(mark.Remember, store.Preloaded, ago(0))
+		run("B", ago(8))
+		edit(mark.Forget, 0, 0)
+		edit(mark.TakeIn, store.TakenIn, ago(8)-1)
+		run("X", ago(8))
+		expectOutput(t, log, 3)
+		run("C", ago(6))
+		run("X", ago(6))
+		expectOutput(t, log, 5)
+	})
 }
 
 // The piece's commit fails, and the owner gets a record before the next attempt.

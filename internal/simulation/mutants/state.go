@@ -95,6 +95,7 @@ var onAndOff = []mutant{
 var edits = []mutant{
 	{"forgotten-still-found", never("forgotten-not-found"), state},
 	{"shadow-dropped", never("keep-shadow"), state},
+	{"lower-clock-unshadowed", never("lower-clock-casts-shadow"), test(store, "TestRevise")},
 	{"edit-not-noted", skip("note-edit"), state},
 	{"edit-not-sealed", instead("seal-edit", "return a.commit(ctx)"), state},
 	{"edit-in-partial-chain", skip("edit-needs-whole-chain"), state},
