@@ -176,7 +176,7 @@ func tryStateTopic(ctx context.Context, v view, number int32, topic string) erro
 // once the stop is resolved, or nil. Its ids need not be given up.
 func backupMark(ctx context.Context, state *recovery.Partition, committed mark.Commit) (*mark.Mark, error) {
 	known := committed.Mark()
-	if known == nil || state.Backups == nil {
+	if known == nil || state.Backups == nil || state.OrphanBackup() != nil {
 		return state.OrphanBackup(), nil
 	}
 	backups, err := state.Backups.List(ctx)

@@ -145,6 +145,9 @@ func ForReset(wallMs int64) Mark {
 	return Mark{Interventions: Interventions{Reset: true}, Time: Time{Windows: []Window{{}}}, Owner: fmt.Sprint("reset/", wallMs), CommittedMs: wallMs}
 }
 
+// LooksNew reports whether edits have had the partition, and found no trace of a run or a reset.
+func (m *Mark) LooksNew() bool { return m.Unstarted && m.ResetMs == 0 }
+
 // SameGeneration reports whether both marks belong to one history.
 func (m *Mark) SameGeneration(other *Mark) bool {
 	return m.InputID == other.InputID && m.OutputID == other.OutputID && m.Rule == other.Rule &&

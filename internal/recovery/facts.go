@@ -69,7 +69,7 @@ func (p *Partition) Identity(ctx context.Context) (mark.Identity, error) {
 // the partition.
 func (p *Partition) startOf(ctx context.Context, facts *decide.Facts) (stage.Start, error) {
 	start, own := p.Spec.Start, facts.Committed.Mark()
-	onlyEdited := own != nil && own.Unstarted && own.ResetMs == 0
+	onlyEdited := own != nil && own.LooksNew()
 	if p.Number == 0 || !onlyEdited && (!facts.Committed.HasNoPosition() || facts.Stored != nil) {
 		return start, nil
 	}

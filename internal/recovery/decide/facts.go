@@ -136,8 +136,11 @@ func (f *Facts) sideStart(side mark.Side) (int64, error) {
 	return answer.Offset, err
 }
 
-// HasNoMark reports whether neither the group nor the store knows the partition.
-func (f *Facts) HasNoMark() bool { return f.Committed.Mark() == nil && f.Stored == nil }
+// HasNoMark reports whether neither the group nor the store knows of a run of the partition.
+func (f *Facts) HasNoMark() bool {
+	committed := f.Committed.Mark()
+	return (committed == nil || committed.LooksNew()) && f.Stored == nil
+}
 
 // withoutHoles returns the facts as a rebuild must see them: a range that may have
 // holes counts as deleted. Once an operator has given up the missing ids, the

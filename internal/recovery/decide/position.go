@@ -56,7 +56,22 @@ func (f *Facts) latestMark() (*mark.Mark, error) {
 	if err != nil || last != nil { //rule:output-voids-unstarted
 		return nil, err
 	}
+	if known.LooksNew() && f.Stored != nil && !f.Stored.Unstarted { //rule:store-voids-unstarted
+		return f.storeInstead(known), nil
+	}
 	return known, nil
+}
+
+// storeInstead returns the mark of a store that shows a run, which an edit from another
+// machine could not see. It counts that edit, so that giving it up is a stop.
+func (f *Facts) storeInstead(unstarted *mark.Mark) *mark.Mark {
+	f.Committed.Offset = -1
+	m, edits := f.standingIn(f.Stored), &unstarted.Edits
+	if edits.Count > 0 && (m.State.Chain != unstarted.State.Chain || m.Edits.Count < edits.Count) {
+		m.Edits.Count, m.Edits.Clock = m.Edits.Count+edits.Count, max(m.Edits.Clock, edits.Clock)
+		m.State = mark.State{Topic: cmp.Or(m.State.Topic, unstarted.State.Topic), Epoch: max(m.State.Epoch, unstarted.State.Epoch)}
+	}
+	return m
 }
 
 func (f *Facts) latestWritten() (*mark.Mark, error) {
@@ -85,6 +100,10 @@ func (f *Facts) standIn() (*mark.Mark, error) {
 	if latest == nil {
 		return nil, err
 	}
+	return f.standingIn(latest), nil
+}
+
+func (f *Facts) standingIn(latest *mark.Mark) *mark.Mark {
 	known := *latest
 	if known.State.Partial = false; known.Input < known.Origin.Input {
 		known.FallBehind()
@@ -93,7 +112,7 @@ func (f *Facts) standIn() (*mark.Mark, error) {
 	// The window may have changed since that mark, and no record
 	// of that is left. Taking the longer one forgets the least.
 	known.SetWindow(max(f.Spec.WindowMs, known.Window(known.Input).LengthMs))
-	return &known, nil
+	return &known
 }
 
 // withoutUnsureMarker clears the Marker of a mark, which may be nil, if Kafka may have

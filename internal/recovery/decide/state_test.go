@@ -150,6 +150,36 @@ func TestPreloadedIDsHideNoRun(t *testing.T) {
 	}
 }
 
+// The offsets had expired and the output was empty, so to another machine the partition looked new.
+func TestPreloadedIDsHideNoStore(t *testing.T) {
+	ran := newScene().mark
+	ran.Generation, ran.CommittedMs = 3, 1
+	preloaded := func(change func(*scene)) *scene {
+		s := newPreloadedScene()
+		s.Output, s.Stored = span(11, 11), new(ran)
+		s.mark.Origin.Output, s.mark.Output, s.mark.CommittedMs = 11, 11, 2
+		s.commit()
+		change(s)
+		return s
+	}
+	for name, change := range map[string]func(*scene){
+		"a run":           func(*scene) {},
+		"another edit":    func(s *scene) { s.Editing = true },
+		"no offset again": func(s *scene) { s.Committed, s.found[LastHead] = mark.Commit{Offset: -1}, Answer{Mark: new(s.mark)} },
+	} {
+		s := preloaded(change)
+		if cause := s.cause(); cause != offsets.StateLost {
+			t.Fatalf("%s: the stop is %q, and the plan %+v", name, cause, s.plan(t))
+		}
+		if loss, plan := s.resolve(t)[0], s.plan(t); !strings.Contains(loss.GivesUp, "preloaded") || plan.Discard || plan.Resume.Input != ran.Input {
+			t.Errorf("%s: it gives up %s, and then the plan is %+v", name, loss.GivesUp, plan)
+		}
+	}
+	if plan := preloaded(func(s *scene) { s.mark.ResetMs = 2; s.commit() }).plan(t); !plan.Discard || plan.Resume.Input != 0 {
+		t.Errorf("after a reset, the plan is %+v", plan)
+	}
+}
+
 func TestARewriteBeginsAgainIfItsFirstPiecesAreGone(t *testing.T) {
 	for start, goesOn := range map[int64]bool{14: true, 15: false} {
 		s := newStateScene()

@@ -104,6 +104,7 @@ var edits = []mutant{
 	{"edit-chooses-origin", never("first-run-chooses-origin"), state},
 	{"edit-misses-unread-records", never("edit-needs-no-records"), test(decide, "TestAnEditBeforeTheFirstRunNeedsNoRecord")},
 	{"preloading-hides-a-run", never("output-voids-unstarted"), test(decide, "TestPreloadedIDsHideNoRun")},
+	{"preloading-hides-a-store", never("store-voids-unstarted"), test(decide, "TestPreloadedIDsHideNoStore")},
 	{"preloaded-ids-dropped", skip("keep-preloaded"), state},
 	{"preloaded-ids-await-first-clock", never("edits-expire-by-own-clock"), test("streamtest", "TestPreloadedIDsExpireBeforeAnyRecordHasPassed")},
 	{"preloaded-ids-revived", never("floor-covers-edits"), test("streamtest", "TestALongerWindowRevivesNoPreloadedID")},
