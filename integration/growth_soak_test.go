@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/offsets"
 )
@@ -104,4 +106,42 @@ func TestSoakStateGrowthOfASortIsOnlyAccepted(t *testing.T) {
 	sendHashed(t, p, harness.Epoch.Add(time.Second), idRange(0, 10)...)
 	p.Command("sort", "--exit-at-end").WaitExit(0)
 	expectIDs(t, p, append(idRange(0, 10), "A")...)
+}
+
+// sendTo places a script's records by hand. The client is new, so it knows all partitions.
+func sendTo(t *testing.T, p *harness.Pipeline, script string) {
+	t.Helper()
+	client := p.Broker.Client(t, kgo.DefaultProduceTopic(p.Input), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	harness.Must(t, client.ProduceSync(harness.Context(t), harness.Script(script)...).FirstErr())
+}
+
+func TestSoakStateGrowingAgainWhileAPartitionIsAWindowBehind(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).With("--window", "1m")
+	p.Send("A@0")
+	p.RunToEnd()
+	p.Send("B@70 Z@200")
+	p.Grow(2, p.Input)
+	sendTo(t, p, "Z@900/1")
+	p.Command("resolve", "--yes").WaitExit(0)
+	p.RunToEnd("--partitions", "1")
+	p.Grow(3, p.Input)
+	// Partition 2 is not behind, so it gets the later Z.
+	sendTo(t, p, "Z@910/2")
+	resolve := p.Command("resolve", "--yes").WaitExit(0)
+	p.RunToEnd()
+	expectKeys(t, p, "A B Z Z/1")
+	expectPrinted(t, resolve, "over a window behind")
+}
+
+func TestSoakStateGrowingBeforeAPartitionHasPassedARecord(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 2).With("--window", "1m")
+	p.Send("A@900/1")
+	p.RunToEnd()
+	p.Send("Z@0 Z@200")
+	p.Grow(3, p.Input)
+	p.Command("resolve", "--yes").WaitExit(0)
+	p.RunToEnd()
+	expectKeys(t, p, "Z Z A/1")
 }

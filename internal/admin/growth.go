@@ -250,8 +250,10 @@ func (g *Growth) proposeAll(ctx context.Context, v view) (string, error) {
 	for _, number := range s.All() {
 		proposal := proposals[number]
 		proposal.Topic, proposal.Partition, proposal.view.session = g.Topic, number, s
-		if g.isPending(number) && (g.marks[number] != nil || !g.unread[number].left.Empty()) {
-			proposal.Losses = append(slices.Clone(proposal.Losses), g.lossOf(number))
+		u := &g.unread[number]
+		behind := g.isPending(number) && slices.ContainsFunc(resumes, func(m *mark.Mark) bool { return m != nil && u.isBehind(m.Clock) })
+		if behind || g.isPending(number) && (g.marks[number] != nil || !u.left.Empty()) {
+			proposal.Losses = append(slices.Clone(proposal.Losses), g.lossOf(number, behind))
 		}
 		if len(proposal.Losses) > 0 {
 			g.proposals = append(g.proposals, proposal)
@@ -261,13 +263,20 @@ func (g *Growth) proposeAll(ctx context.Context, v view) (string, error) {
 }
 
 // lossOf says what is at risk although the ids are moved.
-func (g *Growth) lossOf(number int32) decide.Loss {
+func (g *Growth) lossOf(number int32, behind bool) decide.Loss {
 	loss := decide.Loss{
 		Resolution: mark.Resolution{Cause: offsets.PartitionsChanged, WallMs: nowMs(), TookIn: true},
 		Detail:     fmt.Sprintf("the input had %d partitions and now has %d, so keys have moved", g.countOf(number), g.To), GivesUp: "nothing",
 	}
-	if left := g.unread[number].left; !left.Empty() {
-		loss.GivesUp = fmt.Sprintf("no id that has passed. But input offsets %v stay unread, since %s. "+
+	left := g.unread[number].left
+	if behind {
+		loss.GivesUp = "the ids that have passed a window or more after its next record, since it is over a window behind another partition. " +
+			"Each may pass once more"
+	} else if !left.Empty() {
+		loss.GivesUp = "no id that has passed"
+	}
+	if !left.Empty() {
+		loss.GivesUp += fmt.Sprintf(". Input offsets %v stay unread, since %s. "+
 			"An id that is new there may pass on both its old and its new partition", left, g.whyUnread)
 	}
 	return loss

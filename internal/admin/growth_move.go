@@ -25,7 +25,7 @@ import (
 //     stops, and what it had sent without an offset is read too.
 //  2. Only ids that have passed are moved, so no record is dropped for one that never comes.
 //  3. Every partition has the known ids before any input is judged, since that makes them expire
-//     where they passed. What a partition has passed since it was freed is not moved.
+//     where they passed. But it gets none that passed a window or more after its next unread record.
 //  4. Unread input is judged one partition at a time, each with the ids of those before it.
 //  5. A mark keeps the old partition count, which stops its task, until the commit of its last ids.
 //  6. Partition 0 comes last, since a partition without a mark stops by that one's.
@@ -158,11 +158,7 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 	if from.mark == nil {
 		from.mark = new(*now)
 	}
-	freedAt := m.freedAt(now)
-	stays := func(id store.Entry) bool {
-		// An id from before Rebased may have the offset of an earlier input.
-		return id.HasExpired(horizons) || since != nil && id.Offset < since.Input || id.Offset >= freedAt && id.Clock > now.Rebased
-	}
+	stays := func(id store.Entry) bool { return id.HasExpired(horizons) || since != nil && id.Offset < since.Input }
 	for piece := (store.Piece{}); piece.Done < 1 && ctx.Err() == nil; {
 		var err error
 		if piece, err = ids.Walk(piece.Next, ids.PieceSize(), horizons.Passed); err != nil {
@@ -181,17 +177,6 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 		from.ids = append(from.ids, written)
 	}
 	return ctx.Err()
-}
-
-// freedAt returns the input offset from which a partition has run since an earlier attempt
-// freed it, or mark.Never. A record that another has yet to read may be over a window older.
-func (g *Growth) freedAt(m *mark.Mark) int64 {
-	for _, r := range m.Resolved {
-		if r.TookIn && r.Grown.To == g.To {
-			return r.Grown.Input
-		}
-	}
-	return mark.Never
 }
 
 // intake is what one partition gets from all its sources.
@@ -242,14 +227,38 @@ func (in *intake) adopt(m *mark.Mark) {
 	}
 }
 
+// meet settles the time at which a partition judges its next record, and the window then.
+// One that has passed nothing yet adopts a clock. If it is old, that must not overtake its input.
+func (in *intake) meet(next *unread, m *mark.Mark, added bool) {
+	if !added && next.fromMs != offsets.NoClock { //rule:backlog-keeps-its-time
+		in.clock = min(in.clock, next.fromMs)
+		in.firstClock = min(in.firstClock, in.clock)
+	}
+	adopted := *m
+	in.adopt(&adopted)
+	if next.windowMs = adopted.Window(adopted.Input).LengthMs; next.fromMs != offsets.NoClock {
+		next.fromMs = max(next.fromMs, adopted.Clock)
+	}
+}
+
 // takeIn gives a draft the ids that have passed so far. finish changes the mark of the last commit.
 func (m *move) takeIn(ctx context.Context, d *pipeline.Draft, finish func(*mark.Mark)) error {
 	number := d.Partition.Number
 	in := gather(m.sources, number, m.stride)
+	var next *unread
 	count, err := d.Edit(ctx, task.Edit{
 		Kind: mark.TakeIn, WallMs: nowMs(),
 		Piece: func(ids *store.Store, cursor uint64) (store.Piece, error) {
+			if next == nil { // The partition is stopped, so its position stays.
+				found, err := m.findUnread(ctx, number, ids.Mark())
+				if err != nil {
+					return store.Piece{}, err
+				}
+				next = &found
+				in.meet(next, ids.Mark(), number >= m.From)
+			}
 			piece, err := m.file.read(in.ids, cursor, ids.PieceSize())
+			piece.IDs = slices.DeleteFunc(piece.IDs, func(id store.Entry) bool { return id.Offset == store.TakenIn && next.isBehind(id.Clock) })
 			for i := range piece.IDs {
 				if piece.IDs[i].Clock == offsets.NoClock {
 					piece.IDs[i].Clock = ids.Mark().Clock

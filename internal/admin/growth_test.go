@@ -138,6 +138,28 @@ func TestMovedIDsKeepTheirWindow(t *testing.T) {
 	}
 }
 
+func TestAPartitionThatIsBehindGetsNoLaterIDs(t *testing.T) {
+	for name, c := range map[string]struct {
+		added  bool
+		fromMs int64
+		// clock is the one that it adopts, and until that of the first id which it does not get.
+		clock, until int64
+	}{
+		"an old one with a backlog":   {false, 100, 100, 1100},
+		"an old one with new input":   {false, 6000, 5000, 7000},
+		"a new one with late records": {true, 100, 5000, 6000},
+		"one with no record":          {false, offsets.NoClock, 5000, mark.Forever},
+	} {
+		sources := numberedSources(2)
+		sources[1].mark.Tick(5000)
+		in, next, m := gather(sources, 0, 1), unread{fromMs: c.fromMs}, sources[0].mark
+		in.meet(&next, m, c.added)
+		if in.adopt(m); m.Clock != c.clock || m.FirstClock != c.clock || next.isBehind(c.until-1) || next.isBehind(c.until) != (c.until != mark.Forever) {
+			t.Errorf("%s: it has %+v, and its next record is %+v", name, m.Time, next)
+		}
+	}
+}
+
 func TestUnreadInputIsJudgedForOneWindow(t *testing.T) {
 	some := offsets.Range{End: 1}
 	all := []unread{{left: some, fromMs: 700}, {fromMs: 100}, {left: some, fromMs: offsets.NoClock}, {left: some, fromMs: 500}}

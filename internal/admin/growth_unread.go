@@ -9,6 +9,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -23,19 +24,36 @@ type unread struct {
 	judged, left offsets.Range
 	// fromMs is the earliest clock at which a record of it is judged, or NoClock.
 	fromMs int64
+	// windowMs is the partition's.
+	windowMs int64
+}
+
+// isBehind reports whether the next record came a window or more before a time. It must
+// not be dropped for an id that passed then.
+func (u *unread) isBehind(clock int64) bool {
+	return u.fromMs != offsets.NoClock && clock-u.fromMs >= u.windowMs //rule:no-ids-from-a-window-ahead
 }
 
 // planUnread takes the marks from which the partitions go on.
 func (g *Growth) planUnread(ctx context.Context, resumes []*mark.Mark) error {
-	g.unread = make([]unread, g.To)
+	g.unread = slices.Repeat([]unread{{fromMs: offsets.NoClock}}, int(g.To))
 	hasStarted := func(m *mark.Mark) bool { return m != nil && !m.Reset && !m.Unstarted }
 	if !slices.ContainsFunc(resumes, hasStarted) {
 		return nil
 	}
-	// The first run of an old partition chooses where it starts.
-	numbers := g.only(func(n int32) bool { return g.isPending(n) && (n >= g.From || hasStarted(resumes[n])) })
-	err := g.each(ctx, pipeline.RebuildsAtOnce, numbers, func(ctx context.Context, number int32) (err error) {
-		g.unread[number], err = g.findUnread(ctx, number, resumes[number])
+	windowMs := mark.Forever
+	for _, m := range resumes {
+		if hasStarted(m) {
+			windowMs = min(windowMs, m.Window(m.Input).LengthMs)
+		}
+	}
+	numbers := g.only(g.isPending)
+	err := g.each(ctx, pipeline.RebuildsAtOnce, numbers, func(ctx context.Context, number int32) error {
+		u, err := g.findUnread(ctx, number, resumes[number])
+		if u.windowMs = windowMs; number < g.From && !hasStarted(resumes[number]) {
+			u.left = offsets.Range{} // Its first run chooses where it starts.
+		}
+		g.unread[number] = u
 		return err
 	})
 	if err != nil {
@@ -44,12 +62,6 @@ func (g *Growth) planUnread(ctx context.Context, resumes []*mark.Mark) error {
 	if side := g.sideNotGiven(); side != "" {
 		g.whyUnread = fmt.Sprintf("the pipeline has written to side topic %s, which this command was not given", side)
 		return nil
-	}
-	windowMs := mark.Forever
-	for _, m := range resumes {
-		if hasStarted(m) {
-			windowMs = min(windowMs, m.Window(m.Input).LengthMs)
-		}
 	}
 	g.whyUnread = "they came over a window after the oldest unread record"
 	limitMs, limited := judgedBefore(g.unread, windowMs, nowMs())
@@ -93,17 +105,19 @@ func (g *Growth) findUnread(ctx context.Context, number int32, resume *mark.Mark
 	if err != nil {
 		return unread{}, err
 	}
-	u := unread{left: input, fromMs: offsets.NoClock}
+	u, clock := unread{left: input, fromMs: offsets.NoClock}, offsets.NoClock
 	if resume != nil {
-		u.left.Start, u.fromMs = min(max(resume.Input, input.Start), input.End), resume.Clock
+		u.left.Start, clock = min(max(resume.Input, input.Start), input.End), resume.Clock
 	}
-	return u, g.scanInput(ctx, number, u.left, func(record *stream.Record) error {
-		if record.TimestampMs < 0 {
+	// The offsets may hold only markers, and the clock of an idle partition then says nothing.
+	err = g.scanInput(ctx, number, u.left, func(record *stream.Record) error {
+		if u.fromMs = clock; record.TimestampMs < 0 || record.TimestampMs > nowMs()+stage.MaxFutureMs {
 			return nil
 		}
-		u.fromMs = max(u.fromMs, record.TimestampMs)
+		u.fromMs = max(clock, record.TimestampMs)
 		return kafka.ErrEnough
 	})
+	return u, err
 }
 
 // scanInput visits uncommitted records too, so that an open transaction does not hold it back.
