@@ -145,3 +145,16 @@ func TestSoakStateGrowingBeforeAPartitionHasPassedARecord(t *testing.T) {
 	p.RunToEnd()
 	expectKeys(t, p, "Z Z A/1")
 }
+
+// A static member that is back within its session gets its old partitions, with no rebalance.
+func TestSoakStateAStaticMemberTakesAddedPartitions(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).Together().With("-X", "session.timeout.ms=280000")
+	p.Send("A")
+	p.RunToEnd()
+	p.Grow(2, p.Input)
+	p.Command("resolve", "--yes").WaitExit(0)
+	sendTo(t, p, "A/1 B/1")
+	p.RunToEnd()
+	expectKeys(t, p, "A B/1")
+}

@@ -98,7 +98,7 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 	defer leave()
 	owned := 0
 	c.health.presence.reset()
-	err = consumer.Subscribe(c.options.Input, func(_ *ckafka.Consumer, event ckafka.Event) error {
+	onRebalance := func(_ *ckafka.Consumer, event ckafka.Event) error {
 		if ctx.Err() == nil {
 			owned += c.rebalance(consumer, event, member)
 			c.health.presence.reset()
@@ -107,7 +107,11 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 			return consumer.IncrementalAssign([]ckafka.TopicPartition{})
 		}
 		return consumer.IncrementalUnassign([]ckafka.TopicPartition{})
-	})
+	}
+	subscribe := func() error { return consumer.Subscribe(c.options.Input, onRebalance) }
+	err = subscribe()
+	static := c.isClassic() && c.options.Settings["group.instance.id"] != ""
+	assignments := assignmentCheck{client: c, consumer: consumer, subscribe: subscribe, done: !static}
 	admission := admission{client: c, consumer: consumer, admitted: admitted, checked: time.Now()}
 	for noted := time.Now(); err == nil && ctx.Err() == nil; {
 		if time.Since(noted) > membershipMaxAge || c.assigned.Load() == nil {
@@ -128,7 +132,9 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 			event = ckafka.NewError(ckafka.ErrGroupAuthorizationFailed, denied.Error(), false)
 		}
 		c.serve(consumer, event)
-		err = admission.check(ctx)
+		if err = admission.check(ctx); err == nil {
+			err = assignments.run(ctx, owned)
+		}
 	}
 	return err
 }
