@@ -146,6 +146,21 @@ func TestSoakStateGrowingBeforeAPartitionHasPassedARecord(t *testing.T) {
 	expectKeys(t, p, "Z Z A/1")
 }
 
+// An added partition judges its records at the others' clock, however old they are.
+func TestSoakStateALateRecordOnAnAddedPartitionLeavesNoInputUnread(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).With("--window", "1m")
+	p.Send("A@900")
+	p.RunToEnd()
+	p.Send("B@905")
+	p.Grow(2, p.Input)
+	sendTo(t, p, "L@0/1 A@900/1 B@905/1")
+	resolve := p.Command("resolve", "--yes").WaitExit(0)
+	p.RunToEnd()
+	expectKeys(t, p, "A B L/1")
+	expectPrinted(t, resolve, "gives up: nothing")
+}
+
 // A static member that is back within its session gets its old partitions, with no rebalance.
 func TestSoakStateAStaticMemberTakesAddedPartitions(t *testing.T) {
 	t.Parallel()

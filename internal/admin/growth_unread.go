@@ -47,11 +47,14 @@ func (g *Growth) planUnread(ctx context.Context, resumes []*mark.Mark) error {
 			windowMs = min(windowMs, m.Window(m.Input).LengthMs)
 		}
 	}
-	numbers := g.only(g.isPending)
+	numbers, adopted := g.only(g.isPending), g.earliestClock(resumes)
 	err := g.each(ctx, pipeline.RebuildsAtOnce, numbers, func(ctx context.Context, number int32) error {
 		u, err := g.findUnread(ctx, number, resumes[number])
 		if u.windowMs = windowMs; number < g.From && !hasStarted(resumes[number]) {
 			u.left = offsets.Range{} // Its first run chooses where it starts.
+		}
+		if m := resumes[number]; number >= g.From && u.fromMs != offsets.NoClock && (m == nil || m.Clock == offsets.NoClock) {
+			u.fromMs = max(u.fromMs, adopted)
 		}
 		g.unread[number] = u
 		return err
@@ -82,6 +85,22 @@ func (g *Growth) planUnread(ctx context.Context, resumes []*mark.Mark) error {
 		g.Judges += max(0, end-u.judged.Start)
 	}
 	return nil
+}
+
+// earliestClock is the least that an added partition adopts, whichever sources it gets. It
+// is NoClock if one of them has none.
+func (g *Growth) earliestClock(resumes []*mark.Mark) int64 {
+	var clocks []int64
+	for _, number := range g.only(g.isSource) {
+		if resumes[number] == nil {
+			return offsets.NoClock
+		}
+		clocks = append(clocks, resumes[number].Clock)
+	}
+	if len(clocks) == 0 {
+		return offsets.NoClock
+	}
+	return slices.Min(clocks)
 }
 
 // judgedBefore returns the time from which records are left unread. Partitions are judged one
