@@ -55,7 +55,7 @@ func (p *Partition) CheckCompaction(ctx context.Context) (found Cleanup, err err
 		return found, &offsets.Stop{
 			Cause:  offsets.InputCompacted,
 			Detail: fmt.Sprintf("topic %s is compacted, so records could vanish from it unseen while they are held", p.Spec.Input),
-			WayOut: "use an input with cleanup.policy=delete, such as the output of a dedup stage",
+			WayOut: "use an input with cleanup.policy=delete, such as a topic that you create with it and name as the output of a dedup stage",
 		}
 	}
 	return found, err
