@@ -20,6 +20,7 @@ func TestSoakStateWithoutPermissions(t *testing.T) {
 		"retention": s.testShortRetentionWithoutStateTopic,
 		"edits":     s.testEditsNeedTheStateTopic,
 		"growth":    s.testGrowthNeedsTheStateTopic,
+		"namesake":  s.testAnotherTopicHasTheDefaultName,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -54,6 +55,22 @@ func (s *secured) testShortRetentionWithoutStateTopic(t *testing.T) {
 	expectFindings(t, p, 0, "warning:retention warning:state-topic")
 	p.RunToEnd().WaitLog("level=WARN", "there can be no state topic", "Write on Topic "+p.Name+"-state")
 	p.Expect("A B")
+}
+
+func (s *secured) testAnotherTopicHasTheDefaultName(t *testing.T) {
+	for _, records := range []int{1, 300} {
+		for _, operation := range []string{"Describe", "Read"} {
+			p := s.withoutStateACLs(t)
+			namesake := *p
+			namesake.Input = p.Name + "-state"
+			p.CreateTopic(namesake.Input)
+			sendHashed(t, &namesake, time.Now(), idRange(0, records)...)
+			s.grant(t, p.Name, acl{operation, "Topic", namesake.Input, false})
+			p.Send("A B A")
+			p.RunToEnd()
+			p.Expect("A B")
+		}
+	}
 }
 
 func (s *secured) testEditsNeedTheStateTopic(t *testing.T) {

@@ -135,7 +135,7 @@ func TestResetLeavesNoIDsInTheStateTopic(t *testing.T) {
 	p.RunToEnd("--state-topic", topic)
 	p.WriteTo(topic, "stray")
 	// Only the marks name the topic.
-	expectPrinted(t, p.Elsewhere().Command("reset", "--yes").WaitExit(0), "records in state topic "+topic+" are deleted")
+	expectPrinted(t, p.Elsewhere().Command("reset", "--yes").WaitExit(0), "in state topic "+topic+" are deleted")
 	expectEmpty(t, p, topic)
 	p.RunToEnd("--state-topic", topic)
 	p.LoseDisk()

@@ -56,14 +56,43 @@ func (p *Partition) stateTopic(ctx context.Context, committed mark.Commit, store
 		return decide.StateTopic{Name: t.Name}, err
 	}
 	t.Range, err = p.Cluster.Bounds(ctx, t.Name, p.Number)
-	if kafka.IsDenied(err) && m == nil && p.Spec.StateTopic == "" {
-		return decide.StateTopic{}, nil
+	if m == nil && p.Spec.StateTopic == "" {
+		// Only its name suggests the topic, so it may be any other, and large.
+		unrelated := false
+		if err == nil {
+			unrelated, err = p.isUnrelated(ctx, topicRange{t.Name, t.Range})
+		}
+		if unrelated || kafka.IsDenied(err) {
+			return decide.StateTopic{}, nil
+		}
 	}
 	// A later chain may lie at the same offsets, if the topic was truncated.
 	if p.damage.topicID == t.ID && (m == nil || m.State.Chain == p.damage.chain) {
 		t.Damaged = p.damage.below
 	}
 	return t, err
+}
+
+// isUnrelated reports whether a topic has records, but none of this partition's at either end.
+// A state topic begins with an entry once it is trimmed, and ends with one unless others write to it.
+func (p *Partition) isUnrelated(ctx context.Context, whole topicRange) (bool, error) {
+	const endLength = 64
+	first, last := whole.within, whole.within
+	if whole.within.Empty() {
+		return false, nil
+	}
+	first.End, last.Start = min(first.End, first.Start+endLength), max(last.Start, last.End-endLength)
+	for _, within := range [...]offsets.Range{last, first} {
+		related := false
+		err := p.read(ctx, p.Cluster.ScanAll, whole.topic, within, func(records []stream.Record, _ int64) error {
+			related = related || slices.ContainsFunc(records, func(record stream.Record) bool { return p.wroteEntry(&record) })
+			return nil
+		})
+		if related || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // mayBeStateTopic rules out a default name that is too long, or that the pipeline uses otherwise.
