@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,6 +37,7 @@ type scenario struct {
 	disk    *memdb.Dir
 	backups recovery.Backups
 	wallMs  func() int64
+	options task.Options
 }
 
 // hooked calls before, unless it is nil, ahead of some calls to Kafka.
@@ -43,6 +45,8 @@ type hooked struct {
 	kafka.Cluster
 	before func(call string)
 	noIDs  bool
+	// dead makes each commit fail.
+	dead atomic.Bool
 	// producer is the latest.
 	producer *memlog.Producer
 }
@@ -90,6 +94,9 @@ func (p hookedProducer) End(ctx context.Context, topic string) (int64, error) {
 func (p hookedProducer) Commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if p.cluster.call("Commit"); p.cluster.dead.Load() {
+		return errInjected
 	}
 	return p.Producer.Commit(ctx)
 }
@@ -152,16 +159,20 @@ func (s *scenario) append(key string, valueBytes int) {
 
 func (s *scenario) partition() *recovery.Partition {
 	return &recovery.Partition{
-		Cluster: &s.cluster, Spec: new(s.spec), Disk: s.disk, Backups: s.backups,
+		Cluster: &s.cluster, Spec: new(s.spec), Disk: s.disk, Backups: s.backups, StateTopics: plainTopics{s.log},
 		Share: store.NewMemory(0, 1<<20).Share(), WallMs: s.wallMs, Log: slog.New(slog.DiscardHandler),
 	}
 }
 
 const commitInterval = time.Second
 
-func (s *scenario) newTask() *task.Task {
-	return task.New(s.partition(), task.Options{CommitInterval: commitInterval, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})
+func (s *scenario) taskOptions() task.Options {
+	options := s.options
+	options.CommitInterval, options.Until, options.Rebuilds = commitInterval, task.NoEnd, semaphore.NewWeighted(1)
+	return options
 }
+
+func (s *scenario) newTask() *task.Task { return task.New(s.partition(), s.taskOptions()) }
 
 // runDuring runs a task until during returns, and returns its last status.
 func (s *scenario) runDuring(during func()) task.Status {

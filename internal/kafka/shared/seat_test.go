@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/kafka/shared"
 	"example.com/kafka-dedup/internal/mark"
@@ -91,6 +92,18 @@ func TestABatchThatIsGivenUpAbortsTheRoundOnlyIfItWasHeld(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNothingFollowsFirstRecordsThatAreRefused(t *testing.T) {
+	atTable(t, func(b table) {
+		expect.NoError(b.t, b.log.Configure("side", kafka.Config{"max.message.bytes": "1"}))
+		expect.NoError(b.t, b.seat.SendFirst(b.t.Context(), "side", make([]stream.Record, 1)))
+		b.send("out")
+		err := b.seat.Flush(b.t.Context())
+		if written, _ := b.log.Bounds("out", 0); err == nil || written.End > 0 {
+			b.t.Errorf("the error is %v, and the output has the offsets %v", err, written)
+		}
+	})
 }
 
 // If the marker of such a record were skipped, no mark would name the id that can end it.

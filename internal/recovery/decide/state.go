@@ -163,7 +163,7 @@ func (f *Facts) whyNoState(s *mark.State) string {
 // could be rebuilt from the output as it is now. The error is a Question.
 func OutputServes(facts Facts) (bool, error) {
 	m := facts.Committed.Mark()
-	if m == nil || m.EditsMatter() { //rule:edits-keep-state
+	if m == nil {
 		return false, nil
 	}
 	m.State, m.Forgotten = mark.State{}, 0

@@ -101,10 +101,17 @@ func TestWhatTheStateTopicGives(t *testing.T) {
 		"a cut topic still serves a later store": {func(s *scene) { s.keepOldStore(); s.State.Start = 16 }, outcome{state: span(16, 20)}},
 		"but not one that was half loaded": {
 			func(s *scene) { s.keepOldStore(); s.State.Start, s.Stored.State.Partial = 16, true }, outcome{output: span(0, 11), discard: true, dropsChain: true}},
-		"with no other source, it stops":         {func(s *scene) { s.State.ID, s.Input.Start, s.Output.Start = "new", 100, 11 }, outcome{stop: offsets.OutputDeleted}},
-		"an edit that is lost stops":             {func(s *scene) { s.keepOldStore(); s.edit(); s.State.ID = "new" }, outcome{stop: offsets.StateLost}},
-		"unless the store has it":                {func(s *scene) { s.edit(); s.keepStore(); s.State.ID = "new" }, outcome{dropsChain: true}},
-		"or it has expired":                      {func(s *scene) { s.edit(); s.mark.Tick(19_000); s.State.ID = "new" }, fromOutput},
+		"with no other source, it stops": {func(s *scene) { s.State.ID, s.Input.Start, s.Output.Start = "new", 100, 11 }, outcome{stop: offsets.OutputDeleted}},
+		"an edit that is lost stops":     {func(s *scene) { s.keepOldStore(); s.edit(); s.State.ID = "new" }, outcome{stop: offsets.StateLost}},
+		"unless the store has it":        {func(s *scene) { s.edit(); s.keepStore(); s.State.ID = "new" }, outcome{dropsChain: true}},
+		"or it has expired":              {func(s *scene) { s.edit(); s.mark.Tick(19_000); s.State.ID = "new" }, fromOutput},
+		"the input then fills a gap":     {func(s *scene) { s.mark.Tick(11_500); s.State.ID, s.Output.Start = "new", 4 }, outcome{input: span(0, 40), output: span(4, 11), dropsChain: true}},
+		"but not over an edit, however old": {
+			func(s *scene) {
+				s.mark.NoteEdit(mark.Edit{Kind: mark.Forget, IDs: 1}, 1000)
+				s.mark.Tick(11_500)
+				s.State.ID, s.Output.Start = "new", 4
+			}, outcome{stop: offsets.OutputDeleted}},
 		"the last head replaces lost offsets":    {func(s *scene) { laterHead(s); s.Committed = mark.Commit{Offset: -1} }, outcome{state: span(10, 22)}},
 		"also where there is an older store":     {func(s *scene) { laterHead(s); s.keepOldStore(); s.Committed = mark.Commit{Offset: -1} }, outcome{state: span(16, 22)}},
 		"and a commit that someone has put back": {laterHead, outcome{state: span(10, 22)}},
