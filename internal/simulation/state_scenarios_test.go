@@ -260,9 +260,13 @@ func TestAForgottenIDStaysHiddenAfterItHasPassedAndExpired(t *testing.T) {
 		run("a", 9)
 		s.edit(mark.Remember, "x", 0)
 		s.run()
+		// This store takes in the next changes together, so it keeps only the last, which has expired.
+		away := s.disk.Clone()
 		s.edit(mark.Forget, "x", 0)
 		run("x", 9)
 		run("b", 7)
+		s.disk = away
+		s.run()
 		run("x", 7)
 		s.expectKeys(outputTopic, "a x b x")
 	})

@@ -94,11 +94,11 @@ func TestABatchThatIsGivenUpAbortsTheRoundOnlyIfItWasHeld(t *testing.T) {
 	}
 }
 
-func TestNothingFollowsFirstRecordsThatAreRefused(t *testing.T) {
+func TestNoOutputIsWrittenIfTheFirstRecordsAreRefused(t *testing.T) {
 	atTable(t, func(b table) {
 		expect.NoError(b.t, b.log.Configure("side", kafka.Config{"max.message.bytes": "1"}))
-		expect.NoError(b.t, b.seat.SendFirst(b.t.Context(), "side", make([]stream.Record, 1)))
 		b.send("out")
+		expect.NoError(b.t, b.seat.SendFirst(b.t.Context(), "side", make([]stream.Record, 1)))
 		err := b.seat.Flush(b.t.Context())
 		if written, _ := b.log.Bounds("out", 0); err == nil || written.End > 0 {
 			b.t.Errorf("the error is %v, and the output has the offsets %v", err, written)

@@ -56,7 +56,7 @@ var stateRecovery = []mutant{
 var lossyOutput = []mutant{
 	{"output-not-announced", always("announce"), state},
 	{"announced-late", instead("announce-first", "return a.producer.Send(ctx, a.mark.State.Topic, records)"), state},
-	{"shared-announced-late", never("shared-announce-first"), test("internal/kafka/shared", "TestNothingFollowsFirstRecordsThatAreRefused")},
+	{"shared-announced-late", never("shared-announce-first"), test("internal/kafka/shared", "TestNoOutputIsWrittenIfTheFirstRecordsAreRefused")},
 	{"guard-not-committed", skip("commit-guard"), scenario("TestAGuardHoldsFromItsFirstBatch")},
 	{"no-guard-against-retention", never("guard-against-retention"), scenario("TestAGuardHoldsFromItsFirstBatch")},
 	{"silence-believed-unguarded", instead("announcement-needs-guard", "if known == nil { return false, nil }"), state},
@@ -80,7 +80,7 @@ var keepingSmall = []mutant{
 	{"never-trimmed", skip("trim-state"), state},
 	{"never-rewritten", never("rewrite-when-large"), scenario("TestATopicOfIDsThatNeverExpireIsRewritten")},
 	{"dead-ids-rewritten", always("walk-live-only"), test(store, "TestAWalkAndTheChangesMeanwhileGiveEveryLiveID")},
-	{"never-mended", never("mend-state"), scenario("TestAnIdleTaskMendsADeletedStateTopic")},
+	{"never-mended", before("mend-state", "return nil"), scenario("TestAnIdleTaskMendsADeletedStateTopic")},
 }
 
 var onAndOff = []mutant{
