@@ -19,7 +19,7 @@ var entries = []mutant{
 	{"any-entry-counts", instead("entry-needs-mark", "if open.Parts > 0 { f.last, f.fromBase = open, false; return f.sink.Confirm(committed) }"), state},
 	{"uncommitted-entry-kept", skip("discard-entry"), state},
 	{"aborted-entries-unread", after("read-aborted-entries", "open = r.Cluster.Scan"), state},
-	{"gap-ignored", instead("chain-has-no-gap", "f.last = wanted; return nil"), state},
+	{"gap-ignored", instead("chain-has-no-gap", "f.last = wanted; return nil"), scenario("TestAHoleThatOneMachineFindsIsMendedByAnother")},
 	{"stale-epoch-believed", never("ignore-stale-epoch"), whichEntriesCount},
 	{"epoch-stays", skip("new-epoch"), scenario("TestAFormerOwnersLateEntryIsPassedOver")},
 	{"twin-believed", never("own-entries-only"), state},
