@@ -54,3 +54,29 @@ func TestFewRequestsWaitForADeadBroker(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOutdatedAnswerIsNotUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answers cache[int32]
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		var partitions atomic.Int32
+		ask := func(string) (int32, error) {
+			defer time.Sleep(10 * time.Millisecond)
+			return partitions.Load(), nil
+		}
+		for _, underWay := range []bool{false, false, true} {
+			if underWay {
+				answers.outdate("in")
+				answers.keepFresh(&calls, "in", time.Minute, ask)
+			}
+			time.Sleep(time.Millisecond)
+			want := partitions.Add(1)
+			answers.outdate("in")
+			if got, err := answers.get(t.Context(), &calls, "in", time.Minute, ask); got != want || err != nil {
+				t.Errorf("got %d, %v; want %d", got, err, want)
+			}
+			time.Sleep(time.Millisecond)
+		}
+	})
+}

@@ -200,6 +200,11 @@ func (p *producer) SendTo(ctx context.Context, topic string, partition int32, re
 }
 
 func (p *producer) Flush(ctx context.Context) error {
+	if len(p.unflushed) > 0 {
+		// A record that was placed by a new partition count must not be committed on an answer from
+		// before it was read. The next request runs while the records are on their way.
+		p.client.topics.outdate(p.client.options.Input)
+	}
 	err := p.drain(ctx)
 	if err == nil {
 		p.unflushed = p.unflushed[:0]
