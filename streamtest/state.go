@@ -1,11 +1,9 @@
 package streamtest
 
 import (
-	"context"
 	"errors"
 
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/task"
@@ -83,16 +81,4 @@ func (d *Driver) edit(kind mark.EditKind, id []string) {
 	}})
 	d.must(errors.Join(err, state.Close()))
 	d.start(d.spec.Definition)
-}
-
-// stateTopics implements recovery.StateTopics.
-type stateTopics struct{ log *memlog.Log }
-
-func (t stateTopics) Ensure(_ context.Context, topic string) error {
-	t.log.CreateTopic(topic, 1, nil)
-	return nil
-}
-
-func (t stateTopics) Trim(_ context.Context, topic string, partition int32, below int64) error {
-	return t.log.DeleteBefore(topic, partition, below)
 }

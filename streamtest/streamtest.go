@@ -91,7 +91,7 @@ func (d *Driver) newTask(disk *memdb.Dir) (*recovery.Partition, *task.Manual) {
 	// The least memory, so that a modest test makes the stage use its disk.
 	memory := store.NewMemory(0, 1<<20)
 	state := &recovery.Partition{
-		Cluster: d.log.Client(name, input), Spec: &d.spec, Disk: disk, Share: memory.Share(), StateTopics: stateTopics{d.log},
+		Cluster: d.log.Client(name, input), Spec: &d.spec, Disk: disk, Share: memory.Share(), StateTopics: memlog.StateTopics{Log: d.log},
 		WallMs: func() int64 { return d.wallMs }, Log: slog.New(slog.NewTextHandler(d.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	return state, &task.Manual{Task: task.New(state, task.Options{Owner: name, Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}

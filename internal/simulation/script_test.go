@@ -159,7 +159,7 @@ func (s *scenario) append(key string, valueBytes int) {
 
 func (s *scenario) partition() *recovery.Partition {
 	return &recovery.Partition{
-		Cluster: &s.cluster, Spec: new(s.spec), Disk: s.disk, Backups: s.backups, StateTopics: plainTopics{s.log},
+		Cluster: &s.cluster, Spec: new(s.spec), Disk: s.disk, Backups: s.backups, StateTopics: memlog.StateTopics{Log: s.log},
 		Share: store.NewMemory(0, 1<<20).Share(), WallMs: s.wallMs, Log: slog.New(slog.DiscardHandler),
 	}
 }

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,7 +8,6 @@ import (
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/store/memdb"
@@ -28,18 +26,6 @@ func playWithState(t *testing.T, window time.Duration, script func(s *scenario))
 		s.spec.StateTopic = stateTopicName
 		script(s)
 	})
-}
-
-// plainTopics is a recovery.StateTopics that never fails by chance.
-type plainTopics struct{ log *memlog.Log }
-
-func (p plainTopics) Ensure(_ context.Context, topic string) error {
-	p.log.CreateTopic(topic, 1, nil)
-	return nil
-}
-
-func (p plainTopics) Trim(_ context.Context, topic string, partition int32, below int64) error {
-	return p.log.DeleteBefore(topic, partition, below)
 }
 
 // ScanAll gives the state topic's records one at a time.
