@@ -57,7 +57,7 @@ func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receip
 	c = c.SecondStage()
 	request := pipeline.BackupRequest{URL: c.Backup.URL, Keep: c.Backup.Keep, Partitions: c.Partitions}
 	replies, err := pipeline.AskOrLock(ctx, &c,
-		func() ([]pipeline.BackupReply, error) { return pipeline.BackupRoute.Call(ctx, c.ControlDir(), request) },
+		func() ([]pipeline.BackupReply, error) { return pipeline.BackupRoute.Call(ctx, c.Control(), request) },
 		func() ([]pipeline.BackupReply, error) { return takeStopped(ctx, &c) })
 	if err != nil {
 		return nil, err
@@ -97,12 +97,12 @@ func List(ctx context.Context, config worker.Config) (backups []Backup, err erro
 	if c.Backup.Target == nil {
 		return nil, pipeline.ErrNoTarget
 	}
-	numbers, err := c.Backup.Target.Partitions(ctx, c.Name)
+	numbers, err := c.Backup.Target.Partitions(ctx, c.BackupName())
 	if err != nil {
 		return nil, err
 	}
 	for _, number := range c.ChosenOf(numbers) {
-		listed, err := c.Backup.Target.List(ctx, c.Name, number)
+		listed, err := c.Backup.Target.List(ctx, c.BackupName(), number)
 		if err != nil {
 			return nil, err
 		}

@@ -114,7 +114,7 @@ func (j job) rebuildOne(ctx context.Context, session *pipeline.Session, number i
 
 // leaveToWorker changes nothing: a running process rebuilds its own stores.
 func (j job) leaveToWorker(ctx context.Context) (results []Result, _ error) {
-	tasks, err := pipeline.TasksRoute.Call(ctx, j.config.ControlDir(), struct{}{})
+	tasks, err := pipeline.TasksRoute.Call(ctx, j.config.Control(), struct{}{})
 	if err != nil {
 		return nil, err
 	}

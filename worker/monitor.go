@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/monitor"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -17,71 +16,74 @@ import (
 // diskTimeout is how long a healthy task may be busy with its store.
 const diskTimeout = 2 * time.Minute
 
-// startMonitor shows the process on the status page, in the log and to `dedup status`.
-// It works before Kafka has answered. The URL is "" if nothing listens.
-func (p *process) startMonitor() (url string, stop func(), err error) {
-	config, stopPage := &p.config, func() {}
-	p.starting.Note(stall.Brokers, "no answer from the brokers at "+config.Brokers)
-	if config.Listen != "" {
-		page, err := monitor.Listen(config.Listen, monitor.Pipeline{Name: config.Name, Input: config.Input, Output: config.Output}, p.snapshot, config.Log)
-		if err != nil {
-			return "", nil, setting.Listen.Errorf("nothing can listen on %s; choose another address: %w", config.Listen, err)
-		}
-		url, stopPage = page.URL(), page.Close
-		config.Log.Info("listening", "url", url)
-	}
+// startReportingTrouble shows the pipeline's stalls in the log and to `dedup status`. It
+// works before Kafka has answered.
+func (j *job) startReportingTrouble() (stop func()) {
 	var server control.Server
-	pipeline.TroubleRoute.Handle(&server, p.trouble)
-	stopAnswering := listen(&server, config.TroubleDir(), config.Log, "dedup status")
-	stalls := stallLog{log: config.Log}
-	stopLogging := every(min(time.Second, pipeline.ObserveEvery()), func() { stalls.update(p.snapshot().AllStalls()) })
-	return url, func() {
+	pipeline.TroubleRoute.Handle(&server, j.trouble)
+	stopAnswering := listen(&server, j.config.TroubleDir(), j.config.Log, "dedup status")
+	stalls := stallLog{log: j.config.Log}
+	stopLogging := every(min(time.Second, pipeline.ObserveEvery()), func() { stalls.update(j.snapshot().AllStalls()) })
+	return func() {
 		stopLogging()
 		stopAnswering()
-		stopPage()
-	}, nil
+	}
 }
 
-func (p *process) trouble(context.Context, struct{}) (pipeline.Trouble, error) {
-	snapshot := p.snapshot()
+func (j *job) trouble(context.Context, string, struct{}) (pipeline.Trouble, error) {
+	snapshot := j.snapshot()
 	trouble := pipeline.Trouble{Stalls: snapshot.AllStalls()}
 	for _, partition := range snapshot.Partitions {
 		if partition.Stop != nil {
-			trouble.Stops = append(trouble.Stops, pipeline.StopReport{Stage: partition.Stage, Partition: partition.Partition, Stop: *partition.Stop})
+			trouble.Stops = append(trouble.Stops, pipeline.StopReport{
+				Stage: partition.Stage, Topic: snapshot.TopicAmongMany(partition), Partition: partition.Partition, Stop: *partition.Stop,
+			})
 		}
 	}
 	return trouble, nil
 }
 
-func (p *process) snapshot() monitor.Snapshot {
-	running := p.running.Load()
-	if running == nil {
-		snapshot := monitor.Snapshot{Waiting: "waiting for the brokers"}
-		if lasted := p.starting.Lasted(stall.Patience()); lasted != nil {
-			snapshot.Stalls = []stall.Report{{Stage: p.config.StageName(), Stall: *lasted}}
+func (j *job) snapshot() (snapshot monitor.Snapshot) {
+	running, starting := j.running.Load(), j.starting.Lasted(0)
+	switch failure := j.failure.Lasted(0); {
+	case failure != nil:
+		snapshot.Waiting, snapshot.Stalls = "the pipeline has failed: "+failure.Detail, []stall.Report{{Stage: j.stageName, Stall: *failure}}
+	case running != nil:
+		snapshot = snapshotOf(running.Groups()...)
+		snapshot.Stalls = append(snapshot.Stalls, running.Stalls()...)
+		// A task gives up on Kafka within the transaction timeout, and recovers.
+		snapshot.BeatLimit = diskTimeout + 2*running.Main.Session.Client.TransactionTimeout()
+	case starting != nil && starting.Cause == stall.Input:
+		snapshot.Waiting, snapshot.Stalls = starting.Detail, []stall.Report{{Stage: j.stageName, Stall: *starting}}
+	default:
+		snapshot.Waiting = "waiting for the brokers"
+		if starting != nil && time.Since(starting.Since) >= stall.Patience() {
+			snapshot.Stalls = []stall.Report{{Stage: j.stageName, Stall: *starting}}
 		}
-		return snapshot
 	}
-	snapshot := snapshotOf(running.Groups()...)
-	// A task gives up on Kafka within the transaction timeout, and recovers.
-	snapshot.BeatLimit = diskTimeout + 2*running.Main.Session.Client.TransactionTimeout()
+	snapshot.Pipeline = j.names
 	return snapshot
 }
 
-// snapshotOf takes the total from the last group, which writes the output.
+// snapshotOf takes the total and the topics from the last group, which writes the outputs.
 func snapshotOf(groups ...*pipeline.Group) (snapshot monitor.Snapshot) {
 	for _, g := range groups {
-		config := &g.Session.Config
-		statuses, total := g.Statuses()
-		snapshot.Total, snapshot.Stalls = total, append(snapshot.Stalls, g.Stalls()...)
-		if len(statuses) == 0 && !g.IsSpare() {
-			snapshot.Waiting = "waiting to be given partitions"
+		before := len(snapshot.Partitions)
+		snapshot.Total, snapshot.Topics, snapshot.Stalls = g.Retired(), nil, append(snapshot.Stalls, g.Stalls()...)
+		for _, f := range g.Feeds() {
+			config := &f.Session.Config
+			statuses, total := f.Statuses()
+			snapshot.Total.Add(total)
+			snapshot.Topics = append(snapshot.Topics, monitor.Topic{Input: config.Topic(), Output: config.Output})
+			for _, status := range statuses {
+				snapshot.Partitions = append(snapshot.Partitions, monitor.Partition{
+					Status: status, Stage: config.StageName(), Topic: config.Topic(), StoreDir: string(config.StoreDir(status.Partition)),
+					Changelog: config.Changelog, Backup: f.BackupStatus(status.Partition), TrimFailures: f.Session.TrimStatus(status.Partition).Failures,
+				})
+			}
 		}
-		for _, status := range statuses {
-			snapshot.Partitions = append(snapshot.Partitions, monitor.Partition{
-				Status: status, Stage: config.StageName(), StoreDir: string(config.StoreDir(status.Partition)),
-				Changelog: config.Changelog, Backup: g.BackupStatus(status.Partition), TrimFailures: g.Session.TrimStatus(status.Partition).Failures,
-			})
+		if len(snapshot.Partitions) == before && !g.IsSpare() {
+			snapshot.Waiting = "waiting to be given partitions"
 		}
 	}
 	return snapshot
@@ -113,6 +115,9 @@ func (l *stallLog) update(reports []stall.Report) {
 		}
 		l.open = append(l.open, loggedStall{alike.Report, time.Now()})
 		log := l.log.With("stage", alike.Stage)
+		if alike.Topic != "" {
+			log = log.With("input", alike.Topic)
+		}
 		if len(alike.Partitions) > 0 {
 			log = log.With("partitions", units.FormatPartitions(alike.Partitions))
 		}

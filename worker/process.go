@@ -3,122 +3,124 @@ package worker
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"sync/atomic"
+	"fmt"
+	"slices"
+	"sync"
 	"time"
 
-	"example.com/kafka-dedup/internal/admin"
-	"example.com/kafka-dedup/internal/check"
-	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/monitor"
 	"example.com/kafka-dedup/internal/pipeline"
-	"example.com/kafka-dedup/internal/pipeline/control"
-	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/wait"
+	"example.com/kafka-dedup/offsets"
 )
 
-// process is what a worker owns beside its pipeline: the lock on the state directory,
-// the listener, the sockets that commands ask, and the reports in the log.
-type process struct {
-	config pipeline.Config
-	// starting notes what the start is waiting for.
-	starting stall.Watch
-	// running is nil until the pipeline's main stage runs.
-	running atomic.Pointer[pipeline.Pipeline]
-}
+// This file has what the pipelines of a worker share: the lock on the state directory,
+// the listener and the memory budget.
 
-func (p *process) run(ctx context.Context) error {
-	config, commandLine := &p.config, p.config.CommandLine
-	logStart(config)
-	if commandLine.Started != nil {
-		commandLine.Started()
+func (w *Worker) run(ctx context.Context) error {
+	for i, j := range w.jobs {
+		j.config.TakeCommandLine(ctx, i)
+		j.config.MemoryBytes = pipeline.ShareOf(j.config.MemoryBytes, len(w.jobs))
+		j.logStart()
 	}
-	unlock, err := config.Lock()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if config.Repartition {
-		unlock, err := new(config.FirstStage()).Lock()
+	for _, j := range w.jobs {
+		release, err := j.claim()
 		if err != nil {
 			return err
 		}
-		defer unlock()
+		defer release()
 	}
-	url, stopMonitor, err := p.startMonitor()
+	defer w.monitor.Follow()()
+	url, stopListening, err := w.listen()
 	if err != nil {
 		return err
 	}
-	defer stopMonitor()
-	opened, err := pipeline.Open(stall.With(ctx, &p.starting), *config, check.ConfirmChanges, check.RequireTopicPermissions)
-	if errors.Is(err, ctx.Err()) && err != nil {
-		return nil
-	} else if err != nil {
-		return err
+	defer stopListening()
+	for _, j := range w.jobs {
+		defer j.startReportingTrouble()()
 	}
-	defer opened.Close()
-	if commandLine.Opened != nil {
-		commandLine.Opened(opened.HeapBytes(), url)
-	}
-	return opened.Run(ctx, func(ctx context.Context, g *pipeline.Group) func() {
-		stopRisks := func() {}
-		if g == opened.Main {
-			p.running.Store(opened)
-			stopRisks = warnOfRisks(ctx, g.Session)
-		}
-		stopAnswering, stopReports := answerCommands(g), startReports(g)
-		return func() {
-			stopReports()
-			stopRisks()
-			stopAnswering()
-		}
-	})
+	return w.runJobs(ctx, url)
 }
 
-// logStart writes the first line of the log, with the settings that are easiest to get wrong.
-func logStart(config *pipeline.Config) {
-	window := "none"
-	if config.WindowMs > 0 {
-		window = units.FormatDuration(stage.Window(config.WindowMs))
+// listen returns the URL of the status page, or "" if nothing listens.
+func (w *Worker) listen() (url string, stop func(), _ error) {
+	config := &w.jobs[0].config
+	if config.Listen == "" {
+		return "", func() {}, nil
 	}
-	log := config.Log.With("pipeline", config.Name, "input", config.Input, "output", config.Output,
-		"window", window, "rule", config.Rule, "changelog", config.Changelog)
-	if config.Holds() {
-		log = log.With("hold", units.FormatDuration(stage.Window(config.HoldMs)))
-	}
-	transactions := "per-partition"
-	if config.SharesTransactions() {
-		transactions = "shared"
-	}
-	log.Info("starting", "transactions", transactions)
-}
-
-// answerCommands serves `dedup backup`, `dedup lookup` and `dedup rebuild`.
-func answerCommands(g *pipeline.Group) (stop func()) {
-	var server control.Server
-	pipeline.BackupRoute.Handle(&server, g.BackUpNow)
-	admin.LookupRoute.Handle(&server, func(ctx context.Context, request admin.LookupRequest) (admin.LookupResult, error) {
-		return request.Search(ctx, g), nil
-	})
-	pipeline.TasksRoute.Handle(&server, func(context.Context, struct{}) (map[int32]pipeline.TaskState, error) {
-		statuses, _ := g.Statuses()
-		states := map[int32]pipeline.TaskState{}
-		for _, status := range statuses {
-			states[status.Partition] = pipeline.TaskState{Position: status.Position, Stop: status.Stop}
-		}
-		return states, nil
-	})
-	return listen(&server, g.Session.Config.ControlDir(), g.Session.Config.Log, "dedup backup and dedup lookup")
-}
-
-// listen only warns if it fails, since the pipeline can run without the commands.
-func listen(server *control.Server, dir string, log *slog.Logger, commands string) (stop func()) {
-	stop, err := server.Listen(dir)
+	server, err := w.monitor.Listen(config.Listen, config.Log)
 	if err != nil {
-		log.Warn(commands+" cannot reach this process", "error", err)
-		return func() {}
+		return "", nil, setting.Listen.Errorf("nothing can listen on %s; choose another address: %w", config.Listen, err)
 	}
-	return stop
+	config.Log.Info("listening", "url", server.URL())
+	return server.URL(), server.Close, nil
+}
+
+func (w *Worker) snapshots() (snapshots []monitor.Snapshot) {
+	for _, j := range w.jobs {
+		snapshots = append(snapshots, j.snapshot())
+	}
+	return snapshots
+}
+
+// runJobs returns once no pipeline is running or starting.
+func (w *Worker) runJobs(ctx context.Context, url string) error {
+	var mutex sync.Mutex
+	resize := func() {
+		mutex.Lock()
+		defer mutex.Unlock()
+		var heapBytes int64
+		for _, j := range w.jobs {
+			heapBytes += j.heapBytes()
+		}
+		if opened := w.jobs[0].config.CommandLine.Opened; opened != nil {
+			opened(heapBytes, url)
+		}
+	}
+	if len(w.jobs) == 1 {
+		return w.jobs[0].run(ctx, resize)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	retries := !slices.ContainsFunc(w.jobs, func(j *job) bool { return j.config.ExitAtEnd })
+	// trying counts the pipelines that have not ended, and are not waiting for another try.
+	trying, errs := len(w.jobs), make([]error, len(w.jobs))
+	count := func(change int) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if trying += change; trying == 0 {
+			stop()
+		}
+	}
+	var running sync.WaitGroup
+	for i, j := range w.jobs {
+		running.Go(func() {
+			for ; ; count(1) {
+				err := j.run(ctx, resize)
+				if errs[i] = nil; err != nil {
+					errs[i] = fmt.Errorf("pipeline %s: %w", j.config.Name, err)
+					j.config.Log.Error("the pipeline has ended; any others go on", "error", err)
+				}
+				if count(-1); !retries || !mayPass(err) || !wait.Sleep(ctx, restartAfter()) {
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+	return errors.Join(errs...)
+}
+
+// restartAfter is 30 s, unless a test has shortened stall.Patience.
+func restartAfter() time.Duration { return stall.Patience() / 2 }
+
+// mayPass reports whether another start may not meet the error, with nothing changed in this process.
+func mayPass(err error) bool {
+	_, stopped := errors.AsType[*offsets.Stop](err)
+	_, usage := errors.AsType[pipeline.UsageError](err)
+	return err != nil && !stopped && !usage
 }
 
 // every calls do at intervals, in another goroutine. stop waits for the last call to end.

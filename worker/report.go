@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,13 +21,21 @@ const (
 	warnAgainAfter = time.Hour
 )
 
-// reporter logs what a stage has done, and warns of what is wrong with its input.
+// reporter logs what a stage has done, and warns of what is wrong with its inputs.
 type reporter struct {
 	group  *pipeline.Group
 	config *pipeline.Config
 	// summed is the total at the last summary, which was logged at summedAt.
 	summed   stage.Counts
 	summedAt time.Time
+
+	mutex   sync.Mutex
+	watches map[*pipeline.Feed]*inputWatch
+}
+
+// inputWatch warns of what is wrong with one input.
+type inputWatch struct {
+	config *pipeline.Config
 	// checked is the total at the last check for warnings.
 	checked stage.Counts
 	// warned is when each subject was last warned of.
@@ -40,15 +49,18 @@ type reporter struct {
 
 // startReports must be called before the group starts a task. stop logs the totals.
 func startReports(g *pipeline.Group) (stop func()) {
-	r := &reporter{group: g, config: &g.Session.Config, summedAt: time.Now(), warned: map[string]time.Time{}}
+	r := &reporter{group: g, config: &g.Session.Config, summedAt: time.Now(), watches: map[*pipeline.Feed]*inputWatch{}}
 	// A router's timestamps do not matter: the window runs on the time of routing.
 	if !r.config.Routes {
-		g.WrapCluster = func(inner kafka.Cluster) kafka.Cluster { return watchedCluster{inner, &r.wrongTime} }
+		g.WrapCluster = func(f *pipeline.Feed, inner kafka.Cluster) kafka.Cluster {
+			return watchedCluster{inner, &r.watchOf(f).wrongTime}
+		}
 	}
 	stopTicking := every(500*time.Millisecond, func() {
 		r.warn()
 		if time.Since(r.summedAt) >= summaryEvery {
 			r.summed, r.summedAt = r.summarize("summary", r.summed), time.Now()
+			r.forgetRemoved()
 		}
 	})
 	return func() {
@@ -56,6 +68,25 @@ func startReports(g *pipeline.Group) (stop func()) {
 		r.warn()
 		r.summarize("finished", stage.Counts{})
 	}
+}
+
+func (r *reporter) watchOf(f *pipeline.Feed) *inputWatch {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.watches[f] == nil {
+		r.watches[f] = &inputWatch{config: &f.Session.Config, warned: map[string]time.Time{}}
+	}
+	return r.watches[f]
+}
+
+func (r *reporter) forgetRemoved() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	kept := map[*pipeline.Feed]*inputWatch{}
+	for _, f := range r.group.Feeds() {
+		kept[f] = r.watches[f]
+	}
+	r.watches = kept
 }
 
 // summarize logs what was done since the total was before, and returns the total.
@@ -83,44 +114,50 @@ func (r *reporter) summarize(message string, before stage.Counts) stage.Counts {
 }
 
 func (r *reporter) warn() {
-	_, total := r.group.Statuses()
-	r.bad.tick(r.config.Log, &r.config.Spec, total, time.Now())
-	r.warnOfScatteredIDs()
+	for _, f := range r.group.Feeds() {
+		_, total := f.Statuses()
+		r.watchOf(f).warn(total)
+	}
+}
+
+func (w *inputWatch) warn(total stage.Counts) {
+	w.bad.tick(w.config.Log, &w.config.Spec, total, time.Now())
+	w.warnOfScatteredIDs()
 	var report check.Report
-	report.CheckChangeStream(&r.config.Spec, stage.Counts{
-		In: total.In - r.checked.In, Tombstones: total.Tombstones - r.checked.Tombstones, Stale: total.Stale - r.checked.Stale,
+	report.CheckChangeStream(&w.config.Spec, stage.Counts{
+		In: total.In - w.checked.In, Tombstones: total.Tombstones - w.checked.Tombstones, Stale: total.Stale - w.checked.Stale,
 	})
-	r.checked = total
-	if wrong := r.wrongTime.Swap(nil); wrong != nil {
+	w.checked = total
+	if wrong := w.wrongTime.Swap(nil); wrong != nil {
 		report.CheckTimeUnit("records", wrong)
 	}
-	report.Findings = slices.DeleteFunc(report.Findings, func(f check.Finding) bool { return !r.mayWarn(f.Subject) })
-	report.Log(r.config.Log)
+	report.Findings = slices.DeleteFunc(report.Findings, func(f check.Finding) bool { return !w.mayWarn(f.Subject) })
+	report.Log(w.config.Log)
 }
 
 // mayWarn reports whether a warning on the subject is due, and if so counts it as given.
-func (r *reporter) mayWarn(subject string) bool {
-	if time.Since(r.warned[subject]) < warnAgainAfter {
+func (w *inputWatch) mayWarn(subject string) bool {
+	if time.Since(w.warned[subject]) < warnAgainAfter {
 		return false
 	}
-	r.warned[subject] = time.Now()
+	w.warned[subject] = time.Now()
 	return true
 }
 
-func (r *reporter) warnOfScatteredIDs() {
-	if r.config.IDSample == nil {
+func (w *inputWatch) warnOfScatteredIDs() {
+	if w.config.IDSample == nil {
 		return // A router has none.
 	}
-	found, example := r.config.IDSample.Found()
-	if found == r.scattered || !r.mayWarn("partitioning") {
+	found, example := w.config.IDSample.Found()
+	if found == w.scattered || !w.mayWarn("partitioning") {
 		return
 	}
-	r.scattered = found
+	w.scattered = found
 	fix, about := "key the input by the id, or turn repartitioning on", setting.Attr(setting.Repartition)
-	if r.config.Changelog {
+	if w.config.Changelog {
 		fix, about = "have the producer keep each key on one partition", slog.Attr{}
 	}
-	r.config.Log.Warn("the same id was seen on more than one partition, and each lets it pass; "+fix,
-		"first", fmt.Sprintf("%s/%d/%d", r.config.Input, example[0].Partition, example[0].Offset),
-		"again", fmt.Sprintf("%s/%d/%d", r.config.Input, example[1].Partition, example[1].Offset), about)
+	w.config.Log.Warn("the same id was seen on more than one partition, and each lets it pass; "+fix,
+		"first", fmt.Sprintf("%s/%d/%d", w.config.Input, example[0].Partition, example[0].Offset),
+		"again", fmt.Sprintf("%s/%d/%d", w.config.Input, example[1].Partition, example[1].Offset), about)
 }

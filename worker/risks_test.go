@@ -1,36 +1,27 @@
 package worker
 
 import (
-	"context"
-	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"example.com/kafka-dedup/internal/check"
 )
 
-func TestARiskIsLoggedEachTimeThatItAppears(t *testing.T) {
-	reportOf := func(subjects string) (report check.Report) {
-		for subject := range strings.FieldsSeq(subjects) {
-			report.Findings = append(report.Findings, check.Finding{Level: check.Warning, Subject: subject})
+func TestARiskIsNewEachTimeThatItAppearsAndOnceForAllInputs(t *testing.T) {
+	known := risks{}
+	for _, look := range []struct{ input, found, news string }{
+		{"a", "old", "old"}, {"a", "old new", "new"}, {"a", "old new", ""}, {"a", "old", ""}, {"a", "old new", "new"}, {"b", "old other", "other"},
+	} {
+		var findings []check.Finding
+		for subject := range strings.FieldsSeq(look.found) {
+			findings = append(findings, check.Finding{Level: check.Warning, Subject: subject})
 		}
-		return report
+		var news []string
+		for _, finding := range known.note(look.input, findings) {
+			news = append(news, finding.Subject)
+		}
+		if got := strings.Join(news, " "); got != look.news {
+			t.Errorf("%+v: the news are %q", look, got)
+		}
 	}
-	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
-		looks := []string{"old new", "outage", "old new", "old", "old new"}
-		var logged strings.Builder
-		watchRisks(ctx, slog.New(slog.NewTextHandler(&logged, nil)), reportOf("old"), func(report *check.Report) bool {
-			if len(looks) == 0 {
-				cancel()
-				return false
-			}
-			*report, looks = reportOf(looks[0]), looks[1:]
-			return report.Findings[0].Subject != "outage"
-		})
-		if got := logged.String(); strings.Count(got, "check=new") != 2 || strings.Count(got, "\n") != 2 {
-			t.Error(got)
-		}
-	})
 }

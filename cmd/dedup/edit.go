@@ -86,7 +86,8 @@ func (j *editJob) run() error {
 		return j.unchanged(err)
 	}
 	defer edit.Close()
-	footprint.Keep(j.Context.Context, j.complete.MemoryBytes, edit.HeapBytes())
+	footprint.Keep(j.Context.Context, j.complete.MemoryBytes)
+	footprint.LimitHeap(edit.HeapBytes())
 	// Counting doubles the work, so it is done only for someone who will read the plan first.
 	if edit.Kind == mark.Forget && (!j.Bool("yes") || j.Bool("dry-run")) {
 		if err := edit.Count(j.Context.Context); err != nil {

@@ -20,8 +20,9 @@ func pipelineFlags() []cli.Flag {
 	return []cli.Flag{
 		textFlag(fileOption, "", "a YAML `FILE` with the names of flags as keys; DEDUP_* variables override it, and flags override both"),
 		textFlag("brokers", "", "the cluster, as `HOST:PORT,...`"),
-		textFlag("input", "", "the `TOPIC` to read"),
-		textFlag("output", "", "the `TOPIC` to write; a missing one is created"),
+		listFlag("input", "the `TOPIC` to read; repeat it for several"),
+		textFlag("input-pattern", "", "read every topic whose whole name matches this `REGEX`, now or later, but none that the pipeline writes"),
+		textFlag("output", "", "the `TOPIC` to write; a missing one is created; with {topic} in it, each input has its own output and ids"),
 		textFlag("name", "", "the `NAME` of the pipeline and its consumer group (default: dedup-INPUT-to-OUTPUT)"),
 		textFlag("state-dir", pipeline.DefaultStateDir, "the `DIR` for this process's stores; losing it costs a rebuild"),
 		textFlag("state-topic", "", "keep the ids in this `TOPIC` too, so that they outlive the output; a feature that needs one turns it on as NAME-state"),
@@ -34,6 +35,8 @@ func pipelineFlags() []cli.Flag {
 		textFlag("commit-interval", units.FormatDuration(pipeline.DefaultCommitInterval), "the longest `TIME` that a record waits for its transaction to start committing"),
 		textFlag("transactions", "shared", "the `KIND` of transactions: shared (the partitions of a process commit together) or per-partition"),
 		textFlag("memory", fmt.Sprint(pipeline.DefaultMemoryBytes>>30, "GiB"), "the `SIZE` of the memory budget for the whole process: stores, Kafka buffers and heap"),
+		switchFlag("standby", "also keep warm stores of the partitions that other instances own"),
+		textFlag("standby-disk", "", "the `SIZE` up to which those stores are kept (default: no limit)"),
 		textFlag("backup-to", "", "the `URL` for backups, file:///path or s3://bucket/prefix; recovery looks there too"),
 		textFlag("backup-every", units.FormatDuration(pipeline.DefaultBackupEvery), "the `TIME` between two backups of a partition"),
 		textFlag("backup-keep", "", fmt.Sprintf("the `NUMBER` of backups that are kept of each partition (default: %d)", pipeline.DefaultBackupKeep)),
@@ -60,7 +63,10 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 	start := parsed(v, "start-from", func(text string) (stage.Start, error) { return parseStart(text, time.Now()) })
 	d := description{stage: st, config: worker.Config{
 		Brokers:                  brokers,
-		Input:                    v.text("input"),
+		Inputs:                   v.StringSlice("input"),
+		InputPattern:             v.text("input-pattern"),
+		Standby:                  v.Bool("standby"),
+		StandbyDiskBytes:         parsed(v, "standby-disk", positive(units.ParseSize)),
 		Output:                   v.text("output"),
 		Name:                     v.text("name"),
 		StateDir:                 v.String("state-dir"),

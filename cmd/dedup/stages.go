@@ -9,6 +9,7 @@ import (
 
 	"example.com/kafka-dedup/cmd/dedup/internal/footprint"
 	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/stream"
 	"example.com/kafka-dedup/worker"
 )
@@ -39,8 +40,9 @@ func (s stageCommand) describe(c *cli.Context) (description, error) {
 
 func runPipeline(c *cli.Context, d description) error {
 	commandLine := d.complete.CommandLine
-	commandLine.Opened = func(heapBytes int64, _ string) { footprint.Keep(c.Context, d.complete.MemoryBytes, heapBytes) }
-	return worker.Run(commandLine.In(c.Context), d.config, d.stage)
+	footprint.Keep(c.Context, d.complete.MemoryBytes)
+	commandLine.Opened = func(heapBytes int64, _ string) { footprint.LimitHeap(heapBytes) }
+	return worker.Run(pipeline.WithCommandLines(c.Context, commandLine), d.config, d.stage)
 }
 
 // stageNames returns "run, assemble or sort".

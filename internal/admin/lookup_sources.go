@@ -41,15 +41,15 @@ const LookupRoute control.Route[LookupRequest, LookupResult] = "lookup"
 
 var errNotStarted = errors.New("the pipeline has not started there")
 
-// Search answers LookupRoute from the stores of a group's tasks.
-func (r LookupRequest) Search(ctx context.Context, g *pipeline.Group) LookupResult {
+// Search answers LookupRoute from the stores of a feed's tasks.
+func (r LookupRequest) Search(ctx context.Context, f *pipeline.Feed) LookupResult {
 	// A task learns that an edit has fenced it only at its next commit.
 	brief, cancel := context.WithTimeout(ctx, commitsWait)
 	defer cancel()
-	commits, offline := g.Session.Client.LastCommits(brief)
+	commits, offline := f.Session.Client.LastCommits(brief)
 	all := answers{}
-	for _, number := range pipeline.ChosenOr(r.Partitions, g.Session.All()) {
-		a, stored := r.search(ctx, number, g.RunningStore(number))
+	for _, number := range pipeline.ChosenOr(r.Partitions, f.Session.All()) {
+		a, stored := r.search(ctx, number, f.RunningStore(number))
 		if a.Searched && offline != nil {
 			a.Note = fmt.Sprintf("the worker cannot tell whether its store is up to date: %v", offline)
 		} else if a.Searched && isBehind(stored, commits[number].Mark()) {
@@ -99,7 +99,7 @@ func (l *lookup) askWorker(ctx context.Context) error {
 	for first := 0; first < len(l.Digests); first += idsAtOnce {
 		request := l.LookupRequest
 		request.Digests = l.Digests[first:min(first+idsAtOnce, len(l.Digests))]
-		part, err := LookupRoute.Call(ctx, l.config.ControlDir(), request)
+		part, err := LookupRoute.Call(ctx, l.config.Control(), request)
 		if err != nil {
 			return err
 		}

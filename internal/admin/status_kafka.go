@@ -11,6 +11,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/pipeline/control"
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stall"
@@ -30,7 +31,7 @@ const askTimeout = 5 * time.Second
 func askLocalProcess(ctx context.Context, config *pipeline.Config) pipeline.Trouble {
 	brief, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	trouble, err := pipeline.TroubleRoute.Call(brief, config.TroubleDir(), struct{}{})
+	trouble, err := pipeline.TroubleRoute.Call(brief, control.Address{Dir: config.TroubleDir()}, struct{}{})
 	if err != nil && brief.Err() != nil {
 		detail := fmt.Sprintf("the process that uses %s does not answer; it may be paused", config.StateDir)
 		trouble.Stalls = []stall.Report{{Stage: config.StageName(), Stall: stall.Stall{Cause: stall.NoProgress, Detail: detail}}}

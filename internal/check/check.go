@@ -101,7 +101,7 @@ func (r *Report) checkStart(ctx context.Context, whole *pipeline.Session, stopsA
 	var err error
 	if !whole.Config.Repartition {
 		err = checkStages(pipeline.Stages{whole})
-	} else if _, err = whole.Client.Topic(ctx, repartition.Name(whole.Config.Name)); errors.Is(err, kafka.ErrNoTopic) {
+	} else if _, err = whole.Client.Topic(ctx, repartition.Topic(&whole.Config.Spec)); errors.Is(err, kafka.ErrNoTopic) {
 		planned = true
 		err = pipeline.WithPlannedStages(ctx, whole.Config, checkStages)
 	} else {

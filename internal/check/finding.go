@@ -99,6 +99,9 @@ func (r *Report) Log(log *slog.Logger) {
 	}
 }
 
+// IsLogged reports whether Report.Log writes the finding.
+func (f Finding) IsLogged() bool { return f.usual || f.Level != OK }
+
 // Faults counts the findings that fail the check.
 func (r *Report) Faults() (count int) {
 	for _, finding := range r.Findings {

@@ -81,7 +81,7 @@ func (i *Inspector) inspect(ctx context.Context, stateTopic string) (all topics,
 		all = append(all, topic{name: name, role: side})
 	}
 	if i.config.Repartition {
-		all = append(all, topic{name: repartition.Name(i.config.Name), role: intermediate})
+		all = append(all, topic{name: repartition.Topic(&i.config.Spec), role: intermediate})
 	}
 	if stateTopic != "" {
 		all = append(all, topic{name: stateTopic, role: state})

@@ -90,6 +90,10 @@ func (preview) FenceShared(context.Context, string) (kafka.SharedProducer, error
 	return nil, errOnlyReads
 }
 
+func (preview) FenceOther(context.Context, int32) (kafka.Producer, error) {
+	return nil, errOnlyReads
+}
+
 // Fence keeps a check from disturbing a worker, whatever recovery comes to ask for.
 func (preview) Fence(context.Context, int32) (kafka.Producer, error) {
 	return nil, errOnlyReads

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -101,7 +100,8 @@ func (i *Inspector) tryOwnIDs(ctx context.Context, name string, partitions int32
 	for partition := int32(0); partition < partitions && ctx.Err() == nil; partition++ {
 		// A pinned process is not in the group.
 		if m := commits[partition].Mark(); m == nil || time.Since(time.UnixMilli(m.CommittedMs)) > liveMarkAge {
-			tries.Go(func() error { return i.client.TryTransactions(ctx, fmt.Sprintf("%s-%d", name, partition)) })
+			id := kafka.OwnID(name, kafka.Address{Topic: i.config.Input, Partition: partition}, i.config.Feed != "")
+			tries.Go(func() error { return i.client.TryTransactions(ctx, id) })
 		}
 	}
 	return tries.Wait()

@@ -28,6 +28,11 @@ func (c Config) Int(name string, fallback int64) int64 {
 // MaxMessageBytes is the size of the largest batch that the topic takes.
 func (c Config) MaxMessageBytes() int64 { return c.Int("max.message.bytes", 1048588) }
 
+// BatchBytes is the size up to which a producer fills a batch for the topic. Records that
+// each fit the topic's limit must not form a batch that exceeds it. A partition sends only
+// one full batch in each round trip.
+func (c Config) BatchBytes() int64 { return max(min(c.MaxMessageBytes()-200, MaxBatchBytes), 1) }
+
 // RetentionMs is math.MaxInt64 if time deletes nothing.
 func (c Config) RetentionMs() int64 {
 	if retention := c.Int("retention.ms", -1); retention >= 0 {

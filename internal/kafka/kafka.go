@@ -5,6 +5,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -36,7 +37,7 @@ func IsRefusal(err error) bool {
 	return errors.Is(err, ErrTooLarge) || errors.Is(err, ErrTimestamp) || errors.Is(err, ErrInvalid)
 }
 
-// Cluster is one pipeline's view of Kafka. It is safe for concurrent use.
+// Cluster is one pipeline's view of Kafka, for one of its inputs. It is safe for concurrent use.
 type Cluster interface {
 	// Topic describes a topic as it was at most a moment ago.
 	Topic(ctx context.Context, name string) (Topic, error)
@@ -68,8 +69,36 @@ type Cluster interface {
 	// Fence ends the transaction of every earlier producer of the partition,
 	// bars them from another, and returns the new one.
 	Fence(ctx context.Context, partition int32) (Producer, error)
+	// FenceOther is Fence for the other id that OwnID can give the partition. Its producer's
+	// commits still count as made under the id of Fence.
+	FenceOther(ctx context.Context, partition int32) (Producer, error)
 	// FenceShared is Fence for the transactional id that SharedID gives for a name.
 	FenceShared(ctx context.Context, name string) (SharedProducer, error)
+}
+
+// Address names a partition.
+type Address struct {
+	Topic     string
+	Partition int32
+}
+
+// Addresses returns those of some partitions of a topic.
+func Addresses(topic string, partitions []int32) []Address {
+	addresses := make([]Address, len(partitions))
+	for i, partition := range partitions {
+		addresses[i] = Address{topic, partition}
+	}
+	return addresses
+}
+
+// OwnID returns the transactional id of an input partition. byTopic is for a pipeline that may
+// have several inputs. No name has an @ in it, so no two pipelines share an id.
+func OwnID(pipeline string, input Address, byTopic bool) string {
+	id := fmt.Sprintf("%s-%d", pipeline, input.Partition)
+	if byTopic { //rule:own-id-by-topic
+		id += "@" + input.Topic
+	}
+	return id
 }
 
 // SharedID returns the transactional id of a pipeline's shared producer.
@@ -131,7 +160,7 @@ type SharedProducer interface {
 	PackedBytes(record *stream.Record, topic Config) (about, least int64)
 	Flush(ctx context.Context) error
 	// SendOffsets adds the offsets of input partitions to the transaction.
-	SendOffsets(ctx context.Context, offsets map[int32]mark.Commit) error
+	SendOffsets(ctx context.Context, offsets map[Address]mark.Commit) error
 	Commit(ctx context.Context) error
 	Close()
 }

@@ -11,6 +11,29 @@ type Commit struct {
 	// Offset is negative if the group has none.
 	Offset   int64
 	Metadata string
+	// OtherID says that the commit was made under the partition's other transactional id than
+	// the reader's. Only AsRead sets it.
+	OtherID bool
+}
+
+// byTopicPrefix comes before all metadata of a pipeline that may have several inputs, whose
+// partitions have other transactional ids. A release that would not fence those refuses it.
+const byTopicPrefix = markPrefix + "4 "
+
+// AsWritten returns the commit as the group stores it.
+func (c Commit) AsWritten(byTopic bool) Commit {
+	if c.OtherID = false; byTopic && c.Metadata != "" {
+		c.Metadata = byTopicPrefix + c.Metadata
+	}
+	return c
+}
+
+// AsRead is the inverse of AsWritten, for a commit that was written with either value.
+func (c Commit) AsRead(byTopic bool) Commit {
+	var written bool
+	c.Metadata, written = strings.CutPrefix(c.Metadata, byTopicPrefix)
+	c.OtherID = written != byTopic && (strings.HasPrefix(c.Metadata, markPrefix) || strings.HasPrefix(c.Metadata, TakeoverPrefix))
+	return c
 }
 
 // Commit returns the offset and metadata that commit the mark.
@@ -39,7 +62,7 @@ func (m *Mark) CommitNaming(shared string) Commit {
 // must fence, or "".
 func (c Commit) Shared() string {
 	var named sharing
-	if prefix, body, _ := strings.Cut(c.Metadata, " "); prefix == markPrefix+sharedVersion || prefix == markPrefix+stateVersion {
+	if prefix, body, _ := strings.Cut(strings.TrimPrefix(c.Metadata, byTopicPrefix), " "); prefix == markPrefix+sharedVersion || prefix == markPrefix+stateVersion {
 		_ = unmarshalBody(strings.TrimPrefix(prefix, markPrefix), body, &named) // Parse reports a malformed mark, which stops the partition.
 	}
 	return named.Shared

@@ -191,7 +191,7 @@ func (m *Mark) text(version string, body []byte) string {
 		version = stateVersion
 	}
 	prefix := markPrefix + version + " "
-	if version == stateVersion && len(prefix)+len(body) > usualLimit { //rule:pack-large-mark
+	if version == stateVersion && len(byTopicPrefix)+len(prefix)+len(body) > usualLimit { //rule:pack-large-mark
 		body = pack(body)
 	}
 	return prefix + string(body)
@@ -209,13 +209,13 @@ func (m *Mark) String() string {
 // Parse is the inverse of String. It also takes the metadata of any commit, and
 // leaves out the shared producer that it names.
 func Parse(text string) (*Mark, error) {
-	rest, ok := strings.CutPrefix(text, markPrefix)
+	rest, ok := strings.CutPrefix(strings.TrimPrefix(text, byTopicPrefix), markPrefix)
 	if !ok {
 		return nil, ErrNotMark
 	}
 	version, body, _ := strings.Cut(rest, " ")
 	if version != markVersion && version != sharedVersion && version != stateVersion {
-		return nil, fmt.Errorf("the mark has format %.20q and this release reads formats %s to %s", version, markVersion, stateVersion)
+		return nil, fmt.Errorf("the mark has format %.20q and this release reads formats %s to 4", version, markVersion)
 	}
 	var m Mark
 	if err := unmarshalBody(version, body, &m); err != nil {

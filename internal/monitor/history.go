@@ -55,7 +55,7 @@ type history struct {
 
 func (h *history) follow(ctx context.Context, source Source) {
 	for live := true; live; live = wait.Sleep(ctx, sampleEvery) {
-		h.add(source(), time.Now())
+		h.add(source()[0], time.Now())
 	}
 }
 

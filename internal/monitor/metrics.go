@@ -18,13 +18,14 @@ var states = []task.State{task.Recovering, task.Running, task.Stopped, task.Fini
 
 // collector makes the metrics from a snapshot at each scrape. When a partition leaves
 // the process, so do its metrics.
-type collector struct{ server *Server }
+type collector struct{ server *Monitor }
 
 // Describe declares no metrics, since the set of them varies.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	snapshot, names := c.server.source(), c.server.pipeline
+	snapshot := c.server.source()[0]
+	names := snapshot.Pipeline
 	process := series{out, []string{"pipeline"}, []string{names.Name}}
 	process.with("input", names.Input).with("output", names.Output).gauge("dedup_pipeline_info", "Always 1; the labels name the topics.", 1)
 	process.gauge("dedup_ready", "1 if /readyz passes.", oneIf(snapshot.ready() == nil))

@@ -12,9 +12,9 @@ import (
 )
 
 // render returns the page as Chromium has it after a few refreshes.
-func render(t *testing.T, server *Server) string {
+func render(t *testing.T, server *Monitor) string {
 	t.Helper()
-	site := httptest.NewServer(server.handler())
+	site := httptest.NewServer(server.Handler())
 	defer site.Close()
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
@@ -33,12 +33,12 @@ func TestPageShowsEachPartitionAndKeepsUp(t *testing.T) {
 	// The first answers have no partitions, so only a page that
 	// refreshes itself shows them.
 	var requests atomic.Int64
-	server := &Server{pipeline: billing, source: func() Snapshot {
+	server := monitorOf(func() Snapshot {
 		if requests.Add(1) <= 2 {
 			return Snapshot{Waiting: "waiting for the brokers"}
 		}
 		return troubled()
-	}}
+	})
 	for second := range int64(30) {
 		snapshot := troubled()
 		// The lag is known except for one second, which leaves a gap in its line.
@@ -68,15 +68,15 @@ func TestPageShowsEachPartitionAndKeepsUp(t *testing.T) {
 
 func TestPageSaysWhatAProcessWaitsFor(t *testing.T) {
 	t.Parallel()
-	page := render(t, &Server{pipeline: billing, source: func() Snapshot { return Snapshot{Waiting: "waiting for the brokers"} }})
+	page := render(t, monitorOf(func() Snapshot { return Snapshot{Waiting: "waiting for the brokers"} }))
 	expectAll(t, page, `role="status">waiting for the brokers<`, "Since the start: 0 in")
 }
 
 func TestPageShowsAFaultAndNoLag(t *testing.T) {
 	t.Parallel()
-	server := &Server{pipeline: billing, source: func() Snapshot { return faulty(stall.Brokers, running(0)) }}
+	server := monitorOf(func() Snapshot { return faulty(stall.Brokers, running(0)) })
 	for second := range int64(3) {
-		server.history.add(server.source(), time.Unix(second, 0))
+		server.history.add(server.source()[0], time.Unix(second, 0))
 	}
 	expectAll(t, render(t, server), `role="status">Kafka does not answer<`, "all is lost", "restore the cluster",
 		"<strong>unknown</strong>", "<td>unknown</td>", `<tr class="stalled"`)

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // answerTimeout is far more than a snapshot takes, unless the process is deadlocked.
@@ -28,31 +29,41 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 //go:embed page
 var pageFiles embed.FS
 
-// Server serves one process.
-type Server struct {
-	pipeline Pipeline
-	source   Source
-	sizes    sizes
-	history  history
+// Monitor shows the pipelines of one worker.
+type Monitor struct {
+	source  Source
+	sizes   sizes
+	history history
+}
 
+// New returns a monitor whose charts stay empty until Follow is called.
+func New(source Source) *Monitor { return &Monitor{source: source} }
+
+// Follow keeps the history for the page's charts, until stop is called.
+func (m *Monitor) Follow() (stop func()) {
+	return wait.Go(context.Background(), func(ctx context.Context) { m.history.follow(ctx, m.source) })
+}
+
+// Collector gives the pipelines' metrics, without those of the Go runtime.
+func (m *Monitor) Collector() prometheus.Collector { return collector{m} }
+
+// Server is a listener of the monitor's own.
+type Server struct {
 	address *net.TCPAddr
 	http    *http.Server
-	cancel  context.CancelFunc
 }
 
 // Listen serves on address until Close is called.
-func Listen(address string, pipeline Pipeline, source Source, log *slog.Logger) (*Server, error) {
+func (m *Monitor) Listen(address string, log *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	s := &Server{pipeline: pipeline, source: source, address: listener.Addr().(*net.TCPAddr), cancel: cancel}
+	s := &Server{address: listener.Addr().(*net.TCPAddr)}
 	s.http = &http.Server{
-		Handler: s.handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler: m.Handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadTimeout: answerTimeout, WriteTimeout: 2 * answerTimeout, IdleTimeout: 2 * time.Minute,
 	}
-	go s.history.follow(ctx, source)
 	go func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			log.Error("metrics and probes are no longer served", "error", err)
@@ -72,11 +83,11 @@ func (s *Server) URL() string {
 
 // Close frees the address at once.
 func (s *Server) Close() {
-	s.cancel()
 	_ = s.http.Close() // Nothing is written, so nothing can be lost.
 }
 
-func (s *Server) handler() http.Handler {
+// Handler serves the status page, the metrics and the probes.
+func (s *Monitor) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
@@ -95,9 +106,9 @@ func (s *Server) handler() http.Handler {
 	})
 }
 
-func (s *Server) probe(check func(Snapshot) error) http.HandlerFunc {
+func (s *Monitor) probe(check func(Snapshot) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(s.source()); err != nil {
+		if err := check(s.source()[0]); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}

@@ -27,7 +27,7 @@ import (
 // markup must reach a reader as text.
 const markup = `<img id="injected" src="x">`
 
-var billing = Pipeline{"billing", "orders", "orders-unique"}
+var billing = Pipeline{Name: "billing", Input: "orders", Output: "orders-unique"}
 
 func running(number int32) Partition {
 	return Partition{Stage: "dedup", Status: task.Status{
@@ -64,15 +64,30 @@ func faulty(cause stall.Cause, partitions ...Partition) Snapshot {
 	return Snapshot{Partitions: partitions, Stalls: []stall.Report{{Stage: "dedup", Stall: fault}}}
 }
 
-func serve(t *testing.T, source Source) *Server {
-	t.Helper()
-	server, err := Listen("127.0.0.1:0", billing, source, slog.Default())
-	expect.NoError(t, err)
-	t.Cleanup(server.Close)
-	return server
+// monitorOf shows one pipeline, which is billing.
+func monitorOf(source func() Snapshot) *Monitor {
+	return New(func() []Snapshot {
+		snapshot := source()
+		snapshot.Pipeline = billing
+		return []Snapshot{snapshot}
+	})
 }
 
-func request(t *testing.T, server *Server, method, path string) (status int, body string) {
+type served struct {
+	*Monitor
+	*Server
+}
+
+func serve(t *testing.T, source func() Snapshot) served {
+	t.Helper()
+	monitor := monitorOf(source)
+	server, err := monitor.Listen("127.0.0.1:0", slog.Default())
+	expect.NoError(t, err)
+	t.Cleanup(server.Close)
+	return served{monitor, server}
+}
+
+func request(t *testing.T, server served, method, path string) (status int, body string) {
 	t.Helper()
 	r, err := http.NewRequestWithContext(t.Context(), method, server.URL()+path, nil)
 	expect.NoError(t, err)
@@ -84,7 +99,7 @@ func request(t *testing.T, server *Server, method, path string) (status int, bod
 	return response.StatusCode, string(text)
 }
 
-func scrape(t *testing.T, source Source) string {
+func scrape(t *testing.T, source func() Snapshot) string {
 	t.Helper()
 	_, metrics := request(t, serve(t, source), http.MethodGet, "metrics")
 	return metrics

@@ -14,18 +14,36 @@ import (
 	"example.com/kafka-dedup/internal/task"
 )
 
-// Pipeline is what does not change while a process runs.
+// Pipeline is what does not change while a pipeline runs.
 type Pipeline struct {
-	Name   string `json:"name"`
-	Input  string `json:"input"`
-	Output string `json:"output"`
+	Name string `json:"name"`
+	// With ManyInputs, Input lists the topics and the pattern, and Output may have a placeholder.
+	Input      string `json:"input"`
+	Output     string `json:"output"`
+	ManyInputs bool   `json:"manyInputs,omitempty"`
 }
 
-// Partition is the status of one task. Its stage and partition number identify it.
+// Topic is an input with its output. Inputs that merge count as one, the intermediate topic.
+type Topic struct{ Input, Output string }
+
+// Standby is a store that the process keeps warm for a partition that another owns.
+type Standby struct {
+	Stage, Topic string
+	Partition    int32
+	StoreDir     string
+	// Behind is the input offsets between the store and the owner's last commit, or negative if that is not known.
+	Behind int64
+	// CaughtUp is when the store last had all that was committed, or zero.
+	CaughtUp time.Time
+	// Err is why the last attempt to catch up has failed, or nil.
+	Err error
+}
+
+// Partition is the status of one task. Its stage, topic and partition number identify it.
 type Partition struct {
 	task.Status
-	Stage    string
-	StoreDir string
+	Stage, Topic string
+	StoreDir     string
 	// Changelog says that the stage counts doubts.
 	Changelog bool
 	// Backup is nil if the stage takes none.
@@ -34,8 +52,11 @@ type Partition struct {
 	TrimFailures int64
 }
 
-// Snapshot is a process at one moment.
+// Snapshot is one pipeline of a process at one moment.
 type Snapshot struct {
+	Pipeline
+	Topics   []Topic
+	Standbys []Standby
 	// Waiting says what the process lacks before it can work, or is empty.
 	Waiting string
 	// Stalls are those that affect a whole stage. Each partition has its own.
@@ -47,15 +68,23 @@ type Snapshot struct {
 	BeatLimit time.Duration
 }
 
-// Source returns the current snapshot. It may be called from any goroutine.
-type Source func() Snapshot
+// Source returns a snapshot of each pipeline. It may be called from any goroutine.
+type Source func() []Snapshot
+
+// TopicAmongMany returns the partition's topic, or "" if the pipeline has only one input.
+func (s Snapshot) TopicAmongMany(p Partition) string {
+	if s.ManyInputs {
+		return p.Topic
+	}
+	return ""
+}
 
 // AllStalls returns the stalls of the stages, then those of the partitions.
 func (s Snapshot) AllStalls() []stall.Report {
 	reports := slices.Clone(s.Stalls)
 	for _, p := range s.Partitions {
 		if p.Stall != nil {
-			reports = append(reports, stall.Report{Stage: p.Stage, Partition: &p.Partition, Stall: *p.Stall})
+			reports = append(reports, stall.Report{Stage: p.Stage, Topic: s.TopicAmongMany(p), Partition: &p.Partition, Stall: *p.Stall})
 		}
 	}
 	return reports

@@ -79,12 +79,12 @@ type stopView struct {
 	WayOut string `json:"wayOut"`
 }
 
-func (s *Server) serveView(w http.ResponseWriter, _ *http.Request) {
-	snapshot := s.source()
+func (s *Monitor) serveView(w http.ResponseWriter, _ *http.Request) {
+	snapshot := s.source()[0]
 	points, latest := s.history.read()
 	total := snapshot.Total
 	v := view{
-		Pipeline: s.pipeline, Waiting: snapshot.Waiting, Stuck: textOf(snapshot.healthy()), Points: points,
+		Pipeline: snapshot.Pipeline, Waiting: snapshot.Waiting, Stuck: textOf(snapshot.healthy()), Points: points,
 		Total: totalView{total.In, total.Out, total.Duplicates, total.DeadLetters, total.Bad, textOf(total.Reason), doubtsOf(total)},
 	}
 	for _, report := range snapshot.AllStalls() {

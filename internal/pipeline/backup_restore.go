@@ -32,7 +32,7 @@ func (c *Config) backupsFor(partition int32, dir rocks.Dir) recovery.Backups {
 func (r *restorer) List(ctx context.Context) (whole []recovery.Backup, err error) {
 	c := r.config
 	r.listed, err = askTarget(ctx, c.Backup.Target, func(ctx context.Context) ([]bucket.Backup, error) {
-		return c.Backup.Target.List(ctx, c.Name, r.partition)
+		return c.Backup.Target.List(ctx, c.BackupName(), r.partition)
 	})
 	for _, b := range r.listed {
 		if b.Err != nil {

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/store/bucket"
@@ -37,24 +35,21 @@ type BackupStatus struct {
 	Err error
 }
 
-// backupLog is what a group knows of its backups.
+// backupLog is what a feed knows of its backups.
 type backupLog struct {
-	// running is held during a backup. One at a time bounds their cost.
-	running *semaphore.Weighted
-
 	mutex    sync.Mutex
 	statuses map[int32]BackupStatus
 }
 
 // BackupStatus returns nil if the stage has no backup target.
-func (g *Group) BackupStatus(number int32) *BackupStatus {
-	if g.Session.Config.Backup.Target == nil {
+func (f *Feed) BackupStatus(number int32) *BackupStatus {
+	if f.Session.Config.Backup.Target == nil {
 		return nil
 	}
-	g.backups.mutex.Lock()
-	defer g.backups.mutex.Unlock()
-	status := g.backups.statuses[number]
-	status.Every = g.Session.Config.Backup.Every
+	f.backups.mutex.Lock()
+	defer f.backups.mutex.Unlock()
+	status := f.backups.statuses[number]
+	status.Every = f.Session.Config.Backup.Every
 	return &status
 }
 
@@ -77,20 +72,20 @@ func (l *backupLog) note(number int32, receipt bucket.Receipt, err error) Backup
 }
 
 // backUp waits for any other backup to end, and then takes one.
-func (g *Group) backUp(ctx context.Context, number int32, access StoreAccess, to BackupConfig) (bucket.Receipt, error) {
-	if err := g.backups.running.Acquire(ctx, 1); err != nil {
+func (f *Feed) backUp(ctx context.Context, number int32, access StoreAccess, to BackupConfig) (bucket.Receipt, error) {
+	if err := f.group.backingUp.Acquire(ctx, 1); err != nil {
 		return bucket.Receipt{}, err
 	}
-	defer g.backups.running.Release(1)
-	config, began := &g.Session.Config, time.Now()
+	defer f.group.backingUp.Release(1)
+	config, began := &f.Session.Config, time.Now()
 	receipt, err := config.BackUpStore(ctx, number, access, to)
 	if ctx.Err() != nil || to.Target != config.Backup.Target || errors.Is(err, ErrEmptyStore) {
 		return receipt, err
 	}
-	if status := g.backups.note(number, receipt, err); status.Err != nil {
-		g.log.Warn("a backup failed; deduplication goes on", "partition", number, "error", status.Err, "failures", status.Failures)
+	if status := f.backups.note(number, receipt, err); status.Err != nil {
+		f.log.Warn("a backup failed; deduplication goes on", "partition", number, "error", status.Err, "failures", status.Failures)
 	} else {
-		g.log.Info("backed up", "partition", number, "position", receipt.Mark.Input, "size", units.FormatSize(receipt.Bytes),
+		f.log.Info("backed up", "partition", number, "position", receipt.Mark.Input, "size", units.FormatSize(receipt.Bytes),
 			"sent", units.FormatSize(receipt.SentBytes), "after", time.Since(began).Round(time.Millisecond))
 	}
 	return receipt, err
@@ -100,26 +95,26 @@ func (g *Group) backUp(ctx context.Context, number int32, access StoreAccess, to
 func (g *Group) awaitBackup() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), backupStopTimeout)
 	defer cancel()
-	if g.backups.running.Acquire(ctx, 1) != nil {
+	if g.backingUp.Acquire(ctx, 1) != nil {
 		return false
 	}
-	g.backups.running.Release(1)
+	g.backingUp.Release(1)
 	return true
 }
 
 // backUpPeriodically backs each running partition up until ctx ends.
-func (g *Group) backUpPeriodically(ctx context.Context) {
-	to, due := g.Session.Config.Backup, map[int32]time.Time{}
+func (f *Feed) backUpPeriodically(ctx context.Context) {
+	to, due := f.Session.Config.Backup, map[int32]time.Time{}
 	for ; ctx.Err() == nil; wait.Sleep(ctx, min(to.Every/4, time.Second)) {
-		owned := g.owned()
+		owned := f.owned()
 		maps.DeleteFunc(due, func(number int32, _ time.Time) bool { return !slices.Contains(owned, number) })
 		for _, number := range owned {
-			switch m, now := g.member(number), time.Now(); {
+			switch m, now := f.member(number), time.Now(); {
 			case due[number].IsZero():
 				due[number] = now.Add(min(to.Every, firstBackupAfter))
 			case m != nil && m.Status().State == task.Running && now.After(due[number]):
 				due[number] = now.Add(to.Every)
-				if _, err := g.backUp(ctx, number, m.WithStore, to); err != nil {
+				if _, err := f.backUp(ctx, number, m.WithStore, to); err != nil {
 					due[number] = time.Now().Add(min(to.Every, retryBackupAfter))
 				}
 			}
@@ -129,19 +124,19 @@ func (g *Group) backUpPeriodically(ctx context.Context) {
 
 // backUpAtEnd is for a run under ExitAtEnd, which may finish before any backup is
 // due. The tasks must have ended. A failure is only logged.
-func (g *Group) backUpAtEnd(ctx context.Context) {
-	config := &g.Session.Config
-	if !cmp.Or(config.Whole, config).ExitAtEnd || config.Backup.Target == nil || ctx.Err() != nil || !g.awaitBackup() {
+func (f *Feed) backUpAtEnd(ctx context.Context) {
+	config := &f.Session.Config
+	if !cmp.Or(config.Whole, config).ExitAtEnd || config.Backup.Target == nil || ctx.Err() != nil || !f.group.awaitBackup() {
 		return
 	}
 	for _, number := range config.LocalStores() {
-		_, _ = g.backUp(ctx, number, config.ClosedStore(number), config.Backup)
+		_, _ = f.backUp(ctx, number, config.ClosedStore(number), config.Backup)
 	}
 }
 
 // BackUpNow answers BackupRoute.
-func (g *Group) BackUpNow(ctx context.Context, request BackupRequest) ([]BackupReply, error) {
-	own := g.Session.Config.Backup
+func (f *Feed) BackUpNow(ctx context.Context, request BackupRequest) ([]BackupReply, error) {
+	own := f.Session.Config.Backup
 	to := BackupConfig{URL: request.URL, Keep: cmp.Or(request.Keep, own.Keep)}
 	if err := to.Complete(); err != nil {
 		return nil, err
@@ -152,20 +147,20 @@ func (g *Group) BackUpNow(ctx context.Context, request BackupRequest) ([]BackupR
 	if to.Target == nil {
 		return nil, ErrNoTarget
 	}
-	return BackUpEach(ChosenOr(request.Partitions, g.owned()), func(number int32) (bucket.Receipt, error) {
-		receipt, err := g.backUp(ctx, number, g.RunningStore(number), to)
+	return BackUpEach(ChosenOr(request.Partitions, f.owned()), func(number int32) (bucket.Receipt, error) {
+		receipt, err := f.backUp(ctx, number, f.RunningStore(number), to)
 		if err == nil {
-			err = g.checkHasEdits(ctx, number, receipt.Mark)
+			err = f.checkHasEdits(ctx, number, receipt.Mark)
 		}
 		return receipt, err
 	}), nil
 }
 
 // checkHasEdits fails for a store whose task is idle, and so has not yet noticed an edit.
-func (g *Group) checkHasEdits(ctx context.Context, number int32, stored *mark.Mark) error {
+func (f *Feed) checkHasEdits(ctx context.Context, number int32, stored *mark.Mark) error {
 	ctx, cancel := context.WithTimeout(ctx, lastCommitWait)
 	defer cancel()
-	last, _ := g.Session.Cluster.LastCommit(ctx, number) // A backup does not depend on the brokers.
+	last, _ := f.Session.Cluster.LastCommit(ctx, number) // A backup does not depend on the brokers.
 	if m := last.Mark(); m != nil && m.Edits.Count > stored.Edits.Count {
 		return errors.New("the backup lacks the latest edit, which an idle partition takes in within a minute; take another then")
 	}

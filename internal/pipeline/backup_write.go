@@ -28,7 +28,7 @@ type StoreAccess func(ctx context.Context, do func(*store.Store) error) error
 func (c *Config) ClosedStore(number int32) StoreAccess {
 	return func(_ context.Context, do func(*store.Store) error) error {
 		if !c.StoreDir(number).Exists() {
-			return fmt.Errorf("%s holds no store of this partition", c.PipelineDir())
+			return fmt.Errorf("%s holds no store of this partition", c.FeedDir())
 		}
 		return WithStore(c.StoreDir(number), newBudget(minMemoryBytes, 1, &c.Definition, false).stores().Share(), do)
 	}
@@ -64,7 +64,7 @@ func (c *Config) BackUpStore(ctx context.Context, number int32, access StoreAcce
 
 // checkpoint links a store's files into dir. The task waits only for this.
 func (c *Config) checkpoint(ctx context.Context, number int32, access StoreAccess, dir string) (bucket.Checkpoint, error) {
-	checkpoint := bucket.Checkpoint{Dir: dir, Pipeline: c.Name, Partition: number}
+	checkpoint := bucket.Checkpoint{Dir: dir, Pipeline: c.BackupName(), Partition: number}
 	var failure error // Returning this would make the task close a sound store.
 	err := access(ctx, func(ids *store.Store) error {
 		if ids.Mark() == nil {

@@ -18,37 +18,37 @@ const (
 
 // cleaner deletes the stores of partitions that the consumer group has moved away.
 type cleaner struct {
-	group *Group
+	feed *Feed
 	// owned is when each partition last had a task here.
 	owned          map[int32]time.Time
 	began, cleaned time.Time
 }
 
-func newCleaner(g *Group) *cleaner {
-	return &cleaner{group: g, owned: map[int32]time.Time{}, began: time.Now(), cleaned: time.Now()}
+func newCleaner(f *Feed) *cleaner {
+	return &cleaner{feed: f, owned: map[int32]time.Time{}, began: time.Now(), cleaned: time.Now()}
 }
 
 func (c *cleaner) tick(ctx context.Context, now time.Time) {
-	g := c.group
-	if g.options.Pinned || now.Sub(c.cleaned) < cleanEvery {
+	f := c.feed
+	if f.group.options.Pinned || now.Sub(c.cleaned) < cleanEvery {
 		return
 	}
 	c.cleaned = now
 	var unused []int32
-	for number := range g.Session.InputPartitions {
-		if _, err := os.Stat(string(g.Session.Config.StoreDir(number))); err == nil && c.isOverdue(number, now) {
+	for number := range f.Session.InputPartitions {
+		if _, err := os.Stat(string(f.Session.Config.StoreDir(number))); err == nil && c.isOverdue(number, now) {
 			unused = append(unused, number)
 		}
 	}
 	if len(unused) == 0 {
 		return
 	}
-	commits, _ := g.Session.Client.LastCommits(ctx) // Without them nothing is deleted.
+	commits, _ := f.Session.Client.LastCommits(ctx) // Without them nothing is deleted.
 	c.erase(unused, commits, now)
 }
 
 func (c *cleaner) isOverdue(number int32, now time.Time) bool {
-	if c.group.member(number) != nil {
+	if c.feed.member(number) != nil {
 		c.owned[number] = now
 	}
 	return now.Sub(c.began) >= keepRevoked && now.Sub(c.owned[number]) >= keepRevoked
@@ -56,18 +56,18 @@ func (c *cleaner) isOverdue(number int32, now time.Time) bool {
 
 // erase keeps the store of a partition that runs nowhere, since recovery may need it.
 func (c *cleaner) erase(unused []int32, commits map[int32]mark.Commit, now time.Time) {
-	g := c.group
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
+	f := c.feed
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
 	for _, number := range unused {
 		m := commits[number].Mark()
-		if m == nil || now.Sub(time.UnixMilli(m.CommittedMs)) > activeWithin || g.members[number] != nil {
+		if m == nil || now.Sub(time.UnixMilli(m.CommittedMs)) > activeWithin || f.members[number] != nil {
 			continue
 		}
-		if err := g.Session.Config.StoreDir(number).Erase(); err != nil {
-			g.log.Warn("the store of a partition that has moved cannot be deleted", "partition", number, "error", err)
+		if err := f.Session.Config.StoreDir(number).Erase(); err != nil {
+			f.log.Warn("the store of a partition that has moved cannot be deleted", "partition", number, "error", err)
 		} else {
-			g.log.Info("deleted the store of a partition that has moved", "partition", number, "owner", m.Owner)
+			f.log.Info("deleted the store of a partition that has moved", "partition", number, "owner", m.Owner)
 		}
 	}
 }

@@ -13,9 +13,9 @@ import (
 func TestOnlyAStoreWhosePartitionWorksElsewhereIsDeleted(t *testing.T) {
 	const owned, moved, stalled, unknown = 0, 1, 2, 3
 	session := &Session{Config: Config{StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}}
-	g := newGroup(t.Context(), session)
-	g.members[owned] = &member{}
-	s, all := newCleaner(g), []int32{owned, moved, stalled, unknown}
+	f := newFeed(newGroup(t.Context(), session), session)
+	f.members[owned] = &member{}
+	s, all := newCleaner(f), []int32{owned, moved, stalled, unknown}
 	for _, number := range all {
 		if err := os.MkdirAll(string(session.Config.StoreDir(number)), 0o700); err != nil {
 			t.Fatal(err)

@@ -33,17 +33,24 @@ const (
 // Config describes a pipeline, or one stage of it. Package worker documents the fields.
 type Config struct {
 	stage.Spec
-	Brokers        string
-	Settings       map[string]string
-	StateDir       string
-	Partitions     []int32
-	ExitAtEnd      bool
-	CommitInterval time.Duration
-	PerPartition   bool
-	MemoryBytes    int64
-	Backup         BackupConfig
-	Listen         string
-	Log            *slog.Logger
+	// Inputs and InputPattern are a set of inputs. See inputs.go.
+	Inputs       []string
+	InputPattern string
+	pattern      *regexp.Regexp
+
+	Brokers          string
+	Settings         map[string]string
+	StateDir         string
+	Partitions       []int32
+	ExitAtEnd        bool
+	CommitInterval   time.Duration
+	PerPartition     bool
+	MemoryBytes      int64
+	Standby          bool
+	StandbyDiskBytes int64
+	Backup           BackupConfig
+	Listen           string
+	Log              *slog.Logger
 
 	CommandLine CommandLine `json:"-"`
 
@@ -65,7 +72,10 @@ var legalName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 // Complete fills in the defaults and returns a UsageError for any fault.
 func (c *Config) Complete() error {
 	c.Brokers = strings.Join(strings.Fields(strings.ReplaceAll(c.Brokers, ",", " ")), ",")
-	c.Name = cmp.Or(c.Name, "dedup-"+c.Input+"-to-"+c.Output)
+	if err := c.completeInputs(); err != nil {
+		return UsageError{err}
+	}
+	c.Name = cmp.Or(c.Name, c.defaultName())
 	c.StateDir = cmp.Or(c.StateDir, DefaultStateDir)
 	c.CommitInterval = cmp.Or(c.CommitInterval, DefaultCommitInterval)
 	c.MemoryBytes = cmp.Or(c.MemoryBytes, DefaultMemoryBytes)
@@ -77,20 +87,29 @@ func (c *Config) Complete() error {
 }
 
 func (c *Config) checkNames() error {
-	if c.Brokers == "" || c.Input == "" || c.Output == "" {
+	if c.Brokers == "" || c.InputsText() == "" || c.Output == "" {
 		return setting.About(errors.New("the brokers, the input and the output are required"), setting.Brokers, setting.Input, setting.Output)
+	}
+	if c.HasManyInputs() {
+		return c.checkInputs()
 	}
 	topics := append([]string{c.Input, c.Output}, c.Sides()...)
 	if c.StateTopic != "" {
 		topics = append(topics, c.StateTopic)
 	}
 	for i, topic := range topics {
+		if hasBraces(topic) {
+			return fmt.Errorf("%q is not a topic's name: the only placeholder is %s, and inputs that merge share all their topics", topic, Placeholder)
+		}
 		if !isLegal(topic) {
 			return fmt.Errorf("%q is not a topic's name: use up to 249 letters, digits, dots, dashes and underscores", topic)
 		}
 		if slices.Contains(topics[:i], topic) {
 			return fmt.Errorf("topic %s has two roles: the input, the output, the side topics and the state topic must differ", topic)
 		}
+	}
+	if c.Feed != "" && c.Repartition && !isLegal(repartition.Topic(&c.Spec)) {
+		return setting.Pipeline.Errorf("the intermediate topic is named after the pipeline and its input %s, which is too long; give the pipeline a shorter name", c.Input)
 	}
 	if !isLegal(c.Name) {
 		return setting.Pipeline.Errorf("%q cannot name a pipeline: use up to 249 letters, digits, dots, dashes and underscores", c.Name)
@@ -130,7 +149,7 @@ func (c *Config) checkRepartition() error {
 	case len(c.Partitions) > 0:
 		return setting.About(errors.New("a repartitioned pipeline cannot be pinned to partitions, since each of its two stages is shared through a consumer group"),
 			setting.Partitions, setting.Repartition)
-	case !isLegal(repartition.Name(c.Name)):
+	case !isLegal(repartition.Topic(&c.Spec)):
 		return setting.Pipeline.Errorf("the intermediate topic is named after the pipeline, whose name is too long for that; give it a shorter name")
 	}
 	return repartition.Check(&c.Spec)

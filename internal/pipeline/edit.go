@@ -48,7 +48,7 @@ func ConnectIfCreated(ctx context.Context, config Config) (s *Session, created b
 		if s, err = connect(ctx, config.FirstStage(), false); err != nil {
 			return nil, false, err
 		}
-		if _, err = s.Client.Topic(ctx, repartition.Name(config.Name)); errors.Is(err, kafka.ErrNoTopic) {
+		if _, err = s.Client.Topic(ctx, repartition.Topic(&config.Spec)); errors.Is(err, kafka.ErrNoTopic) {
 			return s, false, nil
 		}
 		s.Close()

@@ -2,8 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"runtime"
@@ -14,68 +12,64 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/kafka/shared"
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/internal/stall"
-	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/task"
 )
 
-// Group is this process's share of one stage: a task for each partition that it
-// owns. It implements kafka.Member, through which the consumer group moves them.
+// Group is this process's part in the consumer group of one stage. However many inputs
+// there are, it has one connection, one membership and one set of shared producers.
+// It implements confluent.Member.
 type Group struct {
+	// Session is that of the only input, or else of the whole set.
 	Session *Session
 	// WrapCluster lets an Observer see what the tasks read. It may be nil.
-	WrapCluster func(kafka.Cluster) kafka.Cluster
+	WrapCluster func(*Feed, kafka.Cluster) kafka.Cluster
 
-	log     *slog.Logger
+	log *slog.Logger
+	// options are those that all tasks have in common.
 	options task.Options
 	// stopTasks ends tasksCtx, and so every task.
 	tasksCtx  context.Context
 	stopTasks context.CancelFunc
 	// taskEnded has a value after a task has ended.
 	taskEnded chan struct{}
-	// ends is the input offset at which each partition is done, under ExitAtEnd.
-	ends map[int32]int64
 	// draining says that the stage only finishes what the router has sent.
 	draining atomic.Bool
 	spare    spare
-	waits    waits
-	backups  backupLog
+	waits    groupWaits
+	// backingUp is held during a backup. One at a time bounds their cost.
+	backingUp *semaphore.Weighted
 
-	// assigning is held during an assignment, and while inherited partitions are given up.
+	// assigning is held while tasks start or are given up. It guards assigned, which has
+	// what the consumer group has given to this process, and running.
 	assigning sync.Mutex
+	assigned  map[string][]int32
+	// running ends when the group does. It is nil until the group runs.
+	running context.Context
 
-	mutex   sync.Mutex
-	members map[int32]*member
-	// retired is the sum of the counts of the tasks that were revoked.
+	mutex sync.Mutex
+	// feeds is in the order of their inputs, which topics lists. Both are replaced, never changed.
+	feeds  []*Feed
+	topics []string
+	// pools has one for each size of batch.
+	pools map[int64]*shared.Pool
+	// retired is the sum of the counts of the feeds that were removed.
 	retired stage.Counts
-	// inherited is the partitions that run although the consumer group has not assigned them yet.
-	inherited []int32
-}
-
-// member is a task that the group has started.
-type member struct {
-	*task.Task
-	cancel context.CancelCauseFunc
-	done   chan struct{}
-	// revoked says that the task was told to give its partition up.
-	revoked atomic.Bool
 }
 
 func newGroup(ctx context.Context, s *Session) *Group {
 	g := &Group{
-		Session: s, log: s.Config.Log, members: map[int32]*member{}, taskEnded: make(chan struct{}, 1),
-		backups: backupLog{running: semaphore.NewWeighted(1), statuses: map[int32]BackupStatus{}},
+		Session: s, log: s.Config.Log, taskEnded: make(chan struct{}, 1), backingUp: semaphore.NewWeighted(1),
+		assigned: map[string][]int32{}, pools: map[int64]*shared.Pool{},
 		options: task.Options{
 			Owner: processName(), Pinned: len(s.Config.Partitions) > 0, CommitInterval: s.Config.CommitInterval,
-			Rebuilds: rebuildQueue{semaphore.NewWeighted(RebuildsAtOnce)}, Epoch: time.Now(),
+			Rebuilds: rebuildQueue{semaphore.NewWeighted(RebuildsAtOnce)}, Epoch: time.Now(), Dozes: s.Config.HasManyInputs(),
 		},
 	}
 	if s.Config.SharesTransactions() {
-		g.share()
+		g.options.AcquireTurns = semaphore.NewWeighted(acquiresAtOnce)
 	}
 	g.tasksCtx, g.stopTasks = context.WithCancel(context.WithoutCancel(ctx))
 	// Allow three open batches for every two cores, since each also waits for fetches.
@@ -90,171 +84,132 @@ func newGroup(ctx context.Context, s *Session) *Group {
 	return g
 }
 
-// rebuildQueue is a semaphore that reports a wait as a stall.
-type rebuildQueue struct{ *semaphore.Weighted }
+// Feeds returns them in the order of their inputs. The caller must not change the result.
+func (g *Group) Feeds() []*Feed {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return g.feeds
+}
 
-func (q rebuildQueue) Acquire(ctx context.Context, count int64) error {
-	if q.TryAcquire(count) {
-		return nil
+// Topics implements confluent.Member.
+func (g *Group) Topics() []string {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return g.topics
+}
+
+// feed returns that of an input, or nil.
+func (g *Group) feed(input string) *Feed {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if at, found := slices.BinarySearch(g.topics, input); found {
+		return g.feeds[at]
 	}
-	watch := stall.Of(ctx)
-	watch.Note(stall.RebuildQueue, fmt.Sprintf("the store waits for its turn to be rebuilt; a process rebuilds %d at a time", RebuildsAtOnce))
-	defer watch.Advance()
-	return q.Weighted.Acquire(ctx, count)
+	return nil
+}
+
+// add makes the group ask for the feed's partitions.
+func (g *Group) add(f *Feed) {
+	g.assigning.Lock()
+	defer g.assigning.Unlock()
+	input := f.Session.Config.Input
+	g.mutex.Lock()
+	at, _ := slices.BinarySearch(g.topics, input)
+	g.feeds, g.topics = slices.Insert(slices.Clip(g.feeds), at, f), slices.Insert(slices.Clip(g.topics), at, input)
+	g.mutex.Unlock()
+	if g.running != nil {
+		f.begin(g.running)
+	}
+}
+
+// remove ends the tasks before the group hears of it. Once no member has a topic, its
+// offsets can be deleted, and a shared producer counts on their staying.
+func (g *Group) remove(input string) {
+	g.assigning.Lock()
+	defer g.assigning.Unlock()
+	f := g.feed(input)
+	if f == nil {
+		return
+	}
+	f.forgetInherited(f.inheritedNow())
+	f.revoke(slices.Collect(maps.Keys(f.membersNow())), false) //rule:revoke-before-unsubscribing
+	f.stopJobs()
+	_, total := f.Statuses()
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	at, _ := slices.BinarySearch(g.topics, input)
+	g.feeds, g.topics = slices.Delete(slices.Clone(g.feeds), at, at+1), slices.Delete(slices.Clone(g.topics), at, at+1)
+	g.retired.Add(total)
 }
 
 // Assign starts a task for each partition. If this is the whole assignment, it
 // also gives up the inherited partitions that are not in it.
-func (g *Group) Assign(partitions []int32, whole bool) {
+func (g *Group) Assign(partitions []kafka.Address, whole bool) {
 	g.assigning.Lock()
 	defer g.assigning.Unlock()
-	g.forgetInherited(partitions)
-	if whole {
-		g.revokeInherited(g.inheritedNow())
+	gained := byTopic(partitions)
+	for topic, numbers := range gained {
+		g.assigned[topic] = slices.Compact(slices.Sorted(slices.Values(append(g.assigned[topic], numbers...))))
 	}
-	g.take(partitions)
+	g.eachFeed(func(f *Feed) {
+		if f.forgetInherited(gained[f.Session.Config.Input]); whole {
+			f.revokeInherited(f.inheritedNow())
+		}
+	})
+	for _, f := range g.Feeds() {
+		f.take(gained[f.Session.Config.Input])
+	}
 	g.spare.assignedMs.CompareAndSwap(0, time.Now().UnixMilli())
 }
 
-func (g *Group) take(partitions []int32) {
-	if len(partitions) == 0 {
-		return
-	}
-	slices.Sort(partitions)
-	g.log.Info("taking partitions", "partitions", units.FormatPartitions(partitions))
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	g.spare.confirmed.Store(false)
-	// All claim their share of memory before any opens its store.
-	var states []*recovery.Partition
-	for _, number := range partitions {
-		if g.members[number] == nil {
-			states = append(states, g.Session.Partition(number))
-		}
-	}
-	for _, state := range states {
-		g.members[state.Number] = g.start(state)
-	}
-}
-
-func (g *Group) start(state *recovery.Partition) *member {
-	if g.WrapCluster != nil {
-		state.Cluster = g.WrapCluster(state.Cluster)
-	}
-	config, options := &g.Session.Config, g.options
-	options.Until = task.NoEnd
-	if g.ends != nil {
-		options.Until = g.ends[state.Number]
-	}
-	if !options.Pinned {
-		options.Confirm = func(ctx context.Context, again bool) error { return g.confirm(ctx, state.Number, again) }
-	}
-	ctx, cancel := context.WithCancelCause(g.tasksCtx)
-	m := &member{Task: task.New(state, options), cancel: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(m.done)
-		defer state.Share.Release()
-		config.forgetStop(state.Number)
-		if m.Run(ctx) != nil {
-			stop := g.statusOf(m).Stop
-			config.recordStop(state.Number, stop)
-			state.Log.Error("partition stopped", "cause", stop.Cause, "detail", stop.Detail, "way_out", stop.WayOut)
-		}
-		select {
-		case g.taskEnded <- struct{}{}:
-		default:
-		}
-	}()
-	return m
-}
-
 // Revoke ends the partitions' tasks, all at once, and waits for them.
-func (g *Group) Revoke(partitions []int32, lost bool) {
-	if len(partitions) == 0 {
-		return
+func (g *Group) Revoke(partitions []kafka.Address, lost bool) {
+	g.assigning.Lock()
+	defer g.assigning.Unlock()
+	revoked := byTopic(partitions)
+	for topic, numbers := range revoked {
+		g.assigned[topic] = slices.DeleteFunc(g.assigned[topic], func(number int32) bool { return slices.Contains(numbers, number) })
 	}
-	slices.Sort(partitions)
-	g.log.Info("giving up partitions", "partitions", units.FormatPartitions(partitions), "lost", lost)
-	var cause error
-	if lost {
-		cause = task.ErrLost
-	}
-	leaving := g.membersNow()
-	maps.DeleteFunc(leaving, func(number int32, _ *member) bool { return !slices.Contains(partitions, number) })
-	for _, m := range leaving {
-		m.revoked.Store(true)
-		m.cancel(cause)
-	}
-	for number, m := range leaving {
-		<-m.done
-		g.mutex.Lock()
-		g.retired.Add(m.Status().Counts)
-		delete(g.members, number)
-		g.mutex.Unlock()
-	}
+	g.eachFeed(func(f *Feed) { f.revoke(revoked[f.Session.Config.Input], lost) })
 }
 
-func (g *Group) awaitTasks() {
-	for _, m := range g.membersNow() {
-		<-m.done
-	}
-}
-
-func (g *Group) membersNow() map[int32]*member {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	return maps.Clone(g.members)
-}
-
-// member returns nil if the process does not own the partition.
-func (g *Group) member(number int32) *member {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	return g.members[number]
-}
-
-// Statuses returns the status of each task, in the order of their partitions, and the
-// sum of all that this process has committed. It leaves out a task that has ended
-// because it was revoked, since that looks like one that has reached the input's end.
-func (g *Group) Statuses() (statuses []task.Status, total stage.Counts) {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	total = g.retired
-	for _, number := range slices.Sorted(maps.Keys(g.members)) {
-		status := g.statusOf(g.members[number])
-		total.Add(status.Counts)
-		if status.State != task.Finished || !g.members[number].revoked.Load() {
-			statuses = append(statuses, status)
-		}
-	}
-	return statuses, total
-}
-
-// statusOf is the only way by which a stop leaves its task, so the log, the status
-// page and the state directory all get the command line's advice.
-func (g *Group) statusOf(m *member) task.Status {
-	status := m.Status()
-	if advise := g.Session.Config.CommandLine.Advise; advise != nil {
-		advise(&status)
-	}
-	return status
-}
-
-// owned returns the partitions that have a task, in order.
-func (g *Group) owned() (numbers []int32) {
-	statuses, _ := g.Statuses()
-	for _, status := range statuses {
-		numbers = append(numbers, status.Partition)
+func byTopic(partitions []kafka.Address) map[string][]int32 {
+	numbers := map[string][]int32{}
+	for _, at := range partitions {
+		numbers[at.Topic] = append(numbers[at.Topic], at.Partition)
 	}
 	return numbers
 }
 
-// RunningStore gives access to the store of a partition's task.
-func (g *Group) RunningStore(number int32) StoreAccess {
-	if m := g.member(number); m != nil {
-		return m.WithStore
+// eachFeed calls do for all of them at once, so that their requests to the brokers are merged.
+func (g *Group) eachFeed(do func(*Feed)) {
+	var calls sync.WaitGroup
+	for _, f := range g.Feeds() {
+		calls.Go(func() { do(f) })
 	}
-	return func(context.Context, func(*store.Store) error) error {
-		return errors.New("the running worker does not own this partition")
+	calls.Wait()
+}
+
+// Statuses returns those of all feeds, and the sum of all that this process has committed.
+func (g *Group) Statuses() (statuses []task.Status, total stage.Counts) {
+	g.mutex.Lock()
+	feeds, total := g.feeds, g.retired
+	g.mutex.Unlock()
+	for _, f := range feeds {
+		some, counts := f.Statuses()
+		statuses = append(statuses, some...)
+		total.Add(counts)
 	}
+	return statuses, total
+}
+
+// Retired is the part of the total that is in none of the feeds.
+func (g *Group) Retired() stage.Counts {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return g.retired
+}
+
+func (g *Group) hasTasks() bool {
+	return slices.ContainsFunc(g.Feeds(), func(f *Feed) bool { return len(f.membersNow()) > 0 })
 }

@@ -25,6 +25,12 @@ const (
 	minSharedBytes = 24 << 20
 )
 
+// ShareOf returns the budget of one of so many pipelines in a process. Each plans for the
+// code and the runtimes, which are there only once.
+func ShareOf(memoryBytes int64, pipelines int) int64 {
+	return baseBytes + (memoryBytes-baseBytes)/int64(pipelines)
+}
+
 // RebuildsAtOnce is how many stores the memory budget allows to be rebuilt together.
 const RebuildsAtOnce = 4
 
@@ -82,8 +88,8 @@ func (s *Session) HeapBytes() int64 {
 }
 
 // divideMemory plans for every partition that the process may be given.
-func (s *Session) divideMemory() {
-	s.budget = newBudget(s.Config.MemoryBytes, len(s.Chosen()), &s.Config.Definition, !s.Config.SharesTransactions())
+func (s *Session) divideMemory(partitions int) {
+	s.budget = newBudget(s.Config.MemoryBytes, partitions, &s.Config.Definition, !s.Config.SharesTransactions())
 	s.memory = s.budget.stores()
 	rocks.GrowCache(s.budget.percent(2))
 	rocks.GrowIndexes(s.budget.percent(2))

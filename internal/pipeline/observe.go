@@ -41,42 +41,80 @@ func (g *Group) IsSpare() bool {
 	return g.spare.confirmed.Load() && assignedMs != 0 && time.Since(time.UnixMilli(assignedMs)) >= spareAfter
 }
 
-// waits are those of a stage as a whole. Each task has its own.
-type waits struct{ fault, group, others, backup, trim, stateTrim stall.Watch }
+// groupWaits are those of a stage as a whole, and feedWaits those of one input. Each task has its own.
+type (
+	groupWaits struct{ fault, group, others stall.Watch }
+	feedWaits  struct{ fault, backup, trim, stateTrim stall.Watch }
+)
 
-// Stalls returns a fault of the stage at once, and its other waits once they have lasted.
+// Stalls returns a fault of the stage or of an input at once, and other waits once they have lasted.
 func (g *Group) Stalls() (reports []stall.Report) {
-	w, name := &g.waits, g.Session.Config.StageName()
-	if fault := w.fault.Lasted(0); fault != nil {
-		return []stall.Report{{Stage: name, Stall: *fault}}
-	}
-	for _, watch := range []*stall.Watch{&w.group, &w.others, &w.backup, &w.trim, &w.stateTrim} {
-		if lasted := watch.Lasted(stall.Patience()); lasted != nil {
-			reports = append(reports, stall.Report{Stage: name, Stall: *lasted})
+	add := func(topic string, fault *stall.Watch, others ...*stall.Watch) (faulty bool) {
+		report := stall.Report{Stage: g.Session.Config.StageName(), Topic: topic}
+		if lasted := fault.Lasted(0); lasted != nil {
+			report.Stall = *lasted
+			reports = append(reports, report)
+			return true
 		}
+		for _, watch := range others {
+			if lasted := watch.Lasted(stall.Patience()); lasted != nil {
+				report.Stall = *lasted
+				reports = append(reports, report)
+			}
+		}
+		return false
+	}
+	if add("", &g.waits.fault, &g.waits.group, &g.waits.others) {
+		return reports
+	}
+	for _, f := range g.Feeds() {
+		add(f.Session.Config.Feed, &f.waits.fault, &f.waits.backup, &f.waits.trim, &f.waits.stateTrim)
 	}
 	return reports
 }
 
 func (g *Group) observePeriodically(ctx context.Context) {
 	for pause := min(time.Second, ObserveEvery()); wait.Sleep(ctx, pause); pause = ObserveEvery() {
-		switch fault := g.Session.FindFault(ctx); {
+		var ofAll atomic.Pointer[stall.Stall]
+		g.eachFeed(func(f *Feed) {
+			if fault := f.observe(ctx); fault != nil {
+				ofAll.Store(fault)
+			}
+		})
+		switch fault := ofAll.Load(); {
 		case ctx.Err() != nil:
 		case fault != nil:
 			g.waits.fault.Note(fault.Cause, fault.Detail)
 			g.spare.confirmed.Store(false)
-			for _, m := range g.membersNow() {
-				m.ObserveFailure(fault.Cause, fault.Detail)
-			}
 		default:
 			g.waits.fault.Clear()
-			g.observePartitions(ctx)
 			g.observeMembership(ctx)
 			g.observeExit()
-			g.observeBackups()
-			g.observeTrims()
 		}
 	}
+}
+
+// observe returns a fault that holds up the whole stage, or nil.
+func (f *Feed) observe(ctx context.Context) *stall.Stall {
+	fault := f.Session.FindFault(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case fault == nil:
+		f.waits.fault.Clear()
+		f.observePartitions(ctx)
+		f.observeBackups()
+		f.observeTrims()
+		return nil
+	}
+	for _, m := range f.membersNow() {
+		m.ObserveFailure(fault.Cause, fault.Detail)
+	}
+	if fault.Cause == stall.Brokers || f.Session.Config.Feed == "" {
+		return fault
+	}
+	f.waits.fault.Note(fault.Cause, fault.Detail)
+	return nil
 }
 
 // edges asks for one kind of offset of the input partitions that are the keys of a map.
@@ -84,9 +122,9 @@ func edges[Value any](ctx context.Context, s *Session, of map[int32]Value, edge 
 	return s.Client.Edges(ctx, s.Config.Input, slices.Collect(maps.Keys(of)), edge)
 }
 
-func (g *Group) observePartitions(ctx context.Context) {
+func (f *Feed) observePartitions(ctx context.Context) {
 	// stuck and stopped hold the input's end for the tasks that are in that state.
-	s, members, stuck, stopped := g.Session, g.membersNow(), map[int32]int64{}, map[int32]int64{}
+	s, members, stuck, stopped := f.Session, f.membersNow(), map[int32]int64{}, map[int32]int64{}
 	ends, err := edges(ctx, s, members, confluent.HighWatermark)
 	if ctx.Err() != nil {
 		return
@@ -108,15 +146,15 @@ func (g *Group) observePartitions(ctx context.Context) {
 		}
 	}
 	if len(stopped) > 0 {
-		g.observeStopped(ctx, members, stopped)
+		f.observeStopped(ctx, members, stopped)
 	}
 }
 
 // observeStopped keeps the lag of stopped tasks up to date. With no commit, as
 // after the input was recreated, all the input counts as lag.
-func (g *Group) observeStopped(ctx context.Context, members map[int32]*member, ends map[int32]int64) {
-	commits, commitsErr := g.Session.Client.LastCommits(ctx)
-	starts, startsErr := edges(ctx, g.Session, ends, confluent.LogStart)
+func (f *Feed) observeStopped(ctx context.Context, members map[int32]*member, ends map[int32]int64) {
+	commits, commitsErr := f.Session.Client.LastCommits(ctx)
+	starts, startsErr := edges(ctx, f.Session, ends, confluent.LogStart)
 	for number, end := range ends {
 		committed, hasCommit := commits[number]
 		switch m, err := committed.Mark(), cmp.Or(commitsErr, startsErr, starts[number].Err); {
@@ -134,7 +172,7 @@ func (g *Group) observeStopped(ctx context.Context, members map[int32]*member, e
 
 // observeMembership tells a spare from a member that the consumer group has forgotten.
 func (g *Group) observeMembership(ctx context.Context) {
-	if g.options.Pinned || len(g.membersNow()) > 0 {
+	if g.options.Pinned || g.hasTasks() {
 		g.spare.confirmed.Store(false)
 		g.waits.group.Clear()
 		return
@@ -167,22 +205,22 @@ func (g *Group) observeExit() {
 	}
 }
 
-func (g *Group) observeBackups() {
-	for _, number := range g.owned() {
-		if backup := g.BackupStatus(number); backup != nil && backup.Err != nil {
-			g.waits.backup.Note(stall.Backup, fmt.Sprintf("partition %d cannot be backed up: %v", number, backup.Err))
+func (f *Feed) observeBackups() {
+	for _, number := range f.owned() {
+		if backup := f.BackupStatus(number); backup != nil && backup.Err != nil {
+			f.waits.backup.Note(stall.Backup, fmt.Sprintf("partition %d cannot be backed up: %v", number, backup.Err))
 			return
 		}
 	}
-	g.waits.backup.Clear()
+	f.waits.backup.Clear()
 }
 
-func (g *Group) observeTrims() {
-	for number, m := range g.membersNow() {
-		if err := g.Session.TrimStatus(number).Err; err != nil && m.Status().StateTopic.Name != "" {
-			g.waits.stateTrim.Note(stall.Trim, "the state topic cannot be trimmed, so it grows: "+err.Error())
+func (f *Feed) observeTrims() {
+	for number, m := range f.membersNow() {
+		if err := f.Session.TrimStatus(number).Err; err != nil && m.Status().StateTopic.Name != "" {
+			f.waits.stateTrim.Note(stall.Trim, "the state topic cannot be trimmed, so it grows: "+err.Error())
 			return
 		}
 	}
-	g.waits.stateTrim.Clear()
+	f.waits.stateTrim.Clear()
 }

@@ -45,7 +45,7 @@ type files struct {
 }
 
 // planFiles takes the limit as it is: Go has raised the soft one to the hard one.
-func (s *Session) planFiles() error {
+func (s *Session) planFiles(partitions int) error {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return fmt.Errorf("reading the limit on open files: %w", err)
@@ -54,7 +54,7 @@ func (s *Session) planFiles() error {
 	if s.Config.Whole != nil || s.Config.Repartition {
 		s.files.stages = 2
 	}
-	rocks.LimitOpenTables(s.files.tables(len(s.Chosen())))
+	rocks.LimitOpenTables(s.files.tables(partitions))
 	return nil
 }
 
@@ -121,11 +121,11 @@ func (f *files) review(owned, all int, now time.Time) (fatal bool, err error) {
 // may be given, or is nil. A member of a group may get only some of them.
 func (s *Session) FileShortage() error { return s.files.shortage(len(s.Chosen())) }
 
-// checkFiles takes the number of partitions that the process has, every second
-// or more often. It logs a shortage of open files. It returns one only if the
+// checkFiles takes the number of partitions that the process has and that there are, every
+// second or more often. It logs a shortage of open files. It returns one only if the
 // process has been left with all partitions from its start.
-func (s *Session) checkFiles(owned int) error {
-	fatal, err := s.files.review(owned, len(s.Chosen()), time.Now())
+func (s *Session) checkFiles(owned, all int) error {
+	fatal, err := s.files.review(owned, all, time.Now())
 	if err != nil && !fatal {
 		s.Config.Log.Error("too few open files are allowed", "error", err)
 		return nil

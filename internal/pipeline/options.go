@@ -15,6 +15,8 @@ import (
 type Options struct {
 	Brokers                  string
 	Input, Output            string
+	Inputs                   []string
+	InputPattern             string
 	Name                     string
 	StateDir                 string
 	StateTopic               string
@@ -28,6 +30,8 @@ type Options struct {
 	CommitInterval           time.Duration
 	PerPartitionTransactions bool
 	MemoryBytes              int64
+	Standby                  bool
+	StandbyDiskBytes         int64
 	BackupTo                 string
 	BackupEvery              time.Duration
 	BackupKeep               int
@@ -42,7 +46,8 @@ var NoStage = stage.Seal(stage.Definition{})
 func (o Options) With(st stream.Stage) Config {
 	start := stage.Start{Latest: o.StartAtEnd, TimeMs: max(o.StartAt.UnixMilli(), 0), Learn: o.Learn}
 	return Config{
-		Spec:    stage.Spec{Name: o.Name, Input: o.Input, Output: o.Output, StateTopic: o.StateTopic, Start: start, Definition: stage.Unseal(st)},
+		Spec:   stage.Spec{Name: o.Name, Input: o.Input, Output: o.Output, StateTopic: o.StateTopic, Start: start, Definition: stage.Unseal(st)},
+		Inputs: o.Inputs, InputPattern: o.InputPattern, Standby: o.Standby, StandbyDiskBytes: o.StandbyDiskBytes,
 		Brokers: o.Brokers, Settings: o.Kafka, StateDir: o.StateDir, Partitions: o.Partitions, Repartition: o.Repartition, ExitAtEnd: o.ExitAtEnd,
 		Backup:         BackupConfig{URL: o.BackupTo, Every: o.BackupEvery, Keep: o.BackupKeep},
 		CommitInterval: o.CommitInterval, PerPartition: o.PerPartitionTransactions, MemoryBytes: o.MemoryBytes, Listen: o.Listen, Log: o.Log,
@@ -58,7 +63,8 @@ type CommandLine struct {
 	RelativeStart bool
 	// Started is called after the first line of the log.
 	Started func()
-	// Opened is called before the first task starts. The URL is that of the status page.
+	// Opened is called before the first task starts, and again when the process needs
+	// another heap. The URL is that of the status page.
 	Opened func(heapBytes int64, statusURL string)
 	// Advise adds flags to a task's stop and error. It must not change what the status points to.
 	Advise func(*task.Status)
@@ -66,13 +72,15 @@ type CommandLine struct {
 
 type commandLineKey struct{}
 
-// In returns a context from which Config.TakeCommandLine takes c.
-func (c CommandLine) In(ctx context.Context) context.Context {
-	return context.WithValue(ctx, commandLineKey{}, c)
+// WithCommandLines returns a context that has one for each pipeline of a worker, in order.
+func WithCommandLines(ctx context.Context, lines ...CommandLine) context.Context {
+	return context.WithValue(ctx, commandLineKey{}, lines)
 }
 
-// TakeCommandLine applies the CommandLine of the context, if it has one.
-func (c *Config) TakeCommandLine(ctx context.Context) {
-	c.CommandLine, _ = ctx.Value(commandLineKey{}).(CommandLine)
+// TakeCommandLine applies the CommandLine that the context has for the pipeline at an index, if any.
+func (c *Config) TakeCommandLine(ctx context.Context, index int) {
+	if lines, _ := ctx.Value(commandLineKey{}).([]CommandLine); index < len(lines) {
+		c.CommandLine = lines[index]
+	}
 	c.Start.Relative = c.CommandLine.RelativeStart
 }

@@ -2,8 +2,8 @@
 // backups, its consumer group, and a task for each partition that the group assigns.
 //
 // A Config describes a pipeline. A Session connects one of its stages to Kafka,
-// which is all that most commands need. A Group runs that stage's tasks. A Pipeline
-// has one Group, or two if it is repartitioned.
+// which is all that most commands need. A Group runs that stage, with a Feed for each
+// input, which has the tasks. A Pipeline has one Group, or two if it is repartitioned.
 package pipeline
 
 import (
@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
@@ -30,32 +29,18 @@ type Pipeline struct {
 	Router *Group
 	// Main is the stage that writes the output.
 	Main *Group
-}
 
-// Step prepares a stage, or refuses its start. After an outage it is called again.
-type Step func(context.Context, *Session) error
+	config Config
+	steps  Steps
+	// lister finds the inputs, if there are many. merged has them, if they merge.
+	lister  *Session
+	merged  []string
+	trouble inputTrouble
+}
 
 // Observer is called for each group before its first task starts. The function
 // that it returns is called after the last task has ended.
 type Observer func(context.Context, *Group) (finish func())
-
-// Open connects and prepares the topics. The config must be complete, and the
-// caller must hold the lock on the state directory. The main stage takes the two steps
-// before its topics are created, and once they exist.
-func Open(ctx context.Context, config Config, beforeTopics, afterTopics Step) (_ *Pipeline, err error) {
-	p := &Pipeline{}
-	if config.Repartition {
-		if p.Router, err = openGroup(ctx, config.FirstStage(), prepareTopics); err != nil {
-			return nil, err
-		}
-	}
-	if p.Main, err = openGroup(ctx, config.SecondStage(), beforeTopics, prepareTopics, afterTopics); err != nil {
-		p.Close()
-		return nil, err
-	}
-	p.Main.Session.Config.IDSample = &stage.IDSample{}
-	return p, nil
-}
 
 // Groups returns the groups in the order in which records pass through them.
 func (p *Pipeline) Groups() []*Group {
@@ -66,6 +51,9 @@ func (p *Pipeline) Groups() []*Group {
 func (p *Pipeline) Close() {
 	for _, g := range p.Groups() {
 		g.close()
+	}
+	if p.config.Merges && p.lister != nil {
+		p.lister.Close()
 	}
 }
 
@@ -79,9 +67,22 @@ func (p *Pipeline) HeapBytes() int64 {
 
 // Run works until ctx ends, the input is done under ExitAtEnd, or every partition
 // has stopped. In the last two cases its error holds an *offsets.Stop for each
-// partition that has stopped.
-func (p *Pipeline) Run(ctx context.Context, observe Observer) error {
-	defer p.Main.backUpAtEnd(ctx)
+// partition that has stopped. It calls changed after inputs have come or gone.
+func (p *Pipeline) Run(ctx context.Context, observe Observer, changed func()) error {
+	if p.lister != nil && !p.config.ExitAtEnd {
+		defer wait.Go(ctx, func(ctx context.Context) { p.discoverPeriodically(ctx, changed) })()
+	}
+	err := p.runStages(ctx, observe)
+	for _, f := range p.Main.Feeds() {
+		f.backUpAtEnd(ctx)
+	}
+	if p.config.ExitAtEnd {
+		return errors.Join(err, joinFaults(p.trouble.faults()))
+	}
+	return err
+}
+
+func (p *Pipeline) runStages(ctx context.Context, observe Observer) error {
 	if p.Router == nil {
 		return p.Main.run(ctx, observe)
 	}
@@ -92,13 +93,17 @@ func (p *Pipeline) Run(ctx context.Context, observe Observer) error {
 		defer stop()
 		// If the router ends by itself, the main stage first finishes what was routed.
 		if routerErr = p.Router.run(both, observe); !kafka.IsDenied(routerErr) {
-			routerErr = errors.Join(routerErr, p.Main.drain(both))
+			for _, f := range p.Main.Feeds() {
+				routerErr = errors.Join(routerErr, f.drain(both))
+			}
 		}
 	})
 	jobs.Go(func() {
 		for both.Err() == nil {
 			wait.Sleep(both, trimEvery)
-			p.Main.trim(ctx)
+			for _, f := range p.Main.Feeds() {
+				f.trim(ctx)
+			}
 		}
 	})
 	err := p.Main.run(both, observe)
@@ -109,15 +114,15 @@ func (p *Pipeline) Run(ctx context.Context, observe Observer) error {
 
 // drain waits until each partition of the intermediate topic is done or has
 // stopped, and returns the stops.
-func (g *Group) drain(ctx context.Context) error {
-	s := g.Session
+func (f *Feed) drain(ctx context.Context) error {
+	s := f.Session
 	var ends map[int32]int64
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		if ends == nil {
 			ends, _ = s.inputEnds(ctx) // The next round asks again.
 			continue
 		}
-		statuses, _ := g.Statuses()
+		statuses, _ := f.Statuses()
 		for _, status := range statuses {
 			if status.State == task.Stopped {
 				delete(ends, status.Partition)
@@ -130,26 +135,26 @@ func (g *Group) drain(ctx context.Context) error {
 			done = done && m != nil && m.Input >= end && m.Rule == s.Config.RuleHash() && s.Config.stateIsReady(m)
 		}
 		if done {
-			return stopsOf(statuses)
+			return f.stopsOf(statuses)
 		}
-		g.draining.Store(true)
+		f.group.draining.Store(true)
 	}
 	return nil
 }
 
-// trim deletes the records of the intermediate topic that this group's tasks no longer need.
-func (g *Group) trim(ctx context.Context) {
-	s := g.Session
+// trim deletes the records of the intermediate topic that this feed's tasks no longer need.
+func (f *Feed) trim(ctx context.Context) {
+	s := f.Session
 	commits, err := s.Client.LastCommits(ctx)
 	for number, committed := range commits {
-		if m := committed.Mark(); m != nil && g.member(number) != nil && repartition.Trimmable(m) > 0 {
+		if m := committed.Mark(); m != nil && f.member(number) != nil && repartition.Trimmable(m) > 0 {
 			err = errors.Join(err, s.Client.Trim(ctx, s.Config.Input, number, repartition.Trimmable(m)))
 		}
 	}
 	if err == nil {
-		g.waits.trim.Clear()
+		f.waits.trim.Clear()
 	} else if ctx.Err() == nil {
-		g.log.Warn("the intermediate topic cannot be trimmed, so it grows", "error", err)
-		g.waits.trim.Note(stall.Trim, err.Error())
+		f.log.Warn("the intermediate topic cannot be trimmed, so it grows", "error", err)
+		f.waits.trim.Note(stall.Trim, err.Error())
 	}
 }

@@ -22,6 +22,9 @@ const answerTimeout = 10 * time.Second
 // ControlDir holds the socket on which the pipeline's worker answers commands.
 func (c *Config) ControlDir() string { return filepath.Join(c.PipelineDir(), "control") }
 
+// Control is where that worker answers questions about this input.
+func (c *Config) Control() control.Address { return control.Address{Dir: c.ControlDir(), Feed: c.Feed} }
+
 // AskOrLock calls ask if a worker is running the pipeline. Otherwise it calls alone,
 // with the state directory locked if the pipeline has one.
 func AskOrLock[Reply any](ctx context.Context, c *Config, ask, alone func() (Reply, error)) (reply Reply, err error) {
@@ -74,7 +77,9 @@ type Trouble struct {
 
 // StopReport is a partition that has stopped.
 type StopReport struct {
-	Stage     string
+	Stage string
+	// Topic is "" unless the pipeline has many inputs.
+	Topic     string
 	Partition int32
 	Stop      offsets.Stop
 }

@@ -1,84 +1,24 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/kafka/confluent"
-	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
 )
 
 // startSpan is long enough for a consumer group to hand out its partitions.
 const startSpan = 2 * time.Minute
 
-// openGroup connects a stage and takes the steps that prepare it. If the brokers
-// have answered this state directory before, it waits for them without a limit.
-func openGroup(ctx context.Context, config Config, steps ...Step) (*Group, error) {
-	reached, _ := os.ReadFile(config.reachedFile()) // Without it, the address is unproven.
-	s, err := connect(ctx, config, string(reached) == config.Brokers)
-	if err != nil {
-		return nil, err
-	}
-	_ = os.WriteFile(config.reachedFile(), []byte(config.Brokers), 0o600) // A full disk shows elsewhere.
-	g := newGroup(ctx, s)
-	if g.options.Pinned {
-		err = s.FileShortage()
-	}
-	for _, step := range append(steps, g.findEnds) {
-		if err == nil {
-			err = s.retryOutages(ctx, step)
-		}
-	}
-	if err != nil {
-		g.close()
-		return nil, err
-	}
-	return g, nil
-}
-
-// retryOutages never gives up: the brokers have just answered, so the address is right.
-func (s *Session) retryOutages(ctx context.Context, step Step) error {
-	for ; ; time.Sleep(200 * time.Millisecond) {
-		err := step(ctx, s)
-		if !confluent.IsOutage(err) || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-		s.Config.Log.Warn("waiting for the brokers", "error", err)
-		stall.Of(ctx).Note(stall.Brokers, err.Error())
-	}
-}
-
-func (g *Group) findEnds(ctx context.Context, s *Session) (err error) {
-	if s.Config.ExitAtEnd {
-		g.ends, err = s.inputEnds(ctx)
-	}
-	return err
-}
-
-func (s *Session) inputEnds(ctx context.Context) (map[int32]int64, error) {
-	ends := map[int32]int64{}
-	for _, number := range s.Chosen() {
-		bounds, err := s.Client.Bounds(ctx, s.Config.Input, number)
-		if err != nil {
-			return nil, err
-		}
-		ends[number] = bounds.End
-	}
-	return ends, nil
-}
-
 func (g *Group) close() {
 	g.stopTasks()
-	if g.options.Shared != nil {
-		g.options.Shared.Wait()
+	for _, pool := range g.pools {
+		pool.Wait()
 	}
 	g.Session.Close()
 }
@@ -86,11 +26,14 @@ func (g *Group) close() {
 // run is Pipeline.Run for one stage.
 func (g *Group) run(ctx context.Context, observe Observer) error {
 	s := g.Session
-	g.log.Info("connected", "brokers", s.Config.Brokers, "input", s.Config.Input, "partitions", s.InputPartitions)
+	if s.Config.HasManyInputs() {
+		g.log.Info("connected", "brokers", s.Config.Brokers, "inputs", len(g.Feeds()))
+	} else {
+		g.log.Info("connected", "brokers", s.Config.Brokers, "input", s.Config.Input, "partitions", s.InputPartitions)
+	}
 	s.warnOfShortMemory()
-	s.Config.clearScratch()
-	defer g.startBackgroundJobs(ctx)()
 	defer observe(ctx, g)()
+	defer g.startBackgroundJobs(ctx)()
 	// Leave the consumer group only after the tasks have finished. Otherwise the
 	// next owner would fence their last batches.
 	membership, leave := context.WithCancel(context.WithoutCancel(ctx))
@@ -99,7 +42,6 @@ func (g *Group) run(ctx context.Context, observe Observer) error {
 	go func() {
 		defer close(left)
 		if g.options.Pinned {
-			g.take(s.Chosen())
 			<-membership.Done()
 		} else {
 			g.inherit(ctx)
@@ -108,24 +50,30 @@ func (g *Group) run(ctx context.Context, observe Observer) error {
 	}()
 	err := g.awaitEnd(ctx, left)
 	g.stopTasks()
-	g.awaitTasks()
+	g.eachFeed((*Feed).awaitTasks)
 	leave()
 	<-left
-	g.awaitTasks()
+	g.eachFeed((*Feed).awaitTasks)
 	g.disown()
 	return errors.Join(groupErr, err)
 }
 
-// startBackgroundJobs starts the backups and the search for stalls.
+// startBackgroundJobs starts those of the feeds, and the search for stalls.
 func (g *Group) startBackgroundJobs(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	if g.Session.Config.Backup.Target != nil {
-		go g.backUpPeriodically(ctx)
+	g.assigning.Lock()
+	defer g.assigning.Unlock()
+	g.running = ctx
+	for _, f := range g.Feeds() {
+		f.begin(ctx)
 	}
 	var observing sync.WaitGroup
 	observing.Go(func() { g.observePeriodically(ctx) })
 	return func() {
 		cancel()
+		g.assigning.Lock()
+		g.running = nil
+		g.assigning.Unlock()
 		observing.Wait()
 		g.awaitBackup()
 	}
@@ -133,7 +81,7 @@ func (g *Group) startBackgroundJobs(ctx context.Context) (stop func()) {
 
 // awaitEnd returns when the stage should end.
 func (g *Group) awaitEnd(ctx context.Context, left <-chan struct{}) error {
-	cleaner, began := newCleaner(g), time.Now()
+	began, busyAt := time.Now(), time.Now()
 	for ticks := time.Tick(500 * time.Millisecond); ; {
 		select {
 		case <-ctx.Done():
@@ -142,46 +90,90 @@ func (g *Group) awaitEnd(ctx context.Context, left <-chan struct{}) error {
 		case <-left:
 			return nil
 		case <-ticks:
-			cleaner.tick(ctx, time.Now())
-			if err := g.Session.checkFiles(len(g.owned())); err != nil {
+			if err := g.tidy(ctx); err != nil {
 				return err
 			}
 		case <-g.taskEnded:
 		}
-		statuses, _ := g.Statuses()
-		busy := false
-		for _, status := range statuses {
-			// A missing permission ends a new process. Later on, tasks wait for it.
-			if status.Commits == 0 && kafka.IsDenied(status.Err) && time.Since(began) <= startSpan {
-				return status.Err
+		busy, stops := false, error(nil)
+		for _, f := range g.Feeds() {
+			statuses, _ := f.Statuses()
+			for _, status := range statuses {
+				if time.Since(began) <= startSpan && g.endsAStart(&status) {
+					return status.Err
+				}
+				busy = busy || status.State != task.Stopped && status.State != task.Finished
 			}
-			busy = busy || status.State != task.Stopped && status.State != task.Finished
+			stops = errors.Join(stops, f.stopsOf(statuses))
 		}
-		if stops := stopsOf(statuses); !busy && (stops != nil || g.Session.Config.ExitAtEnd && g.othersAreDone(ctx, statuses)) {
+		config := &g.Session.Config
+		switch {
+		case busy:
+			busyAt = time.Now()
+		case config.ExitAtEnd && config.HasManyInputs():
+			// Stops do not end it at once, since another input's partitions may be about to be assigned.
+			if stops != nil && time.Since(busyAt) >= spareAfter || !slices.ContainsFunc(g.Feeds(), func(f *Feed) bool { return !f.othersAreDone(ctx) }) {
+				return stops
+			}
+		case stops != nil && !g.awaitsInputs(), config.ExitAtEnd && g.Feeds()[0].othersAreDone(ctx):
 			return stops
 		}
 	}
 }
 
-// stopsOf joins the stops of the tasks that have stopped.
-func stopsOf(statuses []task.Status) error {
+// awaitsInputs reports whether the group may get work although all its tasks have stopped.
+func (g *Group) awaitsInputs() bool {
+	c := &g.Session.Config
+	return c.HasManyInputs() && (c.InputPattern != "" || len(g.Feeds()) < len(c.Inputs) ||
+		slices.ContainsFunc(g.Feeds(), func(f *Feed) bool { return len(f.membersNow()) == 0 }))
+}
+
+// endsAStart reports whether a task lacks a permission. That ends a new process, unless it
+// concerns only one of many inputs. Later on, tasks wait for it.
+func (g *Group) endsAStart(status *task.Status) bool {
+	ofOne := g.Session.Config.HasManyInputs() && kafka.IsDeniedOn(status.Err, kafka.TopicResource)
+	return status.Commits == 0 && kafka.IsDenied(status.Err) && !ofOne
+}
+
+// tidy deletes old stores, and fails if the process can never have enough open files.
+func (g *Group) tidy(ctx context.Context) error {
+	owned, all := 0, 0
+	for _, f := range g.Feeds() {
+		f.cleaner.tick(ctx, time.Now())
+		owned, all = owned+len(f.owned()), all+len(f.Session.Chosen())
+	}
+	return g.Session.checkFiles(owned, all)
+}
+
+// stopsOf joins the stops of the feed's tasks that have stopped.
+func (f *Feed) stopsOf(statuses []task.Status) error {
 	var stops []error
 	for _, status := range statuses {
-		if status.State == task.Stopped {
-			stops = append(stops, fmt.Errorf("partition %d stopped: %w", status.Partition, status.Stop))
+		if status.State != task.Stopped {
+			continue
 		}
+		where := fmt.Sprint("partition ", status.Partition)
+		if feed := f.Session.Config.Feed; feed != "" {
+			where += " of " + feed
+		}
+		stops = append(stops, fmt.Errorf("%s stopped: %w", where, status.Stop))
 	}
 	return errors.Join(stops...)
 }
 
 // othersAreDone reports whether the partitions of other processes have reached
 // their ends. Until they have, the consumer group may still move them here.
-func (g *Group) othersAreDone(ctx context.Context, own []task.Status) bool {
-	for number, end := range g.ends {
-		if slices.ContainsFunc(own, func(s task.Status) bool { return s.Partition == number }) {
+func (f *Feed) othersAreDone(ctx context.Context) bool {
+	own, _ := f.Statuses()
+	for number, end := range f.ends {
+		at := slices.IndexFunc(own, func(s task.Status) bool { return s.Partition == number })
+		if at >= 0 && (own[at].State == task.Stopped || own[at].State == task.Finished) {
 			continue
+		} else if at >= 0 {
+			return false
 		}
-		if m := g.Session.committedMark(ctx, number); m == nil || m.Oldest() < end || m.Rule != g.Session.Config.RuleHash() {
+		m := f.Session.committedMark(ctx, number)
+		if m == nil || m.Oldest() < end || m.Rule != f.Session.Config.RuleHash() {
 			return false
 		}
 	}

@@ -29,7 +29,8 @@ const (
 	tryFor        = 3 * time.Second
 )
 
-// Session connects one stage of a pipeline to its cluster.
+// Session connects one stage of a pipeline to its cluster, for one input. That of a set of
+// inputs only lists them, and lends its connection to theirs.
 type Session struct {
 	Config Config
 	Client *confluent.Client
@@ -38,13 +39,18 @@ type Session struct {
 	// InputPartitions is the input's partition count when the session began.
 	InputPartitions int32
 
-	budget      budget
-	memory      *store.Memory
-	files       files
-	fences      recovery.Fences
+	*resources
 	stateTopics stateTopics
 	// renamed holds the sessions that Under has opened, by name.
 	renamed map[string]*Session
+}
+
+// resources are what the sessions of one connection share.
+type resources struct {
+	budget budget
+	memory *store.Memory
+	files  files
+	fences recovery.Fences
 }
 
 // Connect completes config and describes the input. It changes nothing, and
@@ -53,7 +59,56 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 	if err := config.Complete(); err != nil {
 		return nil, err
 	}
+	if config.HasManyInputs() {
+		return nil, UsageError{setting.Input.Errorf("this works on one input at a time; name one")}
+	}
 	return connect(ctx, config.SecondStage(), false)
+}
+
+// connectMany is connect for a set of inputs.
+func connectMany(ctx context.Context, config Config, proven bool) (_ *Session, found Selection, err error) {
+	s, err := NewSession(config)
+	if err != nil {
+		return nil, found, err
+	}
+	err = s.awaitBrokers(ctx, proven, func(brief context.Context) error {
+		_, err := s.Client.ListTopics(brief)
+		return err
+	})
+	if err == nil {
+		err = s.retryOutages(ctx, func(ctx context.Context, s *Session) (err error) {
+			found, err = s.Select(ctx, nil)
+			return err
+		})
+	}
+	if err == nil {
+		err = s.prepare(found.partitions())
+	}
+	if err != nil {
+		s.Close()
+		return nil, found, err
+	}
+	return s, found, nil
+}
+
+// connectLike is connectMany for another stage of a pipeline whose inputs have been found.
+func connectLike(config Config, found Selection) (*Session, error) {
+	s, err := NewSession(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.prepare(found.partitions()); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Beside returns the session of another input of the same stage. It shares this one's
+// connection and memory, and is not closed. proven is as for Start.
+func (s *Session) Beside(ctx context.Context, config Config, proven bool) (*Session, error) {
+	other := newSession(config, s.Client.For(config.Input, config.Output), s.resources)
+	return other, other.describeInput(ctx, proven)
 }
 
 func connect(ctx context.Context, config Config, proven bool) (*Session, error) {
@@ -72,17 +127,21 @@ func connect(ctx context.Context, config Config, proven bool) (*Session, error) 
 func NewSession(config Config) (*Session, error) {
 	client, err := confluent.Connect(confluent.Options{
 		Brokers: config.Brokers, Name: config.Name, Input: config.Input, Output: config.Output, Settings: config.Settings,
-		TransactionTimeout: max(30*time.Second, 3*config.CommitInterval), Log: config.Log,
+		ByTopic: config.Feed != "" || config.HasManyInputs(), TransactionTimeout: max(30*time.Second, 3*config.CommitInterval), Log: config.Log,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client), renamed: map[string]*Session{}}
+	return newSession(config, client, &resources{}), nil
+}
+
+func newSession(config Config, client *confluent.Client, shared *resources) *Session {
+	s := &Session{Config: config, Client: client, Cluster: faults.Wrap(client), resources: shared, renamed: map[string]*Session{}}
 	s.stateTopics.session = s
 	if s.Config.Routes {
 		s.Cluster = kafka.Routed(s.Cluster, s.Config.Output)
 	}
-	return s, nil
+	return s
 }
 
 // Start describes the input and divides the memory. With proven, the address is known
@@ -91,38 +150,58 @@ func (s *Session) Start(ctx context.Context, proven bool) error {
 	if err := s.describeInput(ctx, proven); err != nil {
 		return err
 	}
-	if err := s.planFiles(); err != nil {
+	return s.prepare(len(s.Chosen()))
+}
+
+// prepare takes the number of partitions that the process may be given.
+func (s *Session) prepare(partitions int) error {
+	if err := s.planFiles(partitions); err != nil {
 		return err
 	}
-	s.divideMemory()
+	s.divideMemory(partitions)
 	return s.Client.Start(s.budget.buffers())
 }
 
 func (s *Session) describeInput(ctx context.Context, proven bool) error {
-	for began, failures := time.Now(), 0; ; {
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		err := s.awaitBrokers(ctx, proven, func(brief context.Context) error {
+			input, err := s.Client.Topic(brief, s.Config.Input)
+			s.InputPartitions = input.Partitions
+			return err
+		})
+		switch {
+		case err == nil:
+			return s.checkPartitions()
+		case !errors.Is(err, kafka.ErrNoTopic):
+			return err
+		case time.Since(began) <= time.Second: // A broker hears of a new topic a moment after it was created.
+		case s.Config.Whole != nil && !s.Config.Routes:
+			return setting.Repartition.Errorf("the intermediate topic %s does not exist on %s, so the pipeline has not run with repartitioning", s.Config.Input, s.Config.Brokers)
+		default:
+			return missingInput(s.Config.Input, s.Config.Brokers)
+		}
+	}
+}
+
+func missingInput(topic, brokers string) error {
+	return setting.Input.Errorf("the input topic %s does not exist on %s; create it, or check its name", topic, brokers)
+}
+
+// awaitBrokers asks until they answer, if only that a topic is missing or denied.
+func (s *Session) awaitBrokers(ctx context.Context, proven bool, ask func(brief context.Context) error) error {
+	for failures := 1; ; failures++ {
 		brief, cancel := context.WithTimeout(ctx, tryFor)
-		input, err := s.Client.Topic(brief, s.Config.Input)
-		waited := time.Since(began)
+		err := ask(brief)
 		switch {
 		case err == nil:
 			cancel()
-			s.InputPartitions = input.Partitions
-			return s.checkPartitions()
-		case errors.Is(err, kafka.ErrNoTopic) && waited > time.Second && s.Config.Whole != nil && !s.Config.Routes:
-			err = setting.Repartition.Errorf("the intermediate topic %s does not exist on %s, so the pipeline has not run with repartitioning", s.Config.Input, s.Config.Brokers)
-		case errors.Is(err, kafka.ErrNoTopic) && waited > time.Second:
-			err = setting.Input.Errorf("the input topic %s does not exist on %s; create it, or check its name", s.Config.Input, s.Config.Brokers)
-		case errors.Is(err, kafka.ErrNoTopic):
-			// A broker hears of a new topic a moment after it was created.
-			time.Sleep(100 * time.Millisecond)
-			err = nil
-		case kafka.IsDenied(err):
+			return nil
+		case errors.Is(err, kafka.ErrNoTopic), kafka.IsDenied(err):
 		case s.Client.Refusal() != nil:
 			err = fmt.Errorf("connecting to %s: %w", s.Config.Brokers, s.Client.Refusal())
-		case !proven && failures+1 >= unprovenTries:
+		case !proven && failures >= unprovenTries:
 			err = setting.Brokers.Errorf("no answer from %s; check the address and the security settings: %w", s.Config.Brokers, cmp.Or(s.Client.LastError(), err))
 		default:
-			failures++
 			<-brief.Done()
 			stall.Of(ctx).Note(stall.Brokers, s.describeOutage(err))
 			s.Config.Log.Warn("waiting for the brokers; if they are up, check the address and the security settings",
@@ -160,8 +239,10 @@ func (s *Session) EachChosen(ctx context.Context, limit int, do func(ctx context
 }
 
 // All returns the input's partitions.
-func (s *Session) All() []int32 {
-	all := make([]int32, s.InputPartitions)
+func (s *Session) All() []int32 { return numbersBelow(s.InputPartitions) }
+
+func numbersBelow(count int32) []int32 {
+	all := make([]int32, count)
 	for i := range all {
 		all[i] = int32(i)
 	}

@@ -21,16 +21,25 @@ func (c Config) SecondStage() Config {
 		whole := c
 		c.Whole, c.Repartition, c.Spec = &whole, false, repartition.Receiver(c.Spec)
 		c.MemoryBytes, c.ExitAtEnd = c.MemoryBytes/4*3, false
+		if whole.Merges && !whole.HasManyInputs() {
+			c.Inputs, c.InputPattern, c.pattern = nil, "", nil
+		} else if whole.HasManyInputs() {
+			c.Input = ""
+		}
 	}
 	return c
 }
 
 // FirstStage returns the router's pipeline. Session.route adds the partition count.
 func (c *Config) FirstStage() Config {
+	log := c.Log.With("stage", "repartition")
+	if c.Merges && c.Feed != "" {
+		log = log.With("input", c.Feed)
+	}
 	return Config{
-		Spec: repartition.Router(c.Spec, 0), Whole: c, CommandLine: c.CommandLine,
+		Spec: repartition.Router(c.Spec, 0), Inputs: c.Inputs, InputPattern: c.InputPattern, Whole: c, CommandLine: c.CommandLine,
 		Brokers: c.Brokers, Settings: c.Settings, StateDir: filepath.Join(c.PipelineDir(), "repartition"),
-		ExitAtEnd: c.ExitAtEnd, CommitInterval: c.CommitInterval, PerPartition: c.PerPartition, Log: c.Log.With("stage", "repartition"),
+		ExitAtEnd: c.ExitAtEnd, CommitInterval: c.CommitInterval, PerPartition: c.PerPartition, Log: log,
 		// The second stage's share pays for the code and the runtimes.
 		MemoryBytes: c.MemoryBytes/4 + baseBytes,
 	}

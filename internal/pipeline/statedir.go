@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -38,8 +40,79 @@ func (c *Config) Lock() (unlock func(), err error) {
 	return func() { _ = lock.Close() }, nil // Closing frees the lock even if it fails.
 }
 
+// claims are the state directories that this process's workers have locked, by their real paths.
+var claims = struct {
+	sync.Mutex
+	dirs map[string]*claim
+}{dirs: map[string]*claim{}}
+
+type claim struct {
+	unlock    func()
+	pipelines map[string]bool
+}
+
+// Claim is Lock for running the pipeline. Other pipelines of this process may share the directory.
+func (c *Config) Claim() (release func(), err error) {
+	if err := c.MakePipelineDir(); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(c.StateDir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return nil, setting.StateDir.Errorf("the state directory cannot be found; choose another: %w", err)
+	}
+	claims.Lock()
+	defer claims.Unlock()
+	held := claims.dirs[dir]
+	if held == nil {
+		held = &claim{pipelines: map[string]bool{}}
+		if held.unlock, err = c.Lock(); err != nil {
+			return nil, err
+		}
+	} else if held.pipelines[c.Name] {
+		return nil, setting.StateDir.Errorf("the state directory %s %w, or by pipeline %s in this one; give each its own", c.StateDir, ErrLocked, c.Name)
+	}
+	claims.dirs[dir], held.pipelines[c.Name] = held, true
+	c.clearScratch()
+	return func() {
+		claims.Lock()
+		defer claims.Unlock()
+		if delete(held.pipelines, c.Name); len(held.pipelines) == 0 {
+			held.unlock()
+			delete(claims.dirs, dir)
+		}
+	}, nil
+}
+
 // PipelineDir holds everything of the pipeline in the state directory.
 func (c *Config) PipelineDir() string { return filepath.Join(c.StateDir, c.Name) }
+
+// FeedDir holds the stores of one input, and what goes with them.
+func (c *Config) FeedDir() string {
+	if c.Feed == "" {
+		return c.PipelineDir()
+	}
+	return filepath.Join(c.PipelineDir(), "topics", c.Feed)
+}
+
+// LocalFeeds returns the inputs that have a FeedDir, in order.
+func (c *Config) LocalFeeds() (inputs []string) {
+	entries, _ := os.ReadDir(filepath.Join(c.PipelineDir(), "topics")) // Without it, there are none.
+	for _, entry := range entries {
+		inputs = append(inputs, entry.Name())
+	}
+	return inputs
+}
+
+// BackupName is the pipeline's folder in the backup target. Each of many inputs has its own.
+func (c *Config) BackupName() string {
+	if c.Feed == "" {
+		return c.Name
+	}
+	return c.Name + "@" + c.Feed
+}
 
 // MakePipelineDir creates PipelineDir, unless it exists.
 func (c *Config) MakePipelineDir() error {
@@ -51,7 +124,7 @@ func (c *Config) MakePipelineDir() error {
 
 // StoreDir is where a partition's store lives.
 func (c *Config) StoreDir(partition int32) rocks.Dir {
-	return rocks.Dir(filepath.Join(c.PipelineDir(), strconv.Itoa(int(partition))))
+	return rocks.Dir(filepath.Join(c.FeedDir(), strconv.Itoa(int(partition))))
 }
 
 // reachedFile names the brokers that the pipeline last reached from this
@@ -80,7 +153,7 @@ func (c *Config) clearScratch() {
 
 // LocalStores returns the chosen partitions that have a store on the disk.
 func (c *Config) LocalStores() (numbers []int32) {
-	entries, _ := os.ReadDir(c.PipelineDir()) // Without it, there are none.
+	entries, _ := os.ReadDir(c.FeedDir()) // Without it, there are none.
 	for _, entry := range entries {
 		digits, _, _ := strings.Cut(entry.Name(), ".")
 		if number, err := strconv.ParseInt(digits, 10, 32); err == nil && c.StoreDir(int32(number)).Exists() {
@@ -106,14 +179,14 @@ type RecordedStop struct {
 }
 
 func (c *Config) stopFile(partition int32) string {
-	return filepath.Join(c.PipelineDir(), fmt.Sprintf("stop-%d.json", partition))
+	return filepath.Join(c.FeedDir(), fmt.Sprintf("stop-%d.json", partition))
 }
 
 // recordStop keeps a stop until forgetStop.
 func (c *Config) recordStop(partition int32, stop *offsets.Stop) {
 	text, err := json.Marshal(RecordedStop{*stop, time.Now()})
 	if err == nil {
-		err = os.WriteFile(c.stopFile(partition), text, 0o600)
+		err = cmp.Or(os.MkdirAll(c.FeedDir(), 0o700), os.WriteFile(c.stopFile(partition), text, 0o600))
 	}
 	if err != nil {
 		c.Log.Warn("the stop cannot be kept for `dedup status`", "partition", partition, "error", err)

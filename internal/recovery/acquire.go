@@ -24,8 +24,10 @@ import (
 // not show whose transaction it is, so both ids abort: the own and the shared one.
 
 // acquireRounds is how many producers Acquire goes through before it gives up: one to
-// abort, one to write again, one to keep, and the same once more.
-const acquireRounds = 6
+// abort, one to write again, one to keep, the same once more, and one to change ids.
+const acquireRounds = 7
+
+var errMovedID = errors.New("the partition has moved to its other transactional id")
 
 // Acquire fences every earlier owner and returns the partition's own producer, which
 // has sent nothing. By then no transaction of the partition hangs, and readers
@@ -51,8 +53,10 @@ func (p *Partition) Acquire(ctx context.Context, confirm func(context.Context) e
 			err = fmt.Errorf("%w, and writing another has not helped. If that lasts, abort the transaction with kafka-transactions.sh; "+
 				"what it had committed is then written again", found)
 		}
-		if err == nil {
+		if err == nil && !errors.Is(found, errMovedID) {
 			p.Log.Warn("repairing a transaction", "found", found)
+		}
+		if err == nil {
 			err = confirm(ctx) //rule:confirm-between-fences
 		}
 		if err != nil {
@@ -98,6 +102,9 @@ func (p *Partition) repair(ctx context.Context, fenced writers) (found, err erro
 	if shared := committed.Shared(); shared != "" && shared != fenced.shared { //rule:same-named-producer
 		return nil, errors.New("the last mark names another shared producer than it did a moment ago")
 	}
+	if committed.OtherID != fenced.otherID { //rule:same-own-id
+		return nil, errors.New("the last commit was made under another transactional id than it seemed a moment ago")
+	}
 	var sent []mark.SentRange
 	last, err := p.lastMark(ctx, committed) //rule:repair-from-state
 	if err != nil {
@@ -112,7 +119,11 @@ func (p *Partition) repair(ctx context.Context, fenced writers) (found, err erro
 			return fmt.Errorf("%w, so readers of topic %s wait", kafka.ErrHanging, topic), p.abortRecords(ctx, fenced, topic, hanging)
 		}
 	}
-	return p.resend(ctx, fenced.own, sent)
+	if found, err := p.resend(ctx, fenced.own, sent); found != nil || err != nil || !fenced.otherID { //rule:move-through-other-id
+		return found, err
+	}
+	committed.OtherID = false
+	return errMovedID, p.Commit(ctx, fenced.own, committed)
 }
 
 // hanging returns the partitions of a topic in which a transaction of this one hangs.
@@ -196,7 +207,7 @@ func (p *Partition) hangs(ctx context.Context, topic string) (bool, error) {
 func (p *Partition) abortOffset(ctx context.Context, fenced writers) error {
 	addOwn := func() error { return fenced.own.SendOffset(ctx, mark.Commit{}) }
 	return p.abortBoth(ctx, fenced.shared, addOwn, func(producer kafka.SharedProducer) error {
-		return producer.SendOffsets(ctx, map[int32]mark.Commit{p.Number: {}})
+		return producer.SendOffsets(ctx, map[kafka.Address]mark.Commit{{Topic: p.Spec.Input, Partition: p.Number}: {}})
 	})
 }
 

@@ -48,16 +48,31 @@ type writers struct {
 	own kafka.Producer
 	// shared is the name in the last mark, or "".
 	shared string
+	// otherID says that own is the partition's other id, under which the last commit was made.
+	otherID bool
 }
 
 // fence initialises the partition's own id, and then that of the shared producer which
 // the last mark names. In that order no earlier owner can name another afterwards.
+//
+// The own id changes when a pipeline goes from one input to several, or back. The last commit
+// says which of the two is the partition's lock, and only a commit through that one moves it.
 func (p *Partition) fence(ctx context.Context, confirm func(context.Context) error) (w writers, err error) {
 	if w.own, err = p.Cluster.Fence(ctx, p.Number); err != nil { //rule:own-id-first
 		return w, err
 	}
 	// The stable offset would have to wait for that very producer.
-	last, err := p.Cluster.LastCommit(ctx, p.Number) //rule:read-named-producer
+	last, err := p.Cluster.LastCommit(ctx, p.Number)       //rule:read-named-producer
+	if w.otherID = err == nil && last.OtherID; w.otherID { //rule:fence-other-id
+		w.own.Close()
+		if err := confirm(ctx); err != nil {
+			return w, err
+		}
+		if w.own, err = p.Cluster.FenceOther(ctx, p.Number); err != nil {
+			return w, err
+		}
+		last, err = p.Cluster.LastCommit(ctx, p.Number) //rule:read-after-other-id
+	}
 	if w.shared = last.Shared(); err == nil && w.shared != "" {
 		err = p.fenceShared(ctx, w.shared, confirm) //rule:fence-named-producer
 	}

@@ -90,13 +90,21 @@ func (n network) open(call string, open func() (kafka.Reader, error)) (kafka.Rea
 }
 
 func (n network) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
+	return n.fence(ctx, partition, n.client.Fence)
+}
+
+func (n network) FenceOther(ctx context.Context, partition int32) (kafka.Producer, error) {
+	return n.fence(ctx, partition, n.client.FenceOther)
+}
+
+func (n network) fence(ctx context.Context, partition int32, fence func(context.Context, int32) (kafka.Producer, error)) (kafka.Producer, error) {
 	return ask(ctx, n.process, "Fence", func() (kafka.Producer, error) {
 		n.checkMayTake("Fence", "fenced")
 		n.claimed, n.batchOpen, n.exposed = false, false, false
 		if n.edit != nil {
 			n.edit.next = nil
 		}
-		inner, err := n.client.Fence(ctx, partition)
+		inner, err := fence(ctx, partition)
 		return producer{process: n.process, inner: inner.(*memlog.Producer)}, err
 	})
 }

@@ -99,9 +99,9 @@ func (n network) FenceShared(ctx context.Context, name string) (kafka.SharedProd
 	})
 }
 
-func (p producer) SendOffsets(ctx context.Context, offsets map[int32]mark.Commit) error {
+func (p producer) SendOffsets(ctx context.Context, offsets map[kafka.Address]mark.Commit) error {
 	return p.do(ctx, "SendOffsets", func() error {
-		if commit := offsets[0]; commit.Metadata != "" && commit.Shared() == "" {
+		if commit := offsets[kafka.Address{Topic: inputTopic}]; commit.Metadata != "" && commit.Shared() == "" {
 			p.world.notes.reach("handed over")
 		}
 		p.shared.noteSend()

@@ -235,7 +235,7 @@ func (p *wireProducer) SendOffset(ctx context.Context, offset mark.Commit) error
 	return p.do("SendOffset", func() error { return p.Producer.SendOffset(ctx, offset) })
 }
 
-func (p *wireProducer) SendOffsets(ctx context.Context, commits map[int32]mark.Commit) error {
+func (p *wireProducer) SendOffsets(ctx context.Context, commits map[kafka.Address]mark.Commit) error {
 	return p.do("SendOffsets", func() error {
 		p.wire.node.fleet.notes.count(fmt.Sprint("offsets sent together: ", len(commits)))
 		return cmp.Or(ctx.Err(), p.Producer.SendOffsets(ctx, commits))

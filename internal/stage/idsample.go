@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	sampleIDs = 8192
+	sampleIDs, smallSampleIDs = 8192, 256
 	// sparsestMask keeps one id in 1,024.
 	sparsestMask = 1<<10 - 1
 )
@@ -25,6 +25,8 @@ type Place struct {
 // so every record of an id is, or none. It begins with all ids and halves its
 // share whenever it is full; at the sparsest it starts afresh instead.
 type IDSample struct {
+	// Small makes it keep few ids, for a pipeline that has a sample for each of many inputs.
+	Small bool
 	// An id is in the sample if its digest has none of mask's bits.
 	mask atomic.Uint64
 
@@ -61,7 +63,7 @@ func (s *IDSample) add(digest store.Digest, place Place) {
 	if s.places == nil {
 		s.places = map[store.Digest]Place{}
 	}
-	if s.places[digest] = place; len(s.places) >= sampleIDs {
+	if s.places[digest] = place; len(s.places) >= sampleIDs || s.Small && len(s.places) >= smallSampleIDs {
 		s.thin()
 	}
 }

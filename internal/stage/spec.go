@@ -18,6 +18,11 @@ import (
 type Spec struct {
 	Name          string
 	Input, Output string
+	// Feed is "" unless the pipeline may have several inputs. It is then the one that these tasks
+	// are for, as the user knows it, and is part of the names of their directories and topics.
+	Feed string
+	// Merges says that all inputs go to one output.
+	Merges bool
 	// StateTopic is "" unless it is named. A partition may have one all the same, which its mark names.
 	StateTopic string
 	Start      Start
@@ -115,7 +120,15 @@ func (d *Definition) Holds() bool { return d.HoldMs > 0 }
 func (d *Definition) CanKeepState() bool { return d.IDs != nil && !d.Holds() }
 
 // StateTopicOrDefault returns the state topic that is named, or else the one that a feature turns on.
-func (s *Spec) StateTopicOrDefault() string { return cmp.Or(s.StateTopic, s.Name+"-state") }
+func (s *Spec) StateTopicOrDefault() string { return cmp.Or(s.StateTopic, s.WithFeed(s.Name+"-state")) }
+
+// WithFeed makes the name of a topic that the pipeline creates for itself differ between inputs.
+func (s *Spec) WithFeed(topic string) string {
+	if s.Feed == "" {
+		return topic
+	}
+	return topic + "-" + s.Feed
+}
 
 // ReachMs is how far back a record can bear on what is sent now.
 func (d *Definition) ReachMs() int64 { return d.WindowMs + min(d.HoldMs, mark.Forever-d.WindowMs) }

@@ -16,6 +16,7 @@ type Cause string
 const (
 	Brokers         Cause = "brokers"
 	Topic           Cause = "topic"
+	Input           Cause = "input"
 	Group           Cause = "group"
 	Leader          Cause = "leader"
 	OpenTransaction Cause = "open-transaction"
@@ -30,6 +31,7 @@ const (
 var waysOut = map[Cause]string{
 	Brokers:         "restore the cluster or the network; work resumes by itself",
 	Topic:           "create the topic again, or restore its ACL; a new input or output then stops its partitions",
+	Input:           "fix the cause; the input is tried again every few seconds, and the others run meanwhile",
 	Group:           "look at the group's coordinator, and at its members with kafka-consumer-groups.sh --describe --members",
 	Leader:          "bring back a broker that holds the partition, or the network to it",
 	OpenTransaction: "wait until the transaction times out; if it never does, kafka-transactions.sh find-hanging names its producer",
@@ -60,15 +62,19 @@ func HeldBack(topic string, offset int64) Stall {
 // Report is a stall with its place in a pipeline.
 type Report struct {
 	Stage string `json:"stage"`
-	// Partition is nil if the stall is that of the whole stage.
+	// Topic is set if the stall is that of one of many inputs.
+	Topic string `json:"topic,omitempty"`
+	// Partition is nil if the stall is that of the whole stage or topic.
 	Partition *int32 `json:"partition,omitempty"`
 	Stall
 }
 
 // IsFault reports whether the stage cannot work at all.
-func (r Report) IsFault() bool { return r.Partition == nil && (r.Cause == Brokers || r.Cause == Topic) }
+func (r Report) IsFault() bool {
+	return r.Partition == nil && r.Topic == "" && (r.Cause == Brokers || r.Cause == Topic || r.Cause == Input)
+}
 
-// Alike are the stalls of one stage that share a cause. Report is the first.
+// Alike are the stalls of one stage and topic that share a cause. Report is the first.
 type Alike struct {
 	Report
 	// Partitions is empty if the stall is that of the whole stage.
@@ -91,5 +97,5 @@ func Gather(reports []Report) (gathered []Alike) {
 
 // IsLike reports whether Gather would put the two together.
 func (r Report) IsLike(other Report) bool {
-	return r.Stage == other.Stage && r.Cause == other.Cause && (r.Partition == nil) == (other.Partition == nil)
+	return r.Stage == other.Stage && r.Topic == other.Topic && r.Cause == other.Cause && (r.Partition == nil) == (other.Partition == nil)
 }

@@ -99,7 +99,7 @@ func (a *attempt) run(ctx, working context.Context) error {
 func (a *attempt) untilDue() time.Duration {
 	switch {
 	case !a.batch.isOpen():
-		return max(0, min(idleWait, a.untilSeal()))
+		return max(0, min(a.period(idleWait), a.untilSeal()))
 	case a.state.Store().Full():
 		return 0
 	case a.mark.State.Rewrite != nil: // It goes on between batches.
@@ -110,7 +110,7 @@ func (a *attempt) untilDue() time.Duration {
 
 // untilTick is how long the task may wait for input before it has something else to do.
 func (a *attempt) untilTick() time.Duration {
-	every := idleWait
+	every := a.period(idleWait)
 	if a.mark.Oldest() < a.mark.Input {
 		every = holdingWait
 	}
@@ -131,7 +131,7 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 	if err := a.watchHeld(ctx); err != nil {
 		return err
 	}
-	if a.isDue(a.topics.settingsRead, settingsEvery) { //rule:watch-settings
+	if a.isDue(a.topics.settingsRead, a.period(settingsEvery)) { //rule:watch-settings
 		if err := a.checkSettings(ctx); err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func (a *attempt) betweenBatches(ctx context.Context) error {
 	if a.isDue(a.last.began, recommitEvery) { //rule:idle-commit
 		return a.commit(ctx)
 	}
-	if !a.isDue(a.topics.idsChecked, checkEvery) {
+	if !a.isDue(a.topics.idsChecked, a.period(checkEvery)) {
 		return nil
 	}
 	if err := a.checkTopics(ctx); err != nil {

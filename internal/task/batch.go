@@ -50,6 +50,9 @@ func (a *attempt) step(ctx context.Context, wait time.Duration) error {
 	if err := a.read(wait); err != nil {
 		return a.stopAtRecord(ctx, err)
 	}
+	if err := a.wake(ctx); err != nil {
+		return err
+	}
 	position, began := a.mark.Input, time.Now()
 	stopped := a.judge()
 	if stopped != nil && mark.StopIn(stopped) == nil {

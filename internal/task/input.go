@@ -29,6 +29,8 @@ type input struct {
 	// drained says that the last read left nothing in the input, and behind that it
 	// left a backlog.
 	drained, behind bool
+	// active is when the attempt began, or last read a record.
+	active time.Time
 	// endTurn is nil until the task has had a turn.
 	endTurn func()
 }

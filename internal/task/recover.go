@@ -173,7 +173,7 @@ func (a *attempt) start(ctx context.Context) (err error) {
 	if a.input.reader, err = a.state.Cluster.Follow(a.state.Number, a.mark.Input); err != nil {
 		return err
 	}
-	a.task.apart.since = time.Now()
+	a.task.apart.since, a.input.active = time.Now(), time.Now()
 	a.task.mutex.Lock()
 	defer a.task.mutex.Unlock()
 	a.task.reader = a.input.reader

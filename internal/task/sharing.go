@@ -101,7 +101,7 @@ func (s *sharedTransactions) release(ctx context.Context) {
 	if errors.Is(s.seat.Err(), shared.ErrSuspect) {
 		s.task.apart.until = s.mark.Input //rule:prove-alone
 	}
-	if s.seat.Err() != nil { //rule:hand-over
+	if s.seat.Ended() { //rule:hand-over
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverWait)
@@ -110,7 +110,7 @@ func (s *sharedTransactions) release(ctx context.Context) {
 	if err == nil {
 		err = s.seat.Leave(ctx, s.last.Mark().Commit())
 	}
-	if err != nil && !errors.Is(err, kafka.ErrFenced) {
+	if err != nil && !errors.Is(err, kafka.ErrFenced) && !errors.Is(err, shared.ErrTopicChanged) {
 		s.state.Log.Warn("the partition was not handed over cleanly, so its next owner will fence the shared producer", "error", err)
 	}
 }

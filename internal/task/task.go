@@ -62,6 +62,8 @@ type Options struct {
 	// Epoch is when an idle task's periods count from. Tasks with the same one make their
 	// checks and their idle commits together. Zero is the task's start.
 	Epoch time.Time
+	// Dozes lets a task that has nothing to do look at its topics less often.
+	Dozes bool
 	// RewriteBytes is the size from which a state topic may be rewritten, and RewriteIDs about
 	// how many ids one piece of that has. Zero is the default. Only simulations need less.
 	RewriteBytes int64

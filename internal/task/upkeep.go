@@ -44,12 +44,12 @@ func (a *attempt) tendState(ctx context.Context) error {
 	if !state.Chained() {
 		return nil
 	}
-	if a.isDue(u.inspected, inspectEvery) {
+	if a.isDue(u.inspected, a.period(inspectEvery)) {
 		if err := a.inspectState(ctx); err != nil {
 			return err
 		}
 	}
-	if a.isDue(u.expired, checkEvery) {
+	if a.isDue(u.expired, a.period(checkEvery)) {
 		if err := a.shrinkState(ctx); err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (a *attempt) untilSeal() time.Duration {
 	case state.Rewrite != nil:
 		return 0
 	case !state.Chained() || a.upkeep.sealed:
-		return idleWait
+		return a.period(idleWait)
 	case state.Guard != "":
 		return sealGuardedAfter - time.Since(a.last.ended)
 	}

@@ -50,15 +50,23 @@ func New(t testing.TB, partitions int32, settings ...string) *Pipeline {
 // New is like the function New, on this broker.
 func (b *Broker) New(t testing.TB, partitions int32, settings ...string) *Pipeline {
 	t.Helper()
-	name := fmt.Sprintf("p%d-%.40s", pipelines.Add(1), notInTopic.ReplaceAllString(t.Name(), "-"))
-	p := &Pipeline{
+	p := b.pipeline(t, newName(t), partitions)
+	p.CreateTopic(p.Input, settings...)
+	return p
+}
+
+func newName(t testing.TB) string {
+	return fmt.Sprintf("p%d-%.40s", pipelines.Add(1), notInTopic.ReplaceAllString(t.Name(), "-"))
+}
+
+// pipeline creates no topic.
+func (b *Broker) pipeline(t testing.TB, name string, partitions int32) *Pipeline {
+	return &Pipeline{
 		Broker: b, Brokers: b.Brokers(), Name: name, Input: name + "-in", Output: name + "-out",
 		StateDir: filepath.Join(t.TempDir(), "state"), Flags: []string{"--id", "key"}, Partitions: partitions,
 		Model: Model{ID: KeyID, Window: 7 * 24 * time.Hour},
 		t:     t, history: &history{producer: b.Client(t)},
 	}
-	p.CreateTopic(p.Input, settings...)
-	return p
 }
 
 // SetWindow gives both dedup and the model a window. Call it once.

@@ -3,8 +3,8 @@ package confluent
 
 import (
 	"context"
-	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/wait"
 )
 
@@ -25,6 +26,9 @@ type Options struct {
 	// Name is the consumer group and the prefix of the transactional ids.
 	Name          string
 	Input, Output string
+	// ByTopic says that the pipeline may have several inputs. Each partition's own transactional
+	// id then has the input's name in it, and its commits say so.
+	ByTopic bool
 	// Settings are librdkafka's, and have passed CheckSettings.
 	Settings map[string]string
 	// TransactionTimeout is how long a dead worker can hold readers back.
@@ -42,9 +46,22 @@ type Buffers struct {
 	SpareSendBytes int64
 }
 
-// Client is a pipeline's connection to Kafka.
+// Client is a pipeline's connection to Kafka, for one input and its output.
 type Client struct {
 	options Options
+	*connection
+}
+
+// For returns a client for another input. It shares this one's connection, and is not closed.
+func (c *Client) For(input, output string) *Client {
+	other := &Client{c.options, c.connection}
+	other.options.Input, other.options.Output = input, output
+	c.inputs.add(output, input)
+	return other
+}
+
+// connection is what all inputs of a pipeline share.
+type connection struct {
 	buffers Buffers
 	// spare counts Buffers.SpareSendBytes.
 	spare  *semaphore.Weighted
@@ -64,7 +81,16 @@ type Client struct {
 	committedBase *servedProducer
 	topics        cache[kafka.Topic]
 	configs       cache[kafka.Config]
-	queries       merger
+	groupsAllowed cache[struct{}]
+	inputs        inputsByOutput
+
+	queries                    offsetQueries
+	topicRequests              batcher[string, ckafka.TopicDescription]
+	configRequests             batcher[string, kafka.Config]
+	stableCommits, lastCommits batcher[kafka.Address, mark.Commit]
+
+	// subscribed are the topics for which the process is in its group, or nil.
+	subscribed atomic.Pointer[[]string]
 	// assigned is nil until the group has answered.
 	assigned   atomic.Pointer[assignment]
 	confirmed  cache[struct{}]
@@ -83,10 +109,33 @@ type Client struct {
 	pending sync.WaitGroup
 }
 
+// inputsByOutput has the inputs that each output is written from. The zero value is ready.
+type inputsByOutput struct {
+	mutex  sync.Mutex
+	inputs map[string][]string
+}
+
+func (m *inputsByOutput) add(output, input string) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.inputs == nil {
+		m.inputs = map[string][]string{}
+	}
+	if !slices.Contains(m.inputs[output], input) {
+		m.inputs[output] = append(slices.Clip(m.inputs[output]), input)
+	}
+}
+
+func (m *inputsByOutput) of(output string) []string {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.inputs[output]
+}
+
 // Connect returns a client that can describe and create topics. It does not
 // wait for a broker.
 func Connect(options Options) (*Client, error) {
-	c := &Client{options: options, health: &health{log: options.Log, censor: newCensor(options.Settings)}, logs: make(chan ckafka.LogEvent, 256)}
+	c := &Client{options, &connection{health: &health{log: options.Log, censor: newCensor(options.Settings)}, logs: make(chan ckafka.LogEvent, 256)}}
 	c.token = newTokenFile(options.Settings)
 	var err error
 	if c.base, err = c.newProducer(c.producerConfig(nil, nil)); err != nil {
@@ -205,7 +254,7 @@ func only(entries []ckafka.TopicPartition, err error) (ckafka.TopicPartition, er
 		return ckafka.TopicPartition{}, err
 	}
 	if len(entries) != 1 {
-		return ckafka.TopicPartition{}, errors.New("the broker's answer does not name the partition")
+		return ckafka.TopicPartition{}, errUnanswered
 	}
 	return entries[0], entries[0].Error
 }

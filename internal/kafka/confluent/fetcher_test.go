@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheUsersWaitIsThatOfEveryFetch(t *testing.T) {
-	c := &Client{options: Options{Settings: map[string]string{"fetch.wait.max.ms": "40"}}}
+	c := &Client{options: Options{Settings: map[string]string{"fetch.wait.max.ms": "40"}}, connection: &connection{}}
 	if pace := c.pace(1 << 20); pace.ShortWait != 40*time.Millisecond || pace.LongWait != pace.ShortWait {
 		t.Errorf("the pace is %+v", pace)
 	}
@@ -24,7 +24,7 @@ func TestSmallQueuesDoNotLimitAWholeResponse(t *testing.T) {
 		"larger messages":      {map[string]string{"message.max.bytes": "9000000"}, nil},
 		"little room":          {map[string]string{"receive.message.max.bytes": "4194304"}, nil},
 	} {
-		c := &Client{options: Options{Name: "pipeline", Settings: test.settings}, logs: make(chan ckafka.LogEvent, 16)}
+		c := &Client{options: Options{Name: "pipeline", Settings: test.settings}, connection: &connection{logs: make(chan ckafka.LogEvent, 16)}}
 		config := c.fetcherConfig(1 << 20)
 		if got := (*config)["fetch.max.bytes"]; got != test.want {
 			t.Errorf("%s: fetch.max.bytes is %v, want %v", name, got, test.want)

@@ -1,9 +1,11 @@
 package confluent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,12 +30,14 @@ var errAbsent = errors.New("the coordinator does not know this member")
 // Member is told which partitions the group gives this process. The calls
 // come one at a time.
 type Member interface {
+	// Topics returns the inputs, in order. It is asked often, and a change is subscribed to.
+	Topics() []string
 	// Assign adds partitions. If whole is true, every other partition has been
 	// given to a live member; if not, some may still wait for a dead one.
-	Assign(partitions []int32, whole bool)
+	Assign(partitions []kafka.Address, whole bool)
 	// Revoke returns once another process may take the partitions. If lost is
 	// true, one may have done so already.
-	Revoke(partitions []int32, lost bool)
+	Revoke(partitions []kafka.Address, lost bool)
 }
 
 // Join keeps the process in the consumer group until ctx ends. The group only
@@ -108,7 +112,13 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 		}
 		return consumer.IncrementalUnassign([]ckafka.TopicPartition{})
 	}
-	subscribe := func() error { return consumer.Subscribe(c.options.Input, onRebalance) }
+	subscribe := func() error {
+		topics := member.Topics()
+		if c.subscribed.Store(&topics); len(topics) == 0 {
+			return consumer.Unsubscribe()
+		}
+		return consumer.SubscribeTopics(topics, onRebalance)
+	}
 	err = subscribe()
 	static := c.isClassic() && c.options.Settings["group.instance.id"] != ""
 	assignments := assignmentCheck{client: c, consumer: consumer, subscribe: subscribe, done: !static}
@@ -132,8 +142,10 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 			event = ckafka.NewError(ckafka.ErrGroupAuthorizationFailed, denied.Error(), false)
 		}
 		c.serve(consumer, event)
-		if err = admission.check(ctx); err == nil {
-			err = assignments.run(ctx, owned)
+		if !slices.Equal(member.Topics(), *c.subscribed.Load()) {
+			err = subscribe()
+		} else if len(member.Topics()) > 0 {
+			err = cmp.Or(admission.check(ctx), assignments.run(ctx, owned))
 		}
 	}
 	return err
@@ -142,7 +154,11 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 // denialOf returns the permissions that an event reports as missing, or nil.
 func (c *Client) denialOf(event ckafka.Event) kafka.Denied {
 	cause, _ := event.(ckafka.Error)
-	denied, _ := errors.AsType[kafka.Denied](needing(cause, c.onOffsets()...))
+	needs := c.onOffsets()
+	if c.options.ByTopic {
+		needs = needs[:1] // One topic must not end the rest, and its tasks report it.
+	}
+	denied, _ := errors.AsType[kafka.Denied](needing(cause, needs...))
 	return denied
 }
 
@@ -152,19 +168,19 @@ func (c *Client) rebalance(consumer *ckafka.Consumer, event ckafka.Event, member
 	case ckafka.AssignedPartitions:
 		id, _ := batch.MemberID(consumer) // Where this fails no task can start, and each says why.
 		c.assigned.Store(&assignment{id, time.Now()})
-		member.Assign(numbers(event.Partitions), c.isClassic())
+		member.Assign(addresses(event.Partitions), c.isClassic())
 		gained = len(event.Partitions)
 	case ckafka.RevokedPartitions:
-		member.Revoke(numbers(event.Partitions), consumer.AssignmentLost())
+		member.Revoke(addresses(event.Partitions), consumer.AssignmentLost())
 		gained = -len(event.Partitions)
 	}
 	return gained
 }
 
-func numbers(partitions []ckafka.TopicPartition) []int32 {
-	result := make([]int32, len(partitions))
+func addresses(partitions []ckafka.TopicPartition) []kafka.Address {
+	result := make([]kafka.Address, len(partitions))
 	for i, partition := range partitions {
-		result[i] = partition.Partition
+		result[i] = addressOf(partition)
 	}
 	return result
 }

@@ -39,7 +39,8 @@ func allows(granted []ckafka.ACLOperation, operation kafka.Operation) bool {
 
 // Inspect describes a topic, and asks whether the user may do what is wanted.
 func (c *Client) Inspect(ctx context.Context, name string, wanted []kafka.Operation) (topic Inspection, _ error) {
-	description, err := c.describeTopic(ctx, name, ckafka.SetAdminOptionIncludeAuthorizedOperations(true))
+	answers, err := c.describeTopics(ctx, []string{name}, ckafka.SetAdminOptionIncludeAuthorizedOperations(true))
+	description, err := answers[name].value, cmp.Or(err, answers[name].err)
 	_, hidden := errors.AsType[kafka.Denied](err)
 	if err = classify("describing topic "+name, err); err != nil && !hidden {
 		if errors.Is(err, kafka.ErrNoTopic) {
@@ -72,8 +73,9 @@ func (c *Client) Brokers(ctx context.Context) (count int64, settings kafka.Confi
 	if err != nil || len(result.Nodes) == 0 {
 		return 0, nil, classify("describing the cluster", cmp.Or(err, errors.New("it lists no brokers")))
 	}
-	settings, _ = c.describeConfig(ctx, ckafka.ResourceBroker, strconv.Itoa(result.Nodes[0].ID)) // Hosted clusters refuse in many ways.
-	return int64(len(result.Nodes)), settings, nil
+	id := strconv.Itoa(result.Nodes[0].ID)
+	answers, _ := c.describeConfigs(ctx, ckafka.ResourceBroker, []string{id}) // Hosted clusters refuse in many ways.
+	return int64(len(result.Nodes)), answers[id].value, nil
 }
 
 // BrokerCount is the number of brokers that the cluster lists, or 0 if it does
@@ -100,8 +102,16 @@ func (c *Client) TryCreating(ctx context.Context, name string, partitions int32)
 }
 
 // TryGroup returns nil if the user may join a group and commit its offsets. It
-// does neither.
+// does neither. Since the question takes a new connection, the inputs of a pipeline share a yes.
 func (c *Client) TryGroup(ctx context.Context, name string) error {
+	if !c.options.ByTopic {
+		return c.tryGroup(ctx, name)
+	}
+	_, err := c.groupsAllowed.get(ctx, &c.pending, name, time.Minute, func(name string) (struct{}, error) { return struct{}{}, c.tryGroup(c.open, name) })
+	return err
+}
+
+func (c *Client) tryGroup(ctx context.Context, name string) error {
 	for deadline := time.Now().Add(2 * requestTimeout); ; time.Sleep(200 * time.Millisecond) {
 		group, err := c.inspectGroup(ctx, name)
 		if err == nil && !allows(group.AuthorizedOperations, kafka.Read) {

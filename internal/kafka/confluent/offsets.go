@@ -3,11 +3,8 @@ package confluent
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
-	"time"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -18,7 +15,7 @@ import (
 
 // Bounds implements kafka.Cluster.
 func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (offsets.Range, error) {
-	ranges, err := c.ranges(ctx, queryKind{c.base, topic, ckafka.OffsetBeginning}, []int32{partition})
+	ranges, err := c.ranges(ctx, queryKind{c.base, ckafka.OffsetBeginning, anyLeader}, topic, []int32{partition})
 	if err != nil {
 		return offsets.Range{}, err
 	}
@@ -27,19 +24,19 @@ func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (off
 
 // Undecided implements kafka.Cluster.
 func (c *Client) Undecided(ctx context.Context, topic string, partitions ...int32) ([]offsets.Range, error) {
-	return c.ranges(ctx, queryKind{c.committedBase, topic, ckafka.OffsetEnd}, partitions)
+	return c.ranges(ctx, queryKind{c.committedBase, ckafka.OffsetEnd, anyLeader}, topic, partitions)
 }
 
 // ranges asks at once where each range starts and for the high watermarks. A start that
 // was read later may lie beyond its end, and was then a high watermark too.
-func (c *Client) ranges(ctx context.Context, start queryKind, partitions []int32) ([]offsets.Range, error) {
+func (c *Client) ranges(ctx context.Context, start queryKind, topic string, partitions []int32) ([]offsets.Range, error) {
 	var starts []int64
 	var startErr error
 	var asking sync.WaitGroup
-	asking.Go(func() { starts, startErr = c.queries.list(ctx, &c.pending, start, partitions) })
-	ends, err := c.queries.list(ctx, &c.pending, queryKind{c.base, start.topic, ckafka.OffsetEnd}, partitions)
+	asking.Go(func() { starts, startErr = c.queries.list(ctx, &c.pending, start, topic, partitions) })
+	ends, err := c.queries.list(ctx, &c.pending, queryKind{c.base, ckafka.OffsetEnd, anyLeader}, topic, partitions)
 	if asking.Wait(); startErr != nil || err != nil {
-		return nil, classify("reading the offsets of topic "+start.topic, cmp.Or(startErr, err))
+		return nil, classify("reading the offsets of topic "+topic, cmp.Or(startErr, err))
 	}
 	ranges := make([]offsets.Range, len(ends))
 	for i, end := range ends {
@@ -108,81 +105,22 @@ func (c *Client) Edges(ctx context.Context, topic string, partitions []int32, ed
 	var mutex sync.Mutex
 	for leader, numbers := range led {
 		asking.Go(func() {
-			found, err := wait.Call(ctx, &c.pending, func() (map[int32]Answer, error) { return askOffsets(client, topic, numbers, which, timeoutMs) })
+			addresses := kafka.Addresses(topic, numbers)
+			found, _, err := c.queries.of(queryKind{client, which, leader}).ask(ctx, &c.pending, addresses,
+				func(all []kafka.Address, _ bool) (offsetAnswers, error) {
+					return askOffsets(client, all, which, timeoutMs)
+				})
 			mutex.Lock()
 			defer mutex.Unlock()
-			for _, number := range numbers {
-				answer := found[number]
-				answer.Err = cmp.Or(err, answer.Err)
-				answer.Err = classify(fmt.Sprintf("asking broker %d for the offsets of topic %s", leader, topic), answer.Err)
-				answers[number] = answer
+			for _, at := range addresses {
+				answer := Answer{found[at].value, cmp.Or(err, found[at].err)}
+				if answer.Err != nil {
+					answer.Err = classify(fmt.Sprintf("asking broker %d for the offsets of topic %s", leader, topic), answer.Err)
+				}
+				answers[at.Partition] = answer
 			}
 		})
 	}
 	asking.Wait()
-	return answers, nil
-}
-
-func listOffset(client offsetLister, topic string, partition int32, which ckafka.Offset) (int64, error) {
-	found, err := listOffsets(client, topic, []int32{partition}, which)
-	if err != nil {
-		return 0, err
-	}
-	return found[0], nil
-}
-
-// listOffsets returns an offset for each partition, or the first error. It retries
-// while a leader is new or moving, which librdkafka does not.
-func listOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset) ([]int64, error) {
-	for deadline := time.Now().Add(requestTimeout / 2); ; time.Sleep(50 * time.Millisecond) {
-		answers, err := askOffsets(client, topic, partitions, which, timeoutMs)
-		found := make([]int64, len(partitions))
-		for i, partition := range partitions {
-			found[i], err = answers[partition].Offset, cmp.Or(err, answers[partition].Err)
-		}
-		if err == nil {
-			return found, nil
-		}
-		if !hasCode(err, ckafka.ErrNotLeaderForPartition, ckafka.ErrLeaderNotAvailable) || time.Now().After(deadline) {
-			return nil, needing(err, kafka.OnTopic(kafka.Read, topic))
-		}
-	}
-}
-
-// offsetLister is a consumer or a producer.
-type offsetLister interface {
-	OffsetsForTimes(query []ckafka.TopicPartition, timeoutMs int) ([]ckafka.TopicPartition, error)
-	GetMetadata(topic *string, all bool, timeoutMs int) (*ckafka.Metadata, error)
-}
-
-var errNoOffset = errors.New("the partition's leader gave no offset")
-
-func isUnknown(err error) bool {
-	return hasCode(err, ckafka.ErrUnknownPartition, ckafka.ErrUnknownTopic, ckafka.ErrUnknownTopicOrPart)
-}
-
-// askOffsets does not wait for a leader that moves. Unless the whole request fails, each partition has an answer.
-func askOffsets(client offsetLister, topic string, partitions []int32, which ckafka.Offset, timeoutMs int) (map[int32]Answer, error) {
-	query, answers := make([]ckafka.TopicPartition, len(partitions)), map[int32]Answer{}
-	for i, partition := range partitions {
-		query[i] = ckafka.TopicPartition{Topic: &topic, Partition: partition, Offset: which}
-		answers[partition] = Answer{Err: errNoOffset}
-	}
-	entries, err := client.OffsetsForTimes(query, timeoutMs)
-	// A broker that has just started may deny a topic. librdkafka keeps that answer for
-	// 15 minutes, and fails every query meanwhile without asking again.
-	if isUnknown(err) || slices.ContainsFunc(entries, func(entry ckafka.TopicPartition) bool { return isUnknown(entry.Error) }) {
-		if _, refreshErr := client.GetMetadata(&topic, false, timeoutMs); refreshErr == nil {
-			entries, err = client.OffsetsForTimes(query, timeoutMs)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if entry.Offset >= 0 || entry.Error != nil {
-			answers[entry.Partition] = Answer{int64(entry.Offset), entry.Error}
-		}
-	}
 	return answers, nil
 }

@@ -15,8 +15,11 @@ import (
 // scriptedLister gives its answers one after another.
 type scriptedLister [][]ckafka.TopicPartition
 
-func (s *scriptedLister) OffsetsForTimes([]ckafka.TopicPartition, int) (answer []ckafka.TopicPartition, _ error) {
+func (s *scriptedLister) OffsetsForTimes(query []ckafka.TopicPartition, _ int) (answer []ckafka.TopicPartition, _ error) {
 	answer, *s = (*s)[0], (*s)[1:]
+	for i := range answer {
+		answer[i].Topic = query[0].Topic
+	}
 	return answer, nil
 }
 

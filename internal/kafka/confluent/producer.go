@@ -1,6 +1,7 @@
 package confluent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,13 +45,22 @@ type producer struct {
 	deadline time.Time
 	calls    sync.WaitGroup
 	room     allowance
-	// unflushed holds a permission for each topic that has yet to accept records.
-	unflushed []kafka.Permission
+	// unflushed are the topics that have yet to accept records.
+	unflushed []string
 }
 
 // Fence implements kafka.Cluster.
 func (c *Client) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
-	p, err := c.fence(ctx, fmt.Sprintf("%s-%d", c.options.Name, partition), partition, c.buffers.SendBytes)
+	return c.fenceOwn(ctx, partition, c.options.ByTopic)
+}
+
+// FenceOther implements kafka.Cluster.
+func (c *Client) FenceOther(ctx context.Context, partition int32) (kafka.Producer, error) {
+	return c.fenceOwn(ctx, partition, !c.options.ByTopic)
+}
+
+func (c *Client) fenceOwn(ctx context.Context, partition int32, byTopic bool) (kafka.Producer, error) {
+	p, err := c.fence(ctx, kafka.OwnID(c.options.Name, kafka.Address{Topic: c.options.Input, Partition: partition}, byTopic), partition, c.buffers.SendBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -126,9 +136,7 @@ func (c *Client) transactionalConfig(id string, output kafka.Config) *ckafka.Con
 		"linger.ms":              50, // A commit does not wait for it.
 		"message.max.bytes":      maxRecordBytes,
 		"batch.num.messages":     100_000,
-		// Records that each fit the topic's limit must not form a batch that exceeds it.
-		// A partition sends only one full batch in each round trip.
-		"batch.size": int(max(min(output.MaxMessageBytes()-200, kafka.MaxBatchBytes), 1)),
+		"batch.size":             int(output.BatchBytes()),
 	}, ckafka.ConfigMap{"transactional.id": id})
 }
 
@@ -138,7 +146,11 @@ func (p *producer) classify(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
-	err = needing(needing(err, p.unflushed...), p.client.onOffsets()...)
+	var writes []kafka.Permission
+	for _, topic := range p.unflushed {
+		writes = append(writes, kafka.OnTopic(kafka.Write, topic))
+	}
+	err = needing(needing(err, writes...), p.client.onOffsets()...)
 	return classify(doing, needing(err, onTransactions(p.id)))
 }
 
@@ -181,8 +193,8 @@ func (p *producer) SendTo(ctx context.Context, topic string, partition int32, re
 	if err := p.begin(); err != nil {
 		return err
 	}
-	if need := kafka.OnTopic(kafka.Write, topic); !slices.Contains(p.unflushed, need) {
-		p.unflushed = append(p.unflushed, need)
+	if !slices.Contains(p.unflushed, topic) {
+		p.unflushed = append(p.unflushed, topic)
 	}
 	// librdkafka's own limit would also be the limit for a single record.
 	if !p.room.covers(int64(p.kafka.Len()) * queuedBytes(records)) {
@@ -203,7 +215,9 @@ func (p *producer) Flush(ctx context.Context) error {
 	if len(p.unflushed) > 0 {
 		// A record that was placed by a new partition count must not be committed on an answer from
 		// before it was read. The next request runs while the records are on their way.
-		p.client.topics.outdate(p.client.options.Input)
+		for _, input := range p.inputs() {
+			p.client.topics.outdate(input)
+		}
 	}
 	err := p.drain(ctx)
 	if err == nil {
@@ -212,10 +226,27 @@ func (p *producer) Flush(ctx context.Context) error {
 	return err
 }
 
+// inputs returns those that the unflushed records come from.
+func (p *producer) inputs() (inputs []string) {
+	if !p.client.options.ByTopic {
+		return []string{p.client.options.Input}
+	}
+	for _, topic := range p.unflushed {
+		inputs = append(inputs, p.client.inputs.of(topic)...)
+	}
+	return inputs
+}
+
 // drain waits until the records that are queued have been accepted.
 func (p *producer) drain(ctx context.Context) error {
+	ctx, stop := p.client.unlessDeleted(ctx, p.unflushed)
+	defer stop()
+	checked := append(p.inputs(), p.client.options.Output)
+	if p.client.options.ByTopic {
+		checked = append(p.inputs(), p.unflushed...)
+	}
 	for !p.deadline.IsZero() {
-		p.client.renewTopics()
+		p.client.renewTopics(checked)
 		flushed := p.sink.Flush(50 * time.Millisecond)
 		switch err := p.failure(); {
 		case err != nil:
@@ -226,36 +257,46 @@ func (p *producer) drain(ctx context.Context) error {
 			p.room.giveBack()
 			return nil
 		case ctx.Err() != nil:
-			return ctx.Err()
+			return context.Cause(ctx)
 		}
 	}
 	return nil
 }
 
 func (p *producer) End(ctx context.Context, topic string) (int64, error) {
-	end, err := wait.Call(ctx, &p.calls, func() (int64, error) { return listOffset(p.kafka, topic, p.partition, ckafka.OffsetEnd) })
-	return end, classify("reading the end of topic "+topic, err)
+	ends, err := wait.Call(ctx, &p.calls, func() ([]int64, error) { return listOffsets(p.kafka, topic, []int32{p.partition}, ckafka.OffsetEnd) })
+	if err != nil {
+		return 0, classify("reading the end of topic "+topic, err)
+	}
+	return ends[0], nil
 }
 
 func (p *producer) SendOffset(ctx context.Context, offset mark.Commit) error {
-	return p.SendOffsets(ctx, map[int32]mark.Commit{p.partition: offset})
+	return p.SendOffsets(ctx, map[kafka.Address]mark.Commit{{Topic: p.client.options.Input, Partition: p.partition}: offset})
 }
 
-func (p *producer) SendOffsets(ctx context.Context, offsets map[int32]mark.Commit) error {
+func (p *producer) SendOffsets(ctx context.Context, offsets map[kafka.Address]mark.Commit) error {
 	if err := p.begin(); err != nil {
 		return err
 	}
+	var inputs []string
+	for at := range offsets {
+		inputs = append(inputs, at.Topic)
+	}
+	ctx, stop := p.client.unlessDeleted(ctx, inputs)
+	defer stop()
 	var entries []ckafka.TopicPartition
 	var largest mark.Commit
 	left, bytes := len(offsets), 0
-	for partition, offset := range offsets {
+	for at, offset := range offsets {
+		offset = offset.AsWritten(p.client.options.ByTopic)
 		entries = append(entries, ckafka.TopicPartition{
-			Topic: &p.client.options.Input, Partition: partition, Offset: ckafka.Offset(offset.Offset), Metadata: &offset.Metadata,
+			Topic: &at.Topic, Partition: at.Partition, Offset: ckafka.Offset(offset.Offset), Metadata: &offset.Metadata,
 		})
 		if len(offset.Metadata) >= len(largest.Metadata) {
 			largest = offset
 		}
-		left, bytes = left-1, bytes+len(offset.Metadata)+len(p.client.options.Name)+len(p.client.options.Input)
+		left, bytes = left-1, bytes+len(offset.Metadata)+len(p.client.options.Name)+len(at.Topic)
 		if left > 0 && bytes < offsetsBytes {
 			continue
 		}
@@ -266,7 +307,7 @@ func (p *producer) SendOffsets(ctx context.Context, offsets map[int32]mark.Commi
 		if hasCode(err, ckafka.ErrOffsetMetadataTooLarge) {
 			return largest.TooLarge()
 		} else if err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		entries, bytes = nil, 0
 	}

@@ -36,6 +36,7 @@ func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
 	}
 	// One answer serves all partitions, and librdkafka keeps it up to date. The
 	// request may have to wait behind a fetch, so the caller does not wait for it.
+	// Further topics are left to librdkafka, which asks about them together.
 	if r.source.First() {
 		c.pending.Go(r.findLeaders)
 	}
@@ -100,6 +101,7 @@ func (r *reader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 	} else if is {
 		return kafka.Batch{}, r.stop(bad)
 	} else if err != nil {
+		r.client.topics.outdate(*r.at.Topic) // It may have been deleted.
 		return kafka.Batch{}, fmt.Errorf("reading topic %s at offset %d: %w", *r.at.Topic, r.next, needing(err, kafka.OnTopic(kafka.Read, *r.at.Topic)))
 	}
 	if len(records) > 0 {

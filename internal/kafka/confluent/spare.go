@@ -58,10 +58,6 @@ func (p *presence) reset() {
 // CheckSpare returns nil if this process has no partitions for a good reason:
 // it is a member of the group, and the members have all of them.
 func (c *Client) CheckSpare(ctx context.Context) error {
-	input, err := c.Topic(ctx, c.options.Input)
-	if err != nil {
-		return err
-	}
 	group, err := c.inspectGroup(ctx, c.options.Name)
 	if err != nil {
 		return err
@@ -69,12 +65,9 @@ func (c *Client) CheckSpare(ctx context.Context) error {
 	if !c.health.presence.observe(group.Members) {
 		return fmt.Errorf("the coordinator has not admitted this process to group %s, whose state is %s", c.options.Name, group.State)
 	}
-	unowned := int(input.Partitions)
-	for _, member := range group.Members {
-		unowned -= len(member.Assignment.TopicPartitions)
+	unowned, all, err := c.unassignedIn(ctx, group)
+	if err == nil && unowned > 0 {
+		return fmt.Errorf("group %s has given %d of %d partitions to nobody, and its state is %s", c.options.Name, unowned, all, group.State)
 	}
-	if unowned > 0 {
-		return fmt.Errorf("group %s has given %d of %d partitions to nobody, and its state is %s", c.options.Name, unowned, input.Partitions, group.State)
-	}
-	return nil
+	return err
 }

@@ -1,10 +1,13 @@
 package confluent
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	ckafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"example.com/kafka-dedup/internal/kafka"
 )
 
 // Under the classic protocol, a static member that is back within its session gets its old
@@ -52,14 +55,32 @@ func (a *assignmentCheck) run(ctx context.Context, owned int) error {
 
 // countUnassigned does not know while the group rebalances, or after an error.
 func (c *Client) countUnassigned(ctx context.Context) (count int, known bool) {
-	input, err := c.Topic(ctx, c.options.Input)
-	if err != nil {
-		return 0, false
-	}
 	group, err := c.describeOwnGroup()
-	count = int(input.Partitions)
-	for _, member := range group.Members {
-		count -= len(member.Assignment.TopicPartitions)
+	if err == nil {
+		count, _, err = c.unassignedIn(ctx, group)
 	}
 	return count, err == nil && group.State == ckafka.ConsumerGroupStateStable
+}
+
+// unassignedIn counts the partitions of the subscribed topics that no member has, and all of them.
+func (c *Client) unassignedIn(ctx context.Context, group ckafka.ConsumerGroupDescription) (unassigned, all int, _ error) {
+	subscribed := c.subscribed.Load()
+	if subscribed == nil || len(*subscribed) == 0 {
+		return 0, 0, kafka.ErrNoMember
+	}
+	topics, err := c.describeTopics(ctx, *subscribed)
+	for _, topic := range topics {
+		if all += len(topic.value.Partitions); !c.options.ByTopic {
+			err = cmp.Or(err, topic.err)
+		}
+	}
+	unassigned = all
+	for _, member := range group.Members {
+		for _, partition := range member.Assignment.TopicPartitions {
+			if len(topics[*partition.Topic].value.Partitions) > 0 {
+				unassigned--
+			}
+		}
+	}
+	return unassigned, all, classify("describing the input", err)
 }

@@ -89,7 +89,15 @@ func (c *faultyCluster) read(method string, partition int32, open func() (kafka.
 }
 
 func (c *faultyCluster) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
-	inner, err := acquire(c.plan, "Fence", partition, func() (kafka.Producer, error) { return c.Cluster.Fence(ctx, partition) })
+	return c.fence(partition, func() (kafka.Producer, error) { return c.Cluster.Fence(ctx, partition) })
+}
+
+func (c *faultyCluster) FenceOther(ctx context.Context, partition int32) (kafka.Producer, error) {
+	return c.fence(partition, func() (kafka.Producer, error) { return c.Cluster.FenceOther(ctx, partition) })
+}
+
+func (c *faultyCluster) fence(partition int32, do func() (kafka.Producer, error)) (kafka.Producer, error) {
+	inner, err := acquire(c.plan, "Fence", partition, do)
 	if err != nil {
 		return nil, err
 	}

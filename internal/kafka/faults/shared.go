@@ -4,8 +4,6 @@ package faults
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
@@ -53,8 +51,10 @@ func (p *faultyShared) Flush(ctx context.Context) error {
 	return p.around("Flush", func() error { return p.SharedProducer.Flush(ctx) })
 }
 
-func (p *faultyShared) SendOffsets(ctx context.Context, offsets map[int32]mark.Commit) error {
-	p.partitions = slices.AppendSeq(p.partitions, maps.Keys(offsets))
+func (p *faultyShared) SendOffsets(ctx context.Context, offsets map[kafka.Address]mark.Commit) error {
+	for at := range offsets {
+		p.partitions = append(p.partitions, at.Partition)
+	}
 	return p.around("SendOffset", func() error { return p.SharedProducer.SendOffsets(ctx, offsets) })
 }
 

@@ -20,6 +20,7 @@ const requestTimeout = 10 * time.Second
 type Client struct {
 	log         *Log
 	name, input string
+	byTopic     bool
 	// following is guarded by the log's mutex.
 	following map[int32]bool
 }
@@ -30,6 +31,13 @@ var _ kafka.Cluster = (*Client)(nil)
 // is name, and its transactional ids are NAME-PARTITION.
 func (l *Log) Client(name, input string) *Client {
 	return &Client{log: l, name: name, input: input, following: map[int32]bool{}}
+}
+
+// ClientByTopic is Client for one input of a pipeline that may have several.
+func (l *Log) ClientByTopic(name, input string) *Client {
+	c := l.Client(name, input)
+	c.byTopic = true
+	return c
 }
 
 // Topic implements kafka.Cluster.
@@ -95,7 +103,7 @@ func (c *Client) Committed(ctx context.Context, partition int32) (found mark.Com
 	if !stable {
 		return mark.Commit{}, errors.Join(kafka.ErrUnstable, ctx.Err())
 	}
-	return found, nil
+	return found.AsRead(c.byTopic), nil
 }
 
 // AllCommitted implements kafka.Cluster.
@@ -111,7 +119,7 @@ func (c *Client) AllCommitted(ctx context.Context, partitions []int32) (commits 
 
 // LastCommit implements kafka.Cluster.
 func (c *Client) LastCommit(_ context.Context, partition int32) (mark.Commit, error) {
-	return c.log.Offset(c.name, c.input, partition), nil
+	return c.log.Offset(c.name, c.input, partition).AsRead(c.byTopic), nil
 }
 
 // LastCommits implements kafka.Cluster.
@@ -120,7 +128,7 @@ func (c *Client) LastCommits(context.Context) (map[int32]mark.Commit, error) {
 	commits := map[int32]mark.Commit{}
 	for entry, committed := range c.log.groups {
 		if entry == c.entry(entry.partition) {
-			commits[entry.partition] = committed
+			commits[entry.partition] = committed.AsRead(c.byTopic)
 		}
 	}
 	return commits, nil

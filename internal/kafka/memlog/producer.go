@@ -3,7 +3,6 @@ package memlog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"example.com/kafka-dedup/internal/kafka"
@@ -23,6 +22,7 @@ type Producer struct {
 	entry       groupEntry
 	transaction *transaction
 	epoch       int
+	byTopic     bool
 
 	// queues has one for each partition of what the producer takes to be the
 	// open transaction; began says that it has told the coordinator of one.
@@ -40,7 +40,12 @@ type queue struct {
 
 // Fence implements kafka.Cluster. The result is a *Producer.
 func (c *Client) Fence(_ context.Context, partition int32) (kafka.Producer, error) {
-	return c.fence(fmt.Sprintf("%s-%d", c.name, partition), partition), nil
+	return c.fence(kafka.OwnID(c.name, kafka.Address{Topic: c.input, Partition: partition}, c.byTopic), partition), nil
+}
+
+// FenceOther implements kafka.Cluster. The result is a *Producer.
+func (c *Client) FenceOther(_ context.Context, partition int32) (kafka.Producer, error) {
+	return c.fence(kafka.OwnID(c.name, kafka.Address{Topic: c.input, Partition: partition}, !c.byTopic), partition), nil
 }
 
 // FenceShared implements kafka.Cluster. The result is a *Producer.
@@ -56,7 +61,7 @@ func (c *Client) fence(id string, partition int32) *Producer {
 		c.log.transactions[id] = t
 	}
 	c.log.fence(t)
-	return &Producer{log: c.log, entry: c.entry(partition), transaction: t, epoch: t.epoch}
+	return &Producer{log: c.log, entry: c.entry(partition), transaction: t, epoch: t.epoch, byTopic: c.byTopic}
 }
 
 func (p *Producer) fenced() bool { return p.epoch != p.transaction.epoch }
@@ -158,24 +163,24 @@ func (p *Producer) End(_ context.Context, topic string) (int64, error) {
 
 // SendOffset implements kafka.Producer. It does not wait for queued records.
 func (p *Producer) SendOffset(ctx context.Context, offset mark.Commit) error {
-	return p.SendOffsets(ctx, map[int32]mark.Commit{p.entry.partition: offset})
+	return p.SendOffsets(ctx, map[kafka.Address]mark.Commit{{Topic: p.entry.topic, Partition: p.entry.partition}: offset})
 }
 
 // SendOffsets implements kafka.SharedProducer.
-func (p *Producer) SendOffsets(_ context.Context, offsets map[int32]mark.Commit) error {
+func (p *Producer) SendOffsets(_ context.Context, offsets map[kafka.Address]mark.Commit) error {
 	defer p.log.change()()
 	for _, offset := range offsets {
-		if p.check() == nil && len(offset.Metadata) > maxMetadataBytes {
+		if p.check() == nil && len(offset.AsWritten(p.byTopic).Metadata) > maxMetadataBytes {
 			p.failure = offset.TooLarge()
 		}
 	}
 	if p.failure != nil {
 		return p.failure
 	}
-	for partition, offset := range offsets {
+	for at, offset := range offsets {
 		p.begin()
-		entry := groupEntry{p.entry.group, address{p.entry.topic, partition}}
-		p.transaction.addsOffsets, p.transaction.offsets[entry] = true, offset
+		entry := groupEntry{p.entry.group, address{at.Topic, at.Partition}}
+		p.transaction.addsOffsets, p.transaction.offsets[entry] = true, offset.AsWritten(p.byTopic)
 	}
 	return nil
 }

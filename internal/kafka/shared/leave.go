@@ -43,7 +43,7 @@ func (s *Seat) withdraw(ctx context.Context) error {
 	}
 	s.dropQueue() //rule:nothing-after-leaving
 	s.setPhase(writing)
-	s.open, s.held, s.batchTopics, s.offset = false, false, nil, nil
+	s.open, s.held, s.batchTopics, s.offset, s.dismissal, s.leaving = false, false, nil, nil, nil, true
 	unlock()
 	return s.await(ctx, func() bool { return !s.inRound })
 }
@@ -56,7 +56,7 @@ func (s *Seat) awaitDecided(ctx context.Context) error {
 		if err := s.Err(); err != nil {
 			return err
 		}
-		now, err := undecided(ctx, s.producer.options.Cluster, slices.Collect(maps.Keys(s.written)))
+		now, err := s.producer.undecided(ctx, s.feed.cluster, slices.Collect(maps.Keys(s.written)))
 		if err != nil {
 			return err
 		}

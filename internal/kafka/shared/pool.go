@@ -30,6 +30,7 @@ var ErrUnavailable = errors.New("no shared producer is available")
 
 // Options describe the shared producers of one stage.
 type Options struct {
+	// Cluster, Input and Output are those of the pool's own seats. See Pool.For.
 	Cluster       kafka.Cluster
 	Group         Group
 	Input, Output string
@@ -41,6 +42,9 @@ type Options struct {
 	// OnDenied is called once if the user may not use a shared producer's id. The pool
 	// is then unavailable for good.
 	OnDenied func()
+	// Concurrent makes a round ask about all its topics at once. Otherwise the order of its
+	// requests is fixed, which a simulation needs.
+	Concurrent bool
 	// NewName returns a name that no producer has ever had. Nil is random.
 	NewName func() string
 	// AfterWait, unless nil, is called with no lock held by each goroutine that has waited for
@@ -60,6 +64,18 @@ type Group interface {
 // Pool opens shared producers as seats are needed. A producer ends at its first error,
 // or with its last seat. It is safe for concurrent use.
 type Pool struct {
+	feed *feed
+	*common
+}
+
+// feed is an input, with its output and the cluster as its tasks see it.
+type feed struct {
+	cluster       kafka.Cluster
+	input, output string
+}
+
+// common is what the pools of all inputs share.
+type common struct {
 	options Options
 	// opening guards producers.
 	opening   *semaphore.Weighted
@@ -76,7 +92,13 @@ func NewPool(options Options) *Pool {
 	if options.AfterWait == nil {
 		options.AfterWait = func(string) {}
 	}
-	return &Pool{options: options, opening: semaphore.NewWeighted(1)}
+	return (&Pool{common: &common{options: options, opening: semaphore.NewWeighted(1)}}).For(options.Cluster, options.Input, options.Output)
+}
+
+// For returns a pool whose seats are for another input, at the same producers. The
+// outputs must take batches of the same size.
+func (p *Pool) For(cluster kafka.Cluster, input, output string) *Pool {
+	return &Pool{&feed{cluster, input, output}, p.common}
 }
 
 // Available reports whether Seat is worth a try.
@@ -91,6 +113,11 @@ func (p *Pool) Available(ctx context.Context) bool {
 // Seat returns a place at a producer that has been initialised. Nothing may be sent
 // through it before a committed mark of the partition has its Name.
 func (p *Pool) Seat(ctx context.Context, partition int32) (*Seat, error) {
+	topics, err := p.feed.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	seat := &Seat{feed: p.feed, partition: partition, topics: topics, written: map[address]int64{}, changed: make(chan struct{}, 1), interrupt: func() {}}
 	if err := p.opening.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -104,10 +131,11 @@ func (p *Pool) Seat(ctx context.Context, partition int32) (*Seat, error) {
 			}
 			// It gets this seat, since only the close of its last seat ends an unused producer.
 			p.producers = append(p.producers, opened)
-			return opened.seat(partition), nil
+			opened.admit(seat)
+			return seat, nil
 		}
 		emptiest := slices.MinFunc(p.producers, func(a, b *producer) int { return a.seated() - b.seated() })
-		if seat := emptiest.seat(partition); seat != nil {
+		if emptiest.admit(seat) {
 			return seat, nil
 		}
 	}
@@ -133,10 +161,7 @@ func (p *Pool) open(ctx context.Context) (_ *producer, err error) {
 	if s.member, err = p.options.Group.MemberID(ctx); err != nil {
 		return nil, err
 	}
-	if s.topics, err = s.describeTopics(ctx); err != nil {
-		return nil, err
-	}
-	if s.inner, err = p.options.Cluster.FenceShared(ctx, s.name); err != nil { //rule:initialise-before-naming
+	if s.inner, err = p.feed.cluster.FenceShared(ctx, s.name); err != nil { //rule:initialise-before-naming
 		return nil, err
 	}
 	p.running.Go(s.run)

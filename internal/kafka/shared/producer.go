@@ -18,9 +18,8 @@ type producer struct {
 	options *Options
 	name    string
 	inner   kafka.SharedProducer
-	// member and topics are what they were before it was initialised.
+	// member is the process's id from before it was initialised.
 	member string
-	topics [2]kafka.Topic
 
 	// live ends with the producer, and its cause is why.
 	live context.Context
@@ -30,7 +29,7 @@ type producer struct {
 
 	// mutex guards what follows, and the state of every seat.
 	mutex sync.Mutex
-	// seats are in the order of their partitions.
+	// seats are in the order of their inputs and partitions.
 	seats       []*Seat
 	queuedBytes int64
 	schedule    schedule
@@ -53,17 +52,18 @@ func (p *producer) seated() int {
 	return len(p.seats)
 }
 
-// seat returns nil if the producer has ended.
-func (p *producer) seat(partition int32) *Seat {
+// admit reports false if the producer has ended.
+func (p *producer) admit(seat *Seat) bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.err() != nil {
-		return nil
+		return false
 	}
-	seat := &Seat{producer: p, partition: partition, written: map[address]int64{}, changed: make(chan struct{}, 1), interrupt: func() {}}
-	at, _ := slices.BinarySearchFunc(p.seats, partition, func(s *Seat, partition int32) int { return cmp.Compare(s.partition, partition) })
-	p.seats = slices.Insert(p.seats, at, seat)
-	return seat
+	at, _ := slices.BinarySearchFunc(p.seats, seat, func(a, b *Seat) int {
+		return cmp.Or(cmp.Compare(a.feed.input, b.feed.input), cmp.Compare(a.partition, b.partition))
+	})
+	seat.producer, p.seats = p, slices.Insert(p.seats, at, seat)
+	return true
 }
 
 // run takes rounds until the first error. The producer then ends, with all its seats:

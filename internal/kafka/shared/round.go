@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
@@ -33,6 +33,8 @@ type round struct {
 	chunks []*chunk
 	// committing are the seats whose tasks wait in Flush or Commit.
 	committing []*Seat
+	// writing are those that the chunks come from.
+	writing []*Seat
 }
 
 // sendError is a failure to write a round's records, which any of its partitions may have caused.
@@ -56,7 +58,7 @@ func (p *producer) round(ctx context.Context) error {
 	}
 	began := time.Now()
 	if len(r.chunks) > 0 || len(commits) > 0 {
-		if err := p.commit(ctx, commits); err != nil {
+		if err := p.commit(ctx, r.writing, commits); err != nil {
 			return err
 		}
 	}
@@ -75,10 +77,14 @@ func (p *producer) take() (r round) {
 			seat.setPhase(late)
 		case waiting:
 			seat.phase, r.committing = taken, append(r.committing, seat)
+		case dismissed:
+			seat.dropQueue()
 		default:
 		}
 		if seat.phase == taken || !seat.held { //rule:sides-with-offset
-			r.chunks = append(r.chunks, seat.queue.chunks...)
+			if r.chunks = append(r.chunks, seat.queue.chunks...); len(seat.queue.chunks) > 0 {
+				r.writing = append(r.writing, seat)
+			}
 			seat.inRound = len(seat.queue.chunks) > 0 || seat.phase == taken
 			seat.dropQueue()
 		} else if len(seat.queue.chunks) > 0 {
@@ -113,7 +119,7 @@ func (p *producer) send(ctx context.Context, chunks []*chunk) error {
 }
 
 // collect is part 2. Between Flush and Commit a task runs nothing that can take long.
-func (p *producer) collect(ctx context.Context, committing []*Seat) (map[int32]mark.Commit, error) {
+func (p *producer) collect(ctx context.Context, committing []*Seat) (map[*Seat]mark.Commit, error) {
 	if len(committing) == 0 {
 		return nil, nil
 	}
@@ -133,10 +139,10 @@ func (p *producer) collect(ctx context.Context, committing []*Seat) (map[int32]m
 	p.awaitSeats(never)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	commits := map[int32]mark.Commit{}
+	commits := map[*Seat]mark.Commit{}
 	for _, seat := range committing {
 		if seat.phase == taken {
-			commits[seat.partition] = *seat.offset
+			commits[seat] = *seat.offset
 		}
 	}
 	return commits, p.err()
@@ -155,31 +161,53 @@ func (p *producer) readEnds(ctx context.Context, seats []*Seat) (ends, error) {
 		}
 	}
 	p.mutex.Unlock()
-	return undecided(ctx, p.options.Cluster, addresses)
+	return p.undecided(ctx, seats[0].feed.cluster, addresses)
 }
 
-// undecided makes one request for each topic.
-func undecided(ctx context.Context, cluster kafka.Cluster, addresses []address) (ends, error) {
+// undecided asks about each topic once.
+func (p *producer) undecided(ctx context.Context, cluster kafka.Cluster, addresses []address) (ends, error) {
 	partitions, found := map[string][]int32{}, ends{}
 	for _, at := range addresses {
 		partitions[at.topic] = append(partitions[at.topic], at.partition)
 	}
-	for _, topic := range slices.Sorted(maps.Keys(partitions)) {
-		ranges, err := cluster.Undecided(ctx, topic, partitions[topic]...)
-		if err != nil {
-			return nil, err
-		}
-		for i, partition := range partitions[topic] {
-			found[address{topic, partition}] = ranges[i]
+	topics := slices.Sorted(maps.Keys(partitions))
+	ranges := make([][]offsets.Range, len(topics))
+	if err := p.each(len(topics), func(i int) (err error) {
+		ranges[i], err = cluster.Undecided(ctx, topics[i], partitions[topics[i]]...)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	for i, topic := range topics {
+		for j, partition := range partitions[topic] {
+			found[address{topic, partition}] = ranges[i][j]
 		}
 	}
 	return found, nil
 }
 
+// each calls ask with the numbers below count, and returns the first error.
+func (p *producer) each(count int, ask func(i int) error) error {
+	errs := make([]error, count)
+	var asking sync.WaitGroup
+	for i := range count {
+		if p.options.Concurrent && count > 1 {
+			asking.Go(func() { errs[i] = ask(i) })
+		} else if err := ask(i); err != nil {
+			return err
+		}
+	}
+	asking.Wait()
+	return cmp.Or(errs...)
+}
+
 // commit is parts 3 to 5. Every record has been accepted.
-func (p *producer) commit(ctx context.Context, commits map[int32]mark.Commit) error {
-	if err := p.checkTopics(ctx); err != nil { //rule:shared-topics-before-commit
+func (p *producer) commit(ctx context.Context, writing []*Seat, commits map[*Seat]mark.Commit) error {
+	if err := p.checkTopics(ctx, writing, commits); err != nil { //rule:shared-topics-before-commit
 		return err
+	}
+	if len(writing) == 0 && len(commits) == 0 {
+		return nil
 	}
 	if err := p.checkMember(ctx); err != nil { //rule:member-after-records
 		return err
@@ -187,7 +215,11 @@ func (p *producer) commit(ctx context.Context, commits map[int32]mark.Commit) er
 	if len(commits) == 0 {
 		return p.inner.Commit(ctx)
 	}
-	if err := p.inner.SendOffsets(ctx, commits); err != nil {
+	offsets := map[kafka.Address]mark.Commit{}
+	for seat, commit := range commits {
+		offsets[kafka.Address{Topic: seat.feed.input, Partition: seat.partition}] = commit
+	}
+	if err := p.inner.SendOffsets(ctx, offsets); err != nil {
 		return err
 	}
 	// A partition may have only an offset here, which holds its next owner up from now on.
@@ -201,33 +233,26 @@ func (p *producer) commit(ctx context.Context, commits map[int32]mark.Commit) er
 }
 
 // readBack is recovery's AwaitCommit for all partitions of a round.
-func (p *producer) readBack(ctx context.Context, commits map[int32]mark.Commit) error {
-	found, err := p.options.Cluster.AllCommitted(ctx, slices.Sorted(maps.Keys(commits)))
-	if err == nil && !maps.Equal(found, commits) {
-		err = errors.New("offsets were committed, but the group has other commits")
+func (p *producer) readBack(ctx context.Context, commits map[*Seat]mark.Commit) error {
+	sent := map[*feed]map[int32]mark.Commit{}
+	for seat, commit := range commits {
+		if sent[seat.feed] == nil {
+			sent[seat.feed] = map[int32]mark.Commit{}
+		}
+		sent[seat.feed][seat.partition] = commit
 	}
-	return err
+	feeds := feedsOf(slices.Collect(maps.Keys(commits)))
+	return p.each(len(feeds), func(i int) error {
+		found, err := feeds[i].cluster.AllCommitted(ctx, slices.Sorted(maps.Keys(sent[feeds[i]])))
+		if err == nil && !maps.Equal(found, sent[feeds[i]]) {
+			err = errors.New("offsets were committed, but the group has other commits")
+		}
+		return err
+	})
 }
 
 func (p *producer) checkMember(ctx context.Context) error {
 	return p.options.Group.ConfirmMember(ctx, p.member)
-}
-
-// checkTopics does for records that are committed early what a task does before its own
-// commit. Each task then finds the stop for itself, when it recovers.
-func (p *producer) checkTopics(ctx context.Context) error {
-	now, err := p.describeTopics(ctx)
-	if err == nil && now != p.topics {
-		err = fmt.Errorf("topic %s or %s has been recreated, or has gained partitions", p.options.Input, p.options.Output)
-	}
-	return err
-}
-
-func (p *producer) describeTopics(ctx context.Context) (topics [2]kafka.Topic, err error) {
-	if topics[0], err = p.options.Cluster.Topic(ctx, p.options.Input); err == nil {
-		topics[1], err = p.options.Cluster.Topic(ctx, p.options.Output)
-	}
-	return topics, err
 }
 
 // release tells the tasks that their commits count.

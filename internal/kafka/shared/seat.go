@@ -33,6 +33,8 @@ const (
 	taken
 	// flushed lasts from the end of Flush until Commit, after which the seat is taken again.
 	flushed
+	// dismissed follows a change to the seat's topics. Nothing more is taken from it, until it leaves.
+	dismissed
 	closed
 )
 
@@ -40,7 +42,10 @@ const (
 // goroutine uses it at a time. Flush must be followed by Commit or Close, with no Send between.
 type Seat struct {
 	producer  *producer
+	feed      *feed
 	partition int32
+	// topics are the input and the output as they were when the seat was taken.
+	topics topics
 	// changed has a value after the producer has done something that the task may wait for.
 	changed chan struct{}
 	// written has every partition that the task has sent to, with an offset before which
@@ -59,6 +64,9 @@ type Seat struct {
 	inRound bool
 	ends    ends
 	offset  *mark.Commit
+	// dismissal is why the phase is dismissed. leaving says that Leave has been called.
+	dismissal error
+	leaving   bool
 }
 
 var _ kafka.Producer = (*Seat)(nil)
@@ -97,11 +105,11 @@ func (s *Seat) dropQueue() {
 	s.queue = queue{}
 }
 
-// Err returns why the producer has ended, or nil.
+// Ended reports whether the producer has. A seat can also fail by itself, and may then still leave.
+func (s *Seat) Ended() bool { return s.producer.err() != nil }
+
+// Err returns why the seat can no longer be used, or nil.
 func (s *Seat) Err() error {
-	if s.producer.err() == nil {
-		return nil
-	}
 	defer s.lock()()
 	return s.err()
 }
@@ -112,8 +120,8 @@ func (s *Seat) err() error {
 	_, sending := errors.AsType[sendError](cause)
 	switch {
 	case cause == nil:
-		return nil
-	case sending && s.inRound && !errors.Is(cause, kafka.ErrFenced): //rule:suspect-writers
+		return s.dismissal
+	case sending && s.inRound && !errors.Is(cause, kafka.ErrFenced) && !errors.Is(cause, kafka.ErrNoTopic): //rule:suspect-writers
 		return fmt.Errorf("the shared producer has ended, and %w: %w", ErrSuspect, cause)
 	case mark.StopIn(cause) != nil && s.offset != nil:
 		return fmt.Errorf("the shared producer has ended, and %w: %s", ErrSuspect, cause.Error())
@@ -140,7 +148,7 @@ func (s *Seat) SendTo(_ context.Context, topic string, partition int32, records 
 	c := newChunk(at, records)
 	defer s.lock()()
 	// Recovery copes with a side record that has no offset, but cannot always take it back.
-	s.held = s.held || topic != s.producer.options.Output
+	s.held = s.held || topic != s.feed.output
 	s.queue.add(c)
 	s.producer.queuedBytes += c.bytes()
 	return s.err()
@@ -246,6 +254,9 @@ func (s *Seat) PackedBytes(record *stream.Record, topic kafka.Config) (about, le
 // join asks for a place in the next round.
 func (s *Seat) join() {
 	p := s.producer
+	if s.phase == dismissed { //rule:dismissed-for-good
+		return
+	}
 	if s.phase != called {
 		p.schedule.want(time.Now().Add(gatherWait))
 		signal(p.changed)

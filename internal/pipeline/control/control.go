@@ -28,10 +28,14 @@ const (
 	routePrefix     = "/v1/"
 	// settingHeader carries the settings that an error is about.
 	settingHeader = "Setting"
+	feedHeader    = "Feed"
 )
 
 // ErrNoAnswer says that nothing listens in the directory.
 var ErrNoAnswer = errors.New("no worker answers")
+
+// Address is where a process listens, and which of a pipeline's many inputs is meant, or "".
+type Address struct{ Dir, Feed string }
 
 // Route is a question that a process answers.
 type Route[Request, Reply any] string
@@ -42,7 +46,7 @@ type Server struct {
 }
 
 // Handle makes server answer the route. The context ends if the caller leaves.
-func (r Route[Request, Reply]) Handle(server *Server, answer func(context.Context, Request) (Reply, error)) {
+func (r Route[Request, Reply]) Handle(server *Server, answer func(ctx context.Context, feed string, request Request) (Reply, error)) {
 	server.routes.HandleFunc("POST "+routePrefix+string(r), func(w http.ResponseWriter, in *http.Request) {
 		var request Request
 		body, err := io.ReadAll(http.MaxBytesReader(w, in.Body, maxRequestBytes))
@@ -50,7 +54,7 @@ func (r Route[Request, Reply]) Handle(server *Server, answer func(context.Contex
 			http.Error(w, "the worker cannot read the request; use the same release for both", http.StatusBadRequest)
 			return
 		}
-		reply, err := answer(in.Context(), request)
+		reply, err := answer(in.Context(), in.Header.Get(feedHeader), request)
 		if err != nil {
 			for _, name := range setting.Of(err) {
 				w.Header().Add(settingHeader, string(name))
@@ -113,10 +117,10 @@ func withAddress(dir string, use func(address string) error) error {
 	return nil
 }
 
-// Call asks the process that listens in dir.
-func (r Route[Request, Reply]) Call(ctx context.Context, dir string, request Request) (reply Reply, err error) {
+// Call asks the process that listens at an address.
+func (r Route[Request, Reply]) Call(ctx context.Context, at Address, request Request) (reply Reply, err error) {
 	var connection net.Conn
-	err = withAddress(dir, func(address string) (err error) {
+	err = withAddress(at.Dir, func(address string) (err error) {
 		connection, err = new(net.Dialer).DialContext(ctx, "unix", address)
 		return err
 	})
@@ -132,6 +136,7 @@ func (r Route[Request, Reply]) Call(ctx context.Context, dir string, request Req
 	if err != nil {
 		return reply, err
 	}
+	out.Header.Set(feedHeader, at.Feed)
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return connection, nil }}
 	response, err := transport.RoundTrip(out)
 	if err != nil {

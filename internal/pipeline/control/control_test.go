@@ -14,7 +14,7 @@ const shout Route[string, string] = "shout"
 func listen(t *testing.T, dir string) (stop func()) {
 	t.Helper()
 	var server Server
-	shout.Handle(&server, func(_ context.Context, text string) (string, error) {
+	shout.Handle(&server, func(_ context.Context, _, text string) (string, error) {
 		if text == "" {
 			return "", errors.New("nothing to shout")
 		}
@@ -32,17 +32,17 @@ func TestCallsOnShortAndLongPaths(t *testing.T) {
 	for _, name := range []string{"c", strings.Repeat("c", 200)} {
 		dir := filepath.Join(t.TempDir(), name)
 		stop := listen(t, dir)
-		if reply, err := shout.Call(t.Context(), dir, "hello"); reply != "HELLO" || err != nil {
+		if reply, err := shout.Call(t.Context(), Address{Dir: dir}, "hello"); reply != "HELLO" || err != nil {
 			t.Errorf("the reply is %q (%v)", reply, err)
 		}
-		if _, err := shout.Call(t.Context(), dir, ""); err == nil || !strings.Contains(err.Error(), "nothing to shout") {
+		if _, err := shout.Call(t.Context(), Address{Dir: dir}, ""); err == nil || !strings.Contains(err.Error(), "nothing to shout") {
 			t.Errorf("a refusal gives %v", err)
 		}
-		if _, err := Route[int, string](shout).Call(t.Context(), dir, 1); err == nil || !strings.Contains(err.Error(), "same release") {
+		if _, err := Route[int, string](shout).Call(t.Context(), Address{Dir: dir}, 1); err == nil || !strings.Contains(err.Error(), "same release") {
 			t.Errorf("a request of another shape gives %v", err)
 		}
 		stop()
-		if _, err := shout.Call(t.Context(), dir, "hello"); !errors.Is(err, ErrNoAnswer) {
+		if _, err := shout.Call(t.Context(), Address{Dir: dir}, "hello"); !errors.Is(err, ErrNoAnswer) {
 			t.Errorf("after the stop a call gives %v", err)
 		}
 	}

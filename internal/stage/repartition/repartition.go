@@ -23,8 +23,19 @@ import (
 // of each must fit in a commit's metadata.
 const MaxSources = 192
 
-// Name is that of the intermediate topic, and of the router's pipeline.
+// MaxFeeds is the most inputs that may be merged. Their partitions count towards MaxSources together.
+const MaxFeeds = 64
+
+// Name is that of the router's pipeline.
 func Name(pipelineName string) string { return pipelineName + "-repartition" }
+
+// Topic is the name of the intermediate topic. Inputs that merge share one.
+func Topic(spec *stage.Spec) string {
+	if spec.Merges {
+		return Name(spec.Name)
+	}
+	return spec.WithFeed(Name(spec.Name))
+}
 
 // Check says why a pipeline cannot be repartitioned, or returns nil.
 func Check(spec *stage.Spec) error {
@@ -46,7 +57,7 @@ func Check(spec *stage.Spec) error {
 // partitions.
 func Router(spec stage.Spec, partitions int32) stage.Spec {
 	return stage.Spec{
-		Name: Name(spec.Name), Input: spec.Input, Output: Name(spec.Name), Start: spec.Start,
+		Name: Name(spec.Name), Input: spec.Input, Output: Topic(&spec), Feed: spec.Feed, Merges: spec.Merges, Start: spec.Start,
 		Definition: stage.Definition{
 			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Routes: true, RouteCount: partitions,
 			New: func(*store.Store) (stage.Stage, error) { return &router{ids: spec.IDs, partitions: partitions}, nil },
@@ -57,7 +68,10 @@ func Router(spec stage.Spec, partitions int32) stage.Spec {
 // Receiver returns the second stage of spec.
 func Receiver(spec stage.Spec) stage.Spec {
 	inner := spec
-	spec.Input, spec.Start, spec.Rule = Name(spec.Name), stage.Start{}, "repartitioned "+spec.Rule
+	spec.Input, spec.Start, spec.Rule = Topic(&inner), stage.Start{}, "repartitioned "+spec.Rule
+	if spec.Merges {
+		spec.Feed, spec.Merges = "", false // It has one input, whatever comes before.
+	}
 	spec.New = func(ids *store.Store) (stage.Stage, error) {
 		next, err := inner.New(ids)
 		return &receiver{Stage: next, source: inner.Input, stamp: stamp{router: Name(inner.Name)}}, err

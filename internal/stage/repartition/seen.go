@@ -108,7 +108,7 @@ func restoreSeen(spec *stage.Spec, m *mark.Mark, topics stage.Topics) (string, e
 		})
 	}
 	if err == nil {
-		stamp := stamp{router: spec.Input}
+		stamp := stamp{router: Name(spec.Name)}
 		err = topics.Scan(spec.Input, offsets.Range{Start: s.upTo.Input, End: m.Input}, func(record *stream.Record) {
 			if from, _, err := stamp.read(record); err == nil {
 				s.advance(from)

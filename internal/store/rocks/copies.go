@@ -69,7 +69,7 @@ func copyFile(from, to string) error {
 // ReplaceWith moves a whole database on the same file system into the place of
 // this one. Both are closed. After a crash, Open finds one or the other.
 func (d Dir) ReplaceWith(whole Dir) error {
-	if err := cmp.Or(d.finishReplacing(), syncDir(string(whole))); err != nil {
+	if err := cmp.Or(d.finishReplacing(), syncDir(string(whole)), os.MkdirAll(filepath.Dir(string(d)), 0o700)); err != nil {
 		return err
 	}
 	if err := os.Rename(string(whole), string(d.successor())); err != nil {

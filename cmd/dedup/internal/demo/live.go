@@ -36,7 +36,7 @@ func (d *demo) live(ctx context.Context, listen string) error {
 		d.say("\nLive traffic is flowing. Watch it at %s and end with Ctrl-C.", url)
 	}}
 	jobs, running := errgroup.WithContext(ctx)
-	jobs.Go(func() error { return worker.Run(commandLine.In(running), config, st) })
+	jobs.Go(func() error { return worker.Run(pipeline.WithCommandLines(running, commandLine), config, st) })
 	jobs.Go(func() error { return every(running, sendEvery, (&traffic{client: d.client, began: time.Now()}).send) })
 	jobs.Go(func() error { return every(running, liveWindow, d.trim) })
 	return jobs.Wait()

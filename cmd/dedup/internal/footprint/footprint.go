@@ -27,11 +27,9 @@ func LimitHeap(bytes int64) {
 	}
 }
 
-// Keep limits the Go heap, and until ctx ends makes the
-// C allocator give back what librdkafka and RocksDB have freed. By itself glibc
-// keeps the high-water mark of each arena, and jemalloc that of an idle one.
-func Keep(ctx context.Context, processBytes, heapBytes int64) {
-	LimitHeap(heapBytes)
+// Keep makes the C allocator give back what librdkafka and RocksDB have freed, until ctx
+// ends. By itself glibc keeps the high-water mark of each arena, and jemalloc that of an idle one.
+func Keep(ctx context.Context, processBytes int64) {
 	go func() {
 		for released := time.Now(); ctx.Err() == nil; time.Sleep(checkEvery) {
 			resident := residentBytes()

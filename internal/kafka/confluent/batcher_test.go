@@ -2,6 +2,7 @@ package confluent
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -30,19 +31,19 @@ func (s *slowLister) OffsetsForTimes(query []ckafka.TopicPartition, _ int) ([]ck
 
 func TestManyTasksShareFewQueriesAndEachGetsItsOwnAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var queries merger
+		var queries offsetQueries
 		var calls sync.WaitGroup
 		lister := &slowLister{}
 		for partition := range int32(200) {
 			calls.Go(func() {
-				found, err := queries.list(t.Context(), &calls, queryKind{lister, "out", ckafka.OffsetEnd}, []int32{partition})
+				found, err := queries.list(t.Context(), &calls, queryKind{lister, ckafka.OffsetEnd, anyLeader}, fmt.Sprint("out-", partition%9), []int32{partition})
 				if (err != nil) != (partition == 7) || err == nil && found[0] != 10*int64(partition) {
 					t.Errorf("partition %d got %v, %v", partition, found, err)
 				}
 			})
 		}
 		calls.Wait()
-		if requests := lister.requests.Load(); requests > separateQueries+3 {
+		if requests := lister.requests.Load(); requests > requestsAtOnce+3 {
 			t.Errorf("they took %d requests", requests)
 		}
 	})

@@ -15,7 +15,7 @@ func TestARevokedTaskHasNotFinished(t *testing.T) {
 	cancel()
 	options := task.Options{Confirm: func(ctx context.Context, _ bool) error { return ctx.Err() }}
 	m := &member{Task: task.New(&recovery.Partition{Spec: &stage.Spec{}}, options)}
-	f := &Group{Session: &Session{}, members: map[int32]*member{0: m}}
+	f := &Feed{Session: &Session{}, members: map[int32]*member{0: m}}
 	m.revoked.Store(true)
 	if statuses, _ := f.Statuses(); len(statuses) != 1 {
 		t.Errorf("a task that has yet to end is shown as %+v", statuses)

@@ -1,0 +1,264 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/stall"
+	"example.com/kafka-dedup/internal/wait"
+)
+
+// This file gives a pipeline its feeds: at the start, and as topics come and go.
+
+// opensAtOnce bounds the requests that create topics.
+const opensAtOnce = 8
+
+// discoverEvery is 10 s, unless a test has shortened stall.Patience.
+func discoverEvery() time.Duration { return 2 * ObserveEvery() }
+
+// Steps prepare the main stage for each input: before its topics are created, and once they exist.
+type Steps struct{ BeforeTopics, AfterTopics Step }
+
+// Step prepares a stage, or refuses its start. After an outage it is called again.
+type Step func(context.Context, *Session) error
+
+// Open connects and prepares the topics. The config must be complete, and the caller must
+// hold the lock on the state directory. Of many inputs, one that can be read is enough. So
+// is a pattern that matches none yet, unless the pipeline is to exit at the end.
+func Open(ctx context.Context, config Config, steps Steps) (_ *Pipeline, err error) {
+	p := &Pipeline{config: config, steps: steps}
+	defer func() {
+		if err != nil {
+			p.Close()
+		}
+	}()
+	if !config.HasManyInputs() {
+		return p, p.openInput(ctx, config.Input)
+	}
+	var found Selection
+	if p.lister, found, err = connectMany(ctx, config.SecondStage(), config.hasReached()); err != nil {
+		return nil, err
+	}
+	config.noteReached()
+	if !config.Merges {
+		p.Main = newGroup(ctx, p.lister)
+	}
+	if config.Repartition {
+		router, err := connectLike(config.FirstStage(), found)
+		if err != nil {
+			return nil, err
+		}
+		p.Router = newGroup(ctx, router)
+	}
+	p.takeUp(ctx, found)
+	for len(p.inputs()) == 0 && ctx.Err() == nil {
+		if len(p.trouble.faults()) > 0 || config.ExitAtEnd {
+			return nil, cmp.Or(joinFaults(p.trouble.faults()), config.NoInputError(found))
+		}
+		stall.Of(ctx).Note(stall.Input, config.NoInputError(found).Error())
+		if wait.Sleep(ctx, ObserveEvery()) {
+			found, _ = p.discover(ctx, found)
+		}
+	}
+	for _, fault := range p.trouble.faults() {
+		if _, usage := errors.AsType[UsageError](fault); usage {
+			return nil, fault
+		}
+	}
+	return p, ctx.Err()
+}
+
+// inputs returns those that have feeds, in order.
+func (p *Pipeline) inputs() []string { return p.Groups()[0].Topics() }
+
+// discoverPeriodically takes up new topics and lets go of deleted ones, until ctx ends.
+func (p *Pipeline) discoverPeriodically(ctx context.Context, changed func()) {
+	var last Selection
+	for wait.Sleep(ctx, discoverEvery()) {
+		before := p.inputs()
+		last, _ = p.discover(ctx, last) // The groups report an outage.
+		if !slices.Equal(before, p.inputs()) {
+			changed()
+		}
+	}
+}
+
+// discover lets go of a topic that the last selection lacked too, since a broker that has just
+// started may deny one. After an error it returns that selection.
+func (p *Pipeline) discover(ctx context.Context, last Selection) (Selection, error) {
+	found, err := p.lister.Select(ctx, p.inputs())
+	if err != nil {
+		return last, err
+	}
+	for _, input := range p.inputs() {
+		if found.Partitions[input] == 0 && last.Partitions != nil && last.Partitions[input] == 0 {
+			p.config.Log.Warn("the input has been deleted, or hidden from the Kafka user, and is no longer read; its stores are kept", "input", input)
+			p.closeInput(input)
+		}
+	}
+	p.takeUp(ctx, found)
+	return found, nil
+}
+
+// takeUp opens the inputs that have no feeds yet, and notes why it cannot.
+func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
+	running, faults := p.inputs(), maps.Clone(found.Refused)
+	fresh := slices.DeleteFunc(slices.Clone(found.Inputs), func(input string) bool {
+		_, runs := slices.BinarySearch(running, input)
+		return runs
+	})
+	var mutex sync.Mutex
+	var opening errgroup.Group
+	opening.SetLimit(opensAtOnce)
+	var tooMany error
+	if p.config.Merges {
+		// The first creates the intermediate topic, with its own partition count.
+		slices.SortStableFunc(fresh, func(a, b string) int { return cmp.Compare(found.Partitions[b], found.Partitions[a]) })
+		opening.SetLimit(1)
+		p.merged, tooMany = found.Inputs, checkMerge(found.Inputs, found.Partitions)
+	}
+	for _, input := range fresh {
+		opening.Go(func() error {
+			err := tooMany
+			if err == nil {
+				err = p.openInput(ctx, input)
+			}
+			mutex.Lock()
+			defer mutex.Unlock()
+			if err != nil {
+				faults[input] = err
+			}
+			return nil
+		})
+	}
+	if _ = opening.Wait(); ctx.Err() == nil { // The calls return no error.
+		p.trouble.note(&p.config, found, faults, len(p.inputs()))
+	}
+}
+
+// openInput gives each stage its feed. Where inputs merge, the main stage has one for all.
+func (p *Pipeline) openInput(ctx context.Context, input string) (err error) {
+	config := p.config.For(input)
+	if config.Merges {
+		config.Inputs = p.merged
+	}
+	var router, main *Feed
+	if config.Repartition {
+		if router, err = openFeed(ctx, &p.Router, config.FirstStage(), prepareTopics); err != nil {
+			return err
+		}
+	}
+	if !config.Merges || p.Main == nil || len(p.Main.Feeds()) == 0 {
+		if main, err = openFeed(ctx, &p.Main, config.SecondStage(), p.steps.BeforeTopics, prepareTopics, p.steps.AfterTopics); err != nil {
+			return err
+		}
+		p.Main.add(main)
+	}
+	if router != nil {
+		p.Router.add(router)
+	}
+	return nil
+}
+
+func (p *Pipeline) closeInput(input string) {
+	if p.Router != nil {
+		p.Router.remove(input)
+	}
+	if !p.config.Merges {
+		p.Main.remove(p.config.For(input).SecondStage().Input)
+	}
+}
+
+// openFeed takes the steps that prepare a stage for an input. If there is no group yet, it
+// makes one for this input alone.
+func openFeed(ctx context.Context, group **Group, config Config, steps ...Step) (_ *Feed, err error) {
+	var s *Session
+	switch g := *group; {
+	case g == nil:
+		if s, err = connect(ctx, config, config.hasReached()); err != nil {
+			return nil, err
+		}
+		config.noteReached()
+		*group = newGroup(ctx, s)
+	case !g.Session.Config.HasManyInputs():
+		s = g.Session // An earlier try has connected it.
+	default:
+		if s, err = g.Session.Beside(ctx, config, true); err != nil {
+			return nil, err
+		}
+	}
+	f := newFeed(*group, s)
+	if f.group.options.Pinned {
+		err = s.FileShortage()
+	}
+	for _, step := range slices.Concat([]Step{adoptStores}, steps, []Step{f.share, f.findEnds}) {
+		if err == nil {
+			err = s.retryOutages(ctx, step)
+		}
+	}
+	return f, err
+}
+
+// hasReached reports whether the brokers have answered this state directory before. A start
+// then waits for them without a limit.
+func (c *Config) hasReached() bool {
+	reached, _ := os.ReadFile(c.reachedFile()) // Without it, the address is unproven.
+	return string(reached) == c.Brokers
+}
+
+func (c *Config) noteReached() {
+	_ = os.WriteFile(c.reachedFile(), []byte(c.Brokers), 0o600) // A full disk shows elsewhere.
+}
+
+// retryOutages never gives up on a pipeline's only input: the brokers have just answered, so the
+// address is right. One of many must not hold up the rest, and is tried again later.
+func (s *Session) retryOutages(ctx context.Context, step Step) error {
+	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+		err := step(ctx, s)
+		if !confluent.IsOutage(err) || ctx.Err() != nil || s.Config.Feed != "" && time.Since(began) > topicWait {
+			return cmp.Or(ctx.Err(), err)
+		}
+		s.Config.Log.Warn("waiting for the brokers", "error", err)
+		stall.Of(ctx).Note(stall.Brokers, err.Error())
+	}
+}
+
+func (f *Feed) findEnds(ctx context.Context, s *Session) (err error) {
+	if s.Config.ExitAtEnd {
+		f.ends, err = s.inputEnds(ctx)
+	}
+	return err
+}
+
+func (s *Session) inputEnds(ctx context.Context) (map[int32]int64, error) {
+	ends := map[int32]int64{}
+	for _, number := range s.Chosen() {
+		bounds, err := s.Client.Bounds(ctx, s.Config.Input, number)
+		if err != nil {
+			return nil, err
+		}
+		ends[number] = bounds.End
+	}
+	return ends, nil
+}
+
+// topicsExist keeps a task of one of many inputs from recovering while a topic is gone. It
+// could only fail, after it had fenced the shared producer of the others.
+func (s *Session) topicsExist(ctx context.Context) error {
+	for _, name := range append([]string{s.Config.Input, s.Config.Output}, s.Config.Sides()...) {
+		if _, err := s.Client.Topic(ctx, name); errors.Is(err, kafka.ErrNoTopic) || kafka.IsDenied(err) {
+			return err
+		}
+	}
+	return nil
+}
