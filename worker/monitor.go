@@ -40,6 +40,16 @@ func (j *job) trouble(context.Context, string, struct{}) (pipeline.Trouble, erro
 			})
 		}
 	}
+	for _, s := range snapshot.Standbys {
+		report := pipeline.StandbyReport{Stage: s.Stage, Partition: s.Partition, Behind: s.Behind, CaughtUp: s.CaughtUp}
+		if snapshot.ManyInputs {
+			report.Topic = s.Topic
+		}
+		if s.Err != nil {
+			report.Error = s.Err.Error()
+		}
+		trouble.Standbys = append(trouble.Standbys, report)
+	}
 	return trouble, nil
 }
 
@@ -79,6 +89,12 @@ func snapshotOf(groups ...*pipeline.Group) (snapshot monitor.Snapshot) {
 				snapshot.Partitions = append(snapshot.Partitions, monitor.Partition{
 					Status: status, Stage: config.StageName(), Topic: config.Topic(), StoreDir: string(config.StoreDir(status.Partition)),
 					Changelog: config.Changelog, Backup: f.BackupStatus(status.Partition), TrimFailures: f.Session.TrimStatus(status.Partition).Failures,
+				})
+			}
+			for _, s := range f.Standbys() {
+				snapshot.Standbys = append(snapshot.Standbys, monitor.Standby{
+					Stage: config.StageName(), Topic: config.Topic(), Partition: s.Partition, StoreDir: string(config.StoreDir(s.Partition)),
+					Behind: s.Behind, CaughtUp: s.CaughtUp, Err: s.Err,
 				})
 			}
 		}

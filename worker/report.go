@@ -104,6 +104,13 @@ func (r *reporter) summarize(message string, before stage.Counts) stage.Counts {
 	if r.config.Changelog {
 		log = log.With("doubts", check.Doubts(total)-check.Doubts(before))
 	}
+	if r.config.Standby {
+		var behind int64
+		for _, standby := range snapshot.Standbys {
+			behind += max(standby.Behind, 0)
+		}
+		log = log.With("standbys", len(snapshot.Standbys), "standbys_behind", behind)
+	}
 	if lag, known := snapshot.Lag(); known {
 		lagAttr = slog.Int64("lag", lag)
 	}

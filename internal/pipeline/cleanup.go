@@ -19,7 +19,7 @@ const (
 // cleaner deletes the stores of partitions that the consumer group has moved away.
 type cleaner struct {
 	feed *Feed
-	// owned is when each partition last had a task here.
+	// owned is when each partition last had a task or a standby here.
 	owned          map[int32]time.Time
 	began, cleaned time.Time
 }
@@ -48,7 +48,7 @@ func (c *cleaner) tick(ctx context.Context, now time.Time) {
 }
 
 func (c *cleaner) isOverdue(number int32, now time.Time) bool {
-	if c.feed.member(number) != nil {
+	if c.feed.member(number) != nil || c.feed.standby(number) != nil {
 		c.owned[number] = now
 	}
 	return now.Sub(c.began) >= keepRevoked && now.Sub(c.owned[number]) >= keepRevoked
@@ -61,7 +61,7 @@ func (c *cleaner) erase(unused []int32, commits map[int32]mark.Commit, now time.
 	defer f.mutex.Unlock()
 	for _, number := range unused {
 		m := commits[number].Mark()
-		if m == nil || now.Sub(time.UnixMilli(m.CommittedMs)) > activeWithin || f.members[number] != nil {
+		if m == nil || now.Sub(time.UnixMilli(m.CommittedMs)) > activeWithin || f.members[number] != nil || f.standbys[number] != nil {
 			continue
 		}
 		if err := f.Session.Config.StoreDir(number).Erase(); err != nil {

@@ -127,6 +127,8 @@ func (c *Config) checkNumbers() error {
 		return setting.Memory.Errorf("the memory budget is %s; it must be at least %s", units.FormatSize(c.MemoryBytes), units.FormatSize(minMemoryBytes))
 	case c.IsOtherThanDedup() && (c.Start.Learn || c.Repartition):
 		return setting.About(fmt.Errorf("only the dedup stage can learn ids or be repartitioned, and this is the %s stage", c.Kind), setting.Learn, setting.Repartition)
+	case c.StandbyDiskBytes < 0, c.StandbyDiskBytes > 0 && !c.Standby:
+		return setting.About(errors.New("a limit on the standbys' disk must be above zero, and needs standbys; turn them on, or leave it out"), setting.StandbyDisk, setting.Standby)
 	case c.IsOtherThanDedup() && c.StateTopic != "":
 		return setting.StateTopic.Errorf("only the dedup stage has a state topic; the %s stage rebuilds what it holds from the input and the output", c.Kind)
 	case c.Start.Learn && !c.Start.Latest && c.Start.TimeMs == 0:

@@ -78,14 +78,8 @@ func (d *Draft) CatchUp(ctx context.Context, approve func(*recovery.Plan) bool) 
 	}
 }
 
-// HasStarted reports whether a task has ever run the plan's partition. If not, it
-// must get no store: a store fixes the starting point, which the first task chooses.
-func (d *Draft) HasStarted(plan *recovery.Plan) bool {
-	if committed := plan.Facts.Committed.Mark(); committed != nil {
-		return !committed.Reset
-	}
-	return d.Partition.Store().Mark() != nil || plan.Backup != nil || plan.Resume.Position != plan.Resume.Origin
-}
+// HasStarted is that of the draft's partition.
+func (d *Draft) HasStarted(plan *recovery.Plan) bool { return d.Partition.HasStarted(plan) }
 
 // Install puts the draft in the real store's place.
 func (d *Draft) Install() error {

@@ -39,6 +39,8 @@ type Feed struct {
 
 	mutex   sync.Mutex
 	members map[int32]*member
+	// standbys are for partitions that have no member.
+	standbys map[int32]*standby
 	// retired is the sum of the counts of the tasks that were revoked.
 	retired stage.Counts
 	// inherited is the partitions that run although the consumer group has not assigned them yet.
@@ -55,7 +57,7 @@ type member struct {
 }
 
 func newFeed(g *Group, s *Session) *Feed {
-	f := &Feed{Session: s, group: g, log: s.Config.Log, members: map[int32]*member{}, stopJobs: func() {}, backups: backupLog{statuses: map[int32]BackupStatus{}}}
+	f := &Feed{Session: s, group: g, log: s.Config.Log, members: map[int32]*member{}, standbys: map[int32]*standby{}, stopJobs: func() {}, backups: backupLog{statuses: map[int32]BackupStatus{}}}
 	if f.cleaner = newCleaner(f); !s.Config.Routes {
 		s.Config.IDSample = &stage.IDSample{Small: s.Config.Feed != ""}
 	}
@@ -87,12 +89,14 @@ func (q rebuildQueue) Acquire(ctx context.Context, count int64) error {
 	return q.Weighted.Acquire(ctx, count)
 }
 
+// take needs the group's assigning.
 func (f *Feed) take(partitions []int32) {
 	if len(partitions) == 0 {
 		return
 	}
 	slices.Sort(partitions)
 	f.log.Info("taking partitions", "partitions", units.FormatPartitions(partitions))
+	warm := f.endStandbys(partitions)
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.group.spare.confirmed.Store(false)
@@ -104,6 +108,9 @@ func (f *Feed) take(partitions []int32) {
 		}
 	}
 	for _, state := range states {
+		if standby := warm[state.Number]; standby != nil {
+			state.TakeStore(standby)
+		}
 		f.members[state.Number] = f.start(state)
 	}
 }

@@ -134,6 +134,7 @@ func (g *Group) remove(input string) {
 	f.forgetInherited(f.inheritedNow())
 	f.revoke(slices.Collect(maps.Keys(f.membersNow())), false) //rule:revoke-before-unsubscribing
 	f.stopJobs()
+	f.closeStandbys()
 	_, total := f.Statuses()
 	g.mutex.Lock()
 	defer g.mutex.Unlock()

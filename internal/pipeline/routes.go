@@ -73,6 +73,17 @@ const TroubleRoute control.Route[struct{}, Trouble] = "trouble"
 type Trouble struct {
 	Stalls []stall.Report
 	Stops  []StopReport
+	// Standbys are no trouble, but only their process knows of them.
+	Standbys []StandbyReport
+}
+
+// StandbyReport is a StandbyStatus with its place. Topic is as in a StopReport.
+type StandbyReport struct {
+	Stage, Topic string
+	Partition    int32
+	Behind       int64
+	CaughtUp     time.Time
+	Error        string
 }
 
 // StopReport is a partition that has stopped.

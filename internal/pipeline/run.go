@@ -58,7 +58,7 @@ func (g *Group) run(ctx context.Context, observe Observer) error {
 	return errors.Join(groupErr, err)
 }
 
-// startBackgroundJobs starts those of the feeds, and the search for stalls.
+// startBackgroundJobs starts those of the feeds, the standbys and the search for stalls.
 func (g *Group) startBackgroundJobs(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	g.assigning.Lock()
@@ -67,14 +67,17 @@ func (g *Group) startBackgroundJobs(ctx context.Context) (stop func()) {
 	for _, f := range g.Feeds() {
 		f.begin(ctx)
 	}
-	var observing sync.WaitGroup
-	observing.Go(func() { g.observePeriodically(ctx) })
+	var jobs sync.WaitGroup
+	jobs.Go(func() { g.observePeriodically(ctx) })
+	if g.Session.Config.Standby {
+		jobs.Go(func() { g.keepStandbys(ctx) })
+	}
 	return func() {
 		cancel()
 		g.assigning.Lock()
 		g.running = nil
 		g.assigning.Unlock()
-		observing.Wait()
+		jobs.Wait()
 		g.awaitBackup()
 	}
 }

@@ -42,6 +42,7 @@ const (
 	SchemaRegistryAuth  Name = "schema-registry-auth"
 	SchemaRegistryToken Name = "schema-registry-token"
 	Standby             Name = "standby"
+	StandbyDisk         Name = "standby-disk"
 	StartFrom           Name = "start-from"
 	StateDir            Name = "state-dir"
 	StateTopic          Name = "state-topic"
