@@ -11,8 +11,13 @@ import (
 
 // Checkpoint links the database's files into a directory that does not exist yet.
 func (d *db) Checkpoint(dir string) error {
+	rocks, err := d.handle.use()
+	if err != nil {
+		return err
+	}
+	defer d.handle.release()
 	defer takeTurn()()
-	checkpoint, err := d.rocks.NewCheckpoint()
+	checkpoint, err := rocks.NewCheckpoint()
 	if err != nil {
 		return err
 	}

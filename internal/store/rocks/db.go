@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/linxGnu/grocksdb"
@@ -17,11 +16,31 @@ import (
 // Dir is the directory of one partition's store.
 type Dir string
 
-// Open opens the database, or creates an empty one.
+// Open opens the database, or creates an empty one. It does not keep other
+// processes out of the directory, since an unused database lets go of RocksDB's lock.
 func (d Dir) Open() (store.DB, error) {
-	defer takeTurn()()
-	if err := d.finishReplacing(); err != nil {
+	giveUp, err := d.claim()
+	if err != nil {
 		return nil, err
+	}
+	defer takeTurn()()
+	h := &handle{dir: d}
+	opened := &db{handle: h, dir: d, direct: newDirect(d, h.ifOpen), giveUp: giveUp}
+	h.onSuspend = opened.direct.standIn
+	if err = d.prepare(); err == nil {
+		err = h.create()
+	}
+	if err != nil {
+		giveUp()
+		return nil, err
+	}
+	return opened, nil
+}
+
+// prepare clears up after a crash.
+func (d Dir) prepare() error {
+	if err := d.finishReplacing(); err != nil {
+		return err
 	}
 	// Without CURRENT there is no database, only files that could confuse a new one.
 	leftovers := d.loading()
@@ -29,16 +48,9 @@ func (d Dir) Open() (store.DB, error) {
 		leftovers = string(d)
 	}
 	if err := os.RemoveAll(leftovers); err != nil {
-		return nil, err
+		return err
 	}
-	if err := os.MkdirAll(d.loading(), 0o700); err != nil {
-		return nil, err
-	}
-	rocks, err := grocksdb.OpenDb(shared().forOpening(), string(d))
-	if err != nil {
-		return nil, classify(err)
-	}
-	return &db{rocks: rocks, dir: d, direct: newDirect(d, rocks.GetLiveFilesMetaData)}, nil
+	return os.MkdirAll(d.loading(), 0o700)
 }
 
 // Erase deletes the database, which must be closed.
@@ -59,12 +71,12 @@ func (d Dir) erase() error {
 func (d Dir) loading() string { return filepath.Join(string(d), "loading") }
 
 type db struct {
-	rocks  *grocksdb.DB
+	handle *handle
 	dir    Dir
 	direct *direct
 	files  atomic.Uint64
-	// closed guards against a second Close, which would crash in C.
-	closed sync.Once
+	// giveUp ends the claim on dir.
+	giveUp func()
 }
 
 func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
@@ -72,7 +84,12 @@ func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
 	if found {
 		return dst, true, nil
 	}
-	value, err := d.rocks.GetPinned(shared().read, key)
+	rocks, err := d.handle.use()
+	if err != nil {
+		return dst, false, err
+	}
+	defer d.handle.release()
+	value, err := rocks.GetPinned(shared().read, key)
 	if err != nil {
 		return dst, false, classify(err)
 	}
@@ -84,11 +101,23 @@ func (d *db) Get(dst, key []byte) ([]byte, bool, error) {
 }
 
 func (d *db) Put(key, value []byte) error {
-	defer d.direct.forget(key, key)
-	if err := d.rocks.Put(shared().write, key, value); err != nil {
-		return classify(err)
+	return d.change(key, key, func(rocks *grocksdb.DB) error {
+		if err := rocks.Put(shared().write, key, value); err != nil {
+			return err
+		}
+		return rocks.Flush(shared().flush)
+	})
+}
+
+// change calls write, which may change the keys from one to another, both included.
+func (d *db) change(from, to []byte, write func(*grocksdb.DB) error) error {
+	rocks, err := d.handle.use()
+	if err != nil {
+		return err
 	}
-	return classify(d.rocks.Flush(shared().flush))
+	defer d.handle.release()
+	defer d.direct.forget(from, to)
+	return classify(write(rocks))
 }
 
 func (d *db) Load() store.Loader { return &loader{db: d} }
@@ -96,16 +125,16 @@ func (d *db) Load() store.Loader { return &loader{db: d} }
 // Drop deletes whole files. That frees everything because a loader's files
 // hold its keys alone, and overlap no others, so they are never compacted.
 func (d *db) Drop(from, to []byte) error {
-	defer d.direct.forget(from, to)
-	return classify(d.rocks.DeleteFileInRange(grocksdb.Range{Start: from, Limit: to}))
+	return d.change(from, to, func(rocks *grocksdb.DB) error {
+		return rocks.DeleteFileInRange(grocksdb.Range{Start: from, Limit: to})
+	})
 }
 
 func (d *db) Close() {
-	d.closed.Do(func() {
-		defer takeTurn()()
+	if d.handle.close() {
 		d.direct.close()
-		d.rocks.Close()
-	})
+		d.giveUp()
+	}
 }
 
 // machineFaults lists the errors that a rebuild would not fix.

@@ -76,7 +76,7 @@ func TestALoadOfSeveralFilesIsReadAndDroppedWhole(t *testing.T) {
 		keys = append(keys, fmt.Sprintf("r%03d", i))
 	}
 	load(t, d, make([]byte, 1<<20), keys...)
-	if files := len(d.rocks.GetLiveFilesMetaData()); files != 2 {
+	if files := len(d.handle.rocks.GetLiveFilesMetaData()); files != 2 {
 		t.Errorf("%d files", files)
 	}
 	for _, want := range []bool{true, false} {

@@ -2,6 +2,8 @@ package rocks
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -21,12 +23,15 @@ const (
 	minReads, bytesPerRead = 8, 64 << 10
 )
 
+var errOtherFile = errors.New("another file has taken the table's name")
+
 // direct reads the tables in frequent use without RocksDB, whose own work for a
 // page is three times that of reading it. It answers only with a value that it
 // has found and checked, and leaves every doubt and every error to RocksDB.
 type direct struct {
-	dir  Dir
-	list func() []grocksdb.LiveFileMetadata
+	dir Dir
+	// ifOpen calls a function with the database, unless that is suspended.
+	ifOpen func(func(*grocksdb.DB))
 	// tables are in order, and each is the only table that has keys in its range.
 	tables atomic.Pointer[[]*table]
 	// unlisted counts the reads of keys that are in none of them.
@@ -38,6 +43,7 @@ type direct struct {
 // table is a table file. The cache hot sets and clears its index and its file.
 type table struct {
 	path              string
+	id                fileID
 	size              int64
 	smallest, largest []byte
 
@@ -45,10 +51,13 @@ type table struct {
 	file      atomic.Pointer[os.File]
 	slowReads atomic.Int64
 	forgotten atomic.Bool
+	// eager has the next read take the index at once, which costs less than reopening the database.
+	// That happens once for each suspension, since indexes that do not fit would be read again and again.
+	eager atomic.Bool
 }
 
-func newDirect(dir Dir, list func() []grocksdb.LiveFileMetadata) *direct {
-	d := &direct{dir: dir, list: list}
+func newDirect(dir Dir, ifOpen func(func(*grocksdb.DB))) *direct {
+	d := &direct{dir: dir, ifOpen: ifOpen}
 	d.tables.Store(new([]*table))
 	return d
 }
@@ -58,12 +67,12 @@ func (d *direct) get(dst, key []byte) (value []byte, ok bool) {
 	t := covering(*d.tables.Load(), key)
 	if t == nil {
 		if d.unlisted.Add(1)%readsPerListing == 0 {
-			d.relist()
+			d.ifOpen(func(rocks *grocksdb.DB) { d.relist(rocks.GetLiveFilesMetaData) })
 		}
 		return dst, false
 	}
 	index := t.index.Load()
-	if index == nil && t.slowReads.Add(1) != minReads+t.size/bytesPerRead {
+	if index == nil && !t.eager.Swap(false) && t.slowReads.Add(1) != minReads+t.size/bytesPerRead {
 		return dst, false
 	}
 	value, err := t.read(dst, index, key)
@@ -80,6 +89,10 @@ func (t *table) read(dst []byte, index *sst.Index, key []byte) ([]byte, error) {
 		return dst, err
 	}
 	if index == nil {
+		// Later reads need no such check, since the index has the salt of the table's checksums.
+		if id, err := identify(file.Stat()); err != nil || id != t.id {
+			return dst, cmp.Or(err, errOtherFile)
+		}
 		if index, err = sst.ReadIndex(file, t.size, t.smallest, t.largest); err != nil {
 			return dst, err
 		}
@@ -96,11 +109,19 @@ func covering(tables []*table, key []byte) *table {
 	return tables[i]
 }
 
+// standIn readies the tables to answer for a database that is about to be suspended.
+func (d *direct) standIn(rocks *grocksdb.DB) {
+	d.relist(rocks.GetLiveFilesMetaData)
+	for _, t := range *d.tables.Load() {
+		t.eager.Store(true)
+	}
+}
+
 // relist takes the tables from RocksDB, except those that overlap another.
-func (d *direct) relist() {
+func (d *direct) relist(list func() []grocksdb.LiveFileMetadata) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	files, known := d.list(), *d.tables.Load()
+	files, known := list(), *d.tables.Load()
 	slices.SortFunc(files, func(a, b grocksdb.LiveFileMetadata) int { return bytes.Compare(a.SmallestKey, b.SmallestKey) })
 	var tables []*table
 	var reached []byte
@@ -116,7 +137,8 @@ func (d *direct) relist() {
 		path := string(d.dir) + file.Name // The name starts with a slash.
 		t := covering(known, file.SmallestKey)
 		if t == nil || t.path != path {
-			t = &table{path: path, size: file.Size, smallest: file.SmallestKey, largest: file.LargestKey}
+			id, _ := identify(os.Stat(path)) // Without it, the table is left to RocksDB.
+			t = &table{path: path, id: id, size: file.Size, smallest: file.SmallestKey, largest: file.LargestKey}
 		}
 		tables = append(tables, t)
 	}

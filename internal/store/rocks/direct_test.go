@@ -146,7 +146,7 @@ func TestNoChangedByteMakesADirectReadWrong(t *testing.T) {
 	const pages = 16
 	d := open(t, Dir(t.TempDir()))
 	loadRun(t, d, 0, pages)
-	listed := d.rocks.GetLiveFilesMetaData()[0]
+	listed := d.handle.rocks.GetLiveFilesMetaData()[0]
 	content, err := os.ReadFile(string(d.dir) + listed.Name)
 	must(t, err)
 	refused := 0

@@ -14,7 +14,9 @@ const fileBytes = 64 << 20
 
 // loader writes table files and ingests them, bypassing the memtable.
 type loader struct {
-	db     *db
+	db *db
+	// using says that it keeps the database open, as it does from its first key until Close.
+	using  bool
 	paths  []string
 	writer *grocksdb.SSTFileWriter
 	bytes  int
@@ -23,6 +25,12 @@ type loader struct {
 }
 
 func (l *loader) Add(key, value []byte) error {
+	if !l.using {
+		if _, err := l.db.handle.use(); err != nil {
+			return err
+		}
+		l.using = true
+	}
 	if l.last = append(l.last[:0], key...); len(l.paths) == 0 {
 		l.first = bytes.Clone(key)
 	}
@@ -62,8 +70,9 @@ func (l *loader) Finish() error {
 	if err := l.endFile(); err != nil || len(l.paths) == 0 {
 		return err
 	}
-	defer l.db.direct.forget(l.first, l.last)
-	return classify(l.db.rocks.IngestExternalFile(l.paths, shared().ingest))
+	return l.db.change(l.first, l.last, func(rocks *grocksdb.DB) error {
+		return rocks.IngestExternalFile(l.paths, shared().ingest)
+	})
 }
 
 func (l *loader) Close() {
@@ -73,5 +82,9 @@ func (l *loader) Close() {
 	}
 	for _, path := range l.paths {
 		_ = os.Remove(path) // Ingested files are gone already, and Open clears the rest.
+	}
+	if l.using {
+		l.using = false
+		l.db.handle.release()
 	}
 }

@@ -27,22 +27,32 @@ func LimitOpenTables(tables int64) {
 	if tables < unreached {
 		db := shared().db.Clone()
 		db.SetMaxOpenFiles(int(tables) + otherFiles)
-		shared().limited.Store(db)
+		shared().limited.Store(newOpening(db))
 	}
 }
 
-func (o *options) forOpening() *grocksdb.Options { return cmp.Or(o.limited.Load(), o.db) }
+// opening is the options for a database that may be new, and for one that must exist.
+type opening struct{ creating, existing *grocksdb.Options }
+
+func newOpening(creating *grocksdb.Options) *opening {
+	existing := creating.Clone()
+	existing.SetCreateIfMissing(false)
+	return &opening{creating, existing}
+}
+
+func (o *options) forOpening() *opening { return cmp.Or(o.limited.Load(), o.unlimited) }
 
 type options struct {
-	// limited is db with a limit on open files, or nil.
-	limited atomic.Pointer[grocksdb.Options]
-	db      *grocksdb.Options
-	cache   *grocksdb.Cache
-	read    *grocksdb.ReadOptions
-	write   *grocksdb.WriteOptions
-	flush   *grocksdb.FlushOptions
-	env     *grocksdb.EnvOptions
-	ingest  *grocksdb.IngestExternalFileOptions
+	// limited is unlimited with a limit on open files, or nil.
+	limited   atomic.Pointer[opening]
+	unlimited *opening
+	db        *grocksdb.Options
+	cache     *grocksdb.Cache
+	read      *grocksdb.ReadOptions
+	write     *grocksdb.WriteOptions
+	flush     *grocksdb.FlushOptions
+	env       *grocksdb.EnvOptions
+	ingest    *grocksdb.IngestExternalFileOptions
 }
 
 // shared lives as long as the process: destroying grocksdb options frees
@@ -74,7 +84,8 @@ var shared = sync.OnceValue(func() *options {
 	db.SetStatsPersistPeriodSec(0)
 
 	o := &options{
-		db: db, cache: cache, read: grocksdb.NewDefaultReadOptions(), write: grocksdb.NewDefaultWriteOptions(),
+		db: db, unlimited: newOpening(db), cache: cache,
+		read: grocksdb.NewDefaultReadOptions(), write: grocksdb.NewDefaultWriteOptions(),
 		flush: grocksdb.NewDefaultFlushOptions(), env: grocksdb.NewDefaultEnvOptions(),
 		ingest: grocksdb.NewDefaultIngestExternalFileOptions(),
 	}

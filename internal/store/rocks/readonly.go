@@ -24,9 +24,9 @@ func (r *ReadOnly) Open() (store.DB, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	// It reads no table directly, since the owner may put another in its place.
-	noTables := func() []grocksdb.LiveFileMetadata { return nil }
-	return readOnlyDB{&db{rocks: rocks, dir: r.Dir, direct: newDirect(r.Dir, noTables)}}, nil
+	// It is never suspended and reads no table directly, since the owner may change the files.
+	never := func(func(*grocksdb.DB)) {}
+	return readOnlyDB{&db{handle: &handle{rocks: rocks}, dir: r.Dir, direct: newDirect(r.Dir, never), giveUp: func() {}}}, nil
 }
 
 // Erase only makes Open ignore the directory.
