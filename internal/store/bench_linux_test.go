@@ -25,13 +25,22 @@ func status(b *testing.B, name string) (number float64) {
 	return number
 }
 
-// BenchmarkQuietStores has 512 stores do each thing at the same moment. Run it
+// BenchmarkQuietStores has many stores do each thing at the same moment. Run one case
 // alone and with -benchtime 1x, since threads and memory are the process's.
 func BenchmarkQuietStores(b *testing.B) {
-	const partitions, saves = 512, 8
+	b.Run("open", func(b *testing.B) { quietStores(b, 512, 8) })
+	b.Run("suspended", func(b *testing.B) {
+		rocks.LimitOpenStores(32)
+		defer rocks.LimitOpenStores(0)
+		quietStores(b, 2000, 2)
+	})
+}
+
+func quietStores(b *testing.B, count, saves int) {
+	partitions := float64(count)
 	load := steady{batch: 120, windowMs: mark.Forever}
 	for b.Loop() {
-		root, memory, stores := b.TempDir(), store.NewMemory(30<<20, 60<<20), make([]*store.Store, partitions)
+		root, memory, stores := b.TempDir(), store.NewMemory(30<<20, 60<<20), make([]*store.Store, count)
 		together := func(name string, rounds int, do func(i int) error) {
 			began, beganCPU := time.Now(), cpuTime(b)
 			for range rounds {
@@ -60,6 +69,7 @@ func BenchmarkQuietStores(b *testing.B) {
 		together("first", 1, save)
 		together("save", saves, save)
 		together("apply", 100, func(i int) error { return stores[i].Apply(*stores[i].Mark()) })
+		together("lookup", 1, func(i int) error { return load.verify(stores[i], 1) })
 		descriptors, err := os.ReadDir("/proc/self/fd")
 		must(b, err)
 		b.ReportMetric(float64(len(descriptors))/partitions, "files/store")

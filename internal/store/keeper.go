@@ -48,7 +48,7 @@ func (s *Store) Spend(segment Segment) { s.spent = append(s.spent, segment) }
 
 // Touch says that the keeper has changed since the last Apply. Until the next,
 // the store is not saved.
-func (s *Store) Touch() { s.touched = true }
+func (s *Store) Touch() { s.touched, s.keeperChanged = true, true }
 
 // KeeperBytes is how much memory the keeper may use before the store counts as full.
 func (s *Store) KeeperBytes() int64 { return max(int64(s.tableLimit)*tableEntryBytes, minHeldBytes) }

@@ -23,22 +23,25 @@ type Memory struct {
 	roomBytes int64
 	turns     turns
 
-	mutex  sync.Mutex
-	shares map[*Share]struct{}
+	mutex sync.Mutex
+	// shares counts those that are not released. Of them, unsized have yet to say what
+	// they want, and the others want wanted in all.
+	shares, unsized, wanted int64
 	// made counts the shares, released ones included.
 	made int
 }
 
 // NewMemory returns a budget for the tables of new ids and for the filters.
 func NewMemory(tableBytes, filterBytes int64) *Memory {
-	return &Memory{tableBytes: tableBytes, filterBytes: filterBytes, turns: newTurns(), shares: map[*Share]struct{}{}}
+	return &Memory{tableBytes: tableBytes, filterBytes: filterBytes, turns: newTurns()}
 }
 
 // Share is one partition's claim on a Memory.
 type Share struct {
 	memory *Memory
-	// wanted is the size of the store's filters, unfolded.
-	wanted int64
+	// wanted is the size of the store's filters, unfolded, or -1 until that is known.
+	wanted   int64
+	released bool
 	// pace shortens the waits between the store's saves.
 	pace float64
 }
@@ -50,15 +53,30 @@ func (m *Memory) Share() *Share {
 	defer m.mutex.Unlock()
 	share := &Share{memory: m, wanted: -1, pace: paceOf(m.made)}
 	m.made++
-	m.shares[share] = struct{}{}
+	share.count(1)
 	return share
+}
+
+// count adds the share to its memory's totals, or with -1 takes it out. It needs the mutex.
+func (s *Share) count(sign int64) {
+	if s.released {
+		return
+	}
+	m := s.memory
+	m.shares += sign
+	if s.wanted < 0 {
+		m.unsized += sign
+	} else {
+		m.wanted += sign * s.wanted
+	}
 }
 
 // Release gives the claim up.
 func (s *Share) Release() {
 	s.memory.mutex.Lock()
 	defer s.memory.mutex.Unlock()
-	delete(s.memory.shares, s)
+	s.count(-1)
+	s.released = true
 }
 
 // allow returns the size of the store's table and the memory for its filters:
@@ -67,16 +85,12 @@ func (s *Share) allow(wanted int64) (tableEntries int, filterBytes int64) {
 	m := s.memory
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
+	shares := max(m.shares, 1) // A store may save after its share is released.
+	even := m.filterBytes / shares
+	s.count(-1)
+	left := m.filterBytes - m.unsized*even - m.wanted
 	s.wanted = wanted
-	shares := int64(max(len(m.shares), 1)) // A store may save after its share is released.
-	even, left := m.filterBytes/shares, m.filterBytes
-	for other := range m.shares {
-		if other.wanted < 0 {
-			left -= even
-		} else if other != s {
-			left -= other.wanted
-		}
-	}
+	s.count(1)
 	return int(min(max(m.tableBytes/shares/tableEntryBytes, minTableEntries), maxTableEntries)), max(even, left)
 }
 

@@ -34,7 +34,8 @@ type Store struct {
 	// kept is as of the last save. Segments have since been written, and others spent.
 	kept           kept
 	unsaved, spent []Segment
-	touched        bool
+	// touched says that the keeper has changed since the last Apply, and keeperChanged since the last save.
+	touched, keeperChanged bool
 	// reserved is the bytes that it has reserved for large records.
 	reserved int64
 
@@ -105,11 +106,11 @@ func (s *Store) Maintain() error {
 	saves := s.share.memory.turns.saves
 	switch {
 	case s.saveIsDue():
-		return saves.doIfFree(s.save)
+		return saves.doIfFree(s.saveChanges)
 	case slices.ContainsFunc(s.merges, (*merge).isDone):
 		return saves.doIfFree(s.publishMerges)
 	case s.hasPassed(fitEvery, s.fittedAt):
-		return saves.doIfFree(s.fitMemory)
+		return saves.doIfFree(s.tidy)
 	}
 	return nil
 }
@@ -156,7 +157,7 @@ func (s *Store) save() error {
 		}
 		return expired
 	})
-	s.saved = s.mark
+	s.saved, s.keeperChanged = s.mark, false
 	if err := s.publish(unwanted); err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 package store
 
-const minSlots = 1024
+const minSlots = 64
 
 // table holds the newest ids. Entries are only appended, so cutting the list
 // undoes an aborted transaction.
@@ -56,6 +56,18 @@ func (t *table) truncate(n int) {
 	clear(t.slots)
 	for number := range t.entries {
 		t.link(number)
+	}
+}
+
+// shrink frees the room of a table that is mostly empty.
+func (t *table) shrink() {
+	size := minSlots
+	for size < 4*len(t.entries) {
+		size *= 2
+	}
+	if size < len(t.slots) {
+		t.entries, t.slots = append([]Entry(nil), t.entries...), make([]uint32, size)
+		t.truncate(len(t.entries))
 	}
 }
 
