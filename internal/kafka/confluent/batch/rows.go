@@ -49,7 +49,9 @@ type unpacker struct {
 	headers []stream.Header
 }
 
-func (u *unpacker) unpack(data []byte, rows int) []stream.Record {
+// unpack also returns how many bytes of data the rows take.
+func (u *unpacker) unpack(data []byte, rows int) (_ []stream.Record, used int) {
+	had := len(data)
 	u.records, u.headers = u.records[:0], u.headers[:0]
 	for range rows {
 		row := data[:rowBytes]
@@ -67,5 +69,5 @@ func (u *unpacker) unpack(data []byte, rows int) []stream.Record {
 		record.Headers = u.headers[first:len(u.headers):len(u.headers)]
 		u.records = append(u.records, record)
 	}
-	return u.records
+	return u.records, had - len(data)
 }

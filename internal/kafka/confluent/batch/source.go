@@ -82,10 +82,9 @@ type Source struct {
 	source *C.dedup_source
 	first  bool
 	result C.dedup_read_result
-	buffer []byte
-	// oversize says that the last read needed a buffer of its own.
-	oversize bool
-	unpacker
+	// room has the records of the last read, or is nil. bufferBytes is how much of it a read uses.
+	room        *room
+	bufferBytes int
 	// next and high are the position and the watermark that the caller knows of.
 	next, high int64
 
@@ -124,8 +123,9 @@ func NewSource(consumer *kafka.Consumer, topic string, partition int32, fetching
 	return s, nil
 }
 
-// Read returns up to limit records, valid until the next call, as soon as
-// there are any. If the partition's end was met, end is its offset; else -1.
+// Read returns up to limit records as soon as there are any. They are valid until
+// the next call, even one that returns none: other sources then use their memory.
+// If the partition's end was met, end is its offset; else -1.
 // An end cuts the wait short only if it is news. The wait holds no thread, and
 // if it is long it may end up to a beat early.
 func (s *Source) Read(limit int, wait time.Duration) (records []stream.Record, end int64, err error) {
@@ -183,25 +183,59 @@ func (s *Source) Interrupt() { raise(s.interrupted) }
 
 // take is Read without a wait.
 func (s *Source) take(limit int) (records []stream.Record, end int64, err error) {
-	if limit = min(max(limit, 1), C.DEDUP_MAX_ROWS); len(s.buffer) < limit*roomBytes {
-		s.buffer = make([]byte, limit*roomBytes)
+	limit = min(max(limit, 1), C.DEDUP_MAX_ROWS)
+	s.bufferBytes = max(s.bufferBytes, limit*roomBytes)
+	afterSilence := s.room == nil
+	// The turn comes first, or every source that waits for one would hold a room.
+	calls <- struct{}{}
+	if afterSilence {
+		s.room = rooms.Get().(*room)
 	}
-	if s.oversize {
-		s.unpacker, s.oversize = unpacker{}, false // Its records would keep their buffer alive.
+	buffer := s.room.space(s.bufferBytes)
+	end = s.fill(buffer, limit)
+	<-calls
+	if s.result.error == 0 && s.result.needed > 0 {
+		s.giveRoomBack()
+		return s.takeOversize(limit, end)
 	}
-	buffer := s.buffer
-	for end = -1; ; buffer = make([]byte, s.result.needed) {
+	if s.result.error != 0 {
+		s.giveRoomBack()
+		return nil, -1, s.failure()
+	}
+	records, used := s.room.unpack(buffer, int(s.result.rows))
+	if used == 0 || afterSilence && used <= fewBytes {
+		records = unpackCopy(buffer[:used], len(records))
+		s.giveRoomBack()
+	}
+	return records, end, nil
+}
+
+// takeOversize gives a record that no room holds a buffer of its own.
+func (s *Source) takeOversize(limit int, end int64) ([]stream.Record, int64, error) {
+	for {
+		buffer := make([]byte, s.result.needed)
 		calls <- struct{}{}
-		C.dedup_read(s.source, (*C.char)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer)), C.int(limit), &s.result)
+		end = max(end, s.fill(buffer, limit))
 		<-calls
 		if s.result.error != 0 {
 			return nil, -1, s.failure()
 		}
-		if end = max(end, int64(s.result.end)); s.result.needed == 0 {
-			return s.unpack(buffer, int(s.result.rows)), end, nil
+		if s.result.needed == 0 {
+			records, _ := new(unpacker).unpack(buffer, int(s.result.rows))
+			return records, end, nil
 		}
-		s.oversize = true
 	}
+}
+
+// fill packs records into buffer and sets result. It needs a turn in calls.
+func (s *Source) fill(buffer []byte, limit int) (end int64) {
+	C.dedup_read(s.source, (*C.char)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer)), C.int(limit), &s.result)
+	return int64(s.result.end)
+}
+
+func (s *Source) giveRoomBack() {
+	rooms.Put(s.room)
+	s.room = nil
 }
 
 func (s *Source) failure() error {
