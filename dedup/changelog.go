@@ -41,6 +41,10 @@ func newChangelog(rule *changeRule, options Options, known *store.Store) *change
 }
 
 func (s *changelog) Process(in *stage.Input, out *stage.Effects) error {
+	if out.JustIdle() {
+		s.changes, s.digests, s.reader = nil, nil, changeReader{changeRule: s.reader.changeRule}
+		s.facts.found, s.facts.fetched = nil, map[store.Digest]store.Entry{}
+	}
 	if len(in.Records) == 0 {
 		return nil
 	}

@@ -58,6 +58,9 @@ type step struct {
 }
 
 func (s *byID) Process(in *stage.Input, out *stage.Effects) error {
+	if out.JustIdle() {
+		s.id, s.taken, s.digests, s.found = field.ID{}, nil, nil, nil
+	}
 	if err := s.lookUp(in.Records); err != nil {
 		return err
 	}

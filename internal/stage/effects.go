@@ -57,6 +57,8 @@ type Effects struct {
 	spec   *Spec
 	wallMs int64
 	header offsets.Provenance
+	// idleSteps counts the latest steps in a row with no input and nothing sent.
+	idleSteps int
 	buffers
 }
 
@@ -97,7 +99,22 @@ func (e *Effects) SendsAny() bool {
 	return slices.ContainsFunc(e.Records[:], func(records []stream.Record) bool { return len(records) > 0 })
 }
 
+// idleAfterSteps is more than the empty reads between the batches of a busy partition.
+// An idle one takes a step each second.
+const idleAfterSteps = 5
+
+// JustIdle is true in one step of each silence. A stage should then drop its
+// buffers, since a process may have thousands of idle partitions.
+func (e *Effects) JustIdle() bool { return e.idleSteps == idleAfterSteps }
+
 func (e *Effects) reset(in *Input) {
+	e.idleSteps++
+	if len(in.Records) > 0 || e.SendsAny() {
+		e.idleSteps = 0
+	}
+	if e.JustIdle() {
+		e.Records, e.Routes, e.buffers = [Destinations][]stream.Record{}, nil, buffers{}
+	}
 	for i := range e.Records {
 		clear(e.Records[i]) // They would keep a large record alive.
 		e.Records[i] = e.Records[i][:0]
