@@ -93,4 +93,8 @@ func TestAReleasedShareLeavesItsMemoryToTheOthers(t *testing.T) {
 	if must(t, s.Save()); s.Shape().Folded {
 		t.Error("the filter is still folded")
 	}
+	memory.Share()
+	if must(t, s.Save()); !s.Shape().Folded {
+		t.Error("the filter leaves no room for a new share")
+	}
 }

@@ -69,3 +69,18 @@ func TestAReopeningThatLacksFilesIsNotDamageAndCanBeRepeated(t *testing.T) {
 		t.Errorf("%d reopenings failed", failures)
 	}
 }
+
+func TestAReopeningThatFailsAfterItsNewManifestCanBeRepeated(t *testing.T) {
+	d := filled(t, "a")
+	crowdOut(t)
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	// This has room for the manifest, and none for the options, which are written last.
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2 << 10, Max: limit.Max}))
+	_, _, err := d.Get(nil, manifest)
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
+	if err == nil || errors.Is(err, store.ErrDamaged) {
+		t.Errorf("the reopening gave %v", err)
+	}
+	expect(t, d, "manifest", true)
+}

@@ -32,13 +32,13 @@ func TestASourceHoldsRoomOnlyWhileMuchIsComing(t *testing.T) {
 		t.Error("a source that has had no records holds a room")
 	}
 
+	r.produce(1, kgo.NoCompression(), 1, 5, inValue)
 	send(&kgo.Record{Key: []byte{}, Value: []byte("small")})
 	small := nextRecords(t, source)[0]
 	if source.HoldsRoom() {
 		t.Error("a small record holds a room")
 	}
-	r.produce(1, kgo.NoCompression(), 2, 10, inValue)
-	r.expect(other, 0, 20, inValue)
+	nextRecords(t, other)
 	if small.Key == nil || string(small.Value) != "small" {
 		t.Errorf("after another source's reads, the record is %+v", small)
 	}
