@@ -22,6 +22,8 @@ type contender struct {
 	counted bool
 	// keepsState says that it has a state topic.
 	keepsState bool
+	// outputAfterInput says that its output is named NAME-INPUT.
+	outputAfterInput bool
 	// outputSettings are added to those of its output, as in "cleanup.policy=compact".
 	outputSettings []string
 }

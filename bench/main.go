@@ -70,6 +70,9 @@ var scenarios = []scenario{
 	{"held", "both stages holding ten times --memory 128MiB", holdTenTimes, backlog},
 	{"packed", "peak memory with --memory 256MiB on input that compresses a thousandfold", packed, backlog},
 	{"bulky", "peak memory with --memory 256MiB on records and messages of megabytes", bulky, backlog},
+	{"estate", "memory, threads, sockets and CPU for 200 and 2,000 quiet topics", estates, noBacklog},
+	{"estate-backlog", "* a backlog in a pipeline that may have many inputs", amongMany, backlog},
+	{"standby", "takeover by a standby, with as many ids as records and with ten times as many", standbys, noBacklog},
 	{"large", "ten times the records: rate, disk, recovery, cold repeats", large, recoveries},
 }
 

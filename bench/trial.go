@@ -50,6 +50,9 @@ func (b *bench) trial(ctx context.Context, c contender, w workload, steps ...ste
 		bench: b, contender: c, input: in, name: name, output: name + "-output", dir: filepath.Join(b.dir, name),
 		result: &result{Contender: c.name, Workload: w, Far: c.far, Extra: map[string]float64{}},
 	}
+	if c.outputAfterInput {
+		p.output = name + "-" + in.topic
+	}
 	log.Printf("running %s", c.name)
 	for _, take := range slices.Concat([]step{prepare, drain}, steps, []step{stopCleanly}) {
 		if err = take(ctx, p); err != nil {

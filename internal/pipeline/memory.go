@@ -20,9 +20,18 @@ const (
 	stepBytes, sidesBytes, holdingBytes = 288 << 10, 1 << 20, 5 << 20
 	// producerBytes is what a producer of its own adds, producerHeapBytes of it in the heap.
 	producerBytes, producerHeapBytes = 1120 << 10, 224 << 10
+	// quietBytes is all that a task takes while it has nothing to do.
+	quietBytes = 128 << 10
 	// The shared part is at least this, and at least a fifth of the memory: with
 	// several processes, most of the partitions that were planned for are elsewhere.
 	minSharedBytes = 24 << 20
+)
+
+// With many inputs, memory is planned for busyPartitions that work at once, of which
+// widePartitions fetch in large pieces. The others fetch as if each had narrowBytes.
+const (
+	busyPartitions, widePartitions = 64, 16
+	narrowBytes                    = 256 << 10
 )
 
 // ShareOf returns the budget of one of so many pipelines in a process. Each plans for the
@@ -40,6 +49,8 @@ type budget struct {
 	// fixed is needed whatever the budget. fixedHeap is the part of it in the heap.
 	fixed, fixedHeap int64
 	shared           int64
+	// many says that there are many inputs. shared then does not depend on the partitions, which come and go.
+	many bool
 }
 
 func newBudget(memoryBytes int64, partitions int, definition *stage.Definition, ownProducers bool) budget {
@@ -54,23 +65,46 @@ func newBudget(memoryBytes int64, partitions int, definition *stage.Definition, 
 		heap += holdingBytes
 	}
 	fixed := baseBytes + n*(outside+heap)
-	return budget{n, fixed, baseHeapBytes + n*heap, max(memoryBytes-fixed, minSharedBytes, memoryBytes/5)}
+	return budget{n, fixed, baseHeapBytes + n*heap, max(memoryBytes-fixed, minSharedBytes, memoryBytes/5), false}
+}
+
+// budgetFor is the stage's budget when it has so many partitions.
+func (c *Config) budgetFor(partitions int) budget {
+	own := !c.SharesTransactions()
+	b := newBudget(c.MemoryBytes, partitions, &c.Definition, own)
+	if c.HasManyInputs() {
+		b.many, b.shared = true, max((c.MemoryBytes-baseBytes)/2, minSharedBytes)
+		if quiet := int64(partitions - busyPartitions); quiet > 0 && !own {
+			b.fixed = newBudget(c.MemoryBytes, busyPartitions, &c.Definition, own).fixed + quiet*quietBytes
+		}
+	}
+	return b
 }
 
 // leastBytes is the smallest budget that is enough for all the partitions.
-func (b budget) leastBytes() int64 { return b.fixed + max(minSharedBytes, b.fixed/4) }
+func (b budget) leastBytes() int64 {
+	if b.many {
+		return b.fixed + max(minSharedBytes, b.fixed-baseBytes)
+	}
+	return b.fixed + max(minSharedBytes, b.fixed/4)
+}
 
 func (b budget) percent(percent int64) int64 { return b.shared / 100 * percent }
 
 // buffers lets rebuilds use the fetch share: a partition does one or the other.
 func (b budget) buffers() confluent.Buffers {
-	return confluent.Buffers{
+	buffers := confluent.Buffers{
 		FetchBytes:      b.percent(25) / b.partitions,
 		ScanBytes:       b.percent(15) / min(b.partitions, RebuildsAtOnce),
 		SendBytes:       b.percent(4) / b.partitions,
 		SharedSendBytes: b.percent(4) / int64(sharedProducers()),
 		SpareSendBytes:  b.percent(6),
 	}
+	if b.many {
+		buffers.FetchBytes, buffers.WideFetchBytes, buffers.WidePartitions = narrowBytes, b.percent(25)/widePartitions, widePartitions
+		buffers.ScanBytes, buffers.SendBytes = b.percent(15)/RebuildsAtOnce, b.percent(4)/max(b.partitions, busyPartitions)
+	}
+	return buffers
 }
 
 // queueBytes is what may wait for the shared producers. As much again is on its way.
@@ -83,21 +117,30 @@ func (b budget) stores() *store.Memory {
 }
 
 // HeapBytes is what the Go heap should stay under, garbage included.
-func (s *Session) HeapBytes() int64 {
-	return s.budget.fixedHeap + s.budget.percent(54) + 2*s.budget.queueBytes()
+func (s *Session) HeapBytes() int64 { return s.budget.heapBytes() }
+
+func (b budget) heapBytes() int64 { return b.fixedHeap + b.percent(54) + 2*b.queueBytes() }
+
+// budget is that for the partitions which the group's inputs have now.
+func (g *Group) budget() budget {
+	partitions := 0
+	for _, f := range g.Feeds() {
+		partitions += len(f.Session.Chosen())
+	}
+	return g.Session.Config.budgetFor(partitions)
 }
 
 // divideMemory plans for every partition that the process may be given.
 func (s *Session) divideMemory(partitions int) {
-	s.budget = newBudget(s.Config.MemoryBytes, partitions, &s.Config.Definition, !s.Config.SharesTransactions())
+	s.budget = s.Config.budgetFor(partitions)
 	s.memory = s.budget.stores()
 	rocks.GrowCache(s.budget.percent(2))
 	rocks.GrowIndexes(s.budget.percent(2))
 }
 
 // warnOfShortMemory does not stop the process, since others may take most of the partitions.
-func (s *Session) warnOfShortMemory() {
-	short := s.budget.leastBytes() - s.Config.MemoryBytes
+func (s *Session) warnOfShortMemory(b budget) {
+	short := b.leastBytes() - s.Config.MemoryBytes
 	switch {
 	case short <= 0:
 		return
@@ -107,5 +150,5 @@ func (s *Session) warnOfShortMemory() {
 		short += short / 3
 	}
 	s.Config.Log.Warn("the memory budget will be exceeded if this process gets all the partitions; raise it, or pin the process to some partitions",
-		"partitions", s.budget.partitions, "short_by", units.FormatSize(short), setting.Attr(setting.Memory, setting.Partitions))
+		"partitions", b.partitions, "short_by", units.FormatSize(short), setting.Attr(setting.Memory, setting.Partitions))
 }

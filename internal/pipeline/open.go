@@ -87,9 +87,14 @@ func (p *Pipeline) discoverPeriodically(ctx context.Context, changed func()) {
 	for wait.Sleep(ctx, discoverEvery()) {
 		before := p.inputs()
 		last, _ = p.discover(ctx, last) // The groups report an outage.
-		if !slices.Equal(before, p.inputs()) {
-			changed()
+		if slices.Equal(before, p.inputs()) {
+			continue
 		}
+		for _, g := range p.Groups() {
+			g.Session.files.plan(int(g.budget().partitions))
+			g.Session.warnOfShortMemory(g.budget())
+		}
+		changed()
 	}
 }
 

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 	"math"
+	"sync"
 	"syscall"
 	"time"
 
@@ -11,13 +12,17 @@ import (
 
 // These count file descriptors, as /proc/PID/fd shows them.
 const (
-	// storeFiles is what a partition's database cannot work without.
-	storeFiles = 7
+	// storeFiles is what a partition's database cannot work without while it is open. If files
+	// are short, those that were used longest ago are closed, but leastStores are in use at once.
+	storeFiles, leastStores = 7, 20
+	// quietStores bounds the open ones of a pipeline with many inputs, for the sake of its memory.
+	quietStores = 128
 	// producerFiles is two sockets and two pipes, if it has a producer of its own. That
 	// has another pipe for each broker of the cluster.
 	producerFiles, filesPerBroker = 6, 2
-	// tableFiles is room for the tables of a store of a few gigabytes.
-	tableFiles = 64
+	// tableFiles is room for the tables of a store of a few gigabytes, and leastTableFiles the
+	// least that an open store gets.
+	tableFiles, leastTableFiles = 64, 12
 	// processFiles is for the shared clients, rebuilds, backups and the listener.
 	processFiles = 256
 )
@@ -39,6 +44,8 @@ type files struct {
 	stages int64
 	// shared says that the partitions share their producers.
 	shared bool
+	// many says that the pipeline has many inputs.
+	many bool
 	// began is when the process first had a partition, and alone since when it
 	// has had them all.
 	began, alone, told time.Time
@@ -54,42 +61,64 @@ func (s *Session) planFiles(partitions int) error {
 	if s.Config.Whole != nil || s.Config.Repartition {
 		s.files.stages = 2
 	}
-	rocks.LimitOpenTables(s.files.tables(partitions))
+	s.files.many = s.Config.HasManyInputs()
+	s.files.plan(max(partitions, 1))
 	return nil
+}
+
+// planned has the partitions of each connection of the process, since they share one limit.
+var planned = struct {
+	sync.Mutex
+	partitions map[*files]int
+}{partitions: map[*files]int{}}
+
+// plan limits the stores of the whole process, now that this stage may be given so many partitions.
+func (f *files) plan(partitions int) {
+	planned.Lock()
+	defer planned.Unlock()
+	if delete(planned.partitions, f); partitions == 0 {
+		return
+	}
+	planned.partitions[f] = partitions
+	left, wanted := f.limit-processFiles, int64(0)
+	for other, count := range planned.partitions {
+		if left -= other.forClients(count); other.many {
+			count = min(count, quietStores)
+		}
+		wanted += int64(count)
+	}
+	stores, tables := divideFiles(left, wanted)
+	// Commands and backups open some beside those of the tasks.
+	rocks.LimitOpenStores(max(stores, leastStores))
+	rocks.LimitOpenTables(tables)
+}
+
+// divideFiles returns how many of the stores may be open, and how many tables of each.
+func divideFiles(files, wanted int64) (stores, tables int64) {
+	stores = max(min(wanted, files/(storeFiles+leastTableFiles)), 1)
+	return stores, max(files/stores-storeFiles, leastTableFiles)
 }
 
 func (f *files) perProducer() int64 { return producerFiles + filesPerBroker*f.brokers }
 
-func (f *files) perPartition() int64 {
-	if f.shared {
-		return storeFiles
-	}
-	return storeFiles + f.perProducer()
-}
-
-// forSharing is for the clients that all partitions use, and for the producers that
-// recoveries have meanwhile.
-func (f *files) forSharing(partitions int) int64 {
-	if !f.shared {
-		return 0
-	}
+// forClients is for one stage's producers and consumers.
+func (f *files) forClients(partitions int) int64 {
 	const commonClients = 6
-	return f.stages * int64(min(partitions, acquiresAtOnce)+commonClients) * f.perProducer()
-}
-
-// tables is how many tables each store may keep open.
-func (f *files) tables(partitions int) int64 {
-	return max((f.limit-processFiles-f.forSharing(partitions))/(int64(max(partitions, 1))*f.stages)-f.perPartition(), tableFiles)
+	if f.shared {
+		// Recoveries have producers of their own meanwhile.
+		partitions = min(partitions, acquiresAtOnce) + commonClients
+	}
+	return int64(partitions) * f.perProducer()
 }
 
 // shortage is nil unless so many partitions certainly cannot all work.
 func (f *files) shortage(partitions int) error {
-	tasks := int64(partitions) * f.stages
-	least := tasks*f.perPartition() + f.forSharing(partitions)
+	tasks, clients := int64(partitions)*f.stages, f.forClients(partitions)*f.stages
+	least := min(tasks, leastStores)*storeFiles + clients
 	if least <= f.limit {
 		return nil
 	}
-	enough := (processFiles + least + tasks*tableFiles + 1023) / 1024 * 1024
+	enough := (processFiles + clients + tasks*(storeFiles+tableFiles) + 1023) / 1024 * 1024
 	return fmt.Errorf("%d partitions need more than %d open files, and this process may have %d; "+
 		"raise the limit with `ulimit -n %d` (LimitNOFILE in systemd, --ulimit nofile in Docker), or share the partitions among more instances",
 		partitions, least, f.limit, enough)

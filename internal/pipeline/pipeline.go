@@ -60,9 +60,9 @@ func (p *Pipeline) Close() {
 // HeapBytes is the Go heap's part of the memory budget.
 func (p *Pipeline) HeapBytes() int64 {
 	if p.Router != nil {
-		return p.Main.Session.HeapBytes() + p.Router.Session.HeapBytes()/2
+		return p.Main.budget().heapBytes() + p.Router.budget().heapBytes()/2
 	}
-	return p.Main.Session.HeapBytes()
+	return p.Main.budget().heapBytes()
 }
 
 // Run works until ctx ends, the input is done under ExitAtEnd, or every partition

@@ -31,7 +31,7 @@ func (g *Group) run(ctx context.Context, observe Observer) error {
 	} else {
 		g.log.Info("connected", "brokers", s.Config.Brokers, "input", s.Config.Input, "partitions", s.InputPartitions)
 	}
-	s.warnOfShortMemory()
+	s.warnOfShortMemory(g.budget())
 	defer observe(ctx, g)()
 	defer g.startBackgroundJobs(ctx)()
 	// Leave the consumer group only after the tasks have finished. Otherwise the

@@ -306,4 +306,5 @@ func (s *Session) Close() {
 		other.Close()
 	}
 	s.Client.Close()
+	s.files.plan(0)
 }

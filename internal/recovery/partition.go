@@ -132,5 +132,5 @@ func (p *Partition) Close() error {
 		return nil
 	}
 	defer p.close()
-	return p.store.Save()
+	return p.store.SaveChanges()
 }

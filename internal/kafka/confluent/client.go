@@ -40,6 +40,9 @@ type Options struct {
 type Buffers struct {
 	// These are for each partition.
 	FetchBytes, ScanBytes, SendBytes int64
+	// WideFetchBytes takes the place of FetchBytes for up to WidePartitions that have a backlog. See lanes.go.
+	WideFetchBytes int64
+	WidePartitions int
 	// SharedSendBytes is SendBytes for a shared producer.
 	SharedSendBytes int64
 	// SpareSendBytes is lent to whichever producers need more than their own.
@@ -76,6 +79,7 @@ type connection struct {
 	// fetcher reads the input for all tasks. It never joins the group, so a
 	// rebalance neither pauses it nor fails a commit.
 	fetcher *ckafka.Consumer
+	wide    wideLane
 	// committedBase asks for last stable offsets. The fetcher could, but its requests would
 	// wait behind its fetches.
 	committedBase *servedProducer
@@ -226,7 +230,7 @@ func (c *Client) Close() {
 	go func() {
 		defer close(done)
 		c.pending.Wait()
-		for _, consumer := range []*ckafka.Consumer{c.fetcher, c.peeking.consumer} {
+		for _, consumer := range []*ckafka.Consumer{c.fetcher, c.wide.consumer, c.peeking.consumer} {
 			if consumer != nil {
 				_ = consumer.Close() // It has no group to leave and nothing to commit.
 			}

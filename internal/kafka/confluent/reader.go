@@ -29,8 +29,7 @@ var assigning sync.Mutex
 
 // Follow implements kafka.Cluster.
 func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
-	fetching := batch.Fetching{UnpackBytes: c.unpackBytes(c.buffers.FetchBytes), Pace: c.pace(c.buffers.FetchBytes)}
-	r, err := c.newReader(c.fetcher, fetching, c.options.Input, partition, from, func() {})
+	r, err := c.follow(c.fetcher, c.buffers.FetchBytes, partition, from, func() {})
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +39,17 @@ func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
 	if r.source.First() {
 		c.pending.Go(r.findLeaders)
 	}
-	return r, nil
+	if c.buffers.WidePartitions == 0 {
+		return r, nil
+	}
+	lanes := &laneReader{}
+	lanes.current.Store(r)
+	return lanes, nil
+}
+
+// follow reads the input through a consumer that has bytes for each partition.
+func (c *Client) follow(consumer *ckafka.Consumer, bytes int64, partition int32, from int64, release func()) (*reader, error) {
+	return c.newReader(consumer, batch.Fetching{UnpackBytes: c.unpackBytes(bytes), Pace: c.pace(bytes)}, c.options.Input, partition, from, release)
 }
 
 // Scan implements kafka.Cluster, with a consumer of its own.
