@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
 )
@@ -65,6 +66,24 @@ func TestTopicsComeStopAndGoWithoutDisturbingTheRest(t *testing.T) {
 	}
 	expectNoTopicLike(t, e, ".unique.unique")
 	process.Stop()
+}
+
+func TestLatestSkipsNothingOfATopicThatCameLater(t *testing.T) {
+	t.Parallel()
+	e := harness.NewEstate(t, 1).With("--start-from", "latest")
+	e.Env = []string{"TEST_PATIENCE=6s"}
+	e.Send("Old")
+	process := e.Start().WaitLog(harness.Running)
+	whileUp := e.Add(1)
+	whileUp.Send("A")
+	whileUp.Expect("A")
+	process.Stop()
+	whileDown, records := e.Add(1), harness.Script("B")
+	records[0].Timestamp = time.Now()
+	whileDown.Produce(records...)
+	e.RunToEnd()
+	whileDown.Expect("B")
+	expectKeys(t, e.Topics[0], "")
 }
 
 func TestAnOutputThatIsDeletedUnderLoadHoldsUpNoOtherTopic(t *testing.T) {

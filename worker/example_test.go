@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"log"
+	"net/http"
 	"os"
 	"os/signal"
 	"time"
@@ -20,5 +21,23 @@ func ExampleRun() {
 	config := worker.Config{Brokers: "localhost:9092", Input: "emails", Output: "emails-unique"}
 	if err := worker.Run(ctx, config, dedup.New(address, dedup.Options{Window: 24 * time.Hour})); err != nil {
 		log.Print(err)
+	}
+}
+
+// Two pipelines share one memory budget, and the program's own server shows them at /dedup/.
+func ExampleNew() {
+	tables := worker.Config{Brokers: "localhost:9092", Name: "shop", InputPattern: `shop\..*`, Output: "{topic}.unique", MemoryBytes: 2 << 30}
+	emails := worker.Config{Brokers: "localhost:9092", Input: "emails", Output: "emails-unique"}
+	w, err := worker.New(
+		worker.Pipeline{Config: tables, Stage: dedup.New(dedup.Debezium(), dedup.Options{})},
+		worker.Pipeline{Config: emails, Stage: dedup.New(dedup.Fields("key"), dedup.Options{})},
+	)
+	if err != nil {
+		log.Fatal(err)
+	}
+	http.Handle("/dedup/", http.StripPrefix("/dedup", w.Handler()))
+	go func() { log.Fatal(http.ListenAndServe("localhost:8080", nil)) }()
+	if err := w.Run(context.Background()); err != nil {
+		log.Fatal(err)
 	}
 }

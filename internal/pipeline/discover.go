@@ -11,6 +11,8 @@ import (
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stage/repartition"
 )
 
@@ -24,6 +26,10 @@ type Selection struct {
 	Own []string
 	// Partitions has the count of every topic of the cluster.
 	Partitions map[string]int32
+	// beganMs is when the pipeline first ran, if a pattern has new inputs and marks show that. Otherwise it is 0.
+	beganMs int64
+	// reset has the topics that are then to start afresh.
+	reset map[string]bool
 }
 
 // partitions counts those of the inputs.
@@ -56,9 +62,21 @@ func (s *Session) Select(ctx context.Context, running []string) (found Selection
 		}
 	}
 	if c.pattern != nil && len(fresh) > 0 {
-		written, err := s.writtenByMarks(ctx, slices.Concat(found.Inputs, fresh), found.Partitions)
+		marks, err := s.marksOf(ctx, slices.Concat(found.Inputs, fresh), found.Partitions)
 		if err != nil {
 			return found, err
+		}
+		// Side and state topics are still written, or read by a recovery, after the settings have ceased to name them.
+		written := map[string]bool{}
+		found.reset = map[string]bool{}
+		for at, m := range marks {
+			written[m.State.Topic], found.reset[at.Topic] = true, found.reset[at.Topic] || m.Reset
+			for _, side := range m.Sides {
+				written[side.Topic] = true
+			}
+			if m.Generation > 0 && (found.beganMs == 0 || m.Generation < found.beganMs) {
+				found.beganMs = m.Generation
+			}
 		}
 		fresh = slices.DeleteFunc(fresh, func(topic string) bool { return written[topic] && !slices.Contains(c.Inputs, topic) })
 	}
@@ -79,9 +97,8 @@ func (s *Session) Select(ctx context.Context, running []string) (found Selection
 	return found, nil
 }
 
-// writtenByMarks returns the side and state topics that the inputs' last marks name.
-// They are still written, or read by a recovery, after the settings have ceased to name them.
-func (s *Session) writtenByMarks(ctx context.Context, inputs []string, partitions map[string]int32) (map[string]bool, error) {
+// marksOf returns the last marks of the stage that writes the inputs' outputs.
+func (s *Session) marksOf(ctx context.Context, inputs []string, partitions map[string]int32) (map[kafka.Address]*mark.Mark, error) {
 	// A user who may not see the group gets no coordinator, and so would wait for a time-out.
 	if err := s.Client.TryGroup(ctx, s.Config.Name); kafka.IsDenied(err) {
 		return nil, err
@@ -92,16 +109,28 @@ func (s *Session) writtenByMarks(ctx context.Context, inputs []string, partition
 		addresses = append(addresses, kafka.Addresses(topic, numbersBelow(partitions[topic]))...)
 	}
 	commits, err := s.Client.LastCommitsAt(ctx, slices.Compact(addresses))
-	written := map[string]bool{}
-	for _, commit := range commits {
+	marks := map[kafka.Address]*mark.Mark{}
+	for at, commit := range commits {
 		if m := commit.Mark(); m != nil {
-			written[m.State.Topic] = true
-			for _, side := range m.Sides {
-				written[side.Topic] = true
-			}
+			marks[at] = m
 		}
 	}
-	return written, err
+	return marks, err
+}
+
+// startOf says where a topic that the pattern has found begins. "Latest" is the end of what there
+// was when the pipeline began. It must not skip the first records of a topic that came later.
+// atStart has the topics that there were when this process started.
+func (c *Config) startOf(input string, found Selection, atStart map[string]int32) stage.Start {
+	switch {
+	case !c.Start.Latest || slices.Contains(c.Inputs, input) || found.reset[input]:
+		return c.Start
+	case atStart[input] == 0:
+		return stage.Start{}
+	case found.beganMs > 0:
+		return stage.Start{TimeMs: found.beganMs, Learn: c.Start.Learn}
+	}
+	return c.Start
 }
 
 // whole returns the Config of the pipeline, of which the session may be a stage.

@@ -43,13 +43,14 @@ func Open(ctx context.Context, config Config, steps Steps) (_ *Pipeline, err err
 		}
 	}()
 	if !config.HasManyInputs() {
-		return p, p.openInput(ctx, config.Input)
+		return p, p.openInput(ctx, config)
 	}
 	var found Selection
 	if p.lister, found, err = connectMany(ctx, config.SecondStage(), config.hasReached()); err != nil {
 		return nil, err
 	}
 	config.noteReached()
+	p.atStart = found.Partitions
 	if !config.Merges {
 		p.Main = newGroup(ctx, p.lister)
 	}
@@ -130,13 +131,17 @@ func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
 		// The first creates the intermediate topic, with its own partition count.
 		slices.SortStableFunc(fresh, func(a, b string) int { return cmp.Compare(found.Partitions[b], found.Partitions[a]) })
 		opening.SetLimit(1)
-		p.merged, tooMany = found.Inputs, checkMerge(found.Inputs, found.Partitions)
+		tooMany = checkMerge(found.Inputs, found.Partitions)
 	}
 	for _, input := range fresh {
 		opening.Go(func() error {
 			err := tooMany
 			if err == nil {
-				err = p.openInput(ctx, input)
+				config := p.config.For(input)
+				if config.Start = p.config.startOf(input, found, p.atStart); config.Merges {
+					config.Inputs = found.Inputs
+				}
+				err = p.openInput(ctx, config)
 			}
 			mutex.Lock()
 			defer mutex.Unlock()
@@ -152,11 +157,7 @@ func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
 }
 
 // openInput gives each stage its feed. Where inputs merge, the main stage has one for all.
-func (p *Pipeline) openInput(ctx context.Context, input string) (err error) {
-	config := p.config.For(input)
-	if config.Merges {
-		config.Inputs = p.merged
-	}
+func (p *Pipeline) openInput(ctx context.Context, config Config) (err error) {
 	var router, main *Feed
 	if config.Repartition {
 		if router, err = openFeed(ctx, &p.Router, config.FirstStage(), prepareTopics); err != nil {

@@ -32,10 +32,11 @@ type Pipeline struct {
 
 	config Config
 	steps  Steps
-	// lister finds the inputs, if there are many. merged has them, if they merge.
+	// lister finds the inputs, if there are many.
 	lister  *Session
-	merged  []string
 	trouble inputTrouble
+	// atStart has the cluster's topics as Open found them.
+	atStart map[string]int32
 }
 
 // Observer is called for each group before its first task starts. The function
