@@ -55,7 +55,7 @@ func estates(ctx context.Context, b *bench) ([]*table, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", label, err)
 		}
-		log.Print(figures)
+		log.Printf("%.1f", figures)
 		t.add(label, figures...)
 	}
 	return []*table{t}, nil
@@ -148,7 +148,7 @@ func (e *estate) send(ctx context.Context, topics []string, count int) error {
 func (e *estate) nextRecord(topic string, partition int32) *kgo.Record {
 	offset := e.ends[topic][partition]
 	e.ends[topic][partition], e.ids = offset+1, e.ids+1-offset%2
-	return &kgo.Record{Topic: topic, Partition: partition, Key: fmt.Append(nil, offset/2), Value: prose[:200]}
+	return &kgo.Record{Topic: topic, Partition: partition, Key: fmt.Append(nil, partition, offset/2), Value: prose[:200]}
 }
 
 func (e *estate) timeStart(ctx context.Context) (seconds float64, _ error) {
@@ -217,7 +217,7 @@ func (e *estate) checkOutputs(ctx context.Context) error {
 		}
 		for _, record := range fetches.Records() {
 			at := fmt.Sprint(record.Topic, "/", record.Partition)
-			if string(record.Key) != fmt.Sprint(next[at]) {
+			if string(record.Key) != fmt.Sprint(record.Partition, next[at]) {
 				return fmt.Errorf("%s has id %s where %d is due", at, record.Key, next[at])
 			}
 			next[at], read = next[at]+1, read+1

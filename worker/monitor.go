@@ -117,11 +117,18 @@ type loggedStall struct {
 	at time.Time
 }
 
+func (l *stallLog) about(report stall.Report) *slog.Logger {
+	if report.Topic == "" {
+		return l.log.With("stage", report.Stage)
+	}
+	return l.log.With("stage", report.Stage, "input", report.Topic)
+}
+
 func (l *stallLog) update(reports []stall.Report) {
 	l.open = slices.DeleteFunc(l.open, func(logged loggedStall) bool {
 		over := !slices.ContainsFunc(reports, logged.IsLike)
 		if over {
-			l.log.Info("a stall has ended", "stage", logged.Stage, "cause", logged.Cause)
+			l.about(logged.Report).Info("a stall has ended", "cause", logged.Cause)
 		}
 		return over || time.Since(logged.at) >= stall.Patience()
 	})
@@ -130,10 +137,7 @@ func (l *stallLog) update(reports []stall.Report) {
 			continue
 		}
 		l.open = append(l.open, loggedStall{alike.Report, time.Now()})
-		log := l.log.With("stage", alike.Stage)
-		if alike.Topic != "" {
-			log = log.With("input", alike.Topic)
-		}
+		log := l.about(alike.Report)
 		if len(alike.Partitions) > 0 {
 			log = log.With("partitions", units.FormatPartitions(alike.Partitions))
 		}

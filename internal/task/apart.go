@@ -86,6 +86,8 @@ func (t *Task) awaitAcquireTurn(ctx context.Context) (end func(), _ error) {
 	if turns == nil {
 		return func() {}, nil
 	}
+	t.queued.Store(true)
+	defer t.queued.Store(false)
 	if err := turns.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}

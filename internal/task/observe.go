@@ -33,6 +33,7 @@ func (t *Task) Observe(end int64) (standsStill bool) {
 	}
 	moved := s.Position > before.position
 	switch {
+	case t.queued.Load(): // With thousands of tasks that takes a while, but the turns keep coming.
 	case s.State != Running:
 		if moved {
 			t.watch.Restart()

@@ -92,6 +92,8 @@ type Task struct {
 	accesses chan storeAccess
 	// accessWanted counts the goroutines that wait to use the store.
 	accessWanted atomic.Int32
+	// queued says that it waits for its turn to recover.
+	queued atomic.Bool
 	// watch is in the context of all that Run calls.
 	watch stall.Watch
 
