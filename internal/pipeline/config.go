@@ -37,6 +37,8 @@ type Config struct {
 	Inputs       []string
 	InputPattern string
 	pattern      *regexp.Regexp
+	// neighbours are the topics that the worker's other pipelines write, with their placeholders.
+	neighbours []string
 
 	Brokers          string
 	Settings         map[string]string

@@ -81,6 +81,7 @@ func (s *Session) Select(ctx context.Context, running []string) (found Selection
 		fresh = slices.DeleteFunc(fresh, func(topic string) bool { return written[topic] && !slices.Contains(c.Inputs, topic) })
 	}
 	found.Refused = c.clashes(fresh, found.Inputs)
+	maps.Copy(found.Refused, c.echoes(fresh, slices.Concat(found.Inputs, fresh)))
 	for _, topic := range fresh {
 		if one := c.For(topic); found.Refused[topic] == nil && one.checkNames() != nil {
 			found.Refused[topic] = one.checkNames()

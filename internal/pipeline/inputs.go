@@ -164,7 +164,8 @@ func (c *Config) isAskedFor(topic string) bool {
 }
 
 // ownTopics returns a test of whether a name is one that the pipeline would write for some input.
-// That input need not exist, or else deleting it would turn its output into an input.
+// That input need not exist, or else deleting it would turn its output into an input. What
+// a neighbour makes of such a topic counts too, or the two would feed each other without end.
 func (c *Config) ownTopics() func(topic string) bool {
 	// The defaults stay the pipeline's own after the settings that called for them have changed.
 	plain := c.For(Placeholder)
@@ -172,12 +173,43 @@ func (c *Config) ownTopics() func(topic string) bool {
 	single := plain
 	single.Feed = ""
 	names := slices.Concat(new(c.For(Placeholder)).Written(), plain.Written(), single.Written())
-	return func(topic string) bool {
+	var isOwn func(topic string) bool
+	isOwn = func(topic string) bool {
 		return slices.ContainsFunc(names, func(name string) bool {
 			input, fits := inputIn(topic, name)
 			return name == topic || fits && c.isAskedFor(input)
+		}) || slices.ContainsFunc(c.neighbours, func(name string) bool {
+			input, fits := inputIn(topic, name)
+			return fits && isOwn(input)
 		})
 	}
+	return isOwn
+}
+
+// echoes returns why some of the topics that the pattern has found are not read: their names
+// have that of an output in them, between separators. Another process may write them from that output.
+func (c *Config) echoes(found, inputs []string) map[string]error {
+	outputs, faults := map[string]bool{}, map[string]error{}
+	for _, input := range inputs {
+		outputs[strings.ReplaceAll(c.Output, Placeholder, input)] = !c.Merges
+	}
+	for _, topic := range found {
+		starts, ends := []int{0}, []int{len(topic)}
+		for i := range topic {
+			if strings.ContainsRune("._-", rune(topic[i])) {
+				starts, ends = append(starts, i+1), append(ends, i)
+			}
+		}
+		for _, from := range starts {
+			for _, to := range ends {
+				if from < to && outputs[topic[from:to]] && !slices.Contains(c.Inputs, topic) {
+					faults[topic] = setting.About(fmt.Errorf("it seems to be made from the output %s, and reading it could make a loop; "+
+						"narrow the pattern, or if it is a source, name it as an input", topic[from:to]), setting.InputPattern, setting.Input)
+				}
+			}
+		}
+	}
+	return faults
 }
 
 // inputIn returns the input for which a name with placeholders gives the topic.

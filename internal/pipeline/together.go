@@ -32,6 +32,10 @@ func CompleteTogether(configs []Config) error {
 			if err := checkNeighbours(&configs[j], &configs[i]); err != nil {
 				return UsageError{err}
 			}
+			if configs[i].Brokers == configs[j].Brokers {
+				configs[i].neighbours = append(configs[i].neighbours, new(configs[j].For(Placeholder)).Written()...)
+				configs[j].neighbours = append(configs[j].neighbours, new(configs[i].For(Placeholder)).Written()...)
+			}
 		}
 	}
 	return nil
