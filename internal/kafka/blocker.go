@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -20,9 +21,25 @@ const abortHeader = "dedup-abort"
 type Writer struct {
 	Pipeline  string
 	Partition int32
+	// Input is "" unless the partition is a router's, and the routers of other inputs write to its topic too.
+	Input string
 }
 
-func (w Writer) String() string { return fmt.Sprintf("%s-%d", w.Pipeline, w.Partition) }
+func (w Writer) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s-%d@%s", w.Pipeline, w.Partition, w.Input), "@")
+}
+
+// mayRead reports whether a record that names an input, or none, may be the writer's. A
+// partition stays the same when its pipeline goes from one input to several, or back.
+func (w Writer) mayRead(input string) bool {
+	return w.Input == "" || input == "" || input == w.Input //rule:writer-has-input
+}
+
+// aborted reports whether a record is the writer's AbortRecord.
+func (w Writer) aborted(record *stream.Record) bool {
+	name, input, _ := strings.Cut(string(record.Header(abortHeader)), "@")
+	return name == Writer{Pipeline: w.Pipeline, Partition: w.Partition}.String() && w.mayRead(input)
+}
 
 // AbortRecord returns a record that is written only to be aborted. librdkafka
 // has no other way to make the coordinator send a marker to a partition.
@@ -40,7 +57,8 @@ func IsAbortRecord(record *stream.Record) bool { return record.Header(abortHeade
 func (w Writer) Wrote(record *stream.Record) (source int64, own bool) {
 	header := offsets.Provenance{Pipeline: w.Pipeline}
 	err := mark.ReadHeader(&header, record)
-	return header.Offset, err == nil && header.Partition == w.Partition
+	input, _ := mark.InputInNote(header.Note)
+	return header.Offset, err == nil && header.Partition == w.Partition && w.mayRead(string(input))
 }
 
 // Blocks reports whether the transaction that holds a partition's readers back
@@ -57,7 +75,7 @@ func (w Writer) Blocks(ctx context.Context, cluster Cluster, topic string, parti
 				return nil
 			}
 			_, own := w.Wrote(&records[0])
-			blocks = own || string(records[0].Header(abortHeader)) == w.String() //rule:own-hang-only
+			blocks = own || w.aborted(&records[0]) //rule:own-hang-only
 			return ErrEnough
 		},
 		Stalled: func(left offsets.Range, _ int64) error {

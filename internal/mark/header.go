@@ -51,3 +51,22 @@ func ParseHeader(p *offsets.Provenance, value []byte) error {
 	}
 	return p.Parse(value)
 }
+
+// inputNote begins the part of a note that says which of several merged inputs a record is from.
+const inputNote = "input="
+
+// AppendInputNote appends the part of a note that names an input, without a separator.
+func AppendInputNote(dst []byte, input string) []byte {
+	return append(append(dst, inputNote...), input...)
+}
+
+// InputInNote returns the input that a note names, which is empty if there is none, and the
+// parts that follow it.
+func InputInNote(note []byte) (input, rest []byte) {
+	at := bytes.Index(note, []byte(inputNote))
+	if at < 0 || at > 0 && note[at-1] != ';' {
+		return nil, note
+	}
+	input, rest, _ = bytes.Cut(note[at+len(inputNote):], []byte(";"))
+	return input, rest
+}

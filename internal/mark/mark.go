@@ -71,7 +71,8 @@ type Learned struct {
 // Recovery may move the position past it, so each text has its own offsets.
 type StageState struct {
 	// Seen is how far the second stage of a repartitioned pipeline has got in
-	// each partition of the real input.
+	// each partition of the real input. A router's is the name of its input, if it
+	// has merged that without a topic id.
 	Seen string `json:"seen,omitempty"`
 	// Changes is the last few records of a changelog.
 	Changes string `json:"changes,omitempty"`

@@ -131,6 +131,9 @@ func (p *Partition) hanging(ctx context.Context, topic string, fenced writers) (
 	if p.Spec.Routes && (p.MayShare || fenced.shared != "") { //rule:abort-hanging-routes
 		return p.hangingRoutes(ctx)
 	}
+	if p.Spec.Routes && fenced.otherID { //rule:abort-routes-of-other-id
+		return p.hangingRoutes(ctx)
+	}
 	if hangs, err := p.hangs(ctx, topic); !hangs {
 		return nil, err
 	}
@@ -139,7 +142,11 @@ func (p *Partition) hanging(ctx context.Context, topic string, fenced writers) (
 
 // Writer tells the partition's records from those of other producers.
 func (p *Partition) Writer() kafka.Writer {
-	return kafka.Writer{Pipeline: p.Spec.Name, Partition: p.Number}
+	writer := kafka.Writer{Pipeline: p.Spec.Name, Partition: p.Number}
+	if p.Spec.Merges {
+		writer.Input = p.Spec.Feed
+	}
+	return writer
 }
 
 // destinations returns the topics that the partition writes to, and those that it

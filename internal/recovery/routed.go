@@ -11,7 +11,8 @@ import (
 
 // A stage that routes sends again all that readers may not have seen. Under the same
 // transactional id, that commit also ends whatever hangs. Where a shared producer is
-// involved the id changes, so what hangs must be found and aborted first.
+// involved the id changes, so what hangs must be found and aborted first. It also changes when
+// the pipeline goes from one input to several, or back.
 
 // hangingRoutes returns the partitions of the output whose readers wait for this
 // partition's transaction. It waits for those of other producers, behind which one could hide.

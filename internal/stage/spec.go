@@ -23,12 +23,21 @@ type Spec struct {
 	Feed string
 	// Merges says that all inputs go to one output.
 	Merges bool
+	// Merged returns the inputs that merge now. It is safe for concurrent use, and nil unless they do.
+	Merged func() []MergedInput `json:"-"`
 	// StateTopic is "" unless it is named. A partition may have one all the same, which its mark names.
 	StateTopic string
 	Start      Start
 	Definition
 	// IDSample, unless it is nil, samples the ids of all tasks.
 	IDSample *IDSample
+}
+
+// MergedInput is one of the inputs that merge.
+type MergedInput struct {
+	Name string
+	// Hash is that in its router's headers, or "" if that does not tell it from the others.
+	Hash string
 }
 
 // Definition is a stage with its settings.
@@ -122,9 +131,10 @@ func (d *Definition) CanKeepState() bool { return d.IDs != nil && !d.Holds() }
 // StateTopicOrDefault returns the state topic that is named, or else the one that a feature turns on.
 func (s *Spec) StateTopicOrDefault() string { return cmp.Or(s.StateTopic, s.WithFeed(s.Name+"-state")) }
 
-// WithFeed makes the name of a topic that the pipeline creates for itself differ between inputs.
+// WithFeed makes the name of a topic that the pipeline creates for itself differ between inputs,
+// unless they merge.
 func (s *Spec) WithFeed(topic string) string {
-	if s.Feed == "" {
+	if s.Feed == "" || s.Merges {
 		return topic
 	}
 	return topic + "-" + s.Feed

@@ -4,7 +4,7 @@ import "slices"
 
 // mutants follow the sections of docs/design.md.
 var mutants = slices.Concat(oneBatch, recovery, ownership, sharedTransactions, skippedMarkers, topicsThatChange, growth, theWindow, theStore,
-	stagesThatHold, repartitioning, changelogs, stateTopic)
+	stagesThatHold, repartitioning, merging, changelogs, stateTopic)
 
 var (
 	dedup     = histories("dedup")

@@ -27,6 +27,8 @@ import (
 
 const sourceCount, routeCount = 3, 2
 
+const noTopicID = "AAAAAAAAAAAAAAAAAAAAAA"
+
 // history is both stages on a log in memory, under faults that one seed decides.
 type history struct {
 	*rand.Rand
@@ -38,6 +40,10 @@ type history struct {
 	reached map[string]int
 	// ids has the id of each input record by its value, or "".
 	ids map[string]string
+	// inputs has the partition count of each, and order their names.
+	inputs     map[string]int32
+	order      []string
+	noTopicIDs bool
 }
 
 // node runs one partition of either stage.
@@ -54,6 +60,8 @@ func TestBothStagesUnderFaults(t *testing.T) {
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := newHistory(t, seed, reached)
+			h.addInput("in", sourceCount)
+			h.read("in")
 			for range 150 {
 				h.act(h.nodes[h.IntN(len(h.nodes))])
 			}
@@ -70,9 +78,8 @@ func TestBothStagesUnderFaults(t *testing.T) {
 }
 
 func newHistory(t *testing.T, seed uint64, reached map[string]int) *history {
-	h := &history{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, log: memlog.New(wallMs), faulty: true, reached: reached, ids: map[string]string{}}
-	h.spec = stage.Spec{Name: "p", Input: "in", Output: "out", Definition: stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}
-	h.log.CreateTopic(h.spec.Input, sourceCount, nil)
+	h := &history{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, log: memlog.New(wallMs), faulty: true, reached: reached, ids: map[string]string{}, inputs: map[string]int32{}}
+	h.spec = stage.Spec{Name: "p", Output: "out", Definition: stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{}))}
 	h.log.CreateTopic(Name(h.spec.Name), routeCount, TopicConfig())
 	h.log.CreateTopic(h.spec.Output, routeCount, nil)
 	h.log.SkipMarkers(func(id, topic string) bool {
@@ -82,23 +89,49 @@ func newHistory(t *testing.T, seed uint64, reached map[string]int) *history {
 		}
 		return skips
 	})
-	for number := range int32(sourceCount) {
-		h.nodes = append(h.nodes, &node{spec: Router(h.spec, routeCount), number: number, routes: true})
+	return h
+}
+
+func (h *history) addInput(name string, partitions int32) {
+	h.log.CreateTopic(name, partitions, nil)
+	h.inputs[name], h.order = partitions, append(h.order, name)
+}
+
+// read starts the pipeline with these inputs. A partition that was running keeps its disk.
+func (h *history) read(inputs ...string) {
+	before, spec := h.nodes, h.spec
+	h.nodes, spec.Merges = nil, len(inputs) > 1
+	for _, spec.Input = range inputs {
+		if spec.Merges {
+			spec.Feed = spec.Input
+		}
+		for number := range h.inputs[spec.Input] {
+			h.nodes = append(h.nodes, &node{spec: Router(spec, routeCount), number: number, routes: true})
+		}
 	}
 	for number := range int32(routeCount) {
-		h.nodes = append(h.nodes, &node{spec: Receiver(h.spec), number: number})
+		h.nodes = append(h.nodes, &node{spec: Receiver(spec), number: number})
 	}
 	for _, n := range h.nodes {
-		h.start(n, &memdb.Dir{})
+		disk := &memdb.Dir{}
+		for _, old := range before {
+			if old.spec.Input == n.spec.Input && old.number == n.number {
+				disk = old.disk.Clone()
+			}
+		}
+		h.start(n, disk)
 	}
-	return h
 }
 
 func wallMs() int64 { return 1_700_000_000_000 }
 
 // start leaves the node's earlier process as a kill would.
 func (h *history) start(n *node, disk *memdb.Dir) {
-	var client kafka.Cluster = delaying{h.log.Client(n.spec.Name, n.spec.Input), h, n}
+	connect := h.log.Client
+	if n.spec.Feed != "" {
+		connect = h.log.ClientByTopic
+	}
+	var client kafka.Cluster = delaying{connect(n.spec.Name, n.spec.Input), h, n}
 	if n.routes {
 		client = kafka.Routed(client, n.spec.Output)
 	}
@@ -145,12 +178,13 @@ func (h *history) act(n *node) {
 // repeat of the others.
 func (h *history) write() {
 	for range 1 + h.IntN(8) {
-		record := stream.Record{Value: fmt.Append(nil, len(h.ids)), TimestampMs: wallMs()}
+		input := h.order[h.IntN(len(h.order))]
+		record := stream.Record{Value: fmt.Append(nil, len(h.ids), " of ", input), TimestampMs: wallMs()}
 		if h.IntN(3) > 0 {
 			record.Key = fmt.Append(nil, "id", h.IntN(60))
 		}
 		h.ids[string(record.Value)] = string(record.Key)
-		_, err := h.log.Append(h.spec.Input, h.Int32N(sourceCount), record)
+		_, err := h.log.Append(input, h.Int32N(h.inputs[input]), record)
 		h.must(err)
 	}
 }
@@ -164,7 +198,7 @@ func (h *history) trim(n *node) {
 
 func (h *history) finish() {
 	h.faulty = false
-	for _, n := range h.nodes[:sourceCount] {
+	for _, n := range h.nodes[:len(h.nodes)-routeCount] {
 		h.start(n, n.disk.Clone()) // So would a router that has waited in vain for a marker.
 	}
 	for _, n := range h.nodes {
@@ -210,6 +244,14 @@ type delaying struct {
 	kafka.Cluster
 	history *history
 	node    *node
+}
+
+func (d delaying) Topic(ctx context.Context, name string) (kafka.Topic, error) {
+	topic, err := d.Cluster.Topic(ctx, name)
+	if d.history.noTopicIDs {
+		topic.ID = noTopicID
+	}
+	return topic, err
 }
 
 func (d delaying) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {

@@ -16,9 +16,9 @@ import (
 // back into what the stage sends.
 type receiver struct {
 	stage.Stage
-	// source is the real input.
-	source string
-	stamp  stamp
+	// whole is the pipeline of which this is the second stage.
+	whole *stage.Spec
+	stamp stamp
 
 	arrivals []arrival
 	records  []stream.Record
@@ -29,6 +29,8 @@ type receiver struct {
 type arrival struct {
 	offset, timestampMs int64
 	from                origin
+	// hash is that of the router's identity.
+	hash string
 }
 
 func (r *receiver) Process(in *stage.Input, out *stage.Effects) error {
@@ -64,6 +66,7 @@ func (r *receiver) Process(in *stage.Input, out *stage.Effects) error {
 		after.emitted = emitted[len(emitted)-1].Offset + 1
 	}
 	after.upTo = offsets.Position{Input: end, Output: in.Mark.Output}
+	after.makeRoom(r.whole)
 	out.Seen = after.String()
 	r.restore(out)
 	return err
@@ -79,14 +82,14 @@ func (r *receiver) unstamp(in *stage.Input, s *seen, end *int64) *offsets.Stop {
 			*end = record.Offset
 			return &offsets.Stop{
 				Cause:  offsets.BadRecord,
-				Detail: fmt.Sprintf("the record at offset %d of topic %s has no source: %v", record.Offset, r.stamp.router, err),
+				Detail: fmt.Sprintf("the record at offset %d of topic %s has no source: %v", record.Offset, Topic(r.whole), err),
 				WayOut: "let nothing else write to that topic, and run `dedup resolve` to skip the record",
 			}
 		}
 		if *end = record.Offset + 1; err != nil || !s.advance(from) {
 			continue
 		}
-		if r.arrivals = append(r.arrivals, arrival{record.Offset, timestampMs, from}); !sent {
+		if r.arrivals = append(r.arrivals, arrival{record.Offset, timestampMs, from, r.stamp.header.Hash}); !sent {
 			r.records = append(r.records, *record)
 			r.records[len(r.records)-1].Headers = record.Headers[:len(record.Headers)-1]
 		}
@@ -132,8 +135,24 @@ func (r *receiver) restore(out *stage.Effects) {
 }
 
 func (r *receiver) restoreSide(record *stream.Record, arrival arrival) {
-	setLast(record.Headers, stage.SourceHeader, fmt.Appendf(nil, "%s/%d/%d", r.source, arrival.from.partition, arrival.from.offset))
+	if input := r.inputOf(arrival); input != "" {
+		setLast(record.Headers, stage.SourceHeader, fmt.Appendf(nil, "%s/%d/%d", input, arrival.from.partition, arrival.from.offset))
+	}
 	setLast(record.Headers, stage.TimestampHeader, strconv.AppendInt(nil, arrival.timestampMs, 10))
+}
+
+// inputOf returns a record's real input. That can be unknown, and "", only for one that was
+// routed before the pipeline began to merge.
+func (r *receiver) inputOf(arrival arrival) string {
+	if arrival.from.input != "" {
+		return arrival.from.input
+	}
+	for _, input := range inputsOf(r.whole) {
+		if !r.whole.Merges || input.Hash == arrival.hash { //rule:find-unnamed-input
+			return input.Name
+		}
+	}
+	return ""
 }
 
 func setLast(headers []stream.Header, name string, value []byte) {

@@ -6,6 +6,8 @@
 // The router keeps no state and cannot see what a late commit has published, so
 // it may repeat records. It routes deterministically and stamps each record with
 // its source; the receiver skips whatever does not advance its source's offset.
+//
+// Several inputs merge by having a router each, which all write to one intermediate topic.
 package repartition
 
 import (
@@ -30,12 +32,7 @@ const MaxFeeds = 64
 func Name(pipelineName string) string { return pipelineName + "-repartition" }
 
 // Topic is the name of the intermediate topic. Inputs that merge share one.
-func Topic(spec *stage.Spec) string {
-	if spec.Merges {
-		return Name(spec.Name)
-	}
-	return spec.WithFeed(Name(spec.Name))
-}
+func Topic(spec *stage.Spec) string { return spec.WithFeed(Name(spec.Name)) }
 
 // Check says why a pipeline cannot be repartitioned, or returns nil.
 func Check(spec *stage.Spec) error {
@@ -56,11 +53,15 @@ func Check(spec *stage.Spec) error {
 // Router returns the first stage of spec, for an intermediate topic of so many
 // partitions.
 func Router(spec stage.Spec, partitions int32) stage.Spec {
+	fresh := router{ids: spec.IDs, partitions: partitions}
+	if spec.Merges {
+		fresh.input = spec.Feed //rule:stamp-names-input
+	}
 	return stage.Spec{
 		Name: Name(spec.Name), Input: spec.Input, Output: Topic(&spec), Feed: spec.Feed, Merges: spec.Merges, Start: spec.Start,
 		Definition: stage.Definition{
 			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Routes: true, RouteCount: partitions,
-			New: func(*store.Store) (stage.Stage, error) { return &router{ids: spec.IDs, partitions: partitions}, nil },
+			New: func(*store.Store) (stage.Stage, error) { return new(fresh), nil },
 		},
 	}
 }
@@ -74,11 +75,11 @@ func Receiver(spec stage.Spec) stage.Spec {
 	}
 	spec.New = func(ids *store.Store) (stage.Stage, error) {
 		next, err := inner.New(ids)
-		return &receiver{Stage: next, source: inner.Input, stamp: stamp{router: Name(inner.Name)}}, err
+		return &receiver{Stage: next, whole: &inner, stamp: stamp{router: Name(inner.Name)}}, err
 	}
 	spec.Restore = func(resume mark.Mark, topics stage.Topics) (state mark.StageState, err error) {
-		if err = checkName(&inner, resume.Partitions, topics); err == nil {
-			resume.Seen, err = restoreSeen(&spec, &resume, topics) //rule:restore-seen
+		if err = checkName(&inner, topics); err == nil {
+			resume.Seen, err = restoreSeen(&inner, &resume, topics) //rule:restore-seen
 		}
 		return resume.StageState, err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
@@ -16,12 +17,19 @@ type router struct {
 	ids        field.Identifier
 	id         field.ID
 	partitions int32
-	note       []byte
+	// input is "" unless it merges with others.
+	input string
+	note  []byte
 }
 
 func (r *router) Process(in *stage.Input, out *stage.Effects) error {
 	if in.Replay {
 		return nil
+	}
+	// Without topic ids, all inputs would have one epoch. The mark keeps the name
+	// for the time when this input is left alone.
+	if r.input != "" && mark.NoTopicID(in.Mark.InputID) { //rule:epoch-has-input
+		in.Mark.Seen, out.Seen = r.input, r.input
 	}
 	epoch := RouteEpoch(&in.Mark)
 	for i := range in.Records {
@@ -36,7 +44,7 @@ func (r *router) Process(in *stage.Input, out *stage.Effects) error {
 		} else if !field.IsUnusable(err) {
 			return fmt.Errorf("taking the id of input offset %d: %w", record.Offset, err)
 		}
-		r.note = appendStampNote(r.note[:0], epoch, destination)
+		r.note = appendStampNote(r.note[:0], r.input, epoch, destination)
 		out.Route(record, destination, max(record.TimestampMs, stream.NoTimestamp), r.note)
 		out.Counts.In++
 	}

@@ -1,9 +1,6 @@
 package repartition
 
 import (
-	"encoding/base64"
-	"encoding/binary"
-	"errors"
 	"slices"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -18,9 +15,17 @@ type seen struct {
 	// after the last record that went to the output.
 	upTo    offsets.Position
 	emitted int64
+	// feeds ends with the one that had the latest record.
+	feeds []feed
+}
+
+// feed is the partitions of one input.
+type feed struct {
+	key     inputKey
 	sources []source
 }
 
+// source is zero if its partition has had no record.
 type source struct {
 	epoch uint32
 	next  int64
@@ -28,10 +33,7 @@ type source struct {
 
 // advance reports whether a record is new, and notes it.
 func (s *seen) advance(from origin) bool {
-	for int(from.partition) >= len(s.sources) {
-		s.sources = append(s.sources, source{})
-	}
-	known := &s.sources[from.partition]
+	known := s.sourceOf(from)
 	if known.epoch == from.epoch && from.offset < known.next { //rule:skip-repeats
 		return false
 	}
@@ -39,57 +41,68 @@ func (s *seen) advance(from origin) bool {
 	return true
 }
 
-func (s seen) clone() seen {
-	s.sources = slices.Clone(s.sources)
-	return s
-}
-
-// String is the form that Mark.Seen holds: base64 of varints. They are the
-// three positions, then for each source its next offset and its epoch's
-// difference (XOR) from the one before, which is mostly 0.
-func (s *seen) String() string {
-	var data []byte
-	for _, number := range [...]int64{s.upTo.Input, s.upTo.Output, s.emitted} {
-		data = binary.AppendUvarint(data, uint64(number))
-	}
-	var previous uint32
-	for _, source := range s.sources {
-		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(source.next)), uint64(source.epoch^previous))
-		previous = source.epoch
-	}
-	return base64.RawStdEncoding.EncodeToString(data)
-}
-
-var errMalformedSeen = errors.New("the offsets seen from the first stage are malformed")
-
-func parseSeen(text string) (s seen, err error) {
-	if text == "" {
-		return s, nil
-	}
-	data, err := base64.RawStdEncoding.DecodeString(text)
-	var numbers []int64
-	for err == nil && len(data) > 0 {
-		number, size := binary.Uvarint(data)
-		if size <= 0 || int64(number) < 0 {
-			return s, errMalformedSeen
+// sourceOf returns the entry for a record's partition. A router names its input only while that
+// merges, so an entry under the other form is the same partition's if it has the same epoch.
+func (s *seen) sourceOf(from origin) *source {
+	key := keyOf(from.input) //rule:seen-by-input
+	for i := range slices.Backward(s.feeds) {
+		f := &s.feeds[i]
+		switch same := f.has(from); {
+		case same && f.key == key:
+			return s.entry(key, from.partition)
+		case same && key == unnamed:
+			return s.entry(f.key, from.partition) //rule:keep-named-entry
+		case same && f.key == unnamed:
+			taken := f.sources[from.partition]
+			f.sources[from.partition] = source{}
+			*s.entry(key, from.partition) = taken //rule:take-unnamed-entry
+			return s.entry(key, from.partition)
 		}
-		numbers, data = append(numbers, int64(number)), data[size:]
 	}
-	if err != nil || len(numbers) < 3 || len(numbers)%2 == 0 {
-		return s, errMalformedSeen
+	return s.entry(key, from.partition)
+}
+
+// has reports whether the feed knows of a record's partition in the record's epoch.
+func (f *feed) has(from origin) bool {
+	if int(from.partition) >= len(f.sources) {
+		return false
 	}
-	s.upTo, s.emitted = offsets.Position{Input: numbers[0], Output: numbers[1]}, numbers[2]
-	var epoch uint32
-	for pair := range slices.Chunk(numbers[3:], 2) {
-		epoch ^= uint32(pair[1])
-		s.sources = append(s.sources, source{epoch, pair[0]})
+	known := f.sources[from.partition]
+	return known.next > 0 && known.epoch == from.epoch //rule:take-over-by-epoch
+}
+
+// entry makes a feed the latest, and adds what is missing.
+func (s *seen) entry(key inputKey, partition int32) *source {
+	if len(s.feeds) == 0 || s.feeds[len(s.feeds)-1].key != key {
+		latest := feed{key: key}
+		if at := s.index(key); at >= 0 {
+			latest = s.feeds[at]
+			s.feeds = slices.Delete(s.feeds, at, at+1)
+		}
+		s.feeds = append(s.feeds, latest)
 	}
-	return s, nil
+	f := &s.feeds[len(s.feeds)-1]
+	for int(partition) >= len(f.sources) {
+		f.sources = append(f.sources, source{})
+	}
+	return &f.sources[partition]
+}
+
+func (s *seen) index(key inputKey) int {
+	return slices.IndexFunc(s.feeds, func(f feed) bool { return f.key == key })
+}
+
+func (s seen) clone() seen {
+	s.feeds = slices.Clone(s.feeds)
+	for i := range s.feeds {
+		s.feeds[i].sources = slices.Clone(s.feeds[i].sources)
+	}
+	return s
 }
 
 // restoreSeen brings what a mark has seen up to its position, which recovery may
 // have moved past the last commit.
-func restoreSeen(spec *stage.Spec, m *mark.Mark, topics stage.Topics) (string, error) {
+func restoreSeen(whole *stage.Spec, m *mark.Mark, topics stage.Topics) (string, error) {
 	s, err := parseSeen(m.Seen)
 	if err != nil {
 		return "", mark.Unreadable("the last commit", err)
@@ -100,21 +113,22 @@ func restoreSeen(spec *stage.Spec, m *mark.Mark, topics stage.Topics) (string, e
 	// What is trimmed can only be sent again if it is still in the real input,
 	// and the output keeps its records longer than that.
 	if s.upTo.Input < topics.InputStart {
-		err = topics.Scan(spec.Output, offsets.Range{Start: s.upTo.Output, End: m.Output}, func(record *stream.Record) {
-			header := offsets.Provenance{Pipeline: spec.Name}
+		err = topics.Scan(whole.Output, offsets.Range{Start: s.upTo.Output, End: m.Output}, func(record *stream.Record) {
+			header := offsets.Provenance{Pipeline: whole.Name}
 			if from, ok := originOf(mark.HeaderOf(record)); ok && mark.ReadHeader(&header, record) == nil {
 				s.advance(from)
 			}
 		})
 	}
 	if err == nil {
-		stamp := stamp{router: Name(spec.Name)}
-		err = topics.Scan(spec.Input, offsets.Range{Start: s.upTo.Input, End: m.Input}, func(record *stream.Record) {
+		stamp := stamp{router: Name(whole.Name)}
+		err = topics.Scan(topics.Input, offsets.Range{Start: s.upTo.Input, End: m.Input}, func(record *stream.Record) {
 			if from, _, err := stamp.read(record); err == nil {
 				s.advance(from)
 			}
 		})
 	}
 	s.upTo = m.Position
+	s.makeRoom(whole)
 	return s.String(), err
 }
