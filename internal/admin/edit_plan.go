@@ -236,7 +236,15 @@ func (e *Edit) checkNeverRun(ctx context.Context) error {
 	} else if err != nil || !e.config.Repartition {
 		return err
 	}
-	direct := e.config
+	for _, input := range e.config.AllInputs() {
+		if err := e.checkNeverRunDirectly(ctx, e.config.For(input)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Edit) checkNeverRunDirectly(ctx context.Context, direct pipeline.Config) error {
 	direct.Repartition = false
 	s, err := pipeline.Connect(ctx, direct)
 	if err != nil {

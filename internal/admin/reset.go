@@ -13,7 +13,8 @@ import (
 // CheckStopped fails if a process of the pipeline is in its group. One that is
 // pinned cannot be seen; Reset fences it, and it stops.
 func CheckStopped(ctx context.Context, stages pipeline.Stages) error {
-	for _, s := range stages {
+	// The routers share a group.
+	for _, s := range stages[max(len(stages)-2, 0):] {
 		hosts, err := s.Client.MembersOf(ctx, s.Config.Name)
 		if err != nil {
 			return err
@@ -28,11 +29,9 @@ func CheckStopped(ctx context.Context, stages pipeline.Stages) error {
 // Reset makes the chosen partitions begin a new generation at their next start. Deleting
 // the group would not: the output's headers, the state topic, a store or a backup would each bring
 // the old one back. The caller holds the lock on the state directory.
-func Reset(ctx context.Context, stages pipeline.Stages) (err error) {
-	if router := stages[0]; router.Config.Routes {
-		if stages[1].InputPartitions, err = router.RenewIntermediate(ctx); err != nil {
-			return err
-		}
+func Reset(ctx context.Context, stages pipeline.Stages) error {
+	if err := stages.RenewIntermediate(ctx); err != nil {
+		return err
 	}
 	for _, s := range stages {
 		if err := resetStage(ctx, s); err != nil {
@@ -48,7 +47,7 @@ func resetStage(ctx context.Context, s *pipeline.Session) error {
 	}
 	return s.EachChosen(ctx, 8, func(ctx context.Context, _ int, number int32) error {
 		if err := resetPartition(ctx, s, number); err != nil {
-			return fmt.Errorf("partition %d: %w; run `dedup reset` again", number, err)
+			return fmt.Errorf("%w; run `dedup reset` again", inTopic(s, number, err))
 		}
 		return nil
 	})

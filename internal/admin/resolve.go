@@ -246,7 +246,7 @@ func (p Proposal) accept(ctx context.Context) error {
 	return commitFenced(ctx, s, p.Partition, false, func() (*mark.Commit, error) {
 		now, err := propose(ctx, viewOf(s, p.view.inputPartitions), p.Partition)
 		if err == nil && !slices.EqualFunc(now.Losses, p.remedy.Losses, func(a, b decide.Loss) bool { return a.Cause == b.Cause && a.GivesUp == b.GivesUp }) {
-			err = fmt.Errorf("partition %d has changed since it was shown; run `dedup resolve` again", p.Partition)
+			err = fmt.Errorf("partition %d of %s has changed since it was shown; run `dedup resolve` again", p.Partition, p.Topic)
 		}
 		return &now.remedy.Commit, err
 	})

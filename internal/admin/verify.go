@@ -35,16 +35,16 @@ func Verify(ctx context.Context, config pipeline.Config, printer verify.Printer)
 
 func compare(ctx context.Context, stages pipeline.Stages, printer verify.Printer) (*verify.Summary, error) {
 	session := stages.Last()
-	var router *verify.Router
-	if len(stages) > 1 {
-		router = &verify.Router{Cluster: stages[0].Cluster, Spec: &stages[0].Config.Spec}
+	var routers []verify.Router
+	for _, s := range stages.Routers() {
+		routers = append(routers, verify.Router{Cluster: s.Cluster, Spec: &s.Config.Spec})
 	}
 	if opened := session.Config.CommandLine.Opened; opened != nil {
 		opened(session.HeapBytes(), "")
 	}
 	logged := time.Now()
 	return verify.Run(ctx, verify.Options{
-		Cluster: session.Cluster, Spec: &session.Config.Spec, Router: router, Partitions: session.Chosen(), MemoryBytes: session.HeapBytes() / 2,
+		Cluster: session.Cluster, Spec: &session.Config.Spec, Routers: routers, Partitions: session.Chosen(), MemoryBytes: session.HeapBytes() / 2,
 		WallMs: func() int64 { return time.Now().UnixMilli() }, Log: session.Config.Log, OnFinding: printer.Finding,
 		OnProgress: func(progress verify.Progress) {
 			if time.Since(logged) >= logProgressEvery {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -42,7 +43,7 @@ func (r *Report) checkProtection(p confluent.Protection) {
 }
 
 // checkAccess adds what the user may not do, and what else would keep the
-// pipeline from starting. It reports whether the input can be read, and whether the
+// pipeline from starting. It reports whether every input can be read, and whether the
 // commits can. Asking for commits that are denied only ends in a time-out.
 func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable, commitsAllowed bool) {
 	f := facts{Inspector: i}
@@ -58,7 +59,9 @@ func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable, commi
 	var missing []string
 	for _, t := range all {
 		r.lacks(t.Lacks)
-		if t.Missing && t.role != input {
+		if t.Missing && t.role == input && t.name != i.config.Input { // CheckConnection has told of that one.
+			r.add(Fault, "topics", "create it, or check its name", "the input topic %s does not exist", t.name).about(setting.Input)
+		} else if t.Missing && t.role != input {
 			missing = append(missing, t.name)
 			r.tried("partitions", "create the topic yourself", i.client.TryCreating(ctx, t.name, max(all.source().Partitions, 1)))
 		}
@@ -76,7 +79,8 @@ func (r *Report) checkAccess(ctx context.Context, i *Inspector) (readable, commi
 		r.otherwise("permissions", "none is missing, but Read and Write can be checked only once a topic exists: %s", strings.Join(missing, ", "))
 	}
 	r.otherwise("permissions", "the user may do all that the pipeline needs")
-	readable = all[0].Partitions > 0 && !slices.Contains(all[0].Lacks, kafka.OnTopic(kafka.Read, all[0].name))
+	inputs, _ := all.split()
+	readable = !slices.ContainsFunc(inputs, func(t topic) bool { return !t.isReadable() })
 	if readable && groupErr == nil && !i.config.Repartition {
 		r.checkGrowth(ctx, i, all[0].Partitions)
 	}

@@ -39,10 +39,15 @@ func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stops
 		placed = placedFrom(ctx, s)
 	}
 	if readable {
-		report.CheckIDs(ctx, Sampling{
+		sampling := Sampling{
 			Cluster: s.Cluster, Spec: &s.Config.Spec, Partitions: s.Chosen(), Records: sampleRecords,
 			StopsAtBadRecord: stopsAtBadRecord, Repartitions: config.Repartition, PlacedFrom: placed,
-		})
+		}
+		if config.Merges {
+			report.checkMergedIDs(ctx, s, sampling)
+		} else {
+			report.CheckIDs(ctx, sampling)
+		}
 	}
 	report.CheckStorage(ctx, inspector)
 	return report, ctx.Err()
@@ -83,9 +88,10 @@ func (r *Report) checkStart(ctx context.Context, whole *pipeline.Session, stopsA
 		} else {
 			r.CheckChanges(&stages.Last().Config.Spec, whole.Config.CommandLine.AmbiguousWindow, marks)
 		}
-		for i, s := range stages {
+		for _, s := range stages {
+			routed := s == stages.Last() && len(stages) > 1
 			d := &dryRun{
-				session: s, routed: i > 0, inputMissing: i > 0 && planned, stopsAtBadRecord: stopsAtBadRecord,
+				session: s, routed: routed, inputMissing: routed && planned, stopsAtBadRecord: stopsAtBadRecord,
 				maxMarkBytes: broker.Int("offset.metadata.max.bytes", 0),
 			}
 			if s == stages.Last() {

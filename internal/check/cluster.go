@@ -35,8 +35,8 @@ func (r *Report) CheckCluster(ctx context.Context, i *Inspector) (answered bool)
 		f.brokers, f.broker, err = i.client.Brokers(ctx)
 	}
 	var described kafka.Topic
-	if err == nil && f.topics.first(input).Partitions > 0 {
-		described, err = i.client.Topic(ctx, i.config.Input)
+	if err == nil && f.topics.input().Partitions > 0 {
+		described, err = i.client.Topic(ctx, f.topics.input().name)
 		f.noTopicIDs = strings.Trim(described.ID, "A") == "" // That is zero, in base64.
 	}
 	if err != nil {
@@ -57,7 +57,7 @@ func (r *Report) judge(f facts) {
 		r.add(Warning, "topic-ids", "before you recreate one of the pipeline's topics, stop the pipeline; afterwards run `dedup reset`",
 			"the brokers report no topic ids, so a topic that is deleted and created again is noticed only in part, and its first records could be skipped")
 	}
-	if in, out := f.topics.first(input), f.topics.first(output); in.config != nil && (out.config != nil || out.Missing) {
+	if in, out := f.topics.input(), f.topics.first(output); in.config != nil && (out.config != nil || out.Missing) {
 		r.checkVersion(in.config)
 		r.checkState(f)
 		r.checkCompaction(f)

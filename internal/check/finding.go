@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
@@ -41,8 +42,9 @@ type Finding struct {
 // Report is the result of a check.
 type Report struct {
 	Findings []Finding `json:"findings"`
-	// Sample is nil if none could be taken.
-	Sample *Sample `json:"sample,omitempty"`
+	// Sample is nil if none could be taken. Where inputs merge, Samples has one for each instead.
+	Sample  *Sample            `json:"sample,omitempty"`
+	Samples map[string]*Sample `json:"samples,omitempty"`
 	// storeBytes is what the sample says that a window takes, or 0.
 	storeBytes int64
 	// state is zero until the permissions have been checked.
@@ -115,12 +117,9 @@ func (r *Report) Faults() (count int) {
 // Print writes the report for people.
 func (r *Report) Print(w io.Writer) error {
 	var text strings.Builder
-	if r.Sample != nil && len(r.Sample.Examples) > 0 {
-		text.WriteString("Ids, by partition and offset:\n")
-		for _, example := range r.Sample.Examples {
-			fmt.Fprintf(&text, "  %-12s %v\n", example.Place, example)
-		}
-		text.WriteString("\n")
+	printExamples(&text, "Ids", r.Sample)
+	for _, input := range slices.Sorted(maps.Keys(r.Samples)) {
+		printExamples(&text, "Ids of "+input, r.Samples[input])
 	}
 	width := 0
 	for _, finding := range r.Findings {
@@ -134,4 +133,15 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+func printExamples(text *strings.Builder, title string, s *Sample) {
+	if s == nil || len(s.Examples) == 0 {
+		return
+	}
+	fmt.Fprintf(text, "%s, by partition and offset:\n", title)
+	for _, example := range s.Examples {
+		fmt.Fprintf(text, "  %-12s %v\n", example.Place, example)
+	}
+	text.WriteString("\n")
 }

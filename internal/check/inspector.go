@@ -56,7 +56,7 @@ type topic struct {
 	config kafka.Config
 }
 
-// topics has the input first.
+// topics has the inputs first.
 type topics []topic
 
 func (all topics) first(wanted role) topic {
@@ -71,12 +71,36 @@ func (all topics) source() topic {
 	if routed := all.first(intermediate); routed.Partitions > 0 {
 		return routed
 	}
-	return all.first(input)
+	return all.input()
+}
+
+// split returns the inputs, and the topics that the pipeline writes.
+func (all topics) split() (inputs, written topics) {
+	at := slices.IndexFunc(all, func(t topic) bool { return t.role != input })
+	return all[:at], all[at:]
+}
+
+// input returns the input. Of several that merge it returns the one with the most partitions,
+// with the settings that the destinations need for all of them.
+func (all topics) input() topic {
+	inputs, _ := all.split()
+	widest := slices.MaxFunc(inputs, func(a, b topic) int { return cmp.Compare(a.Partitions, b.Partitions) })
+	for _, t := range inputs {
+		widest.config = widest.config.Merged(t.config)
+	}
+	return widest
+}
+
+func (t topic) isReadable() bool {
+	return t.Partitions > 0 && !slices.Contains(t.Lacks, kafka.OnTopic(kafka.Read, t.name))
 }
 
 // inspect leaves the topics' settings out. stateTopic may be "".
-func (i *Inspector) inspect(ctx context.Context, stateTopic string) (all topics, err error) {
-	all = topics{{name: i.config.Input, role: input}, {name: i.config.Output, role: output}}
+func (i *Inspector) inspect(ctx context.Context, inputs []string, stateTopic string) (all topics, err error) {
+	for _, name := range inputs {
+		all = append(all, topic{name: name, role: input})
+	}
+	all = append(all, topic{name: i.config.Output, role: output})
 	for _, name := range i.config.Sides() {
 		all = append(all, topic{name: name, role: side})
 	}
@@ -114,7 +138,7 @@ func (f *facts) survey(ctx context.Context) (err error) {
 // inspectWithSettings also finds out whether the user may read the settings of
 // a topic that is missing or hidden.
 func (i *Inspector) inspectWithSettings(ctx context.Context, stateTopic string) (topics, error) {
-	all, err := i.inspect(ctx, stateTopic)
+	all, err := i.inspect(ctx, i.config.AllInputs(), stateTopic)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +160,9 @@ func (i *Inspector) inspectWithSettings(ctx context.Context, stateTopic string) 
 // at the first dead letter or the first rebuild. Those of a state topic are
 // checked when it is prepared.
 func RequireTopicPermissions(ctx context.Context, s *pipeline.Session) error {
-	all, err := NewInspector(s).inspect(ctx, "")
+	// Of inputs that merge, one that is denied must not hold up the rest.
+	i := NewInspector(s)
+	all, err := i.inspect(ctx, []string{i.config.Input}, "")
 	var denied kafka.Denied
 	for _, t := range all {
 		denied = append(denied, t.Lacks...)

@@ -24,7 +24,7 @@ const (
 // CheckStorage adds whether the backup target and the state directory can be
 // used. After CheckIDs, it compares the free space with the sample's estimate.
 func (r *Report) CheckStorage(ctx context.Context, i *Inspector) {
-	r.checkStateDir(i.config.FeedDir())
+	r.checkStateDir(new(i.config.SecondStage()).FeedDir())
 	if backup := i.config.Backup; backup.Target == nil {
 		source := "output"
 		if r.state.Used() != "" {

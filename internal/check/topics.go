@@ -19,14 +19,16 @@ import (
 
 func (r *Report) checkPartitions(f facts) {
 	const subject = "partitions"
-	in := f.topics.first(input)
-	if f.config.Repartition && in.Partitions > repartition.MaxSources {
+	inputs, written := f.topics.split()
+	if in := f.topics.input(); f.config.Merges {
+		r.checkMerge(inputs)
+	} else if f.config.Repartition && in.Partitions > repartition.MaxSources {
 		r.add(Fault, subject, "partition it by the id instead", "topic %s has %d partitions, and repartitioning takes at most %d",
 			in.name, in.Partitions, repartition.MaxSources).about(setting.Repartition)
 	}
 	source := f.topics.source()
 	var missing []string
-	for _, t := range f.topics[1:] {
+	for _, t := range written {
 		if t.Missing {
 			missing = append(missing, t.name)
 		} else if t.Partitions > 0 && t.Partitions < source.Partitions {
@@ -90,7 +92,7 @@ func setRetention(topic string, ms int64) string {
 
 func (r *Report) checkRetention(f facts) {
 	const subject = "retention"
-	in, out := f.topics.first(input), f.topics.first(output)
+	in, out := f.topics.input(), f.topics.first(output)
 	if have := in.config.RetentionMs(); have/2 < f.config.HoldMs {
 		r.add(Warning, subject, setRetention(in.name, 2*f.config.HoldMs),
 			"the input's retention is short: %s could delete records that are held for %s", formatMs(have), formatMs(f.config.HoldMs))
@@ -119,7 +121,7 @@ func (r *Report) checkRetention(f facts) {
 // checkOutputRetention knows that with backups, a rebuild needs only what
 // followed the oldest that is kept.
 func (r *Report) checkOutputRetention(f facts) {
-	in, out := f.topics.first(input).config, f.topics.first(output)
+	in, out := f.topics.input().config, f.topics.first(output)
 	if f.config.Repartition {
 		in = in.Routed(f.config.WindowMs)
 	}
@@ -144,8 +146,9 @@ func (r *Report) checkOutputRetention(f facts) {
 
 func (r *Report) checkSizes(f facts) {
 	const subject = "message-size"
-	largest := max(f.topics.first(input).config.MaxMessageBytes(), f.config.RecordBytes)
-	for _, t := range f.topics[1:] {
+	largest := max(f.topics.input().config.MaxMessageBytes(), f.config.RecordBytes)
+	_, written := f.topics.split()
+	for _, t := range written {
 		if limit := t.config.MaxMessageBytes(); t.config != nil && t.role != state && limit < largest {
 			r.add(Warning, subject, fmt.Sprintf("set max.message.bytes=%d on topic %s", min(largest+pipeline.HeaderSlack, math.MaxInt32), t.name),
 				"topic %s takes %d bytes, and a record may have %d; %s", t.name, limit, largest, f.fateOfRefused(t))
@@ -169,7 +172,7 @@ func (f facts) fateOfRefused(t topic) string {
 
 func (r *Report) checkTimestamps(f facts) {
 	const subject, kind, appendTime = "timestamps", "message.timestamp.type", "LogAppendTime"
-	in, out := f.topics.first(input), f.topics.first(output)
+	in, out := f.topics.input(), f.topics.first(output)
 	if routed := f.topics.first(intermediate); routed.config != nil && routed.config[kind] != appendTime {
 		r.add(Fault, subject, "set "+kind+"="+appendTime+" on it", "the window runs on the append time of topic %s, which does not record it", routed.name)
 	}

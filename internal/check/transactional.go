@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -31,12 +30,7 @@ func (r *Report) checkTransactionalIDs(ctx context.Context, i *Inspector, all to
 	prefix := i.config.Name + "-"
 	err := i.client.TryTransactions(ctx, prefix+unusedID)
 	if kafka.IsDeniedOn(err, kafka.TransactionResource) {
-		stages := map[string]int32{i.config.Name: all[0].Partitions}
-		if i.config.Repartition {
-			stages[repartition.Name(i.config.Name)] = all[0].Partitions
-			stages[i.config.Name] = cmp.Or(all.first(intermediate).Partitions, all[0].Partitions)
-		}
-		err = r.checkWithoutPrefix(ctx, i, stages, commitsAllowed)
+		err = r.checkWithoutPrefix(ctx, i, i.ownIDs(all), commitsAllowed)
 	}
 	if kafka.IsDeniedOn(err, kafka.TransactionResource) {
 		err = kafka.Denied{onIDs(prefix)}
@@ -44,13 +38,40 @@ func (r *Report) checkTransactionalIDs(ctx context.Context, i *Inspector, all to
 	r.tried("transactions", fix, err)
 }
 
+// ownID is the transactional id of one partition.
+type ownID struct {
+	id        string
+	partition int32
+}
+
+// ownIDs returns those of each stage, by its name.
+func (i *Inspector) ownIDs(all topics) map[string][]ownID {
+	stages := map[string][]ownID{}
+	add := func(name, topic string, partitions int32, byTopic bool) {
+		ids := stages[name]
+		for partition := range partitions {
+			ids = append(ids, ownID{kafka.OwnID(name, kafka.Address{Topic: topic, Partition: partition}, byTopic), partition})
+		}
+		stages[name] = ids
+	}
+	last := i.config.SecondStage()
+	add(last.Name, last.Input, all.source().Partitions, last.Feed != "")
+	if i.config.Repartition {
+		inputs, _ := all.split()
+		for _, t := range inputs {
+			add(repartition.Name(i.config.Name), t.name, t.Partitions, i.config.Feed != "")
+		}
+	}
+	return stages
+}
+
 func onIDs(prefix string) kafka.Permission {
 	return kafka.Permission{Operation: kafka.Write, Resource: kafka.TransactionResource, Name: prefix}
 }
 
-// checkWithoutPrefix takes each stage's name and partition count. It returns a denial
+// checkWithoutPrefix takes what ownIDs returns. It returns a denial
 // if the pipeline cannot run.
-func (r *Report) checkWithoutPrefix(ctx context.Context, i *Inspector, stages map[string]int32, commitsAllowed bool) (err error) {
+func (r *Report) checkWithoutPrefix(ctx context.Context, i *Inspector, stages map[string][]ownID, commitsAllowed bool) (err error) {
 	// Other checks report a denial or a missing topic, with which no pipeline can be running.
 	var commits map[int32]mark.Commit
 	if commitsAllowed {
@@ -59,8 +80,8 @@ func (r *Report) checkWithoutPrefix(ctx context.Context, i *Inspector, stages ma
 	if err != nil && !kafka.IsDenied(err) && !errors.Is(err, kafka.ErrNoTopic) {
 		return err
 	}
-	for name, partitions := range stages {
-		if err := i.tryOwnIDs(ctx, name, partitions, commits); err != nil {
+	for name, ids := range stages {
+		if err := i.tryOwnIDs(ctx, name, ids, commits); err != nil {
 			return err
 		}
 	}
@@ -91,17 +112,19 @@ func namesSharedProducer(commits map[int32]mark.Commit) bool {
 
 // tryOwnIDs leaves out the ids that may be in use, so that it can fence nobody. The
 // pipeline's own work shows that those are allowed.
-func (i *Inspector) tryOwnIDs(ctx context.Context, name string, partitions int32, commits map[int32]mark.Commit) error {
+func (i *Inspector) tryOwnIDs(ctx context.Context, name string, ids []ownID, commits map[int32]mark.Commit) error {
 	if members, err := i.client.MembersOf(ctx, name); len(members) > 0 || err != nil && !kafka.IsDenied(err) {
 		return err
 	}
 	tries, ctx := errgroup.WithContext(ctx)
 	tries.SetLimit(triesAtOnce)
-	for partition := int32(0); partition < partitions && ctx.Err() == nil; partition++ {
+	for _, own := range ids {
+		if ctx.Err() != nil {
+			break
+		}
 		// A pinned process is not in the group.
-		if m := commits[partition].Mark(); m == nil || time.Since(time.UnixMilli(m.CommittedMs)) > liveMarkAge {
-			id := kafka.OwnID(name, kafka.Address{Topic: i.config.Input, Partition: partition}, i.config.Feed != "")
-			tries.Go(func() error { return i.client.TryTransactions(ctx, id) })
+		if m := commits[own.partition].Mark(); m == nil || time.Since(time.UnixMilli(m.CommittedMs)) > liveMarkAge {
+			tries.Go(func() error { return i.client.TryTransactions(ctx, own.id) })
 		}
 	}
 	return tries.Wait()

@@ -65,3 +65,24 @@ func (c Config) Routed(windowMs int64) Config {
 	}
 	return routed
 }
+
+// Merged returns the settings of an input that may have any record of two others, and keeps it
+// as long as either. Either may be nil.
+func (c Config) Merged(other Config) Config {
+	if c == nil {
+		return other
+	}
+	merged := maps.Clone(c)
+	take := func(name string, wider bool) {
+		if value, ok := other[name]; ok && wider {
+			merged[name] = value
+		}
+	}
+	const ahead, kind = "message.timestamp.after.max.ms", "message.timestamp.type"
+	take("max.message.bytes", other.MaxMessageBytes() > c.MaxMessageBytes())
+	take("retention.ms", other.RetentionMs() > c.RetentionMs())
+	take("cleanup.policy", other.Compacted())
+	take(ahead, other.Int(ahead, 0) > c.Int(ahead, 0))
+	take(kind, c[kind] == "LogAppendTime")
+	return merged
+}

@@ -42,12 +42,14 @@ func (d *Draft) CopyIfFree() error {
 }
 
 // ConnectIfCreated is Connect for a pipeline that may never have run. If it has no
-// intermediate topic yet, the session is that of its router.
+// intermediate topic yet, the session is that of the router which would create it.
 func ConnectIfCreated(ctx context.Context, config Config) (s *Session, created bool, err error) {
 	if config.Repartition {
-		if s, err = connect(ctx, config.FirstStage(), false); err != nil {
+		routers, err := connectRouters(ctx, config)
+		if err != nil {
 			return nil, false, err
 		}
+		s = routers.Widest()
 		if _, err = s.Client.Topic(ctx, repartition.Topic(&config.Spec)); errors.Is(err, kafka.ErrNoTopic) {
 			return s, false, nil
 		}
@@ -65,21 +67,22 @@ func ConnectIfCreated(ctx context.Context, config Config) (s *Session, created b
 
 // CreateTopics creates those of a pipeline that are missing, as a start would.
 func CreateTopics(ctx context.Context, config Config) error {
-	stages := []Config{config.SecondStage()}
 	if config.Repartition {
-		stages = []Config{config.FirstStage(), config.SecondStage()}
-	}
-	for _, stage := range stages {
-		s, err := connect(ctx, stage, false)
+		routers, err := connectRouters(ctx, config)
 		if err != nil {
 			return err
 		}
-		err = prepareTopics(ctx, s)
-		if s.Close(); err != nil {
+		err = prepareTopics(ctx, routers.Widest())
+		if routers[0].Close(); err != nil {
 			return err
 		}
 	}
-	return nil
+	s, err := connect(ctx, config.SecondStage(), false)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return prepareTopics(ctx, s)
 }
 
 // CreateStateTopic creates a state topic, unless it exists.

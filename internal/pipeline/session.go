@@ -39,6 +39,9 @@ type Session struct {
 	// InputPartitions is the input's partition count when the session began.
 	InputPartitions int32
 
+	// inputID is the input's topic id at that time.
+	inputID string
+
 	*resources
 	stateTopics stateTopics
 	// renamed holds the sessions that Under has opened, by name.
@@ -166,7 +169,7 @@ func (s *Session) describeInput(ctx context.Context, proven bool) error {
 	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		err := s.awaitBrokers(ctx, proven, func(brief context.Context) error {
 			input, err := s.Client.Topic(brief, s.Config.Input)
-			s.InputPartitions = input.Partitions
+			s.InputPartitions, s.inputID = input.Partitions, input.ID
 			return err
 		})
 		switch {

@@ -1,16 +1,17 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/stage/repartition"
-	"example.com/kafka-dedup/offsets"
 )
 
 // SecondStage returns the pipeline that reads the intermediate topic, which
@@ -18,6 +19,9 @@ import (
 // repartitioning it returns the whole pipeline.
 func (c Config) SecondStage() Config {
 	if c.Repartition {
+		if c.Merges && c.Merged == nil {
+			c.Merged = listedInputs(c.Inputs)
+		}
 		whole := c
 		c.Whole, c.Repartition, c.Spec = &whole, false, repartition.Receiver(c.Spec)
 		c.MemoryBytes, c.ExitAtEnd = c.MemoryBytes/4*3, false
@@ -45,12 +49,40 @@ func (c *Config) FirstStage() Config {
 	}
 }
 
-// Stages is a pipeline's sessions in the order that records pass them: one, or
-// two if it is repartitioned.
+// Stages is a pipeline's sessions in the order that records pass them. If it is
+// repartitioned, a router for each input comes before the last.
 type Stages []*Session
 
 // Last returns the stage that writes the output.
 func (stages Stages) Last() *Session { return stages[len(stages)-1] }
+
+// Routers returns all stages but the last, in the order of their inputs.
+func (stages Stages) Routers() Stages { return stages[:len(stages)-1] }
+
+// Widest returns the first of those whose input has the most partitions. Among routers, that
+// is the one which creates the intermediate topic.
+func (stages Stages) Widest() *Session {
+	return slices.MaxFunc(stages, func(a, b *Session) int { return cmp.Compare(a.InputPartitions, b.InputPartitions) })
+}
+
+// connectRouters gives them one connection, which ends when any one of them is closed.
+func connectRouters(ctx context.Context, whole Config) (routers Stages, _ error) {
+	inputs := whole.AllInputs()
+	first, err := connect(ctx, new(whole.For(inputs[0])).FirstStage(), false)
+	if err != nil {
+		return nil, err
+	}
+	routers = Stages{first}
+	for _, input := range inputs[1:] {
+		router, err := first.Beside(ctx, new(whole.For(input)).FirstStage(), false)
+		if err != nil {
+			first.Close()
+			return nil, err
+		}
+		routers = append(routers, router)
+	}
+	return routers, nil
+}
 
 // WithStages is Connect for every stage. The sessions end when do returns.
 func WithStages(ctx context.Context, config Config, do func(Stages) error) error {
@@ -62,36 +94,41 @@ func WithStages(ctx context.Context, config Config, do func(Stages) error) error
 	if last.Config.Whole == nil {
 		return do(Stages{last})
 	}
-	router, err := connect(ctx, last.Config.Whole.FirstStage(), false)
+	routers, err := connectRouters(ctx, *last.Config.Whole)
 	if err != nil {
 		return err
 	}
-	defer router.Close()
-	if err := router.route(ctx, false); err != nil {
-		return err
+	defer routers[0].Close()
+	for _, router := range routers {
+		if err := router.route(ctx, false); err != nil {
+			return err
+		}
 	}
-	return do(Stages{router, last})
+	return do(append(routers, last))
 }
 
 // WithPlannedStages is WithStages for a repartitioned pipeline whose intermediate topic
 // does not exist yet. The last stage's session cannot be asked about its input.
 func WithPlannedStages(ctx context.Context, config Config, do func(Stages) error) error {
-	router, err := connect(ctx, config.FirstStage(), false)
+	routers, err := connectRouters(ctx, config)
 	if err != nil {
 		return err
 	}
-	defer router.Close()
-	router.Config.Spec = repartition.Router(config.Spec, router.InputPartitions)
-	// A session needs an input that exists, so connect with the real one.
+	defer routers[0].Close()
+	widest := routers.Widest()
+	for _, router := range routers {
+		router.Config.Spec = repartition.Router(router.Config.Whole.Spec, widest.InputPartitions)
+	}
+	// A session needs an input that exists, so connect with a real one.
 	second := config.SecondStage()
-	second.Input = config.Input
+	second.Input = widest.Config.Input
 	last, err := connect(ctx, second, false)
 	if err != nil {
 		return err
 	}
 	defer last.Close()
-	last.Config.Input = router.Config.Output
-	return do(Stages{router, last})
+	last.Config.Input = widest.Config.Output
+	return do(append(routers, last))
 }
 
 // route fits the router to the intermediate topic, whose partition count stays
@@ -116,16 +153,33 @@ func (s *Session) route(ctx context.Context, create bool) error {
 		return fmt.Errorf("the intermediate topic %s needs message.timestamp.type=LogAppendTime; set that, or let dedup create it", s.Config.Output)
 	}
 	s.Config.Spec = repartition.Router(s.Config.Whole.Spec, topic.Partitions)
-	for number := int32(0); number < topic.Partitions && !s.Config.Start.Lost && err == nil; number++ {
-		var bounds offsets.Range
-		bounds, err = s.Client.Bounds(ctx, s.Config.Output, number)
-		s.Config.Start.Lost = bounds.Start > 0
-	}
+	s.Config.Start.Lost, err = s.mayHaveRouted(ctx, topic.Partitions)
 	return err
 }
 
-// RenewIntermediate replaces the intermediate topic with an empty one.
-func (s *Session) RenewIntermediate(ctx context.Context) (partitions int32, err error) {
+// mayHaveRouted reports whether a router has run before, as far as the intermediate topic shows.
+// It takes that topic's partition count.
+func (s *Session) mayHaveRouted(ctx context.Context, partitions int32) (bool, error) {
+	for number := range partitions {
+		switch bounds, err := s.Client.Bounds(ctx, s.Config.Output, number); {
+		case err != nil:
+			return false, err
+		case bounds.Start > 0 && s.Config.Merges:
+			isNew, err := s.joinsMerge(ctx, partitions)
+			return !isNew, err
+		case bounds.Start > 0:
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// RenewIntermediate replaces the intermediate topic, if there is one, with an empty one.
+func (stages Stages) RenewIntermediate(ctx context.Context) error {
+	if len(stages.Routers()) == 0 {
+		return nil
+	}
+	s := stages.Routers().Widest()
 	old, err := s.Client.Topic(ctx, s.Config.Output)
 	if err == nil {
 		err = s.Client.DeleteTopic(ctx, s.Config.Output)
@@ -133,5 +187,9 @@ func (s *Session) RenewIntermediate(ctx context.Context) (partitions int32, err 
 	for topic := old; err == nil && topic.ID == old.ID; time.Sleep(100 * time.Millisecond) {
 		topic, err = s.createTopic(ctx, s.Config.Output, repartition.TopicConfig())
 	}
-	return s.InputPartitions, err
+	stages.Last().InputPartitions = s.InputPartitions
+	for _, router := range stages.Routers() {
+		router.Config.RouteCount = min(router.Config.RouteCount, s.InputPartitions) // The widest input may have been removed.
+	}
+	return err
 }

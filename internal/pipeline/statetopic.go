@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -94,7 +95,7 @@ func (c *Config) checkStateName(topic string) error {
 	switch {
 	case !isLegal(topic):
 		stop.Detail = "the state topic is named after the pipeline, whose name is too long for that"
-	case topic == c.Input || topic == c.Output || slices.Contains(c.Sides(), topic) || c.Whole != nil && topic == c.Whole.Input:
+	case topic == c.Input || topic == c.Output || slices.Contains(c.Sides(), topic) || slices.Contains(cmp.Or(c.Whole, c).AllInputs(), topic):
 		stop.Detail = "state topic " + topic + " has another role in the pipeline"
 	default:
 		return nil

@@ -103,7 +103,7 @@ func (s *Session) inputConfig(ctx context.Context) (kafka.Config, error) {
 	if s.Config.Whole == nil {
 		return awaitTopic(ctx, s.Config.Input, s.Client.Config)
 	}
-	input, err := s.Client.Config(ctx, s.Config.Whole.Input)
+	input, err := s.realInputConfig(ctx)
 	return input.Routed(s.Config.WindowMs), err
 }
 

@@ -109,7 +109,7 @@ func (a *audit) judgePair(earlier, later *pass) bool {
 		// Pairing has reported it, as one input record that was written twice.
 	case other.writer == sameJob:
 		a.faults.add(fault{later.source, later.at, earlier.at, passedInSameJob})
-	case own.at.partition == other.at.partition || a.Router != nil:
+	case own.at.partition == other.at.partition || a.isRouted():
 		return false // One audit has seen both.
 	case earlier.forgottenBy(later) || later.forgottenBy(earlier):
 		return false

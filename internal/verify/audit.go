@@ -17,8 +17,10 @@ type audit struct {
 	*Options
 	shared *verifier
 	topics []string
+	// inputs are those of topics that the output is compared with, in order.
+	inputs []topicIndex
 	// sources are the input partitions, and generations the output partitions.
-	sources     map[int32]*source
+	sources     map[shard]*source
 	generations []*generation
 	// comparesTimestamps is false if the broker sets the output's timestamps.
 	comparesTimestamps bool
@@ -71,12 +73,17 @@ type entryKey struct {
 }
 
 func (v *verifier) newAudit(memoryBytes int64) *audit {
+	names := v.inputNames()
+	topics, inputs := []string{inputTopic: names[0], outputTopic: v.Spec.Output, routedTopic: v.Spec.Input, stateTopic: ""}, []topicIndex{inputTopic}
+	for _, name := range names[1:] {
+		topics, inputs = append(topics, name), append(inputs, topicIndex(len(topics)))
+	}
 	return &audit{
-		Options: &v.Options, shared: v, topics: []string{inputTopic: v.input(), outputTopic: v.Spec.Output, routedTopic: v.Spec.Input, stateTopic: ""},
-		sources: map[int32]*source{}, hiddenClock: never, holeClock: never,
+		Options: &v.Options, shared: v, topics: topics, inputs: inputs,
+		sources: map[shard]*source{}, hiddenClock: never, holeClock: never,
 		copies: newSorter(memoryBytes/4, writtenLess), events: newSorter(memoryBytes/20*7, eventLess),
 		logged: newSorter(memoryBytes/10, loggedLess), keys: newSorter(memoryBytes/20, keyedLess), removable: newSorter(memoryBytes/20, func(a, b *int64) bool { return *a < *b }),
-		steps: newSorter(memoryBytes/20*3, stepLess), faults: newSorter(memoryBytes/20, faultLess), followsChanges: v.Spec.Changelog && v.Router == nil,
+		steps: newSorter(memoryBytes/20*3, stepLess), faults: newSorter(memoryBytes/20, faultLess), followsChanges: v.Spec.Changelog && !v.isRouted(),
 		entries: map[entryKey]int{}, pipelines: map[string]string{}, seed: maphash.MakeSeed(),
 	}
 }
@@ -96,7 +103,7 @@ func (a *audit) failure() error {
 }
 
 func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
-	if a.Router != nil {
+	if a.isRouted() {
 		err = a.pairRepartitioned(ctx, partitions)
 	} else {
 		err = a.pairPartition(ctx, partitions[0])
@@ -113,7 +120,7 @@ func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
 
 // stageInput is the topic that the stage which drops duplicates reads.
 func (a *audit) stageInput() topicIndex {
-	if a.Router != nil {
+	if a.isRouted() {
 		return routedTopic
 	}
 	return inputTopic

@@ -69,6 +69,8 @@ const (
 	whyOriginUnknown      = "the group's offset was lost, so it is not known where the pipeline began"
 	whyEarlierGeneration  = "it was written before the pipeline began, or before its last `dedup reset`; only records with a dedup header were judged, and only for repeats"
 	whyEarlierRule        = "it was handled under an earlier id rule or input"
+	whyOtherInput         = "they are not known to be from any of the inputs that were compared; they were checked only for ids that passed again later"
+	whyBeforeMerge        = "it may have been copied before the inputs merged, and without topic ids such copies do not show their input"
 	whyInputDeleted       = "retention has deleted the input, so only repeats and order were judged"
 	whyCompacted          = "the input is compacted, so a record that it no longer holds was judged only for repeats and order"
 	whyOutputDeleted      = "retention has deleted its output; a later repeat of these ids may not be detected either"

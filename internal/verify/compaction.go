@@ -54,7 +54,7 @@ func (a *audit) noteCompaction(g *generation) {
 
 // noteKey takes a record of the output, which follows the copies of the input below an offset.
 func (r *outputReader) noteKey(record *stream.Record, below int64) {
-	if r.generation.hasHoles() && r.Router == nil {
+	if r.generation.hasHoles() && !r.isRouted() {
 		r.keys.add(keyed{r.keyOf(record), below, outputRecord})
 	}
 }
@@ -62,7 +62,7 @@ func (r *outputReader) noteKey(record *stream.Record, below int64) {
 // readLaterKeys reads what was written while the output was read, since that may have removed records too.
 func (r *outputReader) readLaterKeys(ctx context.Context) error {
 	g := r.generation
-	for round, read := 0, g.output.End; round < keyRounds && g.hasHoles() && r.Router == nil; round++ {
+	for round, read := 0, g.output.End; round < keyRounds && g.hasHoles() && !r.isRouted(); round++ {
 		bounds, err := r.bounds(ctx, outputTopic, g.partition)
 		later := offsets.Range{Start: read, End: bounds.End}
 		if err != nil || later.Empty() {

@@ -29,7 +29,7 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 		return err
 	}
 	// The input's end is taken after the output's, so that it covers every source.
-	s, err := a.addSource(ctx, partition, g)
+	s, err := a.addSource(ctx, shard{partition, inputTopic}, g)
 	if err != nil {
 		return err
 	}

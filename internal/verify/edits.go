@@ -62,7 +62,7 @@ func (a *audit) noteEditsGone(g *generation, before *mark.Mark) {
 		// A decision can move the position back, and can give the edits up along with their clock.
 		gone.from, gone.until, gone.clock = math.MinInt64, max(gone.until, lastEditInput(before)), max(gone.clock, before.Clock, before.CommittedMs+skewMs)
 	}
-	if a.Router != nil {
+	if a.isRouted() {
 		// Nothing says to which partition a missing record was routed, so one bound serves all.
 		all := a.editsGone
 		gone = goneEdits{gone.forgets || all.forgets, gone.adds || all.adds, math.MinInt64, math.MaxInt64, max(gone.clock, all.clock)}

@@ -129,7 +129,7 @@ func (a *audit) readGeneration(ctx context.Context, partition int32) (*generatio
 		g.hash = now.Hash()
 	}
 	if g.Hash() != g.hash && g.committed {
-		return nil, a.otherIdentity(partition)
+		return nil, a.otherIdentity(partition, a.topics[inputTopic])
 	}
 	g.inputHasID = g.hash != now.Hashes()[1]
 	a.listMarkLosses(a.stageInput(), g)
@@ -149,9 +149,9 @@ func (a *audit) identity(ctx context.Context) (now mark.Identity, output kafka.T
 	return mark.Identity{InputID: input.ID, OutputID: output.ID, Rule: a.Spec.RuleHash()}, output, err
 }
 
-func (a *audit) otherIdentity(partition int32) error {
+func (a *audit) otherIdentity(partition int32, input string) error {
 	err := fmt.Errorf("partition %d was written under another id rule than %q, or from an earlier topic named %s; use the id rule and the repartitioning that the pipeline ran with",
-		partition, a.Spec.Rule, a.input())
+		partition, a.Spec.Rule, input)
 	return setting.About(err, setting.ID, setting.Preset, setting.Repartition)
 }
 
@@ -185,7 +185,7 @@ func (a *audit) markFromOutput(ctx context.Context, g *generation, now mark.Iden
 	case err != nil || !found:
 		return nil, err
 	case last.Hash != now.Hashes()[0] && last.Hash != now.Hashes()[1]:
-		return nil, a.otherIdentity(g.partition)
+		return nil, a.otherIdentity(g.partition, a.topics[inputTopic])
 	}
 	g.hash = last.Hash
 	m := mark.New(mark.Identity{}, offsets.Position{Output: last.Origin}, a.Spec.WindowMs)

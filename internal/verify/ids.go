@@ -115,7 +115,7 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 	var lastDelete span
 	var all, ahead entries
 	sorted := a.logged.sorted(ctx)
-	compared := a.hasOthers || a.Router == nil && len(a.Partitions) > 1
+	compared := a.hasOthers || !a.isRouted() && len(a.Partitions) > 1
 	return a.events.each(ctx, func(e *event) {
 		if e.digest != id {
 			if e.digest.Digest != id.Digest {
@@ -155,7 +155,7 @@ func (a *audit) know(e *event, m *memory, ahead entries) (k knowledge) {
 	}
 	added := gone.clock
 	// A later entry may have taken the place of an earlier one.
-	if chain := &a.chain; len(ahead) == 0 && e.order >= chain.from && !e.tombstone && a.Router == nil {
+	if chain := &a.chain; len(ahead) == 0 && e.order >= chain.from && !e.tombstone && !a.isRouted() {
 		if chain.adds {
 			added = min(added, chain.horizon)
 		}
@@ -239,7 +239,7 @@ func (a *audit) judgePass(e *event, m *memory, k knowledge) {
 
 // judgeRemovable goes by the state topic, as far as that says whether the record passed.
 func (a *audit) judgeRemovable(e *event, m *memory, k knowledge) {
-	switch tally := a.sources[e.source.partition]; {
+	switch tally := a.sources[e.source.shard()]; {
 	case k.pass != nil:
 		tally.Passed++
 		a.judgePass(e, m, k)

@@ -119,8 +119,8 @@ func (a *audit) precedes(l *logged, e *event) bool {
 	switch {
 	case l.kind == loggedPass:
 		return l.input < e.order
-	case l.kind != loggedSometime && e.at.topic == outputTopic && e.role != absent && (a.Router != nil || e.order == none):
+	case l.kind != loggedSometime && e.at.topic == outputTopic && e.role != absent && (a.isRouted() || e.order == none):
 		return l.output <= e.at.offset // The event's order is no input offset.
 	}
-	return a.Router != nil || l.input <= e.order
+	return a.isRouted() || l.input <= e.order
 }

@@ -118,7 +118,7 @@ func (a *audit) listMarkLosses(input topicIndex, g *generation) {
 	}
 	// The mark keeps these two after it has dropped the decisions that set them.
 	// New input partitions do no harm to a repartitioned pipeline.
-	if g.Added > 0 && !g.resolved(offsets.PartitionsChanged) && a.Router == nil {
+	if g.Added > 0 && !g.resolved(offsets.PartitionsChanged) && !a.isRouted() {
 		acceptLoss(AcceptedLoss{Cause: string(offsets.PartitionsChanged), What: movedIDs})
 	}
 	if g.Forgotten > 0 && !g.resolved(offsets.OutputDeleted) {

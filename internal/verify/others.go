@@ -38,8 +38,10 @@ func (r *outputReader) otherPipeline(record *stream.Record, at place) error {
 	if bytes.Contains(header.Note, []byte(";from=")) {
 		from, _ = routedSource(header.Note)
 	}
-	if r.sources[from.partition] != nil {
-		r.copies.add(written{source: from, at: at, print: r.fingerprint(record), byOther: true})
+	for _, from.topic = range r.inputsIn(header.Note) {
+		if r.sources[from.shard()] != nil {
+			r.copies.add(written{source: from, at: at, print: r.fingerprint(record), byOther: true})
+		}
 	}
 	if header.Hash == r.generation.hash && r.generation.inputHasID {
 		return r.addOther(record, event{writer: sameJob, source: from, at: at})

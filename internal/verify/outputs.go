@@ -18,7 +18,7 @@ type outputReader struct {
 	// header is that of the current record.
 	header offsets.Provenance
 	// furthest has, for each input partition, the copy of its highest offset so far.
-	furthest map[int32]struct{ source, at int64 }
+	furthest map[shard]struct{ source, at int64 }
 	// offset and clock are the highest in the headers so far.
 	offset, clock int64
 	// lastRead is the offset of the latest record, whoever wrote it.
@@ -31,7 +31,7 @@ func (a *audit) readDestinations(ctx context.Context, g *generation) error {
 	if a.comparesTimestamps = g.settings["message.timestamp.type"] != "LogAppendTime"; !a.comparesTimestamps {
 		a.gap(outputTopic, g.partition, g.output, whyAppendTime)
 	}
-	r := &outputReader{audit: a, generation: g, furthest: map[int32]struct{ source, at int64 }{}, offset: -1, lastRead: none, clock: offsets.NoClock}
+	r := &outputReader{audit: a, generation: g, furthest: map[shard]struct{ source, at int64 }{}, offset: -1, lastRead: none, clock: offsets.NoClock}
 	if err := a.scan(ctx, scanRange{topic: outputTopic, partition: g.partition, Range: g.earlier}, r.readEarlierRecord); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (r *outputReader) readRecord(record *stream.Record) error {
 	g, header, at := r.generation, &r.header, place{record.Offset, r.generation.partition, outputTopic}
 	r.lastRead = record.Offset
 	by := g.takeHeader(record, header, r.Spec.Name)
-	if by == thisPipeline && r.Router == nil && rulesOf(header.Note) == changelogRules {
+	if by == thisPipeline && !r.isRouted() && rulesOf(header.Note) == changelogRules {
 		r.followsChanges = true
 	}
 	if by == thisPipeline && g.wrote(header) && record.Offset >= g.Replayable.Output {
@@ -79,17 +79,19 @@ func (r *outputReader) readRecord(record *stream.Record) error {
 		r.faults.add(fault{at: at, cause: alteredProvenance})
 		return nil
 	case record.Offset < g.Replayable.Output, header.Hash != g.hash && g.markWasLost() && r.offset < 0:
-		return r.inherit(record, at)
+		return r.inherit(record, at, whyEarlierRule)
 	case !g.wrote(header):
 		return r.foreign(record, at)
 	}
-	from, ok := r.sourceOf(header, header.Note)
-	source := r.sources[from.partition]
+	from, ok := r.sourceOfOutput(header)
+	source := r.sources[from.shard()]
 	switch {
 	case !ok:
 		r.faults.add(fault{at: at, cause: alteredProvenance})
+	case from.topic == 0:
+		return r.inherit(record, at, whyOtherInput)
 	case source != nil && source.via != nil && !bytes.Contains(header.Note, source.via):
-		return r.inherit(record, at)
+		return r.inherit(record, at, whyEarlierRule)
 	case source == nil || from.offset >= source.bounds.End:
 		r.faults.add(fault{source: from, at: at, cause: noSource})
 	default:
@@ -187,7 +189,7 @@ func (r *outputReader) passChange(record *stream.Record, e event, usable bool) (
 // order returns the sort key of an event among those of its id. In a repartitioned pipeline
 // a fault can put them on several partitions, so only their clocks can be compared.
 func (r *outputReader) order(offset int64) int64 {
-	if r.Router != nil {
+	if r.isRouted() {
 		return r.clock
 	}
 	return offset
@@ -203,19 +205,19 @@ func (r *outputReader) tick() {
 
 // overtaker returns the output offset of an earlier copy of a later input record, or none.
 func (r *outputReader) overtaker(from, at place) int64 {
-	if furthest := r.furthest[from.partition]; from.offset < furthest.source {
+	if furthest := r.furthest[from.shard()]; from.offset < furthest.source {
 		return furthest.at
 	}
-	r.furthest[from.partition] = struct{ source, at int64 }{from.offset, at.offset}
+	r.furthest[from.shard()] = struct{ source, at int64 }{from.offset, at.offset}
 	return none
 }
 
 // inherit handles a record from before a change of id rule or input. Its id counts as
 // passed, as it does for the pipeline, and the record is not judged.
-func (r *outputReader) inherit(record *stream.Record, at place) error {
+func (r *outputReader) inherit(record *stream.Record, at place, why string) error {
 	r.tick()
 	r.generation.inherited, r.generation.inheritedClock = true, r.clock
-	r.cannotJudge(at, whyEarlierRule)
+	r.cannotJudge(at, why)
 	if !hasPassedID(r.header.Note) {
 		return nil
 	}

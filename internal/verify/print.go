@@ -52,11 +52,11 @@ func (p textPrinter) End(s *Summary, _ error) error {
 	}
 	fmt.Fprintln(table, "PARTITION\tINPUT OFFSETS\tRECORDS\tPASSED\tDUPLICATES\tDEAD LETTERS")
 	for _, t := range s.Partitions {
-		judged := "none"
+		partition, judged := strings.TrimPrefix(fmt.Sprintf("%s/%d", t.Topic, t.Partition), "/"), "none"
 		if !t.Judged.Empty() {
 			judged = t.Judged.String()
 		}
-		fmt.Fprintf(table, "%d\t%s\t%d\t%d\t%d\t%d\n", t.Partition, judged, t.Records, t.Passed, t.Duplicates, t.DeadLetters)
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\n", partition, judged, t.Records, t.Passed, t.Duplicates, t.DeadLetters)
 	}
 	if len(s.Edits) > 0 {
 		fmt.Fprintln(table, "\nEdits:")

@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -14,11 +15,19 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// Router is the first stage of a repartitioned pipeline.
+// Router is the first stage of a repartitioned pipeline, for one input.
 type Router struct {
 	// Cluster has the router's group.
 	Cluster kafka.Cluster
 	Spec    *stage.Spec
+}
+
+// routerMarks has the router's mark for each input partition, or nil.
+type routerMarks map[shard]*generation
+
+// inOrder returns the partitions in the order in which copies are sorted.
+func (m routerMarks) inOrder() []shard {
+	return slices.SortedFunc(maps.Keys(m), func(a, b shard) int { return a.at(0).compare(b.at(0)) })
 }
 
 // repartitioned judges an input partition whose records the router has spread over all
@@ -35,12 +44,15 @@ type repartitioned struct {
 // topic, the destinations and the input. In that order, each read includes everything
 // that the one before refers to, even while the pipeline runs.
 func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error {
-	routers, err := a.readRouters(ctx)
-	if err != nil {
-		return err
+	routers := routerMarks{}
+	for i, router := range a.Routers {
+		if err := a.readRouter(ctx, router, a.inputs[i], routers); err != nil {
+			return err
+		}
 	}
 	generations := make([]*generation, len(partitions))
 	for i, partition := range partitions {
+		var err error
 		if generations[i], err = a.readGeneration(ctx, partition); err != nil {
 			return err
 		}
@@ -51,8 +63,8 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 			}
 		}
 	}
-	for partition, router := range routers {
-		s, err := a.addSource(ctx, int32(partition), router)
+	for from, router := range routers {
+		s, err := a.addSource(ctx, from, router)
 		if err != nil {
 			return err
 		}
@@ -66,9 +78,9 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 		}
 	}
 	copies := a.copies.sorted(ctx)
-	for partition, router := range routers {
-		s := a.sources[int32(partition)]
-		if err := a.planRepartitioned(ctx, s, router); err != nil {
+	for _, from := range routers.inOrder() {
+		s := a.sources[from]
+		if err := a.planRepartitioned(ctx, s, routers[from]); err != nil {
 			return err
 		}
 		if err := (&pairing{a, s, &repartitioned{a, s, offsets.NoClock}, copies, a.removable.sorted(ctx)}).run(ctx); err != nil {
@@ -78,35 +90,35 @@ func (a *audit) pairRepartitioned(ctx context.Context, partitions []int32) error
 	return nil
 }
 
-// readRouters returns the router's mark for each input partition, or nil.
-func (a *audit) readRouters(ctx context.Context) ([]*generation, error) {
-	input, err := a.Cluster.Topic(ctx, a.Router.Spec.Input)
+// readRouter adds the marks of one input.
+func (a *audit) readRouter(ctx context.Context, router Router, topic topicIndex, marks routerMarks) error {
+	input, err := a.Cluster.Topic(ctx, router.Spec.Input)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	routers := make([]*generation, input.Partitions)
 	for partition := range input.Partitions {
-		m, err := readMark(ctx, a.Router.Cluster, partition)
-		switch {
+		var g *generation
+		switch m, err := readMark(ctx, router.Cluster, partition); {
 		case err != nil:
-			return nil, err
+			return err
 		case m == nil || m.Reset:
-		case m.MatchIDs(mark.Identity{InputID: input.ID}).InputID != m.InputID || m.Rule != a.Router.Spec.RuleHash():
-			return nil, a.otherIdentity(partition)
+		case m.MatchIDs(mark.Identity{InputID: input.ID}).InputID != m.InputID || m.Rule != router.Spec.RuleHash():
+			return a.otherIdentity(partition, router.Spec.Input)
 		default:
-			routers[partition], a.hasRun = &generation{Mark: *m, partition: partition}, true
-			a.listMarkLosses(inputTopic, routers[partition])
+			g, a.hasRun = &generation{Mark: *m, partition: partition}, true
+			a.listMarkLosses(topic, g)
 			if m.Resend != nil {
-				routers[partition].Input = min(m.Input, *m.Resend)
+				g.Input = min(m.Input, *m.Resend)
 			}
 		}
+		marks[shard{partition, topic}] = g
 	}
-	return routers, nil
+	return nil
 }
 
 // excludeWaiting moves each router's position back to its first record that still waits in one
 // partition of the intermediate topic. g is nil if that partition has not started.
-func (a *audit) excludeWaiting(ctx context.Context, routers []*generation, partition int32, g *generation) error {
+func (a *audit) excludeWaiting(ctx context.Context, routers routerMarks, partition int32, g *generation) error {
 	waiting, err := a.bounds(ctx, routedTopic, partition)
 	if err != nil {
 		return err
@@ -114,10 +126,14 @@ func (a *audit) excludeWaiting(ctx context.Context, routers []*generation, parti
 	if g != nil {
 		waiting.Start = g.Input
 	}
-	header := offsets.Provenance{Pipeline: a.Router.Spec.Name}
+	header := offsets.Provenance{Pipeline: a.Routers[0].Spec.Name}
 	return a.scan(ctx, scanRange{topic: routedTopic, partition: partition, Range: waiting}, func(record *stream.Record) error {
-		if mark.ReadHeader(&header, record) == nil && int(header.Partition) < len(routers) && routers[header.Partition] != nil {
-			routers[header.Partition].Input = min(routers[header.Partition].Input, header.Offset)
+		if mark.ReadHeader(&header, record) == nil {
+			for _, input := range a.inputsIn(header.Note) {
+				if router := routers[shard{header.Partition, input}]; router != nil {
+					router.Input = min(router.Input, header.Offset)
+				}
+			}
 		}
 		return nil
 	})
@@ -125,7 +141,7 @@ func (a *audit) excludeWaiting(ctx context.Context, routers []*generation, parti
 
 // readRoutedDestinations reads one partition's destinations. If records may be missing from them,
 // it raises hiddenClock.
-func (a *audit) readRoutedDestinations(ctx context.Context, routers []*generation, g *generation) error {
+func (a *audit) readRoutedDestinations(ctx context.Context, routers routerMarks, g *generation) error {
 	if g == nil {
 		return nil
 	}
@@ -158,15 +174,19 @@ func (a *audit) planRepartitioned(ctx context.Context, s *source, router *genera
 		return err
 	}
 	if router == nil {
-		a.gap(inputTopic, s.Partition, s.bounds, whyNoRouter)
+		a.gap(s.topic, s.Partition, s.bounds, whyNoRouter)
 		return nil
 	}
 	done := offsets.Range{Start: router.Origin.Input, End: max(router.Input, router.Origin.Input)}
-	a.gap(inputTopic, s.Partition, offsets.Range{Start: s.bounds.Start, End: done.Start}, whyBeforeOrigin)
-	a.gap(inputTopic, s.Partition, offsets.Range{Start: max(done.End, s.bounds.Start), End: s.bounds.End}, whyAhead)
+	a.gap(s.topic, s.Partition, offsets.Range{Start: s.bounds.Start, End: done.Start}, whyBeforeOrigin)
+	a.gap(s.topic, s.Partition, offsets.Range{Start: max(done.End, s.bounds.Start), End: s.bounds.End}, whyAhead)
 	if router.resolved(offsets.RuleChanged) || !router.resolutionsComplete() {
-		a.gap(inputTopic, s.Partition, offsets.Range{Start: done.Start, End: router.Replayable.Input}, whyEarlierRule)
+		a.gap(s.topic, s.Partition, offsets.Range{Start: done.Start, End: router.Replayable.Input}, whyEarlierRule)
 		done.Start = max(done.Start, router.Replayable.Input)
+	}
+	if router.Seen != "" && s.unnamedBelow > done.Start {
+		a.gap(s.topic, s.Partition, offsets.Range{Start: done.Start, End: min(s.unnamedBelow, done.End)}, whyBeforeMerge)
+		done.Start = s.unnamedBelow
 	}
 	a.narrow(s, done)
 	a.planSkips(s, router)
@@ -180,7 +200,7 @@ func (j *repartitioned) copied(_ *stream.Record, w *written) { j.clock = max(j.c
 
 func (j *repartitioned) missing(record *stream.Record) event {
 	return event{
-		role: absent, order: math.MaxInt64, source: place{record.Offset, j.source.Partition, inputTopic},
+		role: absent, order: math.MaxInt64, source: j.source.at(record.Offset),
 		now: span{j.clock, math.MaxInt64}, horizon: span{j.horizon(), math.MaxInt64},
 	}
 }

@@ -30,7 +30,7 @@ func newShuffleScene(t *testing.T) *shuffleScene {
 	expect.NoError(t, s.Grow("in", 2))
 	s.CreateTopic(s.router.Output, 1, repartition.TopicConfig())
 	s.adjust = func(o *Options) {
-		o.Cluster, o.Spec, o.Router = s.clientOf(&s.receiver), &s.receiver, &Router{s.clientOf(&s.router), &s.router}
+		o.Cluster, o.Spec, o.Routers = s.clientOf(&s.receiver), &s.receiver, []Router{{s.clientOf(&s.router), &s.router}}
 	}
 	return s
 }

@@ -85,6 +85,8 @@ const earlierEdits mark.EditKind = "earlier"
 
 // Tally is what became of the judged records of one input partition.
 type Tally struct {
+	// Topic is "" unless inputs merge.
+	Topic     string        `json:"topic,omitempty"`
 	Partition int32         `json:"partition"`
 	Judged    offsets.Range `json:"judged"`
 	Records   int64         `json:"records"`
@@ -113,16 +115,22 @@ type Summary struct {
 
 // finish puts the lists in order, and notes which partitions have no tally.
 func (s *Summary) finish(partitions int32) {
-	slices.SortFunc(s.Partitions, func(x, y Tally) int { return cmp.Compare(x.Partition, y.Partition) })
+	slices.SortFunc(s.Partitions, func(x, y Tally) int {
+		return cmp.Or(cmp.Compare(x.Topic, y.Topic), cmp.Compare(x.Partition, y.Partition))
+	})
 	slices.SortStableFunc(s.Gaps, func(x, y Gap) int {
 		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic), cmp.Compare(x.Start, y.Start))
 	})
 	slices.SortStableFunc(s.GivenUp, func(x, y AcceptedLoss) int {
 		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Topic, y.Topic))
 	})
+	judged := map[int32]bool{}
+	for _, tally := range s.Partitions {
+		judged[tally.Partition] = true
+	}
 	s.LeftOut = []int32{}
 	for partition := range partitions {
-		if _, found := slices.BinarySearchFunc(s.Partitions, partition, func(t Tally, p int32) int { return cmp.Compare(t.Partition, p) }); !found {
+		if !judged[partition] {
 			s.LeftOut = append(s.LeftOut, partition)
 		}
 	}
@@ -156,7 +164,7 @@ type place struct {
 	topic     topicIndex
 }
 
-// topicIndex indexes audit.topics. Side topics follow these.
+// topicIndex indexes audit.topics. Further inputs and then the side topics follow these.
 type topicIndex int32
 
 const (
@@ -167,6 +175,16 @@ const (
 	// stateTopic is that of the partition which is being read.
 	stateTopic
 )
+
+// shard is one partition of a topic.
+type shard struct {
+	partition int32
+	topic     topicIndex
+}
+
+func (p place) shard() shard { return shard{p.partition, p.topic} }
+
+func (s shard) at(offset int64) place { return place{offset, s.partition, s.topic} }
 
 func (p place) compare(other place) int {
 	return cmp.Or(cmp.Compare(p.topic, other.topic), cmp.Compare(p.partition, other.partition), cmp.Compare(p.offset, other.offset))

@@ -40,7 +40,7 @@ func (a *audit) readSide(ctx context.Context, g *generation, topic topicIndex) e
 	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
 		return err
 	}
-	header, first := offsets.Provenance{}, map[int32]int64{}
+	header, first := offsets.Provenance{}, map[shard]int64{}
 	var committed mark.Side
 	if i := slices.IndexFunc(g.Sides, func(side mark.Side) bool { return side.Topic == name }); i >= 0 {
 		committed = g.Sides[i]
@@ -59,8 +59,8 @@ func (a *audit) readSide(ctx context.Context, g *generation, topic topicIndex) e
 		a.gap(topic, g.partition, *committed.Sent, whyUnreadable)
 	}
 	if (bounds.Start > 0 || recreated || unreadable) && (name == a.Spec.DeadLetters || name != a.Spec.Reports) {
-		for partition, s := range a.sources {
-			survivor, survives := first[partition]
+		for from, s := range a.sources {
+			survivor, survives := first[from]
 			if !survives || unreadable {
 				survivor = s.bounds.End
 			}
@@ -71,24 +71,26 @@ func (a *audit) readSide(ctx context.Context, g *generation, topic topicIndex) e
 }
 
 // side takes note of a side record. first collects the first input offset seen for each partition.
-func (a *audit) side(g *generation, record *stream.Record, header *offsets.Provenance, topic topicIndex, first map[int32]int64) {
+func (a *audit) side(g *generation, record *stream.Record, header *offsets.Provenance, topic topicIndex, first map[shard]int64) {
 	w := written{at: place{record.Offset, g.partition, topic}, clock: header.Clock, overtaker: -1, verdict: verdictOf(header.Note, topic)}
 	writtenMs := record.TimestampMs
 	text, omitted, ok := restoreSide(record)
 	if ok {
-		w.source, ok = a.sourceOf(header, text)
+		w.source, ok = a.sourceOfSide(header, text)
 	}
 	switch {
 	case !ok:
 		a.faults.add(fault{at: w.at, cause: alteredProvenance})
-	case a.sources[w.source.partition] == nil:
+	case w.source.topic == 0:
+		a.cannotJudge(w.at, whyOtherInput)
+	case a.sources[w.source.shard()] == nil:
 		a.faults.add(fault{source: w.source, at: w.at, cause: noSource})
 	default:
 		w.print, w.omitted = a.fingerprint(record), omitted
-		w.old = writtenMs < max(g.Generation, a.sources[w.source.partition].rebasedMs)
+		w.old = writtenMs < max(g.Generation, a.sources[w.source.shard()].rebasedMs)
 		a.copies.add(w)
-		if _, known := first[w.source.partition]; !known {
-			first[w.source.partition] = w.source.offset
+		if _, known := first[w.source.shard()]; !known {
+			first[w.source.shard()] = w.source.offset
 		}
 	}
 }

@@ -13,12 +13,15 @@ import (
 // source is one input partition, while its records are paired with their copies.
 type source struct {
 	Tally
+	shard
 	bounds    offsets.Range
 	compacted bool
 	// via appears in the note of each output record that the router's current generation
 	// has routed. rebasedMs is when the router's input offsets last started afresh.
 	via       []byte
 	rebasedMs int64
+	// Copies of the records below unnamedBelow may be those that do not show which input they are from.
+	unnamedBelow int64
 	// skipped is input that an operator gave up.
 	skipped []offsets.Range
 	// A missing record below these offsets may have been, in turn: skipped, a dead letter
@@ -41,14 +44,17 @@ type judge interface {
 }
 
 // addSource adds an input partition. reader is the generation that has read it, or nil.
-func (a *audit) addSource(ctx context.Context, partition int32, reader *generation) (*source, error) {
-	config, err := a.Cluster.Config(ctx, a.topics[inputTopic])
+func (a *audit) addSource(ctx context.Context, from shard, reader *generation) (*source, error) {
+	config, err := a.Cluster.Config(ctx, a.topics[from.topic])
 	if err != nil {
 		return nil, err
 	}
-	s := &source{Tally: Tally{Partition: partition}, compacted: config.Compacted()}
-	a.sources[partition] = s
-	s.bounds, err = a.bounds(ctx, inputTopic, partition)
+	s := &source{Tally: Tally{Partition: from.partition}, shard: from, compacted: config.Compacted()}
+	if a.merges() {
+		s.Topic = a.topics[from.topic]
+	}
+	a.sources[from] = s
+	s.bounds, err = a.bounds(ctx, from.topic, from.partition)
 	if reader != nil && reader.InputCompacted > s.bounds.Start {
 		s.compacted = true
 	}
@@ -57,18 +63,18 @@ func (a *audit) addSource(ctx context.Context, partition int32, reader *generati
 
 // refreshStart catches up with retention, since reading the output takes time.
 func (a *audit) refreshStart(ctx context.Context, s *source) error {
-	bounds, err := a.bounds(ctx, inputTopic, s.Partition)
+	bounds, err := a.bounds(ctx, s.topic, s.Partition)
 	s.bounds.Start = bounds.Start
 	return err
 }
 
 // narrow sets the judged range to the part of wanted that the input still has.
 func (a *audit) narrow(s *source, wanted offsets.Range) {
-	a.gap(inputTopic, s.Partition, offsets.Range{Start: wanted.Start, End: min(s.bounds.Start, wanted.End)}, whyInputDeleted)
+	a.gap(s.topic, s.Partition, offsets.Range{Start: wanted.Start, End: min(s.bounds.Start, wanted.End)}, whyInputDeleted)
 	s.Judged = offsets.Range{Start: min(max(wanted.Start, s.bounds.Start), wanted.End), End: min(wanted.End, s.bounds.End)}
 	s.Judged.Start = min(s.Judged.Start, s.Judged.End)
 	if s.compacted {
-		a.gap(inputTopic, s.Partition, s.Judged, whyCompacted)
+		a.gap(s.topic, s.Partition, s.Judged, whyCompacted)
 	}
 }
 
@@ -86,7 +92,7 @@ func (a *audit) planSkips(s *source, g *generation) {
 		}
 	}
 	for _, skipped := range s.skipped {
-		a.gap(inputTopic, s.Partition, skipped, whySkipped)
+		a.gap(s.topic, s.Partition, skipped, whySkipped)
 	}
 }
 
@@ -101,7 +107,7 @@ type pairing struct {
 }
 
 func (p *pairing) run(ctx context.Context) error {
-	if err := p.scan(ctx, scanRange{topic: inputTopic, partition: p.Partition, Range: p.Judged}, p.pair); err != nil {
+	if err := p.scan(ctx, scanRange{topic: p.topic, partition: p.Partition, Range: p.Judged}, p.pair); err != nil {
 		return err
 	}
 	p.skipUnpaired(math.MaxInt64)
@@ -113,10 +119,10 @@ func (p *pairing) run(ctx context.Context) error {
 func (p *pairing) take(below int64) (first written, ok bool) {
 	next := p.copies.peek()
 	// Another pipeline's copy is no repeat if this pipeline made none.
-	for ; next != nil && next.byOther && next.source.partition == p.Partition && next.source.offset < below; next = p.copies.peek() {
+	for ; next != nil && next.byOther && next.source.shard() == p.shard && next.source.offset < below; next = p.copies.peek() {
 		p.copies.pop()
 	}
-	if next == nil || next.source.partition != p.Partition || next.source.offset >= below {
+	if next == nil || next.source.shard() != p.shard || next.source.offset >= below {
 		return first, false
 	}
 	first = *next

@@ -40,7 +40,7 @@ type chainReader struct {
 // readState should follow the mark at once, since a running task trims the topic.
 func (a *audit) readState(ctx context.Context, g *generation) error {
 	outputLacksIDs := g.outputDeleted || g.hasHoles() || g.resolved(offsets.OutputRecreated)
-	r := &chainReader{audit: a, generation: g, withPasses: outputLacksIDs && a.Router == nil}
+	r := &chainReader{audit: a, generation: g, withPasses: outputLacksIDs && !a.isRouted()}
 	if g.State.Chained() && (r.withPasses || g.Edits.Count > 0) {
 		if err := r.read(ctx); kafka.IsDenied(err) {
 			a.Log.Warn("the state topic may not be read, so less can be checked", "error", err)

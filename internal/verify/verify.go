@@ -45,9 +45,9 @@ const (
 type Options struct {
 	Cluster kafka.Cluster
 	Spec    *stage.Spec
-	// Router is nil unless the pipeline is repartitioned. Spec.Input is then the intermediate topic.
-	Router *Router
-	// Partitions are the partitions of Spec.Input to judge. With a Router, that must be all.
+	// Routers has one for each input if the pipeline is repartitioned. Spec.Input is then the intermediate topic.
+	Routers []Router
+	// Partitions are the partitions of Spec.Input to judge. With Routers, that must be all.
 	Partitions []int32
 	// MemoryBytes bounds the memory for sorting. The rest goes to os.TempDir.
 	MemoryBytes int64
@@ -98,7 +98,7 @@ func Run(ctx context.Context, options Options) (*Summary, error) {
 	if err := v.judgeAcross(ctx, auditBytes); err != nil {
 		return nil, err
 	}
-	input, err := v.Cluster.Topic(ctx, v.input())
+	input, err := v.Cluster.Topic(ctx, v.inputNames()[0])
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func Run(ctx context.Context, options Options) (*Summary, error) {
 // judgeEach runs the audits, several at once. They report in the order of their partitions.
 func (v *verifier) judgeEach(ctx context.Context, memoryBytes int64) error {
 	units := slices.Collect(slices.Chunk(v.Partitions, 1))
-	if v.Router != nil {
+	if v.isRouted() {
 		units = [][]int32{v.Partitions}
 	}
 	atOnce := max(min(len(units), runtime.GOMAXPROCS(0), maxAudits), 1)
@@ -131,12 +131,19 @@ func (v *verifier) judgeEach(ctx context.Context, memoryBytes int64) error {
 	return group.Wait()
 }
 
-// input is the topic that the output is compared with.
-func (o *Options) input() string {
-	if o.Router != nil {
-		return o.Router.Spec.Input
+func (o *Options) isRouted() bool { return len(o.Routers) > 0 }
+
+func (o *Options) merges() bool { return o.isRouted() && o.Routers[0].Spec.Merges }
+
+// inputNames are the topics that the output is compared with.
+func (o *Options) inputNames() (names []string) {
+	if !o.isRouted() {
+		return []string{o.Spec.Input}
 	}
-	return o.Spec.Input
+	for _, router := range o.Routers {
+		names = append(names, router.Spec.Input)
+	}
+	return names
 }
 
 // judge audits some partitions, and reports when its turn has come.
@@ -175,7 +182,7 @@ func (v *verifier) showProgress(ctx context.Context) (stop func()) {
 
 // estimate returns the number of offsets to read. It ignores errors, which the audits will meet too.
 func (v *verifier) estimate(ctx context.Context) (total int64) {
-	for _, topic := range append(v.Spec.Sides(), v.input(), v.Spec.Output) {
+	for _, topic := range slices.Concat(v.Spec.Sides(), v.inputNames(), []string{v.Spec.Output}) {
 		for _, partition := range v.Partitions {
 			if bounds, err := v.Cluster.Bounds(ctx, topic, partition); err == nil {
 				total += bounds.Len()

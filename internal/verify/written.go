@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -37,6 +36,8 @@ type written struct {
 
 func writtenLess(a, b *written) bool {
 	switch {
+	case a.source.topic != b.source.topic:
+		return a.source.topic < b.source.topic
 	case a.source.partition != b.source.partition:
 		return a.source.partition < b.source.partition
 	case a.source.offset != b.source.offset:
@@ -143,23 +144,4 @@ func restoreSide(record *stream.Record) (source []byte, omitted, ok bool) {
 	timestampMs, err := strconv.ParseInt(string(headers[own+2].Value), 10, 64)
 	record.Headers, record.TimestampMs = headers[:own], timestampMs
 	return headers[own+1].Value, omitted, err == nil
-}
-
-// sourceOf locates a record in the input. In a repartitioned pipeline, that is the
-// "PARTITION/OFFSET" at the end of text.
-func (a *audit) sourceOf(header *offsets.Provenance, text []byte) (_ place, ok bool) {
-	if a.Router == nil {
-		return place{header.Offset, header.Partition, inputTopic}, true
-	}
-	return routedSource(text)
-}
-
-func routedSource(text []byte) (_ place, ok bool) {
-	slash := bytes.LastIndexByte(text, '/')
-	if slash < 0 {
-		return place{}, false
-	}
-	partition, badPartition := strconv.ParseUint(string(text[bytes.LastIndexAny(text[:slash], "/=")+1:slash]), 10, 31)
-	offset, badOffset := strconv.ParseUint(string(text[slash+1:]), 10, 63)
-	return place{int64(offset), int32(partition), inputTopic}, badPartition == nil && badOffset == nil
 }
