@@ -13,7 +13,6 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/internal/stage/repartition"
 )
 
 // Selection is a pipeline's inputs on the cluster at one moment.
@@ -192,17 +191,4 @@ func Targets(ctx context.Context, config Config) (targets []Config, refused, err
 		targets = append(targets, config.For(input))
 	}
 	return targets, refused, nil
-}
-
-// checkMerge fails if the receiver could not keep track of one more input.
-func checkMerge(inputs []string, partitions map[string]int32) error {
-	var sources int32
-	for _, input := range inputs {
-		sources += partitions[input]
-	}
-	if len(inputs) > repartition.MaxFeeds || sources > repartition.MaxSources {
-		return setting.Repartition.Errorf("%d inputs with %d partitions in all would be merged, and the limits are %d and %d",
-			len(inputs), sources, repartition.MaxFeeds, repartition.MaxSources)
-	}
-	return nil
 }

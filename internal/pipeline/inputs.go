@@ -151,9 +151,7 @@ func (c *Config) Written() []string {
 
 func (c *Config) defaultStateTopic() string {
 	spec := c.Spec
-	if spec.StateTopic = ""; c.Merges {
-		spec.Feed = ""
-	}
+	spec.StateTopic = ""
 	return spec.StateTopicOrDefault()
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/kafka/confluent"
+	"example.com/kafka-dedup/internal/stage/repartition"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/wait"
 )
@@ -131,7 +132,7 @@ func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
 		// The first creates the intermediate topic, with its own partition count.
 		slices.SortStableFunc(fresh, func(a, b string) int { return cmp.Compare(found.Partitions[b], found.Partitions[a]) })
 		opening.SetLimit(1)
-		tooMany = checkMerge(found.Inputs, found.Partitions)
+		tooMany = repartition.CheckMerge(found.Inputs, found.Partitions)
 	}
 	for _, input := range fresh {
 		opening.Go(func() error {
@@ -139,7 +140,7 @@ func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
 			if err == nil {
 				config := p.config.For(input)
 				if config.Start = p.config.startOf(input, found, p.atStart); config.Merges {
-					config.Inputs = found.Inputs
+					config.Inputs, config.Merged = found.Inputs, p.routedInputs
 				}
 				err = p.openInput(ctx, config)
 			}
