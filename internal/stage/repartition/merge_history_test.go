@@ -111,7 +111,7 @@ func TestWithoutTopicIDsNoInputIsTakenForAnother(t *testing.T) {
 	h.read("a")
 	h.finish()
 	h.send("b", 2)
-	h.read("a", "b")
+	h.read("b", "a") // So b is the first to meet what a has left.
 	h.finish()
 	h.send("b", 2)
 	h.read("b")
