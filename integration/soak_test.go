@@ -15,9 +15,12 @@ var (
 	soakRecords = flag.Int64("soak.records", 50_000, "the least number of records in the soak")
 	soakGap     = flag.Duration("soak.gap", 3*time.Second, "the time from the start of one fault to the next")
 	soakState   = flag.Bool("soak.state", false, "give the soak's pipeline a state topic")
+	soakEstate  = flag.Bool("soak.estate", false, "give the soak's pipeline several inputs and standbys")
 )
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	soak.Run(t, soak.Options{Seed: *soakSeed, Faults: *soakFaults, Records: *soakRecords, Gap: *soakGap, StateTopic: *soakState})
+	soak.Run(t, soak.Options{
+		Seed: *soakSeed, Faults: *soakFaults, Records: *soakRecords, Gap: *soakGap, StateTopic: *soakState, Estate: *soakEstate,
+	})
 }

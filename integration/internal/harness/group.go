@@ -22,6 +22,10 @@ func (p *Pipeline) entries() (entries map[int32]kadm.OffsetResponse) {
 		if entries = fetched[p.Input]; errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}
+		if errors.Is(fetched.Error(), kerr.UnknownTopicID) {
+			// The client forgets the names of some topics whenever it looks up others.
+			_, err = p.Broker.Admin.ListTopics(ctx)
+		}
 		return errors.Join(err, fetched.Error())
 	})
 	return entries

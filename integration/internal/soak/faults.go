@@ -22,7 +22,8 @@ const sessionTimeout, transactionTimeout = 6 * time.Second, 8 * time.Second
 
 // instance is one machine: a process, its disk and its network.
 type instance struct {
-	pipeline *harness.Pipeline
+	start    func(flags ...string) *harness.Process
+	stateDir string
 	network  *proxy.Proxy
 	process  *harness.Process
 }
@@ -43,10 +44,12 @@ const veteran, brokerLane, lanes = 0, 3, 4
 
 var anyInstance, mortals, brokers = []int{0, 1, 2}, []int{1, 2}, []int{brokerLane}
 
-var kinds = []kind{
+var fleetKinds = []kind{
 	{"kill -9", 6, mortals, func(s *soak, f fault) { s.restart(f, func(*instance) { f.sleep(0, time.Second) }) }},
 	{"kill -9, down past the session", 1, mortals, func(s *soak, f fault) { s.restart(f, func(*instance) { f.outlast(sessionTimeout) }) }},
-	{"lost disk", 2, mortals, func(s *soak, f fault) { s.restart(f, func(i *instance) { i.pipeline.LoseDisk() }) }},
+	{"lost disk", 2, mortals, func(s *soak, f fault) {
+		s.restart(f, func(i *instance) { harness.Must(s.t, os.RemoveAll(i.stateDir)) })
+	}},
 	{"damaged disk", 2, mortals, func(s *soak, f fault) { s.restart(f, func(i *instance) { s.damage(i, f.random) }) }},
 	{"SIGSTOP past both timeouts", 3, anyInstance, (*soak).freeze},
 	{"cut connections", 4, anyInstance, func(s *soak, f fault) { s.cut(f, func() { f.sleep(100*time.Millisecond, 2*time.Second) }) }},
@@ -65,7 +68,7 @@ type fault struct {
 }
 
 // plan deals each kind once, and then from shuffled decks by weight.
-func plan(seed uint64, count int) []fault {
+func plan(kinds []kind, seed uint64, count int) []fault {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var faults []fault
 	for len(faults) < count {
@@ -99,7 +102,7 @@ func (s *soak) running(lane int) *harness.Process {
 	i := s.instances[lane]
 	if i.process.Exited() {
 		s.retire(i.process.WaitExit(1).ExpectLines(1, "dedup: no answer from"))
-		i.process = i.pipeline.Start()
+		i.process = i.start()
 	}
 	return i.process
 }
@@ -108,15 +111,15 @@ func (s *soak) restart(f fault, whileDown func(*instance)) {
 	victim := s.instances[f.lane]
 	s.retire(s.running(f.lane).Kill())
 	whileDown(victim)
-	victim.process = victim.pipeline.Start()
+	victim.process = victim.start()
 }
 
 // damage overwrites a few bytes of a table, the manifest or CURRENT in each store.
 func (s *soak) damage(victim *instance, random *rand.Rand) {
-	for partition := range int32(partitions) {
+	for _, dir := range s.storeDirs(victim) {
 		var files []string
 		for _, pattern := range []string{"*.sst", "MANIFEST-*", "CURRENT"} {
-			matches, err := filepath.Glob(filepath.Join(victim.pipeline.StoreDir(partition), pattern))
+			matches, err := filepath.Glob(filepath.Join(dir, pattern))
 			harness.Must(s.t, err)
 			files = append(files, matches...)
 		}
@@ -129,6 +132,20 @@ func (s *soak) damage(victim *instance, random *rand.Rand) {
 		copy(data[random.IntN(max(len(data), 1)):], "garbage")
 		harness.Must(s.t, os.WriteFile(path, data, 0o600))
 	}
+}
+
+// storeDirs returns those of the lasting inputs, owned or not.
+func (s *soak) storeDirs(i *instance) (dirs []string) {
+	for _, f := range s.feeds {
+		dir := filepath.Join(i.stateDir, s.name)
+		if s.Estate {
+			dir = filepath.Join(dir, "topics", f.Input)
+		}
+		for partition := range f.Partitions {
+			dirs = append(dirs, filepath.Join(dir, fmt.Sprint(partition)))
+		}
+	}
+	return dirs
 }
 
 func (s *soak) freeze(f fault) {
@@ -153,9 +170,9 @@ func (s *soak) delay(f fault) {
 
 // coordinator returns the broker of the group, or of one partition's transactions.
 func (s *soak) coordinator(random *rand.Rand) (node int32) {
-	find, key := s.broker.Admin.FindGroupCoordinators, s.pipeline.Name
-	if random.IntN(2) == 0 {
-		find, key = s.broker.Admin.FindTxnCoordinators, s.pipeline.TransactionalID(random.Int32N(partitions))
+	find, key := s.broker.Admin.FindGroupCoordinators, s.name
+	if p := s.feeds[0]; random.IntN(2) == 0 {
+		find, key = s.broker.Admin.FindTxnCoordinators, p.TransactionalID(random.Int32N(p.Partitions))
 	}
 	harness.Eventually(s.t, func() error {
 		found := find(s.t.Context(), key)[key]

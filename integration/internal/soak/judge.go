@@ -21,6 +21,10 @@ type verdict struct {
 
 func (v verdict) clean() bool { return v == verdict{read: v.read} }
 
+func (v verdict) plus(other verdict) verdict {
+	return verdict{v.read + other.read, v.lost + other.lost, v.repeated + other.repeated, v.reordered + other.reordered, v.changed + other.changed}
+}
+
 type position struct {
 	partition int32
 	offset    int64
@@ -35,12 +39,14 @@ type judge struct {
 	verdict verdict
 	// next is the first input offset that the output has not reached, and
 	// position the first output offset that has not been read.
-	next, position [partitions]int64
+	next, position []int64
 	skipped        map[position]bool
 	firstFault     string
 }
 
-func newJudge(w workload) *judge { return &judge{workload: w, skipped: map[position]bool{}} }
+func newJudge(w workload) *judge {
+	return &judge{workload: w, next: make([]int64, w.partitions), position: make([]int64, w.partitions), skipped: map[position]bool{}}
+}
 
 // follow reads until ctx ends. The client must keep control records.
 func (j *judge) follow(ctx context.Context, client *kgo.Client) {
@@ -113,7 +119,7 @@ func (j *judge) hasRead(ends []int64) error {
 func (j *judge) conclude(sent int64) (_ verdict, firstFault string) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	for partition := range int32(partitions) {
+	for partition := range j.partitions {
 		j.skipTo(position{partition, sent})
 	}
 	return j.verdict, j.firstFault

@@ -9,7 +9,7 @@ import (
 
 func TestJudgeNamesEachKindOfFault(t *testing.T) {
 	const sent = 1000
-	w := workload{seed: 1}
+	w := workload{1, partitions}
 	// The right output is found the plain way, not as the judge finds it.
 	var right, repeats []*kgo.Record
 	seen := map[string]bool{}

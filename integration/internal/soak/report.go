@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -23,6 +24,7 @@ var effects = []struct{ name, logged string }{
 }
 
 type report struct {
+	kinds              []kind
 	inflicted, effects map[string]int
 	sent               int64
 	took               time.Duration
@@ -31,11 +33,17 @@ type report struct {
 	// warm and last are the veteran after a third of the faults and after all.
 	warm, last usage
 	peakBytes  int64
+	// warmTakeovers counts only if the instances have standbys.
+	standbys      bool
+	warmTakeovers int
 }
 
-func newReport() report { return report{inflicted: map[string]int{}, effects: map[string]int{}} }
+func newReport(kinds []kind, standbys bool) report {
+	return report{kinds: kinds, standbys: standbys, inflicted: map[string]int{}, effects: map[string]int{}}
+}
 
 func (r *report) noteLog(log string) {
+	r.warmTakeovers += warmTakeovers(log)
 	for _, effect := range effects {
 		r.effects[effect.name] += strings.Count(log, effect.logged)
 	}
@@ -44,13 +52,16 @@ func (r *report) noteLog(log string) {
 func (r *report) String() string {
 	var text strings.Builder
 	total := 0
-	for _, kind := range kinds {
+	for _, kind := range r.kinds {
 		total += r.inflicted[kind.name]
 		fmt.Fprintf(&text, "%9d  %s\n", r.inflicted[kind.name], kind.name)
 	}
 	fmt.Fprintf(&text, "%9d  faults in %v, which led to\n", total, r.took.Round(time.Second))
 	for _, effect := range effects {
 		fmt.Fprintf(&text, "%9d  %s\n", r.effects[effect.name], effect.name)
+	}
+	if r.standbys {
+		fmt.Fprintf(&text, "%9d  takeovers with a warm store\n", r.warmTakeovers)
 	}
 	v := r.verdict
 	fmt.Fprintf(&text, "%d records in, %d out: %d lost, %d repeated, %d reordered, %d changed\n", r.sent, v.read, v.lost, v.repeated, v.reordered, v.changed)
@@ -63,6 +74,9 @@ func (r *report) String() string {
 func (r *report) faults() (faults []error) {
 	if !r.verdict.clean() {
 		faults = append(faults, fmt.Errorf("the output is not exact; first, %s", r.firstFault))
+	}
+	if r.standbys && r.warmTakeovers == 0 {
+		faults = append(faults, errors.New("no takeover has used a warm store"))
 	}
 	if r.warm.outgrownBy(r.last, r.sent >= warmRecords) {
 		faults = append(faults, fmt.Errorf("an instance has grown from %v to %v", r.warm, r.last))

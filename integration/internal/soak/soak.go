@@ -5,14 +5,13 @@
 package soak
 
 import (
-	"context"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/integration/internal/proxy"
@@ -39,18 +38,27 @@ type Options struct {
 	// StateTopic names one. After a third of the faults the output's retention also becomes
 	// shorter than the window, so that both ways to commit an entry are struck.
 	StateTopic bool
+	// Estate spreads the partitions over several inputs, which a pattern finds, and gives the
+	// instances standbys. More topics come and go.
+	Estate bool
 }
 
 type soak struct {
 	Options
-	t         *testing.T
-	broker    *harness.Broker
-	pipeline  *harness.Pipeline
+	t      *testing.T
+	broker *harness.Broker
+	name   string
+	// feeds are the inputs that last for the whole run.
+	feeds []*feed
+	// estate is nil unless Estate is set.
+	estate    *estate
 	instances []*instance
 	began     time.Time
 
 	mutex  sync.Mutex
 	report report
+	// doomed are the inputs that have lost a topic, and so may stop.
+	doomed []string
 }
 
 // Run fails the test unless the output is exact and nothing has leaked.
@@ -60,10 +68,9 @@ func Run(t *testing.T, options Options) {
 	}
 	t.Logf("seed %d", options.Seed)
 	s := start(t, options)
-	judge, stopLoad := s.startJudge(), s.startLoad()
 
 	// The first third of the faults warms the veteran up.
-	faults := plan(s.Seed, s.Faults)
+	faults := plan(s.report.kinds, s.Seed, s.Faults)
 	s.storm(faults[:len(faults)/3])
 	s.report.warm = s.calm()
 	if s.StateTopic {
@@ -72,13 +79,14 @@ func Run(t *testing.T, options Options) {
 	s.storm(faults[len(faults)/3:])
 	s.report.last = s.calm()
 
-	sent := stopLoad()
-	s.pipeline.WaitCaughtUp()
+	for _, f := range s.feeds {
+		f.finishLoad()
+	}
 	s.retire(s.instances[veteran].process.Stop())
-	ends := s.pipeline.Ends(s.pipeline.Output)
-	harness.Eventually(t, func() error { return judge.hasRead(ends) })
-	s.report.verdict, s.report.firstFault = judge.conclude(sent)
-	s.report.sent, s.report.took = sent*partitions, time.Since(s.began)
+	for _, f := range s.feeds {
+		s.conclude(f)
+	}
+	s.report.took = time.Since(s.began)
 	t.Logf("seed %d, Kafka %s\n%s", s.Seed, testbroker.Version(), &s.report)
 	harness.Must(t, s.report.faults()...)
 }
@@ -88,70 +96,86 @@ func start(t *testing.T, options Options) *soak {
 		"leader.imbalance.check.interval.seconds":                     "10",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
 	}})
-	p := broker.New(t, partitions).With(
-		"--memory", fmt.Sprint(memoryBytes>>20, "MiB"), "--backup-to", "file://"+t.TempDir(), "--backup-every", (10 * options.Gap).String(),
-		"-X", fmt.Sprint("transaction.timeout.ms=", transactionTimeout.Milliseconds()))
-	if options.StateTopic {
+	s := &soak{Options: options, t: t, broker: broker, began: time.Now()}
+	flags := []string{
+		"--memory", fmt.Sprint(memoryBytes>>20, "MiB"), "--backup-to", "file://" + t.TempDir(), "--backup-every", (10 * options.Gap).String(),
+		"-X", fmt.Sprint("transaction.timeout.ms=", transactionTimeout.Milliseconds()),
+	}
+	if options.Estate {
+		s.setUpEstate(flags)
+	} else {
+		s.setUpFleet(flags)
+	}
+	s.instances[veteran].process = s.instances[veteran].start()
+	s.waitShared(s.instances[veteran].process)
+	for _, f := range s.feeds {
+		s.startJudge(f)
+		s.startLoad(f, (s.Records+partitions-1)/partitions)
+	}
+	return s
+}
+
+func (s *soak) setUpFleet(flags []string) {
+	p := s.broker.New(s.t, partitions).With(flags...)
+	if s.StateTopic {
 		p = p.With("--state-topic", p.Name+"-state")
 	}
-	s := &soak{Options: options, t: t, broker: broker, pipeline: p, began: time.Now(), report: newReport()}
+	s.name, s.feeds, s.report = p.Name, []*feed{newFeed(p, s.Seed)}, newReport(fleetKinds, false)
 	for range anyInstance {
-		i := &instance{pipeline: p.Elsewhere(), network: proxy.New(t, p.Brokers)}
-		i.pipeline.Brokers = i.network.Brokers()
-		s.instances = append(s.instances, i)
+		own, network := p.Elsewhere(), proxy.New(s.t, p.Brokers)
+		own.Brokers = network.Brokers()
+		s.instances = append(s.instances, &instance{start: own.Start, stateDir: own.StateDir, network: network})
 	}
-	s.instances[veteran].process = s.instances[veteran].pipeline.Start()
-	p.WaitShared(s.instances[veteran].process)
-	return s
+}
+
+// waitShared waits until the processes have claimed all partitions, and each has its share.
+func (s *soak) waitShared(processes ...*harness.Process) {
+	feeds := s.feeds
+	if s.Estate && s.estate.spare != nil {
+		feeds = append(slices.Clip(feeds), s.estate.spare)
+	}
+	harness.Eventually(s.t, func() error {
+		var owners []string
+		for _, f := range feeds {
+			owners = append(owners, f.Owners()...)
+		}
+		left := slices.Clone(owners)
+		for _, process := range processes {
+			before := len(left)
+			left = slices.DeleteFunc(left, func(owner string) bool { return strings.Contains(owner, fmt.Sprintf(":%d/", process.PID())) })
+			if before-len(left) < len(owners)/len(processes) {
+				return fmt.Errorf("process %d lacks its share; the owners are %q", process.PID(), owners)
+			}
+		}
+		if len(left) > 0 {
+			return fmt.Errorf("some partitions are still owned by %q", left)
+		}
+		return nil
+	})
 }
 
 // shortenRetention leaves the judge a day to read each record.
 func (s *soak) shortenRetention() {
-	s.pipeline.WaitWhole()
-	s.pipeline.SetConfig(s.pipeline.Output, "retention.ms", fmt.Sprint((24 * time.Hour).Milliseconds()))
-	s.pipeline.WaitMarks("guarded", func(m *mark.Mark) bool { return m.State.Guard == mark.AgainstRetention })
-}
-
-func (s *soak) startJudge() *judge {
-	judge := newJudge(workload{s.Seed})
-	client := s.broker.Client(s.t, kgo.ConsumeTopics(s.pipeline.Output), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(), kgo.FetchMinBytes(1<<20), kgo.FetchMaxWait(500*time.Millisecond), kgo.MetadataMinAge(250*time.Millisecond))
-	go judge.follow(s.t.Context(), client)
-	return judge
-}
-
-// startLoad's stop returns the number of records in each partition.
-func (s *soak) startLoad() (stop func() int64) {
-	atLeast := (s.Records + partitions - 1) / partitions
-	l := load{
-		workload: workload{s.Seed}, topic: s.pipeline.Input, client: s.broker.Client(s.t, kgo.MetadataMinAge(250*time.Millisecond)),
-		perSecond: float64(atLeast) / (time.Duration(s.Faults) * s.Gap).Seconds(), atLeast: atLeast,
+	for _, f := range s.feeds {
+		f.WaitWhole()
+		f.SetConfig(f.Output, "retention.ms", fmt.Sprint((24 * time.Hour).Milliseconds()))
 	}
-	enough, failure := make(chan struct{}), make(chan error, 1)
-	ctx, cancel := context.WithCancel(s.t.Context())
-	var sent int64
-	go func() {
-		defer cancel()
-		var err error
-		sent, err = l.run(ctx, enough)
-		failure <- err
-	}()
-	return func() int64 {
-		close(enough)
-		defer time.AfterFunc(harness.Patience, cancel).Stop()
-		harness.Must(s.t, <-failure)
-		return sent
+	for _, f := range s.feeds {
+		f.WaitMarks("guarded", func(m *mark.Mark) bool { return m.State.Guard == mark.AgainstRetention })
 	}
 }
 
 // storm brings the fleet to three instances and inflicts the faults.
 func (s *soak) storm(faults []fault) {
+	if s.Estate {
+		s.addSpare()
+	}
 	processes := []*harness.Process{s.instances[veteran].process}
 	for _, lane := range mortals {
-		s.instances[lane].process = s.instances[lane].pipeline.Start()
+		s.instances[lane].process = s.instances[lane].start()
 		processes = append(processes, s.instances[lane].process)
 	}
-	s.pipeline.WaitShared(processes...)
+	s.waitShared(processes...)
 	began := time.Now()
 	var running sync.WaitGroup
 	for lane := range lanes {
@@ -187,9 +211,13 @@ func (s *soak) inflict(f fault) {
 
 // retire takes note of the log of a process that has ended.
 func (s *soak) retire(process *harness.Process) {
-	process.ExpectLines(0, "partition stopped")
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	for _, line := range process.Lines("partition stopped") {
+		if !slices.Contains(s.doomed, attribute(line, "input")) {
+			s.t.Fatal(line)
+		}
+	}
 	s.report.noteLog(process.Log())
 }
 
@@ -202,10 +230,15 @@ func (s *soak) calm() usage {
 		s.retire(s.running(lane).WaitLog("level=").Stop())
 	}
 	process := s.instances[veteran].process
-	s.pipeline.WaitShared(process)
-	// A partition that still has a producer of its own has more threads and sockets.
-	s.pipeline.WaitProducers()
-	s.pipeline.WaitCaughtUp()
+	if s.Estate {
+		s.removeVisitors(process)
+	}
+	s.waitShared(process)
+	for _, f := range s.feeds {
+		// A partition that still has a producer of its own has more threads and sockets.
+		f.WaitProducers()
+		f.WaitCaughtUp()
+	}
 	least := usage{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
 	for range samples {
 		time.Sleep(sampleEvery)

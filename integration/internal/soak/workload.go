@@ -16,7 +16,10 @@ import (
 // workload makes each input record from its position alone, so the judge needs
 // no memory of what was sent. Seven records in ten have a new id, one has none,
 // one repeats a recent id and one repeats any earlier id.
-type workload struct{ seed uint64 }
+type workload struct {
+	seed       uint64
+	partitions int32
+}
 
 // idOf returns the offset of the first record with the same id, or -1 for a
 // record with none.
@@ -78,7 +81,7 @@ func (l load) run(ctx context.Context, enough <-chan struct{}) (int64, error) {
 		case <-time.After(20 * time.Millisecond):
 		}
 		for ; sent < due; sent++ {
-			for partition := range int32(partitions) {
+			for partition := range l.partitions {
 				l.send(ctx, partition, sent, &failure)
 			}
 		}
