@@ -64,7 +64,7 @@ func TestMonitorFollowsARecoveryAndAStop(t *testing.T) {
 
 	release()
 	s.await("readyz", http.StatusOK)
-	labels := fmt.Sprintf(`pipeline=%q,stage="dedup"}`, p.Name)
+	labels := fmt.Sprintf(`pipeline=%q,stage="dedup",topic=%q}`, p.Name, p.Input)
 	first := func(name string, value int) string {
 		return fmt.Sprintf("dedup_%s{partition=\"0\",%s %d\n", name, labels, value)
 	}
@@ -73,6 +73,37 @@ func TestMonitorFollowsARecoveryAndAStop(t *testing.T) {
 		`dedup_partition_stopped{cause="offset-moved",partition="1",`+labels+" 1", `le="10"} `)
 	s.await("", http.StatusOK, "<html")
 	process.Stop()
+}
+
+func TestAnOpenPageIsShownTheLastStop(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1).With("--listen", anyPort, "--on-bad-record", "stop")
+	process := p.Start()
+	s := siteOf(t, process)
+	const asAPage = "page/data.json?viewer=test"
+	s.await(asAPage, http.StatusOK, `"state":"running"`)
+	p.Send("-")
+	// Only an answer from after the pipeline's end will do, so luck cannot pass this.
+	s.await(asAPage, http.StatusOK, `"ended":true`, "Partition 0 stopped: bad-record", "--on-bad-record pass", `"restart":true`)
+	process.WaitExit(3)
+}
+
+func TestADeletedTopicLeavesAnEstateReady(t *testing.T) {
+	t.Parallel()
+	e := harness.NewEstate(t, 1, 1)
+	e.Env = append(e.Env, "TEST_PATIENCE=4s")
+	gone, kept := e.Topics[0], e.Topics[1]
+	process := e.Start("--listen", anyPort).WaitLines(2, harness.Running)
+	s := siteOf(t, process)
+	gone.DeleteTopic(gone.Output)
+	gone.Send("A")
+	labels := func(p *harness.Pipeline) string {
+		return fmt.Sprintf(`pipeline=%q,stage="dedup",topic=%q}`, e.Name, p.Input)
+	}
+	s.await("metrics", http.StatusOK, `dedup_stalled_seconds{cause="topic",partition="",`+labels(gone), `dedup_lag_records{partition="0",`+labels(kept)+" 0",
+		fmt.Sprintf("dedup_ready{pipeline=%q} 1", e.Name), fmt.Sprintf("dedup_lag_known{pipeline=%q} 1", e.Name))
+	s.await("readyz", http.StatusOK)
+	s.await("page/data.json", http.StatusOK, "Topic "+gone.Input+" cannot be used")
 }
 
 func TestMonitorAnswersBeforeTheBrokersDo(t *testing.T) {
@@ -108,9 +139,11 @@ func TestMonitorAndStatusShowBothStagesAndTheBackups(t *testing.T) {
 	p := harness.New(t, 1).With("--repartition", "--backup-to", "file://"+t.TempDir(), "--backup-every", "200ms")
 	p.Send("A B A")
 	process := p.Start("--listen", anyPort)
-	labels := fmt.Sprintf(`{partition="0",pipeline=%q,stage=`, p.Name)
-	siteOf(t, process).await("metrics", http.StatusOK, "dedup_records_out_total"+labels+`"repartition"} 3`,
-		"dedup_records_out_total"+labels+`"dedup"} 2`, "dedup_backup_age_seconds"+labels+`"dedup"}`)
+	labels := func(stage string) string {
+		return fmt.Sprintf(`{partition="0",pipeline=%q,stage=%q,topic=%q}`, p.Name, stage, p.Input)
+	}
+	siteOf(t, process).await("metrics", http.StatusOK, "dedup_records_out_total"+labels("repartition")+" 3",
+		"dedup_records_out_total"+labels("dedup")+" 2", "dedup_backup_age_seconds"+labels("dedup"))
 	process.Stop()
 	if table := p.Command("status").WaitExit(0).Stdout(); !regexp.MustCompile(`\nrepartition 0 +\S+ +3 +3 +0 .*\ndedup 0 `).MatchString(table) {
 		t.Error(table)

@@ -6,7 +6,7 @@ groups:
         expr: dedup_partition_stopped == 1
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.pipeline }} has stopped partition {{ $labels.partition }}: {{ $labels.cause }}"
+          summary: "{{ $labels.pipeline }} has stopped partition {{ $labels.partition }} of {{ $labels.topic }}: {{ $labels.cause }}"
           runbook: docs/runbook.md#deduppartitionstopped
 
       - alert: DedupKafkaUnreachable
@@ -17,39 +17,42 @@ groups:
           summary: "{{ $labels.pipeline }} gets no answer from Kafka at {{ $labels.instance }}"
           runbook: docs/runbook.md#dedupkafkaunreachable
 
+      # The topic is empty if the whole pipeline is held up.
       - alert: DedupTopicUnusable
-        expr: max by (pipeline) (dedup_stalled_seconds{cause="topic", partition=""})
+        expr: max by (pipeline, topic) (dedup_stalled_seconds{cause=~"topic|input", partition=""})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "A topic of {{ $labels.pipeline }} is deleted or denied"
+          summary: "A topic of {{ $labels.pipeline }} is missing, denied or unusable{{ with $labels.topic }}, for input {{ . }}{{ end }}"
           runbook: docs/runbook.md#deduptopicunusable
 
-      # The cause is left out, since it may change while a stall lasts.
+      # The cause is left out, since it may change while a stall lasts. A fault has its own
+      # alert, and hides only the stalls that it explains: those of its pipeline, or of its topic.
       - alert: DedupStalled
         expr: |
-          max by (job, instance, pipeline) (dedup_stalled_seconds{cause=~"group|leader|open-transaction|error|no-progress"})
-            unless on (job, instance, pipeline) dedup_stalled_seconds{cause=~"brokers|topic", partition=""}
+          max by (job, instance, pipeline, topic) (dedup_stalled_seconds{cause=~"group|leader|open-transaction|error|no-progress"})
+            unless on (job, instance, pipeline) dedup_stalled_seconds{cause=~"brokers|topic|input", topic="", partition=""}
+            unless on (job, instance, pipeline, topic) dedup_stalled_seconds{cause=~"topic|input", partition=""}
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.pipeline }} has been held up for {{ $value | humanizeDuration }} at {{ $labels.instance }}"
+          summary: "{{ $labels.pipeline }} has been held up{{ with $labels.topic }} on {{ . }}{{ end }} for {{ $value | humanizeDuration }} at {{ $labels.instance }}"
           runbook: docs/runbook.md#dedupstalled
 
       - alert: DedupNotTrimming
-        expr: max by (pipeline) (dedup_stalled_seconds{cause="trim"})
+        expr: max by (pipeline, topic) (dedup_stalled_seconds{cause="trim"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The state topic or the intermediate topic of {{ $labels.pipeline }} cannot be trimmed, so it grows"
+          summary: "The state topic or the intermediate topic of {{ $labels.pipeline }} cannot be trimmed{{ with $labels.topic }} for {{ . }}{{ end }}, so it grows"
           runbook: docs/runbook.md#dedupnottrimming
 
       - alert: DedupStateIncomplete
-        expr: min by (pipeline) (dedup_state_whole) == 0
+        expr: min by (pipeline, topic) (dedup_state_whole) == 0
         for: 20m
         labels: {severity: warning}
         annotations:
-          summary: "The state topic of {{ $labels.pipeline }} lacks ids, so it could not replace a lost disk"
+          summary: "The state topic of {{ $labels.pipeline }} lacks ids of {{ $labels.topic }}, so it could not replace a lost disk"
           runbook: docs/runbook.md#dedupstateincomplete
 
       # Change the job's name here if yours does not hold "dedup".
@@ -86,7 +89,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Partition {{ $labels.partition }} of {{ $labels.pipeline }} has committed nothing for minutes"
+          summary: "Partition {{ $labels.partition }} of {{ $labels.topic }} in {{ $labels.pipeline }} has committed nothing for minutes"
           runbook: docs/runbook.md#dedupnotcommitting
 
       - alert: DedupNotReady
@@ -102,7 +105,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Partition {{ $labels.partition }} of {{ $labels.pipeline }} keeps failing and recovering"
+          summary: "Partition {{ $labels.partition }} of {{ $labels.topic }} in {{ $labels.pipeline }} keeps failing and recovering"
           runbook: docs/runbook.md#deduprecoveringoften
 
       - alert: DedupFallingBehind
@@ -110,9 +113,20 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The lag of partition {{ $labels.partition }} of {{ $labels.pipeline }} keeps growing"
+          summary: "The lag of partition {{ $labels.partition }} of {{ $labels.topic }} in {{ $labels.pipeline }} keeps growing"
           runbook: docs/runbook.md#dedupfallingbehind
 
+      - alert: DedupStandbyBehind
+        expr: |
+          count by (job, instance, pipeline, topic) (
+            dedup_standby_lag_records > 100000 or dedup_standby_caught_up_age_seconds > 900 or dedup_standby_failing == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Standbys of {{ $labels.topic }} in {{ $labels.pipeline }} are far behind at {{ $labels.instance }}, so a takeover would be slow"
+          runbook: docs/runbook.md#dedupstandbybehind
+
+      # Topics share transactions, so this one is for the whole pipeline.
       - alert: DedupCommitsSlow
         expr: histogram_quantile(0.99, sum by (pipeline, le) (rate(dedup_commit_duration_seconds_bucket[5m]))) > 2.5
         for: 15m
@@ -123,20 +137,20 @@ groups:
 
       - alert: DedupBadRecords
         expr: |
-          sum by (pipeline, stage) (rate(dedup_records_bad_total[5m]))
-            / sum by (pipeline, stage) (rate(dedup_records_in_total[5m])) > 0.01
+          sum by (pipeline, stage, topic) (rate(dedup_records_bad_total[5m]))
+            / sum by (pipeline, stage, topic) (rate(dedup_records_in_total[5m])) > 0.01
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.pipeline }} have no usable id"
+          summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.topic }} in {{ $labels.pipeline }} have no usable id"
           runbook: docs/runbook.md#dedupbadrecords
 
       - alert: DedupBackupsFailing
-        expr: sum by (pipeline) (increase(dedup_backup_failures_total[5m])) > 0
+        expr: sum by (pipeline, topic) (increase(dedup_backup_failures_total[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Backups of {{ $labels.pipeline }} keep failing"
+          summary: "Backups of {{ $labels.topic }} in {{ $labels.pipeline }} keep failing"
           runbook: docs/runbook.md#dedupbackupsfailing
 
       # Until its first backup a partition has no age, and the process's stands in.
@@ -149,5 +163,5 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Partition {{ $labels.partition }} of {{ $labels.pipeline }} has had no backup for {{ $value | humanizeDuration }}"
+          summary: "Partition {{ $labels.partition }} of {{ $labels.topic }} in {{ $labels.pipeline }} has had no backup for {{ $value | humanizeDuration }}"
           runbook: docs/runbook.md#dedupbackupold

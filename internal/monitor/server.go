@@ -2,55 +2,22 @@ package monitor
 
 import (
 	"context"
-	"embed"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"example.com/kafka-dedup/internal/store"
-	"example.com/kafka-dedup/internal/wait"
 )
 
-// answerTimeout is far more than a snapshot takes, unless the process is deadlocked.
-const answerTimeout = 10 * time.Second
-
-// contentPolicy keeps the page from loading or running anything but its own files.
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'"
-
-//go:embed page
-var pageFiles embed.FS
-
-// Monitor shows the pipelines of one worker.
-type Monitor struct {
-	source  Source
-	sizes   sizes
-	history history
-}
-
-// New returns a monitor whose charts stay empty until Follow is called.
-func New(source Source) *Monitor { return &Monitor{source: source} }
-
-// Follow keeps the history for the page's charts, until stop is called.
-func (m *Monitor) Follow() (stop func()) {
-	return wait.Go(context.Background(), func(ctx context.Context) { m.history.follow(ctx, m.source) })
-}
-
-// Collector gives the pipelines' metrics, without those of the Go runtime.
-func (m *Monitor) Collector() prometheus.Collector { return collector{m} }
+// flushTimeout is how long the last answers may take to leave.
+const flushTimeout = 250 * time.Millisecond
 
 // Server is a listener of the monitor's own.
 type Server struct {
 	address *net.TCPAddr
 	http    *http.Server
+	viewers *viewers
 }
 
 // Listen serves on address until Close is called.
@@ -59,7 +26,7 @@ func (m *Monitor) Listen(address string, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{address: listener.Addr().(*net.TCPAddr)}
+	s := &Server{address: listener.Addr().(*net.TCPAddr), viewers: &m.viewers}
 	s.http = &http.Server{
 		Handler: m.Handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadTimeout: answerTimeout, WriteTimeout: 2 * answerTimeout, IdleTimeout: 2 * time.Minute,
@@ -81,59 +48,17 @@ func (s *Server) URL() string {
 	return "http://" + net.JoinHostPort(host, strconv.Itoa(s.address.Port)) + "/"
 }
 
-// Close frees the address at once.
+// Close frees the address. If status pages are open, it first gives them up to
+// lastLookTimeout to fetch the final state. Otherwise it does not wait.
 func (s *Server) Close() {
-	_ = s.http.Close() // Nothing is written, so nothing can be lost.
-}
-
-// Handler serves the status page, the metrics and the probes.
-func (s *Monitor) Handler() http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	routes.Handle("GET /healthz", s.probe(Snapshot.healthy))
-	routes.Handle("GET /readyz", s.probe(Snapshot.ready))
-	routes.HandleFunc("GET /page/data.json", s.serveView)
-	routes.Handle("GET /page/{file}", http.FileServerFS(pageFiles))
-	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, pageFiles, "page/index.html") })
-	bounded := http.TimeoutHandler(routes, answerTimeout, "the process does not answer\n")
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", contentPolicy)
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		bounded.ServeHTTP(w, r)
-	})
-}
-
-func (s *Monitor) probe(check func(Snapshot) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(s.source()[0]); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
+	if watched, allTold := s.viewers.end(); watched {
+		select {
+		case <-allTold:
+		case <-time.After(lastLookTimeout):
 		}
-		fmt.Fprintln(w, "ok")
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		_ = s.http.Shutdown(ctx) // Whatever is left is closed below.
 	}
-}
-
-// sizeMaxAge keeps frequent requests from walking the disk each time.
-const sizeMaxAge = 5 * time.Second
-
-// sizes measures directories. The zero value is ready to use.
-type sizes struct {
-	mutex    sync.Mutex
-	measured time.Time
-	bytes    map[string]int64
-}
-
-func (s *sizes) of(dir string) int64 {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if time.Since(s.measured) > sizeMaxAge {
-		s.measured, s.bytes = time.Now(), map[string]int64{}
-	}
-	if _, known := s.bytes[dir]; !known {
-		s.bytes[dir] = store.DirBytes(dir)
-	}
-	return s.bytes[dir]
+	_ = s.http.Close() // Nothing is stored, so nothing can be lost.
 }

@@ -3,8 +3,6 @@
 package monitor
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -59,7 +57,7 @@ type Snapshot struct {
 	Standbys []Standby
 	// Waiting says what the process lacks before it can work, or is empty.
 	Waiting string
-	// Stalls are those that affect a whole stage. Each partition has its own.
+	// Stalls are those that affect a whole stage or topic. Each partition has its own.
 	Stalls     []stall.Report
 	Partitions []Partition
 	// Total includes the partitions that the process has released.
@@ -88,60 +86,6 @@ func (s Snapshot) AllStalls() []stall.Report {
 		}
 	}
 	return reports
-}
-
-// fault returns the stall that blocks all work, or nil.
-func (s Snapshot) fault() *stall.Report {
-	if i := slices.IndexFunc(s.Stalls, stall.Report.IsFault); i >= 0 {
-		return &s.Stalls[i]
-	}
-	return nil
-}
-
-// lagOf returns a partition's lag, if that is known.
-func (s Snapshot) lagOf(p Partition) (lag int64, known bool) {
-	return p.Lag(), p.LagKnown() && s.fault() == nil
-}
-
-// Lag returns the total lag, if it is known. A process with no partitions knows its
-// lag only if it is a spare.
-func (s Snapshot) Lag() (total int64, known bool) {
-	known = s.Waiting == "" && s.fault() == nil
-	for _, p := range s.Partitions {
-		total, known = total+p.Lag(), known && p.LagKnown()
-	}
-	return total, known
-}
-
-// healthy returns an error if a restart would help. It does not help a task that is
-// recovering, or while the brokers cannot be reached.
-func (s Snapshot) healthy() error {
-	if slices.ContainsFunc(s.Stalls, func(r stall.Report) bool { return r.Cause == stall.Brokers }) {
-		return nil
-	}
-	for _, p := range s.Partitions {
-		if still := time.Since(p.Beat); p.State == task.Running && still > s.BeatLimit {
-			return fmt.Errorf("partition %d of stage %s has been stuck for %v", p.Partition, p.Stage, still.Round(time.Second))
-		}
-	}
-	return nil
-}
-
-// ready returns an error while a rollout should wait for this process. A
-// stopped partition is no reason: the rollout may be what fixes it.
-func (s Snapshot) ready() error {
-	if fault := s.fault(); fault != nil {
-		return errors.New(fault.Detail)
-	}
-	if s.Waiting != "" {
-		return errors.New(s.Waiting)
-	}
-	for _, p := range s.Partitions {
-		if p.State == task.Recovering {
-			return fmt.Errorf("partition %d of stage %s is recovering", p.Partition, p.Stage)
-		}
-	}
-	return nil
 }
 
 // rebuilt returns how far the store is through its present source, from 0 to

@@ -1,11 +1,3 @@
-// Text from the server is only ever appended as text, never parsed as HTML.
-export function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children);
-  return node;
-}
-
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 
 export const whole = formatter({ maximumFractionDigits: 0 });
@@ -14,6 +6,9 @@ export const percent = formatter({ style: "percent", minimumFractionDigits: 1 })
 export const briefPercent = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const rate = (perSecond) => (perSecond < 10 ? brief(Math.round(perSecond * 10) / 10) : whole(perSecond));
 export const duplicateShare = (rates) => (rates.in > 0 ? rates.duplicates / rates.in : 0);
+
+// counted writes "1 record" or "2,000 records".
+export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
@@ -26,11 +21,4 @@ export function age(seconds) {
   if (seconds < 120) return `${Math.floor(seconds)} s ago`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min ago`;
   return `${Math.floor(seconds / 3600)} h ago`;
-}
-
-// groupBy returns the lists of items that share a key, in the order first met.
-export function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) groups.set(keyOf(item), [...(groups.get(keyOf(item)) ?? []), item]);
-  return [...groups.values()];
 }

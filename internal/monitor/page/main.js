@@ -1,85 +1,107 @@
 import { drawChart } from "./chart.js";
-import { brief, briefPercent, duplicateShare, percent, rate, whole } from "./format.js";
-import { faultTitles, notices } from "./notices.js";
-import { stageSections } from "./partitions.js";
+import { element, patch } from "./dom.js";
+import { brief, briefPercent, counted, duplicateShare, percent, rate, whole } from "./format.js";
+import { noticeSections } from "./notices.js";
+import { pipelineSections, routeOf } from "./pipelines.js";
+import { poll } from "./poll.js";
+import { press, query, queryString, setFilter } from "./query.js";
+import { verdict } from "./verdict.js";
 
-const refreshMs = 1000;
-const timeoutMs = 15000;
+// One pipeline with one input has no filter, unless it has more rows than this.
+const unfilteredRows = 12;
+
 const find = (selector) => document.querySelector(selector);
+const records = (amount) => (amount === "1" ? "record" : "records");
 
 const charts = {
-  throughput: { lines: [(p) => p.in, (p) => p.out], label: brief, headline: rate, unit: "records/s in", floor: 10 },
-  duplicates: { lines: [duplicateShare], label: briefPercent, headline: percent, unit: "of the input", floor: 0.01 },
-  lag: { lines: [(p) => p.lag], label: brief, headline: whole, unit: "records behind", floor: 10 },
+  throughput: { lines: [(p) => p.in, (p) => p.out], label: brief, headline: rate, unit: (amount) => `${records(amount)}/s in`, floor: 10 },
+  duplicates: { lines: [duplicateShare], label: briefPercent, headline: percent, unit: () => "of the input", floor: 0.01 },
+  lag: { lines: [(p) => p.lag], label: brief, headline: whole, unit: (amount) => `${records(amount)} behind`, floor: 10 },
 };
 
-// verdict returns the tone and the words that sum the process up.
-function verdict({ stuck, waiting, stalls, partitions }) {
-  if (stuck) return ["stopped", "Stuck"];
-  const fault = stalls.find((stall) => stall.fault);
-  if (fault) return ["stopped", faultTitles[fault.cause]];
-  const counts = ["stopped", "stalled", "recovering", "running", "finished"]
-    .map((state) => ({ state, count: partitions.filter((p) => p.state === state).length }))
-    .filter(({ count }) => count > 0);
-  if (counts.length > 0) return [counts[0].state, counts.map(({ state, count }) => `${count} ${state}`).join(" · ")];
-  return waiting ? ["recovering", waiting] : ["finished", "standing by, with no partitions"];
+// last is the view that is shown.
+let last = null;
+
+// The verdict and the banner change even while they are selected, since they must never be out of date.
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
 }
 
-function showVerdict(tone, words) {
-  const node = find("#verdict");
-  node.className = `verdict ${tone}`;
-  if (node.textContent !== words) node.textContent = words;
+function showVerdict({ tone, words }) {
+  find("#verdict").className = `verdict ${tone}`;
+  setText(find("#verdict"), words);
   document.title = `${find("#name").textContent}: ${words}`;
+}
+
+// showBanner says why the figures are not live, or with "" that they are.
+function showBanner(text) {
+  setText(find("#silence"), text);
+  find("#silence").hidden = text === "";
+  document.body.classList.toggle("stale", text !== "");
 }
 
 function showCharts(points) {
   for (const [id, chart] of Object.entries(charts)) {
     const latest = points.length > 0 ? chart.lines[0](points.at(-1)) : null;
-    find(`#${id} p strong`).textContent = latest === null ? "unknown" : chart.headline(latest);
-    find(`#${id} p span`).textContent = latest === null ? "" : chart.unit;
+    const amount = latest === null ? "unknown" : chart.headline(latest);
+    patch(find(`#${id} p`), element("strong", "", amount), " ", latest !== null && element("span", "", chart.unit(amount)));
     drawChart(find(`#${id} svg`), points, chart);
   }
 }
 
-// Notices are left alone while they do not change, so that they can be copied.
-function showNotices(nodes) {
-  if (nodes.map((node) => node.textContent).join("") !== find("#notices").textContent) find("#notices").replaceChildren(...nodes);
+function totals(total) {
+  const doubts = Object.entries(total.doubts ?? {});
+  const doubted = doubts.reduce((sum, [, count]) => sum + count, 0);
+  return [
+    `Since the start: ${whole(total.in)} in`, `${whole(total.out)} out`, counted(total.duplicates, "duplicate"),
+    `${whole(total.bad)} with no usable id`, counted(total.deadLetters, "dead letter"),
+    doubted > 0 && `${whole(doubted)} passed in doubt (${doubts.map(([reason, count]) => `${whole(count)} ${reason}`).join(", ")})`,
+  ].filter(Boolean).join(" · ");
 }
 
-// withStalls shows a partition that is held up as stalled, whatever its task is doing.
-function withStalls(view) {
-  const holdsUp = (stall, p) => stall.stage === p.stage && (stall.fault || stall.partition === p.number);
-  const isStalled = (p) => ["running", "recovering"].includes(p.state) && view.stalls.some((stall) => holdsUp(stall, p));
-  return { ...view, partitions: view.partitions.map((p) => (isStalled(p) ? { ...p, state: "stalled", rebuild: null, error: null } : p)) };
-}
-
-function doubts({ doubts = {} }) {
-  const reasons = Object.entries(doubts);
-  if (reasons.length === 0) return "";
-  const sum = reasons.reduce((sum, [, count]) => sum + count, 0);
-  return ` · ${whole(sum)} passed in doubt (${reasons.map(([reason, count]) => `${whole(count)} ${reason}`).join(", ")})`;
+function needsFilter([first, ...others]) {
+  const rows = Object.values(first.counts).reduce((sum, count) => sum + count, first.standbys?.count ?? 0);
+  return others.length > 0 || first.manyInputs || rows > unfilteredRows || query.filter !== "" || document.activeElement === find("#filter");
 }
 
 function show(view) {
-  const { total } = view;
-  find("#name").textContent = view.name;
-  find("#route").textContent = `${view.input} → ${view.output}`;
-  showVerdict(...verdict(view));
-  showNotices(notices(view));
-  find("#stages").replaceChildren(...stageSections(view.partitions));
-  showCharts(view.points);
-  find("#totals").textContent = `Since the start: ${whole(total.in)} in · ${whole(total.out)} out · ` +
-    `${whole(total.duplicates)} duplicates · ${whole(total.bad)} with no usable id · ${whole(total.deadLetters)} dead letters` + doubts(total);
+  last = view;
+  const { pipelines } = view;
+  const alone = pipelines.length === 1;
+  patch(find("#name"), alone ? pipelines[0].name : "dedup");
+  patch(find("#route"), alone ? routeOf(pipelines[0]) : counted(pipelines.length, "pipeline"));
+  const { tone, words } = verdict(pipelines);
+  showVerdict({ tone, words: view.ended ? `Ended: ${words}` : words });
+  showBanner(view.ended ? "The worker has ended. This is its final state." : "");
+  patch(find("#notices"), ...noticeSections(view.notices));
+  find("#tools").hidden = !needsFilter(pipelines);
+  patch(find("#pipelines"), ...pipelineSections(pipelines));
+  showCharts(view.points ?? []);
+  patch(find("#totals"), totals(view.total));
 }
 
-async function refresh() {
-  const view = await fetch("page/data.json", { signal: AbortSignal.timeout(timeoutMs) })
-    .then((response) => response.json())
-    .catch(() => null);
-  setTimeout(refresh, refreshMs);
-  document.body.classList.toggle("stale", !view);
-  if (view) show(withStalls({ points: [], partitions: [], stalls: [], ...view }));
-  else showVerdict("stopped", "no answer from the process");
+function showSilence(lastAnswer) {
+  const time = lastAnswer?.toLocaleString("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" });
+  if (last?.ended) {
+    showBanner(`The process has exited. Its last answer, on ${time}, had this final state.`);
+    return;
+  }
+  showVerdict({ tone: "stopped", words: "No answer" });
+  showBanner(`The process does not answer. ${time ? `Its last answer, on ${time}, is shown below.` : "It has not answered this page yet."}`);
 }
 
-refresh();
+const refresh = poll(() => `page/data.json?${queryString()}`, show, showSilence);
+
+find("#filter").value = query.filter;
+find("#filter").addEventListener("input", (event) => {
+  setFilter(event.target.value);
+  refresh();
+});
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (!button) return;
+  getSelection().removeAllRanges(); // Selected rows would stay where they are.
+  press(button);
+  refresh();
+});

@@ -1,70 +1,45 @@
-import { age, duplicateShare, element, groupBy, percent, rate, size, whole } from "./format.js";
+import { element } from "./dom.js";
+import { age, duplicateShare, percent, rate, size, whole } from "./format.js";
+import { openButton } from "./query.js";
+import { moreRow, row, shownColumns, table } from "./table.js";
 
-// More partitions than this are set in two tables, side by side if there is room.
-const oneTableRows = 12;
+const same = (item) => item;
 
-// An optional column shows only if some partition has a value for it.
-const columns = [
-  { title: "#", value: (p) => p.number, format: String },
-  { title: "State", value: (p) => p, format: state },
-  { title: "In/s", value: (p) => p.in, format: rate },
-  { title: "Duplicates", value: (p) => (p.in > 0 ? duplicateShare(p) : undefined), format: percent },
-  { title: "Lag", value: (p) => p.lag ?? null, format: (lag) => (lag === null ? "unknown" : whole(lag)) },
-  { title: "Position", value: (p) => p.position, format: whole },
-  { title: "Held", value: (p) => p.held, format: whole, optional: true },
-  { title: "Commit", value: (p) => p.commitAge, format: age },
-  { title: "Store", value: (p) => p.storeBytes, format: size },
-  { title: "State topic", value: (p) => p.stateTopic, format: (topic) => (topic.whole ? size(topic.bytes) : "filling"), optional: true },
-  { title: "Backup", value: (p) => p.backupAge, format: age, optional: true },
+// A topic's row has the sums of its partitions, in the same columns.
+const figures = [
+  { title: "State", sort: "state", className: "condition", value: same, format: state },
+  { title: "Lag", sort: "lag", className: "lag", value: (p) => p.lag, format: whole, missing: "unknown" },
+  { title: "In/s", sort: "in", className: "medium", value: (p) => p.in, format: rate },
+  { title: "Duplicates", sort: "duplicates", className: "medium", value: (p) => (p.in > 0 ? duplicateShare(p) : undefined), format: percent },
+  { title: "Position", className: "wide", value: (p) => p.position, format: whole, optional: true, missing: "" },
+  { title: "Held", className: "wide", value: (p) => p.held, format: whole, optional: true },
+  { title: "Commit", sort: "commit", className: "wide", value: (p) => p.commitAge, format: age },
+  { title: "Store", sort: "store", className: "medium", value: (p) => p.storeBytes, format: size },
+  { title: "State topic", className: "wide", value: (p) => p.stateTopic, format: (t) => (t.whole ? size(t.bytes) : "filling"), optional: true, missing: "" },
+  { title: "Backup", className: "wide", value: (p) => p.backupAge, format: age, optional: true, missing: "" },
 ];
 
-function state(partition) {
-  if (!partition.rebuild) return element("span", "state", partition.state);
-  const { source, share } = partition.rebuild;
-  const bar = element("progress");
-  bar.value = share;
-  const label = element("span", "state", `rebuilding ${Math.floor(share * 100)}%`, bar);
-  label.title = `Rebuilding the store from the ${source === "state" ? "state topic" : source}`;
-  return label;
+function state({ state, rebuild, inState, count }) {
+  if (!rebuild) return element("span", "state", count === undefined ? state : `${inState}${inState < count ? ` of ${count}` : ""} ${state}`);
+  const title = `Rebuilding the store from the ${rebuild.source === "state" ? "state topic" : rebuild.source}`;
+  return element("span", { class: "state", title }, `rebuilding ${Math.floor(rebuild.share * 100)}%`, element("progress", { value: rebuild.share }));
 }
 
-function table(partitions, shown) {
-  const cell = (column, p) => element("td", "", column.value(p) === undefined ? "–" : column.format(column.value(p)));
-  return element("table", "",
-    element("thead", "", element("tr", "", ...shown.map((column) => element("th", "", column.title)))),
-    element("tbody", "", ...partitions.map((p) => element("tr", p.state, ...shown.map((column) => cell(column, p))))),
-  );
+const partitionsOf = (topic) => topic.partitions.items ?? [];
+const partitionRows = (columns, topic) => [...partitionsOf(topic).map((p) => row(columns, p.number, "partition", p)), moreRow(columns, topic.partitions)];
+
+// partitionTable is for a pipeline with one input.
+export function partitionTable(topic) {
+  const name = { title: "#", sort: "name", className: "name", value: (p) => p.number, format: String };
+  const columns = shownColumns([name, ...figures], partitionsOf(topic));
+  return table("", columns, element("tbody", "", ...partitionRows(columns, topic)));
 }
 
-// editLines sums each recent command that has changed ids, over this process's partitions.
-function editLines(partitions) {
-  const edits = partitions.flatMap((p) => p.stateTopic?.edits ?? []).sort((a, b) => a.at - b.at);
-  return groupBy(edits, (edit) => `${edit.kind} ${edit.at}`).map((group) => {
-    const [{ kind, at }] = group;
-    const ids = whole(group.reduce((sum, edit) => sum + edit.ids, 0));
-    const unfinished = group.some((edit) => edit.unfinished) ? ", unfinished" : "";
-    return element("p", "edit", `Edit at ${new Date(at).toISOString().slice(0, 19)}Z: ${kind}, ${ids} ids${unfinished}`);
-  });
+// topicTable has a row for each topic, and below it the partitions that the server has listed.
+export function topicTable(topics, namesStages) {
+  const label = (item) => (item.partitions ? openButton(item.partitions, item.topic, namesStages && element("small", "", ` ${item.stage}`)) : `#${item.number}`);
+  const name = { title: "Topic", sort: "name", className: "name", value: same, format: label };
+  const columns = shownColumns([name, ...figures], topics.flatMap((topic) => [topic, ...partitionsOf(topic)]));
+  return table("many", columns, ...topics.map((topic) =>
+    element("tbody", { "data-key": topic.partitions.key }, row(columns, "topic", "topic", topic), ...partitionRows(columns, topic))));
 }
-
-function stage(partitions) {
-  const shown = columns.filter((column) => !column.optional || partitions.some((p) => column.value(p) !== undefined));
-  const half = Math.ceil(partitions.length / 2);
-  const parts = partitions.length > oneTableRows ? [partitions.slice(0, half), partitions.slice(half)] : [partitions];
-  const windows = [...new Set(partitions.map((p) => p.window).filter(Boolean))];
-  const stateTopics = [...new Set(partitions.map((p) => p.stateTopic?.name).filter(Boolean))];
-  const facts = [
-    `stage ${partitions[0].stage}`,
-    `${partitions.length} in this process`,
-    ...windows.map((length) => `window ${length}`),
-    `${size(partitions.reduce((sum, p) => sum + p.storeBytes, 0))} on disk`,
-    ...stateTopics.map((name) => `state topic ${name}`),
-  ];
-  return element("section", "",
-    element("h2", "", "Partitions ", element("span", "", `· ${facts.join(" · ")}`)),
-    element("div", "tables", ...parts.map((part) => table(part, shown))),
-    ...editLines(partitions),
-  );
-}
-
-export const stageSections = (partitions) => groupBy(partitions, (p) => p.stage).map(stage);

@@ -79,3 +79,44 @@ tests:
           - {labels: '{alertname="DedupBackupsFailing", pipeline="unsaved"}', value: 1}
           - {labels: '{alertname="DedupBackupOld", pipeline="stale"}', value: 1}
           - {labels: '{alertname="DedupBackupOld", pipeline="unanswered"}', value: 1}
+
+  # In one pipeline with many inputs, each topic raises its own alert, and hides no other's.
+  # "sound" and "cold-for-a-while" must raise none.
+  - interval: 1m
+    input_series:
+      - {series: 'dedup_stalled_seconds{pipeline="shop", topic="deleted", cause="topic"}', values: 0+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="shop", topic="deleted", partition="0", cause="error"}', values: 60+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="shop", topic="refused", cause="input"}', values: 0+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="shop", topic="held", partition="0", cause="open-transaction"}', values: 60+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="unmatched", cause="input"}', values: 0+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="single", cause="topic"}', values: 0+60x30}
+      - {series: 'dedup_stalled_seconds{pipeline="single", topic="orders", partition="0", cause="error"}', values: 60+60x30}
+      - {series: 'dedup_partition_stopped{pipeline="shop", topic="stopped", partition="0", cause="offset-moved"}', values: 1+0x30}
+      - {series: 'dedup_last_commit_age_seconds{pipeline="shop", topic="stopped", partition="0"}', values: 0+60x30}
+      - {series: 'dedup_last_commit_age_seconds{pipeline="shop", topic="silent", partition="0"}', values: 0+60x30}
+      - {series: 'dedup_records_in_total{pipeline="shop", topic="sound"}', values: 0+100000x30}
+      - {series: 'dedup_records_bad_total{pipeline="shop", topic="sound"}', values: 0+0x30}
+      - {series: 'dedup_records_in_total{pipeline="shop", topic="bad"}', values: 0+10x30}
+      - {series: 'dedup_records_bad_total{pipeline="shop", topic="bad"}', values: 0+10x30}
+      - {series: 'dedup_standby_lag_records{pipeline="shop", topic="sound"}', values: 5000+0x30}
+      - {series: 'dedup_standby_caught_up_age_seconds{pipeline="shop", topic="sound"}', values: 30+0x30}
+      - {series: 'dedup_standby_failing{pipeline="shop", topic="sound"}', values: 0+0x30}
+      - {series: 'dedup_standby_lag_records{pipeline="shop", topic="cold-for-a-while"}', values: 0+0x20 900000+0x9}
+      - {series: 'dedup_standby_lag_records{pipeline="shop", topic="cold"}', values: 900000+0x30}
+      - {series: 'dedup_standby_caught_up_age_seconds{pipeline="shop", topic="old"}', values: 900+60x30}
+      - {series: 'dedup_standby_failing{pipeline="shop", topic="failing"}', values: 1+0x30}
+    promql_expr_test:
+      - expr: count by (alertname, pipeline, topic) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="DedupTopicUnusable", pipeline="shop", topic="deleted"}', value: 1}
+          - {labels: '{alertname="DedupTopicUnusable", pipeline="shop", topic="refused"}', value: 1}
+          - {labels: '{alertname="DedupTopicUnusable", pipeline="unmatched"}', value: 1}
+          - {labels: '{alertname="DedupTopicUnusable", pipeline="single"}', value: 1}
+          - {labels: '{alertname="DedupStalled", pipeline="shop", topic="held"}', value: 1}
+          - {labels: '{alertname="DedupPartitionStopped", pipeline="shop", topic="stopped"}', value: 1}
+          - {labels: '{alertname="DedupNotCommitting", pipeline="shop", topic="silent"}', value: 1}
+          - {labels: '{alertname="DedupBadRecords", pipeline="shop", topic="bad"}', value: 1}
+          - {labels: '{alertname="DedupStandbyBehind", pipeline="shop", topic="cold"}', value: 1}
+          - {labels: '{alertname="DedupStandbyBehind", pipeline="shop", topic="old"}', value: 1}
+          - {labels: '{alertname="DedupStandbyBehind", pipeline="shop", topic="failing"}', value: 1}
