@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,6 +23,10 @@ import (
 
 const deployedProgram = "/usr/local/bin/dedup"
 
+// updatedOrder is a change event of Debezium's PostgreSQL connector.
+const updatedOrder = `{"before":null,"after":{"id":17},"op":"u","source":{"connector":"postgresql","name":"shop","db":"shop",` +
+	`"schema":"public","table":"orders","snapshot":"false","ts_ms":1798277654359,"sequence":"[\"24961112\",\"24961112\"]","txId":775,"lsn":24961112}}`
+
 // deployment is what a file in deploy/ gives the program.
 type deployment struct {
 	args, env []string
@@ -29,6 +34,8 @@ type deployment struct {
 	files    map[string]string
 	stateDir string
 	port     string
+	// estate says that it reads Debezium's topics by a pattern, each into "{topic}.unique".
+	estate bool
 }
 
 // start runs the real binary that way, and sees a repeat dropped. Only the
@@ -44,14 +51,19 @@ func (d deployment) start(t *testing.T) (*harness.Pipeline, *harness.Process, si
 	}
 	expectRealVariables(t, d.env)
 	localize := func(words []string) []string { return strings.Split(local.Replace(strings.Join(words, "\n")), "\n") }
-	env := append(localize(d.env), "DEDUP_BROKERS="+p.Brokers, "DEDUP_NAME="+p.Name, "DEDUP_INPUT="+p.Input, "DEDUP_OUTPUT="+p.Output)
+	env := append(localize(d.env), "DEDUP_BROKERS="+p.Brokers, "DEDUP_NAME="+p.Name)
+	topics, order, store := []string{"DEDUP_INPUT=" + p.Input, "DEDUP_OUTPUT=" + p.Output}, `{"order":{"id":17}}`, "0"
+	if d.estate {
+		p.Output = p.Input + ".unique"
+		topics, order, store = []string{"DEDUP_INPUT_PATTERN=" + regexp.QuoteMeta(p.Input)}, updatedOrder, filepath.Join("topics", p.Input, "0")
+	}
+	env = append(env, topics...)
 	process := harness.Exec(t, env, localize(d.args)...).WaitLog("partition is running")
 
-	order := []byte(`{"order":{"id":17}}`)
-	p.Produce(&kgo.Record{Key: []byte("first"), Value: order}, &kgo.Record{Key: []byte("again"), Value: order})
+	p.Produce(&kgo.Record{Key: []byte("order"), Value: []byte(order)}, &kgo.Record{Key: []byte("order"), Value: []byte(order)})
 	p.WaitCaughtUp()
-	expectKeys(t, p, "first")
-	expect.File(t, filepath.Join(root, d.stateDir, p.Name, "0/CURRENT"))
+	expectKeys(t, p, "order")
+	expect.File(t, filepath.Join(root, d.stateDir, p.Name, store, "CURRENT"))
 	expect.Matches(t, `(lag 0)`, harness.Exec(t, env, slices.Concat([]string{"status"}, localize(d.args)[1:])...).WaitExit(0).Stdout())
 	return p, process, site{t, "http://" + address}
 }

@@ -113,7 +113,7 @@ const podName = "dedup-0"
 
 func (m *manifests) deployment() deployment {
 	c := m.Spec.Template.Spec.Containers[0]
-	d := deployment{args: c.Args, files: map[string]string{}, port: strconv.Itoa(c.Ports[0].ContainerPort)}
+	d := deployment{args: c.Args, files: map[string]string{}, port: strconv.Itoa(c.Ports[0].ContainerPort), estate: true}
 	for _, variable := range c.Env {
 		if variable.ValueFrom.FieldRef.FieldPath == "metadata.name" {
 			variable.Value = podName
@@ -146,7 +146,8 @@ func TestTheKubernetesManifests(t *testing.T) {
 			t.Errorf("%s is asked of port %s", probe.Path, probe.Port)
 		}
 	}
-	served.await(m.Spec.Template.Metadata.Annotations["prometheus.io/path"], http.StatusOK, "dedup_ready{")
+	served.await(m.Spec.Template.Metadata.Annotations["prometheus.io/path"], http.StatusOK, "dedup_ready{",
+		fmt.Sprintf("dedup_topic_info{output=%q,pipeline=%q,topic=%q} 1", p.Output, p.Name, p.Input))
 
 	process.Stop()
 	groups, err := p.Broker.Admin.DescribeGroups(harness.Context(t), p.Name)

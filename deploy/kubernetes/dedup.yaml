@@ -6,12 +6,18 @@ metadata:
 data:
   dedup.yaml: |
     brokers: kafka:9092
-    input: orders
-    output: orders-unique
-    id: json:order.id
+    # Every table of a database, each into an output of its own. A new table needs no rollout.
+    name: shop
+    input-pattern: 'shop\..*'
+    output: '{topic}.unique'
+    preset: debezium
     window: 7d
+    # Each pod keeps warm stores of the others' partitions, and takes them over without a rebuild.
+    standby: true
+    # Leave the rest of the volume to the pod's own stores.
+    standby-disk: 8GiB
     # With this, a pod on a new volume gets its ids back faster; see docs/state-topic.md.
-    # state-topic: orders-unique-state
+    # state-topic: '{topic}.state'
     memory: 1GiB
     log-format: json
     X:
@@ -126,4 +132,4 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 10Gi}
+          requests: {storage: 20Gi}
