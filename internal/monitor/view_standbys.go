@@ -14,8 +14,9 @@ const (
 	warm       = "warm"
 )
 
-// warmSeconds is how long a standby counts as warm after it has last caught up.
-const warmSeconds = 60
+// warmSeconds is how long a standby counts as warm after it has last caught up. One that
+// lacks little may wait two minutes for its turn.
+const warmSeconds = 180
 
 // standbysView sums up all the standbys of a pipeline, and lists those that match the filter.
 type standbysView struct {
