@@ -311,7 +311,7 @@ func TestAStoppedPartitionsLagStaysCurrent(t *testing.T) {
 	p.Send("C/1 D/1")
 	p.DeleteRecords(p.Input, 1, 2)
 	s := siteOf(t, p.Start().WaitLog("partition stopped"))
-	lag := fmt.Sprintf(`dedup_lag_records{partition="1",pipeline=%q,stage="dedup"} `, p.Name)
+	lag := fmt.Sprintf(`dedup_lag_records{partition="1",pipeline=%q,stage="dedup",topic=%q} `, p.Name, p.Input)
 	s.await("metrics", http.StatusOK, lag+"2\n")
 	p.Send("E/1 F/1 G/1")
 	s.await("metrics", http.StatusOK, lag+"5\n")

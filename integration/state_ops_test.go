@@ -48,7 +48,7 @@ func TestAStateTopicIsTurnedOnMovedAndTurnedOff(t *testing.T) {
 	named, first := withState(p)
 	process := named.Start("--listen", anyPort)
 	awaitStatus(t, p, 0, "State topic "+first, hasAllIDs)
-	siteOf(t, process).await("metrics", http.StatusOK, fmt.Sprintf(`dedup_state_whole{partition="0",pipeline=%q,stage="dedup"} 1`, p.Name))
+	siteOf(t, process).await("metrics", http.StatusOK, fmt.Sprintf(`dedup_state_whole{partition="0",pipeline=%q,stage="dedup",topic=%q} 1`, p.Name, p.Input))
 	siteOf(t, process).await("page/data.json", http.StatusOK, fmt.Sprintf(`"stateTopic":{"name":%q,"whole":true`, first))
 	process.Stop()
 
