@@ -148,6 +148,8 @@ func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
 			defer mutex.Unlock()
 			if err != nil {
 				faults[input] = err
+			} else {
+				stall.Of(ctx).Restart() // Thousands take minutes, in which the brokers do answer.
 			}
 			return nil
 		})
