@@ -23,11 +23,19 @@ func (j *job) startReportingTrouble() (stop func()) {
 	pipeline.TroubleRoute.Handle(&server, j.trouble)
 	stopAnswering := listen(&server, j.config.TroubleDir(), j.config.Log, "dedup status")
 	stalls := stallLog{log: j.config.Log}
-	stopLogging := every(min(time.Second, pipeline.ObserveEvery()), func() { stalls.update(j.snapshot().AllStalls()) })
+	stopLogging := every(j.stallsEvery, func() { stalls.update(j.snapshot().AllStalls()) })
 	return func() {
 		stopLogging()
 		stopAnswering()
 	}
+}
+
+func (j *job) stallsEvery() time.Duration {
+	interval := min(time.Second, pipeline.ObserveEvery())
+	if running := j.running.Load(); running != nil {
+		return running.Main.Every(interval)
+	}
+	return interval
 }
 
 func (j *job) trouble(context.Context, string, struct{}) (pipeline.Trouble, error) {

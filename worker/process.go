@@ -124,9 +124,9 @@ func mayPass(err error) bool {
 }
 
 // every calls do at intervals, in another goroutine. stop waits for the last call to end.
-func every(interval time.Duration, do func()) (stop func()) {
+func every(interval func() time.Duration, do func()) (stop func()) {
 	return wait.Go(context.Background(), func(ctx context.Context) {
-		for wait.Sleep(ctx, interval) {
+		for wait.Sleep(ctx, interval()) {
 			do()
 		}
 	})

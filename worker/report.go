@@ -56,7 +56,7 @@ func startReports(g *pipeline.Group) (stop func()) {
 			return watchedCluster{inner, &r.watchOf(f).wrongTime}
 		}
 	}
-	stopTicking := every(500*time.Millisecond, func() {
+	stopTicking := every(func() time.Duration { return g.Every(500 * time.Millisecond) }, func() {
 		r.warn()
 		if time.Since(r.summedAt) >= summaryEvery {
 			r.summed, r.summedAt = r.summarize("summary", r.summed), time.Now()

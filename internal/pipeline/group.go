@@ -69,7 +69,7 @@ func newGroup(ctx context.Context, s *Session) *Group {
 		},
 	}
 	if s.Config.SharesTransactions() {
-		g.options.AcquireTurns = semaphore.NewWeighted(acquiresAtOnce)
+		g.options.AcquireTurns = task.NewAcquireTurns(acquiresAtOnce)
 	}
 	g.tasksCtx, g.stopTasks = context.WithCancel(context.WithoutCancel(ctx))
 	// Allow three open batches for every two cores, since each also waits for fetches.
@@ -209,6 +209,12 @@ func (g *Group) Retired() stage.Counts {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	return g.retired
+}
+
+// Every returns how often to do what a pipeline with few inputs does at an interval, if that
+// goes through all tasks. With hundreds of inputs it is up to five times as long.
+func (g *Group) Every(interval time.Duration) time.Duration {
+	return interval * time.Duration(min(1+len(g.Feeds())/50, 5))
 }
 
 func (g *Group) hasTasks() bool {

@@ -10,6 +10,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/task"
+	"example.com/kafka-dedup/internal/wait"
 )
 
 // startSpan is long enough for a consumer group to hand out its partitions.
@@ -85,18 +86,19 @@ func (g *Group) startBackgroundJobs(ctx context.Context) (stop func()) {
 // awaitEnd returns when the stage should end.
 func (g *Group) awaitEnd(ctx context.Context, left <-chan struct{}) error {
 	began, busyAt := time.Now(), time.Now()
-	for ticks := time.Tick(500 * time.Millisecond); ; {
+	for {
 		select {
 		case <-ctx.Done():
 			g.log.Info("stopping")
 			return nil
 		case <-left:
 			return nil
-		case <-ticks:
+		case <-time.After(g.Every(500 * time.Millisecond)):
 			if err := g.tidy(ctx); err != nil {
 				return err
 			}
 		case <-g.taskEnded:
+			wait.Sleep(ctx, g.Every(time.Millisecond)*10) // Others may end with it.
 		}
 		busy, stops := false, error(nil)
 		for _, f := range g.Feeds() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
@@ -22,8 +21,6 @@ const (
 	apartAfterDoubt, apartAfterSuspicion = time.Minute, time.Second
 	// maxSharedBytes is the largest record that is worth the copy which a seat makes.
 	maxSharedBytes = 1 << 20
-	// maxAcquireTurn is how long one recovery can keep others waiting.
-	maxAcquireTurn = 3 * time.Second
 )
 
 // errMove ends an attempt so that the next can use the other kind of producer. Only
@@ -77,21 +74,4 @@ func (a *attempt) mayRejoin(ctx context.Context) bool {
 	}
 	t.apart = apart{}
 	return t.options.Shared.Available(ctx)
-}
-
-// awaitAcquireTurn bounds how many recoveries have a producer of their own at once. A
-// turn ends after a while whatever its holder is doing, so a slow one holds nobody up.
-func (t *Task) awaitAcquireTurn(ctx context.Context) (end func(), _ error) {
-	turns := t.options.AcquireTurns
-	if turns == nil {
-		return func() {}, nil
-	}
-	t.queued.Store(true)
-	defer t.queued.Store(false)
-	if err := turns.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	end = sync.OnceFunc(func() { turns.Release(1) })
-	time.AfterFunc(maxAcquireTurn, end)
-	return end, nil
 }

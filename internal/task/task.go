@@ -55,10 +55,9 @@ type Options struct {
 	Rebuilds Slots
 	// Turns, unless nil, bounds how many tasks with a backlog fill a batch at once.
 	Turns *semaphore.Weighted
-	// Shared, unless nil, has the producers that the task shares with others. AcquireTurns,
-	// unless nil, bounds how many tasks take steps 1 to 3 of a recovery at once.
+	// Shared, unless nil, has the producers that the task shares with others. AcquireTurns may be nil too.
 	Shared       *shared.Pool
-	AcquireTurns *semaphore.Weighted
+	AcquireTurns *AcquireTurns
 	// Epoch is when an idle task's periods count from. Tasks with the same one make their
 	// checks and their idle commits together. Zero is the task's start.
 	Epoch time.Time
