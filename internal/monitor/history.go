@@ -1,14 +1,12 @@
 package monitor
 
 import (
-	"context"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/internal/wait"
 )
 
 const (
@@ -64,12 +62,6 @@ type history struct {
 	points []point
 	// latest has the tasks that are not idle. It is replaced, never changed.
 	latest map[taskID]rates
-}
-
-func (h *history) follow(ctx context.Context, source Source) {
-	for live := true; live; live = wait.Sleep(ctx, sampleEvery) {
-		h.add(source(), time.Now())
-	}
 }
 
 func (h *history) add(snapshots []Snapshot, at time.Time) {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +29,8 @@ var pageFiles embed.FS
 
 // Monitor shows the pipelines of one worker.
 type Monitor struct {
+	// served says that there is a handler. Without one, nobody can see the history.
+	served  atomic.Bool
 	source  Source
 	sizes   sizes
 	history history
@@ -39,7 +42,13 @@ func New(source Source) *Monitor { return &Monitor{source: source} }
 
 // Follow keeps the history for the page's charts. After stop, the page says that the worker has ended.
 func (m *Monitor) Follow() (stop func()) {
-	stopSampling := wait.Go(context.Background(), func(ctx context.Context) { m.history.follow(ctx, m.source) })
+	stopSampling := wait.Go(context.Background(), func(ctx context.Context) {
+		for live := true; live; live = wait.Sleep(ctx, sampleEvery) {
+			if m.served.Load() {
+				m.history.add(m.source(), time.Now())
+			}
+		}
+	})
 	return func() {
 		stopSampling()
 		m.viewers.end()
@@ -52,6 +61,7 @@ func (m *Monitor) Collector() prometheus.Collector { return collector{m} }
 
 // Handler serves the status page, the metrics and the probes. It may be mounted with http.StripPrefix.
 func (m *Monitor) Handler() http.Handler {
+	m.served.Store(true)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
