@@ -1,5 +1,6 @@
 // Package backup is `dedup backup` and `dedup backup list` for an embedded
-// pipeline. Give it the config that worker.Run gets. It does not need Kafka.
+// pipeline. Give it the config that worker.Run gets. It needs Kafka only to list the
+// backups of the inputs that match a pattern.
 //
 // A worker with a BackupTo takes backups, prunes them and restores them by
 // itself. Package rebuild restores one ahead of time.
@@ -23,6 +24,8 @@ import (
 
 // Backup is a copy of one partition's store.
 type Backup struct {
+	// Topic is the input, if the pipeline has many that each have their own ids.
+	Topic     string
 	Partition int32
 	// Name is the path of its manifest below the target.
 	Name    string
@@ -50,11 +53,26 @@ type Receipt struct {
 //
 // If some fail, it returns the receipts beside an error that joins theirs.
 func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receipts []Receipt, err error) {
-	c := pipeline.Options(config).With(stage)
-	if err := c.Complete(); err != nil {
+	targets, _, err := pipeline.LocalTargets(ctx, pipeline.Options(config).With(stage))
+	if err != nil {
 		return nil, err
 	}
-	c = c.SecondStage()
+	var noStore error
+	for _, target := range targets {
+		taken, failure := take(ctx, target.SecondStage())
+		if receipts = append(receipts, taken...); errors.Is(failure, pipeline.ErrNoStore) {
+			noStore = failure // Other instances may have all of this input.
+		} else {
+			err = errors.Join(err, target.About(failure))
+		}
+	}
+	if receipts == nil && err == nil {
+		return nil, noStore
+	}
+	return receipts, err
+}
+
+func take(ctx context.Context, c pipeline.Config) (receipts []Receipt, _ error) {
 	request := pipeline.BackupRequest{URL: c.Backup.URL, Keep: c.Backup.Keep, Partitions: c.Partitions}
 	replies, err := pipeline.AskOrLock(ctx, &c,
 		func() ([]pipeline.BackupReply, error) { return pipeline.BackupRoute.Call(ctx, c.Control(), request) },
@@ -66,7 +84,7 @@ func Take(ctx context.Context, config worker.Config, stage stream.Stage) (receip
 		return nil, c.NoStoreError("back up")
 	}
 	for _, r := range replies {
-		taken := Backup{Partition: r.Partition, Name: r.Name, Created: r.Created, Mark: r.Mark, Bytes: r.Bytes}
+		taken := Backup{Topic: c.OwnTopic(), Partition: r.Partition, Name: r.Name, Created: r.Created, Mark: r.Mark, Bytes: r.Bytes}
 		if r.Error != "" {
 			taken.Err = errors.New(r.Error)
 			err = errors.Join(err, fmt.Errorf("partition %d: %w", r.Partition, taken.Err))
@@ -86,17 +104,30 @@ func takeStopped(ctx context.Context, c *pipeline.Config) ([]pipeline.BackupRepl
 }
 
 // List returns the backups in config.BackupTo of config.Partitions, or of all: by
-// partition, and then the highest mark first. It checks their manifests and the
+// input, by partition, and then the highest mark first. It checks their manifests and the
 // sizes of their files; only a restore reads those.
+//
+// If some inputs fail, it returns the backups of the others beside an error.
 func List(ctx context.Context, config worker.Config) (backups []Backup, err error) {
-	config.Repartition = false // It would ask for an id rule, and the backups are in the same place.
-	c := pipeline.Options(config).With(pipeline.NoStage)
+	// The backups are in the same place with repartitioning, which only inputs that merge must have.
+	config.Repartition = config.Repartition && (len(config.Inputs) > 0 || config.InputPattern != "") && len(config.Partitions) == 0
+	c := pipeline.Options(config).With(pipeline.UnknownRule)
 	if err := c.Complete(); err != nil {
 		return nil, err
 	}
 	if c.Backup.Target == nil {
 		return nil, pipeline.ErrNoTarget
 	}
+	targets, refused, err := pipeline.StoreTargets(ctx, c)
+	err = errors.Join(err, refused)
+	for _, target := range targets {
+		listed, failure := list(ctx, &target)
+		backups, err = append(backups, listed...), errors.Join(err, target.About(failure))
+	}
+	return backups, err
+}
+
+func list(ctx context.Context, c *pipeline.Config) (backups []Backup, _ error) {
 	numbers, err := c.Backup.Target.Partitions(ctx, c.BackupName())
 	if err != nil {
 		return nil, err
@@ -107,7 +138,7 @@ func List(ctx context.Context, config worker.Config) (backups []Backup, err erro
 			return nil, err
 		}
 		for _, b := range listed {
-			described := Backup{Partition: b.Partition, Name: b.Name, Created: b.Created, Bytes: b.Bytes, Err: b.Err}
+			described := Backup{Topic: c.OwnTopic(), Partition: b.Partition, Name: b.Name, Created: b.Created, Bytes: b.Bytes, Err: b.Err}
 			if b.Mark != nil {
 				described.Mark = &b.Mark.Position
 			}

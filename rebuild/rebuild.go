@@ -8,9 +8,11 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -35,6 +37,7 @@ type Options struct {
 
 // Run brings the stores in config.StateDir to the committed position, each from
 // its best source. It has a result for each of config.Partitions, or for all.
+// Many inputs are rebuilt one after another.
 //
 // If some fail, it returns the results beside an error that joins theirs.
 func Run(ctx context.Context, config worker.Config, stage stream.Stage, options Options) ([]Result, error) {
@@ -52,13 +55,34 @@ type job struct {
 	dryRun  bool
 }
 
-func (j job) run(ctx context.Context) ([]Result, error) {
-	err := j.config.Complete()
-	if err == nil && !j.dryRun {
-		err = j.config.MakePipelineDir()
-	}
+func (j job) run(ctx context.Context) (results []Result, _ error) {
+	targets, refused, err := pipeline.Targets(ctx, j.config)
 	if err != nil {
 		return nil, err
+	}
+	ctx, end := pipeline.ShareConnections(ctx, cmp.Or(j.config.Log, slog.Default()))
+	defer end()
+	errs, progress := []error{refused}, gauge{parts: make([]float64, len(targets)), report: j.options.OnProgress}
+	for i, target := range targets {
+		one := job{config: target, options: j.options, dryRun: j.dryRun}
+		one.options.OnProgress = func(fraction float64) { progress.set(i, fraction) }
+		found, err := one.runTarget(ctx)
+		for _, result := range found {
+			result.Topic = target.OwnTopic()
+			results = append(results, result)
+		}
+		if errs = append(errs, target.About(err)); ctx.Err() != nil && err != nil {
+			break
+		}
+	}
+	return results, errors.Join(errs...)
+}
+
+func (j job) runTarget(ctx context.Context) ([]Result, error) {
+	if !j.dryRun {
+		if err := j.config.MakePipelineDir(); err != nil {
+			return nil, err
+		}
 	}
 	results, err := pipeline.AskOrLock(ctx, &j.config,
 		func() ([]Result, error) { return j.leaveToWorker(ctx) },
@@ -75,6 +99,9 @@ func (j job) run(ctx context.Context) ([]Result, error) {
 }
 
 func (j job) rebuildAll(ctx context.Context) ([]Result, error) {
+	if err := pipeline.CheckNotOneOfMany(ctx, j.config); err != nil {
+		return nil, err
+	}
 	session, err := pipeline.Connect(ctx, j.config)
 	if err != nil {
 		return nil, err
@@ -114,7 +141,7 @@ func (j job) rebuildOne(ctx context.Context, session *pipeline.Session, number i
 
 // leaveToWorker changes nothing: a running process rebuilds its own stores.
 func (j job) leaveToWorker(ctx context.Context) (results []Result, _ error) {
-	tasks, err := pipeline.TasksRoute.Call(ctx, j.config.Control(), struct{}{})
+	tasks, err := pipeline.TasksRoute.Call(ctx, new(j.config.SecondStage()).Control(), struct{}{})
 	if err != nil {
 		return nil, err
 	}

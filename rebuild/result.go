@@ -9,6 +9,8 @@ import (
 
 // Result is what was done for one partition, or would be.
 type Result struct {
+	// Topic is the input, if the pipeline has many that each have their own ids.
+	Topic     string  `json:"topic,omitempty"`
 	Partition int32   `json:"partition"`
 	Outcome   Outcome `json:"outcome"`
 	// Steps are in the order in which they are taken.

@@ -1,9 +1,12 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -30,16 +33,31 @@ type Verdict struct {
 // Verify compares the output with the input, up to the last commit, for a stage
 // of dedup.New. It needs no state directory, and shares only the id rule with
 // the worker. Unless report is nil, it gets the result in words, as
-// `dedup verify` prints them.
+// `dedup verify` prints them. The verdict of many inputs is their sum.
 //
 // The error is nil only if the work was finished and found no fault.
 func Verify(ctx context.Context, config worker.Config, stage stream.Stage, report io.Writer) (Verdict, error) {
 	if report == nil {
 		report = io.Discard
 	}
-	summary, err := admin.Verify(ctx, pipeline.Options(config).With(stage), verify.NewTextPrinter(report))
-	if summary == nil {
-		return Verdict{}, errors.Join(err, ctx.Err())
+	targets, refused, err := pipeline.Targets(ctx, pipeline.Options(config).With(stage))
+	if err != nil {
+		return Verdict{}, err
 	}
-	return Verdict{Judged: summary.Judged(), Faults: summary.Total(), Gaps: len(summary.Gaps), GivenUp: len(summary.GivenUp)}, err
+	ctx, end := pipeline.ShareConnections(ctx, cmp.Or(config.Log, slog.Default()))
+	defer end()
+	var sum Verdict
+	errs := []error{refused}
+	for _, target := range targets {
+		if topic := target.OwnTopic(); topic != "" {
+			fmt.Fprintf(report, "Input %s:\n", topic)
+		}
+		summary, err := admin.Verify(ctx, target, verify.NewTextPrinter(report))
+		if errs = append(errs, target.About(err)); summary != nil {
+			sum = Verdict{sum.Judged + summary.Judged(), sum.Faults + summary.Total(), sum.Gaps + len(summary.Gaps), sum.GivenUp + len(summary.GivenUp)}
+		} else if ctx.Err() != nil {
+			return sum, errors.Join(append(errs, ctx.Err())...)
+		}
+	}
+	return sum, errors.Join(errs...)
 }

@@ -17,7 +17,7 @@ import (
 // records. A fault that it finds is in the report, and is not an error.
 func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stopsAtBadRecord bool) (*Report, error) {
 	// This session has the whole pipeline as one stage: the intermediate topic may not exist yet.
-	s, err := pipeline.NewSession(config)
+	s, err := pipeline.NewSessionIn(ctx, config)
 	if err != nil {
 		return nil, err
 	}

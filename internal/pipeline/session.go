@@ -54,6 +54,8 @@ type resources struct {
 	memory *store.Memory
 	files  files
 	fences recovery.Fences
+	// lender, unless nil, owns the connection, which then outlasts the sessions.
+	lender *lender
 }
 
 // Connect completes config and describes the input. It changes nothing, and
@@ -115,7 +117,7 @@ func (s *Session) Beside(ctx context.Context, config Config, proven bool) (*Sess
 }
 
 func connect(ctx context.Context, config Config, proven bool) (*Session, error) {
-	s, err := NewSession(config)
+	s, err := NewSessionIn(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -150,6 +152,9 @@ func newSession(config Config, client *confluent.Client, shared *resources) *Ses
 // Start describes the input and divides the memory. With proven, the address is known
 // to be right, and Start waits for the brokers without a limit.
 func (s *Session) Start(ctx context.Context, proven bool) error {
+	if s.lender != nil {
+		return s.lender.start(ctx, s)
+	}
 	if err := s.describeInput(ctx, proven); err != nil {
 		return err
 	}
@@ -308,6 +313,8 @@ func (s *Session) Close() {
 	for _, other := range s.renamed {
 		other.Close()
 	}
-	s.Client.Close()
-	s.files.plan(0)
+	if s.lender == nil {
+		s.Client.Close()
+		s.files.plan(0)
+	}
 }

@@ -119,7 +119,7 @@ func (s *Session) isNew(ctx context.Context, marks []*mark.Mark) bool {
 // writes the output. It leaves out those of a reset, and waits for no open transaction.
 func (s *Session) LastStageMarks(ctx context.Context) (marks []*mark.Mark, _ error) {
 	if s.Config.Repartition {
-		last, err := NewSession(s.Config.SecondStage())
+		last, err := NewSessionIn(ctx, s.Config.SecondStage())
 		if err != nil {
 			return nil, err
 		}

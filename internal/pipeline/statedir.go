@@ -164,9 +164,12 @@ func (c *Config) LocalStores() (numbers []int32) {
 	return c.ChosenOf(slices.Compact(numbers))
 }
 
+// ErrNoStore is in every NoStoreError.
+var ErrNoStore = errors.New("holds no store")
+
 // NoStoreError is the error of a command that has found no store to work on.
 func (c *Config) NoStoreError(verb string) error {
-	err := fmt.Errorf("%s holds no store of pipeline %s to %s; check the state directory and the pipeline's name", c.StateDir, c.Name, verb)
+	err := fmt.Errorf("%s %w of pipeline %s to %s; check the state directory and the pipeline's name", c.StateDir, ErrNoStore, c.Name, verb)
 	return setting.About(err, setting.StateDir, setting.Pipeline)
 }
 
