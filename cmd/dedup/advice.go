@@ -11,6 +11,7 @@ import (
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/check"
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
 	"example.com/kafka-dedup/offsets"
@@ -71,7 +72,20 @@ func errorText(err error) string {
 			}
 		}
 	}
+	if naming, ok := errors.AsType[*pipeline.NamingError](err); ok {
+		text += " (" + adviseOnNaming(naming) + ")"
+	}
 	return adviseOnSettings(text, setting.Of(err))
+}
+
+func adviseOnNaming(e *pipeline.NamingError) string {
+	switch {
+	case !e.RunsWithMany:
+		return fmt.Sprintf("those are --name %s --input %s --output %s, with no other input and no --input-pattern", e.Pipeline, e.Input, e.Output)
+	case strings.Contains(e.Output, e.Input):
+		return fmt.Sprintf("for this input alone, --name %s --input %s --output '%s'", e.Pipeline, e.Input, strings.ReplaceAll(e.Output, e.Input, pipeline.Placeholder))
+	}
+	return "that is every --input, or the --input-pattern, and the --output as it was written"
 }
 
 // adviseInLog is the ReplaceAttr of every log.

@@ -70,7 +70,7 @@ func TestNoLibraryNamesAFlag(t *testing.T) {
 	eachLibraryString(t, func(at token.Position, text string) {
 		for _, match := range word.FindAllStringSubmatch(text, -1) {
 			// Kafka's own tools have flags of the same names.
-			if slices.Contains(flags, match[2]) && !strings.Contains(text, ".sh ") {
+			if slices.Contains(flags, match[2]) && !strings.Contains(text, ".sh ") && text != "--topic" {
 				t.Errorf("%v names %s; use package setting, and leave the flag to advice.go", at, match[2])
 			}
 		}

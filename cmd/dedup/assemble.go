@@ -18,7 +18,7 @@ var assembleStage = stageCommand{
 	examples: "dedup assemble --brokers localhost:9092 --input chunks --output files --id key --part header:part --total header:total\n" +
 		"dedup assemble --config orders.yaml --id json:order --part json:line --total json:lines --timeout 30s",
 	flags: assembleFlags, read: readAssemble,
-	implied: func(c *cli.Context) bool { return c.IsSet("part") },
+	implied: func(has func(string) bool) bool { return has("part") },
 }
 
 func assembleFlags() []cli.Flag {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -20,13 +21,13 @@ func backupCommand() *cli.Command {
 		UsageText: "dedup backup --config orders.yaml --backup-to s3://bucket/dedup\n" +
 			"dedup backup list --config orders.yaml",
 		Flags:  reportFlags(),
-		Action: withPipeline(readAnyStage, backUp),
+		Action: withScope(needs{read: readAnyStage, offline: pipeline.LocalTargets}, backUp),
 		Subcommands: []*cli.Command{{
 			Name:      "list",
 			Usage:     "show the backups that are kept",
 			UsageText: "dedup backup list --config orders.yaml --backup-to file:///var/backups/dedup",
 			Flags:     reportFlags(),
-			Action:    withPipeline(readAnyStage, listBackups),
+			Action:    withScope(needs{read: readAnyStage, offline: pipeline.StoreTargets}, listBackups),
 		}},
 	}
 }
@@ -35,6 +36,13 @@ func backupCommand() *cli.Command {
 func readAnyStage(c *cli.Context) (description, error) {
 	if c.IsSet("id") || c.IsSet("preset") {
 		return readStage(c)
+	}
+	return readWithoutRule(c)
+}
+
+func readWithoutRule(c *cli.Context) (description, error) {
+	if c.Bool("repartition") {
+		return readPipeline(&values{Context: c}, pipeline.UnknownRule)
 	}
 	return readPipeline(&values{Context: c}, pipeline.NoStage)
 }
@@ -50,19 +58,34 @@ type takenBackup struct {
 	Error     string            `json:"error,omitempty"`
 }
 
-func backUp(c *cli.Context, d description) error {
-	receipts, err := backup.Take(c.Context, d.config, d.stage)
-	if receipts == nil {
-		return err
-	}
-	var taken []takenBackup
-	var lines []string
-	for _, r := range receipts {
-		if taken = append(taken, takenBackup{r.Partition, r.Name, r.Mark, r.Bytes, r.SentBytes, r.Kept, errorText(r.Err)}); r.Err == nil {
-			lines = append(lines, describeReceipt(r))
+type takenBackups struct {
+	Partitions []takenBackup `json:"partitions"`
+	lines      []string
+}
+
+func backUp(s *scope) error {
+	results := gather(s, oneByOne, func(t *target) (*takenBackups, error) {
+		receipts, err := backup.Take(s.ctx(), t.config, t.stage)
+		if receipts == nil {
+			return nil, err
+		}
+		var taken takenBackups
+		for _, r := range receipts {
+			taken.Partitions = append(taken.Partitions, takenBackup{r.Partition, r.Name, r.Mark, r.Bytes, r.SentBytes, r.Kept, errorText(r.Err)})
+			if r.Err == nil {
+				taken.lines = append(taken.lines, describeReceipt(r))
+			}
+		}
+		return &taken, err
+	})
+	// If the state directory has some stores, other instances have the rest.
+	hasSome := slices.ContainsFunc(results, func(taken *takenBackups) bool { return taken != nil })
+	for i, t := range s.targets {
+		if hasSome && errors.Is(t.err, pipeline.ErrNoStore) {
+			t.err, results[i] = nil, &takenBackups{[]takenBackup{}, []string{"There is no store in this state directory."}}
 		}
 	}
-	return errors.Join(report(c, map[string][]takenBackup{"partitions": taken}, lines), err)
+	return present(s, results, func(_ *target, taken *takenBackups) []string { return paragraph(taken.lines) })
 }
 
 func describeReceipt(r backup.Receipt) string {
@@ -85,11 +108,23 @@ type listedBackup struct {
 	Error      string            `json:"error,omitempty"`
 }
 
-func listBackups(c *cli.Context, d description) error {
-	backups, err := backup.List(c.Context, d.config)
-	if err != nil {
-		return err
-	}
+type listedBackups struct {
+	Backups []listedBackup `json:"backups"`
+	lines   []string
+}
+
+func listBackups(s *scope) error {
+	results := gather(s, askingAtOnce, func(t *target) (*listedBackups, error) {
+		backups, err := backup.List(s.ctx(), t.config)
+		if err != nil {
+			return nil, err
+		}
+		return describeBackups(t.description, backups), nil
+	})
+	return present(s, results, func(_ *target, listed *listedBackups) []string { return paragraph(listed.lines) })
+}
+
+func describeBackups(d description, backups []backup.Backup) *listedBackups {
 	listed, lines := []listedBackup{}, []string{"PARTITION\tAGE\tSIZE\tINPUT\tOUTPUT\tNAME"}
 	for _, b := range backups {
 		age, position, name := max(time.Since(b.Created), 0).Truncate(time.Second), "-\t-", b.Name
@@ -105,5 +140,5 @@ func listBackups(c *cli.Context, d description) error {
 	if len(backups) == 0 {
 		lines = []string{fmt.Sprintf("%s holds no backup of pipeline %s.", d.complete.Backup.Target, d.complete.Name)}
 	}
-	return report(c, map[string][]listedBackup{"backups": listed}, lines)
+	return &listedBackups{listed, lines}
 }

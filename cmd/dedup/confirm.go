@@ -18,9 +18,6 @@ func yesFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "yes", Usage: "go ahead without asking", DisableDefaultText: true}
 }
 
-// confirm returns nil if the operator says yes.
-func confirm(c *cli.Context, question string) error { return confirmFrom(c, c.App.Reader, question) }
-
 // openTerminal is for a command whose standard input holds data, and so cannot hold the answer.
 func openTerminal() (*os.File, error) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
@@ -29,6 +26,7 @@ func openTerminal() (*os.File, error) {
 	return os.Open("/dev/tty")
 }
 
+// confirmFrom returns nil if the operator says yes.
 func confirmFrom(c *cli.Context, from io.Reader, question string) error {
 	if c.Bool("yes") {
 		return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/stream"
 )
@@ -28,46 +30,56 @@ func editFlags(own ...cli.Flag) []cli.Flag {
 	return reportFlags(slices.Concat(idFileFlags(), own, []cli.Flag{yesFlag(), switchFlag("dry-run", "only show the plan")})...)
 }
 
-// editJob is one run of either command.
+// editJob is what either command does to one pipeline, or to one of its targets.
 type editJob struct {
-	*cli.Context
 	description
 	request admin.EditRequest
 	// named are the ids on the command line. first is the first id from any source, and notes are about how they were read.
 	named [][]string
 	first []string
 	notes []string
-	// terminal, unless nil, gives the answer in place of standard input.
-	terminal io.Reader
 }
 
-// withIDs reads all ids before it connects, so a bad one changes nothing.
-func (j *editJob) withIDs(read func() error) (err error) {
-	if err := admin.CheckEditable(&j.complete); err != nil {
+// runEdit reads all ids before it connects, so a bad one changes nothing. read fills in a pipeline's request.
+func runEdit(c *cli.Context, kind mark.EditKind, read func(*editJob, *idSource) error) error {
+	s, err := readScope(c, needs{read: readStage, suits: admin.CheckEditable})
+	if err != nil {
 		return err
 	}
-	if j.String(idsFromFlag) == "-" && !j.Bool("yes") && !j.Bool("dry-run") {
+	answers := c.App.Reader
+	if c.String(idsFromFlag) == "-" && !c.Bool("yes") && !c.Bool("dry-run") {
 		terminal, err := openTerminal()
 		if err != nil {
 			return usagef("standard input holds the ids, and there is no terminal to ask on; see the plan with --dry-run, then add --yes")
 		}
 		defer terminal.Close()
-		j.terminal = terminal
+		answers = terminal
 	}
+	jobs, source := map[string]*editJob{}, &idSource{scope: s}
+	defer source.close()
+	for _, d := range s.pipelines {
+		j := &editJob{description: d, request: admin.EditRequest{Kind: kind}}
+		jobs[d.complete.Name] = j
+		if err = read(j, source); j.request.IDs != nil {
+			defer j.request.IDs.Close()
+			if err = cmp.Or(err, j.request.IDs.Finish()); err != nil {
+				err = unchanged(c, err)
+			}
+		}
+		if err != nil {
+			return s.forRule(d, err)
+		}
+	}
+	return s.open(func() error { return editAll(s, jobs, answers) })
+}
+
+func (j *editJob) readFile(source *idSource) (err error) {
 	if j.request.IDs, err = admin.NewIDList(&j.complete); err != nil {
 		return err
 	}
-	defer j.request.IDs.Close()
-	if err := read(); err != nil {
-		return j.unchanged(err)
-	}
-	return j.run()
-}
-
-func (j *editJob) readFile() error {
 	const linesPerLog = 1_000_000
-	read, events := 0, presetOf(j.Context) == "cloudevents"
-	summary, err := readIDFile(j.Context, j.description, func(id []string, digest store.Digest) error {
+	read, events := 0, presetOf(j.flags) == "cloudevents"
+	summary, err := source.read(j.description, func(id []string, digest store.Digest) error {
 		if events && field.IsConvertedChange(&stream.Record{Value: []byte(id[1])}) {
 			return usagef("%.80s is a change from Debezium, and the ids of a changelog cannot be forgotten or preloaded", quoteID(id))
 		}
@@ -80,46 +92,72 @@ func (j *editJob) readFile() error {
 	return err
 }
 
-func (j *editJob) run() error {
-	edit, err := admin.PlanEdit(j.Context.Context, j.complete, j.request)
-	if err != nil {
-		return j.unchanged(err)
-	}
-	defer edit.Close()
-	footprint.Keep(j.Context.Context, j.complete.MemoryBytes)
-	footprint.LimitHeap(edit.HeapBytes())
-	// Counting doubles the work, so it is done only for someone who will read the plan first.
-	if edit.Kind == mark.Forget && (!j.Bool("yes") || j.Bool("dry-run")) {
-		if err := edit.Count(j.Context.Context); err != nil {
-			return j.unchanged(err)
+func editAll(s *scope, jobs map[string]*editJob, answers io.Reader) error {
+	footprint.Keep(s.ctx(), s.pipelines[0].complete.MemoryBytes)
+	edits := gather(s, pipeline.InputsAtOnce, func(t *target) (*editReport, error) {
+		j := *jobs[t.complete.Name]
+		j.description = t.description
+		edit, err := j.plan(s)
+		if err != nil {
+			return nil, unchanged(s.Context, err)
+		}
+		return &editReport{Edit: edit, Notes: j.notes, NotRemembered: j.missed(edit), job: &j}, nil
+	})
+	for _, e := range edits {
+		if e != nil {
+			defer e.Close()
 		}
 	}
-	if j.Bool("dry-run") {
-		return j.report(edit, j.describePlan(edit), nil)
+	plan := func(_ *target, e *editReport) []string { return paragraph(e.job.describePlan(e.Edit)) }
+	if s.Bool("dry-run") || !s.anyLeft() {
+		return present(s, edits, plan)
 	}
-	planTo, answers := j.App.Writer, j.App.Reader
-	if j.Bool("json") {
-		planTo = j.App.ErrWriter
+	planTo := s.App.Writer
+	if s.Bool("json") {
+		planTo = s.App.ErrWriter
 	}
-	if j.terminal != nil {
-		answers = j.terminal
-	}
-	for _, line := range j.describePlan(edit) {
-		fmt.Fprintln(planTo, line)
-	}
-	if err := confirmFrom(j.Context, answers, "Go ahead?"); err != nil {
+	if err := printLines(planTo, describeAll(s, edits, plan)); err != nil {
 		return err
 	}
-	err = edit.Apply(j.Context.Context, logProgress(j.complete.Log, len(edit.Partitions)))
-	if err != nil && j.Err() != nil {
-		err = errors.New("interrupted") // The context's own error would end the program with status 0.
+	if err := s.confirmRest(answers, "Go ahead?"); err != nil {
+		return err
 	}
-	return errors.Join(j.report(edit, j.describeResult(edit), err), err)
+	s.each(pipeline.InputsAtOnce, func(i int, t *target) error {
+		e := edits[i]
+		err := e.Apply(s.ctx(), logProgress(t.complete.Log, len(e.Partitions)))
+		if err != nil && s.Err() != nil {
+			err = errors.New("interrupted") // The context's own error would end the program with status 0.
+		}
+		if e.Changed, e.Error, e.NotRemembered = changedBy(e.Edit), errorText(err), nil; err == nil {
+			e.NotRemembered = e.job.missed(e.Edit)
+		}
+		return err
+	})
+	return present(s, edits, func(_ *target, e *editReport) []string { return paragraph(e.job.describeResult(e.Edit)) })
+}
+
+func (j *editJob) plan(s *scope) (*admin.Edit, error) {
+	if err := pipeline.CheckNaming(s.ctx(), j.complete); err != nil {
+		return nil, err
+	}
+	edit, err := admin.PlanEdit(s.ctx(), j.complete, j.request)
+	if err != nil {
+		return nil, err
+	}
+	footprint.LimitHeap(edit.HeapBytes())
+	// Counting doubles the work, so it is done only for someone who will read the plan first.
+	if edit.Kind == mark.Forget && (!s.Bool("yes") || s.Bool("dry-run")) {
+		if err := edit.Count(s.ctx()); err != nil {
+			edit.Close()
+			return nil, err
+		}
+	}
+	return edit, nil
 }
 
 // unchanged is for an error before anything was applied.
-func (j *editJob) unchanged(err error) error {
-	if j.Err() != nil {
+func unchanged(c *cli.Context, err error) error {
+	if c.Err() != nil {
 		return errors.New("interrupted; nothing was changed")
 	}
 	return fmt.Errorf("nothing was changed: %w", err)
@@ -134,14 +172,8 @@ type editReport struct {
 	// Notes are about how the ids were read.
 	Notes []string `json:"notes,omitempty"`
 	Error string   `json:"error,omitempty"`
-}
 
-func (j *editJob) report(edit *admin.Edit, lines []string, failure error) error {
-	result := editReport{Edit: edit, Changed: changedBy(edit), Notes: j.notes, Error: errorText(failure)}
-	if failure == nil {
-		result.NotRemembered = j.missed(edit)
-	}
-	return report(j.Context, result, lines)
+	job *editJob
 }
 
 func changedBy(edit *admin.Edit) (changed int64) {

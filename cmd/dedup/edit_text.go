@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -10,11 +11,20 @@ import (
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 )
 
 func (j *editJob) describePlan(e *admin.Edit) []string {
 	where := fmt.Sprintf("%s of %s", units.NamePartitions(e.With(admin.EditNotBegun)), e.Topic)
+	stateTopic := e.TurnsOn
+	// The heading names one of many inputs. Without their names, their plans are alike and are printed once.
+	if topic := j.complete.OwnTopic(); topic != "" {
+		where = units.NamePartitions(e.With(admin.EditNotBegun)) + " of each input named above"
+		if lead, byDefault := strings.CutSuffix(stateTopic, "-state-"+topic); byDefault {
+			stateTopic = lead + "-state-" + pipeline.Placeholder
+		}
+	}
 	lines := j.describeRemember(e, where)
 	if e.Kind == mark.Forget {
 		lines = j.describeForget(e, where)
@@ -28,7 +38,7 @@ func (j *editJob) describePlan(e *admin.Edit) []string {
 	}
 	if e.TurnsOn != "" {
 		lines = append(lines, fmt.Sprintf("This turns on the state topic %s for each partition that it changes and that has none. From then on, "+
-			"every instance of the pipeline needs this release or a later one, and the permissions Read, Write, Delete and DescribeConfigs on that topic.", e.TurnsOn))
+			"every instance of the pipeline needs this release or a later one, and the permissions Read, Write, Delete and DescribeConfigs on that topic.", stateTopic))
 	}
 	lines = append(lines, describeUnfinished(e)...)
 	if !e.NeverRun {
@@ -85,7 +95,9 @@ func (j *editJob) describeRemember(e *admin.Edit, where string) []string {
 	if len(e.Partitions) > 1 && !j.complete.Repartition {
 		lines = append(lines, "Each partition gets every id, so it does not matter which one a producer picks.")
 	}
-	if e.NeverRun {
+	if e.NeverRun && j.complete.OwnTopic() != "" {
+		lines = append(lines, fmt.Sprintf("Take care: no pipeline has read this input under the name %s yet, and only one with that name gets these ids.", e.Pipeline))
+	} else if e.NeverRun {
 		lines = append(lines, fmt.Sprintf("Take care: no pipeline has run under the name %s yet, and only one with that name gets these ids. "+
 			"Its first run will still begin where its --start-from says.", e.Pipeline))
 	}
@@ -131,6 +143,9 @@ func (j *editJob) copiesOfEach(e *admin.Edit) int64 {
 
 func (j *editJob) describeRetry(e *admin.Edit, rest []int32) []string {
 	again := "Run it again"
+	if topic := j.complete.OwnTopic(); topic != "" {
+		again += " for --topic " + topic
+	}
 	if len(rest) < len(e.Partitions) && !j.complete.Repartition {
 		again += " with --partitions " + units.FormatPartitions(rest)
 	}

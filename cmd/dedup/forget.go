@@ -25,25 +25,28 @@ func forgetCommand() *cli.Command {
 			&cli.StringFlag{Name: "since", Usage: "forget the ids that passed at or after this `POINT`: earliest, a time, a date, or how long ago"},
 			&cli.StringFlag{Name: "until", Usage: "forget the ids that passed before this `POINT` (default with --since: now)"}),
 		Args:   true,
-		Action: withFlagsAnywhere(withPipeline(readStage, forget)),
+		Action: withFlagsAnywhere(forget),
 	}
 }
 
-func forget(c *cli.Context, d description) error {
-	job := editJob{Context: c, description: d, request: admin.EditRequest{Kind: mark.Forget}}
+func forget(c *cli.Context) error {
 	switch words, file, span := c.Args().Present(), c.IsSet(idsFromFlag), c.IsSet("since") || c.IsSet("until"); {
 	case words && !file && !span:
-		return job.withIDs(job.readWords)
+		return runEdit(c, mark.Forget, (*editJob).readWords)
 	case file && !words && !span:
-		return job.withIDs(job.readFile)
+		return runEdit(c, mark.Forget, (*editJob).readFile)
 	case span && !words && !file:
-		return job.withSpan()
+		now := time.Now()
+		return runEdit(c, mark.Forget, func(j *editJob, _ *idSource) error { return j.readSpan(now) })
 	}
 	return usagef("say what to forget in exactly one way: name the ids, give --ids-from FILE, or give --since, --until or both")
 }
 
-func (j *editJob) readWords() error {
-	ids, err := groupIDs(j.Args().Slice(), len(idFields(j.Context)))
+func (j *editJob) readWords(*idSource) (err error) {
+	if j.request.IDs, err = admin.NewIDList(&j.complete); err != nil {
+		return err
+	}
+	ids, err := groupIDs(j.flags.Args().Slice(), len(idFields(j.flags)))
 	if err != nil {
 		return err
 	}
@@ -64,11 +67,8 @@ func (j *editJob) readWords() error {
 	return nil
 }
 
-func (j *editJob) withSpan() error {
-	if err := admin.CheckEditable(&j.complete); err != nil {
-		return err
-	}
-	v, now := &values{Context: j.Context}, time.Now()
+func (j *editJob) readSpan(now time.Time) error {
+	v := &values{Context: j.flags}
 	read := func(name string) (at time.Time) {
 		if v.IsSet(name) {
 			var err error
@@ -90,7 +90,7 @@ func (j *editJob) withSpan() error {
 		return usagef("the span is empty: --until must be later than --since")
 	}
 	j.request.Since, j.request.Until = since, until
-	return j.run()
+	return nil
 }
 
 // parsePoint reads what --start-from takes, also in the future. Earliest is the zero time.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -37,25 +38,65 @@ func idFields(c *cli.Context) []string {
 
 func presetOf(c *cli.Context) string { return strings.ToLower((&values{Context: c}).text("preset")) }
 
-// readIDFile calls visit with each id of --ids-from, and its digest. A file with no id is an error.
-func readIDFile(c *cli.Context, d description, visit func(id []string, digest store.Digest) error) (idfile.Summary, error) {
-	if d.complete.Digest == nil {
-		return idfile.Summary{}, usagef("this kind of pipeline remembers no ids")
+// idSource is the file of --ids-from. Several pipelines, whose rules may differ, read a copy of it.
+type idSource struct {
+	scope *scope
+	copy  *os.File
+}
+
+func (s *idSource) open() (name string, _ io.ReadCloser, err error) {
+	name = s.scope.String(idsFromFlag)
+	from := io.NopCloser(s.scope.App.Reader)
+	if name == "-" {
+		name = "standard input"
+	} else if s.copy == nil {
+		if from, err = os.Open(name); err != nil {
+			return name, nil, usagef("%s: %w", dashed(idsFromFlag), err)
+		}
 	}
+	if len(s.scope.pipelines) == 1 {
+		return name, from, nil
+	}
+	defer from.Close()
+	if s.copy == nil {
+		if err := s.keep(from); err != nil {
+			return name, nil, fmt.Errorf("%s cannot be copied to a temporary file, for each pipeline to read: %w", name, err)
+		}
+	}
+	return name, io.NopCloser(io.NewSectionReader(s.copy, 0, math.MaxInt64)), nil
+}
+
+func (s *idSource) keep(from io.Reader) error {
+	dir, remove, err := s.scope.pipelines[0].complete.NewWorkspace()
+	if err != nil {
+		return err
+	}
+	s.copy, err = os.CreateTemp(dir, "ids")
+	if remove(); err == nil { // Even a kill then leaves nothing behind.
+		_, err = io.Copy(s.copy, interruptible(s.scope.Context, from))
+	}
+	return err
+}
+
+func (s *idSource) close() {
+	if s.copy != nil {
+		_ = s.copy.Close() // Nothing in it is wanted any more.
+	}
+}
+
+// read calls visit with each id, and its digest. A file with no id is an error.
+func (s *idSource) read(d description, visit func(id []string, digest store.Digest) error) (idfile.Summary, error) {
+	c := d.flags
 	v := &values{Context: c}
 	format := parsed(v, idsFormatFlag, oneOf(map[string]idfile.Format{"lines": idfile.Lines, "csv": idfile.CSV, "tsv": idfile.TSV}, "lines, csv or tsv"))
 	if v.err != nil {
 		return idfile.Summary{}, v.err
 	}
-	name, from := "standard input", c.App.Reader
-	if path := c.String(idsFromFlag); path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return idfile.Summary{}, usagef("%s: %w", dashed(idsFromFlag), err)
-		}
-		defer file.Close()
-		name, from = path, file
+	name, from, err := s.open()
+	if err != nil {
+		return idfile.Summary{}, err
 	}
+	defer from.Close()
 	var failed error
 	summary, err := idfile.Read(interruptible(c, from), idFields(c), format, func(id []string) error {
 		digest, err := d.complete.Digest(id)
@@ -74,6 +115,14 @@ func readIDFile(c *cli.Context, d description, visit func(id []string, digest st
 		return summary, usagef("%s holds no ids", name)
 	}
 	return summary, nil
+}
+
+// forRule is for an error in the ids, which may suit the rules of the other pipelines.
+func (s *scope) forRule(d description, err error) error {
+	if err == nil || len(s.pipelines) == 1 {
+		return err
+	}
+	return fmt.Errorf("pipeline %s: %w; to work on one pipeline, give its --name", d.complete.Name, err)
 }
 
 // interruptible returns a reader that fails once the command is told to stop, even if from is a pipe that stays silent.

@@ -1,8 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -16,32 +17,109 @@ import (
 
 const (
 	fileOption     = "config"
+	inputOption    = "input"
+	patternOption  = "input-pattern"
 	variablePrefix = "DEDUP_"
 	// settingPrefix starts a variable that holds one librdkafka setting.
 	settingPrefix = variablePrefix + settingsOption + "_"
 )
 
-// commaLists are the options of one value that the file may write as a list.
-var commaLists = []string{"brokers", "partitions"}
+// layer is what one source of settings says, by the names of the options.
+type layer map[string]layerValue
+
+type layerValue struct {
+	// origin is "" for the command line.
+	origin string
+	items  []string
+}
+
+func (l layer) has(name string) bool { return len(l[name].items) > 0 }
+
+// hasInputs treats the two options as one setting, which a stronger layer replaces as a whole.
+func (l layer) hasInputs() bool { return l.has(inputOption) || l.has(patternOption) }
+
+func (l layer) without(names ...string) layer {
+	rest := maps.Clone(l)
+	for _, name := range names {
+		delete(rest, name)
+	}
+	return rest
+}
+
+// layers are a command's sources of settings, the strongest first.
+type layers struct {
+	flags, variables layer
+	// pipelines is nil unless the file lists some.
+	pipelines []listedPipeline
+	file      layer
+	path      string
+	// said has the remarks that are in the log, since many pipelines may give the same.
+	said map[string]bool
+}
+
+type layersKey struct{}
+
+// layersOf returns those that applyLayers has read.
+func layersOf(c *cli.Context) *layers {
+	l, _ := c.Context.Value(layersKey{}).(*layers)
+	return l
+}
 
 // applyLayers fills in what the command line left open: first from the
-// variables, then from the file.
+// variables, then from the file, apart from its list of pipelines.
 func applyLayers(c *cli.Context) error {
-	options := optionsInForce(c)
-	names := slices.Sorted(maps.Keys(options))
-	for _, name := range names {
-		options[name].layered = true
-		if err := options[name].applyVariable(c); err != nil {
-			return usagef("%s: %w", options[name].variable(), err)
+	options, known := optionsInForce(c), optionsOf(everyCommand(c.App.Commands))
+	l := &layers{flags: layer{}, variables: layer{}, said: map[string]bool{}}
+	c.Context = context.WithValue(c.Context, layersKey{}, l)
+	for name, o := range options {
+		if o.layered = true; o.kind == listOption {
+			l.flags[name] = layerValue{items: c.StringSlice(name)}
+		} else if len(o.given) > 0 {
+			l.flags[name] = layerValue{items: o.given[len(o.given)-1:]}
 		}
 	}
-	if path := strings.TrimSpace(c.String(fileOption)); path != "" {
-		if err := applyFile(c, path, options); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		items, err := known[name].readVariable()
+		if err != nil && options[name] != nil {
+			return usagef("%s: %w", known[name].variable(), err)
+		}
+		l.variables[name] = layerValue{known[name].variable(), items}
+	}
+	if err := fill(c, options, l.variables); err != nil {
+		return err
+	}
+	if l.path = strings.TrimSpace(c.String(fileOption)); l.path != "" {
+		if err := l.readFile(known); err != nil {
 			return err
 		}
 	}
+	if err := fill(c, options, l.file); err != nil {
+		return err
+	}
+	return expand(c, options)
+}
+
+// fill gives the options the values of the layers, the strongest first.
+func fill(c *cli.Context, options map[string]*option, sources ...layer) error {
+	for _, source := range sources {
+		if c.IsSet(inputOption) || c.IsSet(patternOption) {
+			source = source.without(inputOption, patternOption)
+		}
+		for _, name := range slices.Sorted(maps.Keys(source)) {
+			if o, value := options[name], source[name]; o != nil {
+				if err := o.apply(c, value.origin, value.items); err != nil {
+					return usagef("%s: %w", cmp.Or(value.origin, dashed(name)), err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// expand replaces the references to variables and files in the options that take one value.
+func expand(c *cli.Context, options map[string]*option) error {
 	v := &values{Context: c}
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(options)) {
 		if options[name].kind == textOption && c.IsSet(name) {
 			value, err := config.Expand(c.String(name))
 			v.fail(name, errors.Join(err, c.Set(name, value)))
@@ -50,11 +128,9 @@ func applyLayers(c *cli.Context) error {
 	return v.err
 }
 
-// applyVariable treats an empty variable as not set.
-func (o *option) applyVariable(c *cli.Context) (err error) {
-	text := os.Getenv(o.variable())
-	var items []string
-	switch {
+// readVariable treats an empty variable as not set.
+func (o *option) readVariable() (items []string, err error) {
+	switch text := os.Getenv(o.variable()); {
 	case o.name == settingsOption:
 		items, err = config.SplitProperties(text)
 		items = append(items, settingVariables()...)
@@ -64,10 +140,7 @@ func (o *option) applyVariable(c *cli.Context) (err error) {
 	default:
 		items = []string{strings.TrimSpace(text)}
 	}
-	if err != nil {
-		return err
-	}
-	return o.apply(c, o.variable(), items)
+	return items, err
 }
 
 // settingVariables reads DEDUP_X_SASL_PASSWORD as sasl.password. Two
@@ -87,7 +160,7 @@ func settingVariables() (settings []string) {
 func (o *option) apply(c *cli.Context, origin string, items []string) (err error) {
 	switch {
 	case o.name == settingsOption:
-		if items, err = weakerSettings(c.StringSlice(o.name), items); err != nil {
+		if items, err = weakerSettings(c.StringSlice(o.name), items); err != nil || len(items) == 0 {
 			return err
 		}
 	case len(items) == 0 || c.IsSet(o.name):
@@ -101,75 +174,11 @@ func (o *option) apply(c *cli.Context, origin string, items []string) (err error
 	default:
 		o.origin = origin
 	}
-	for _, item := range items {
-		err = errors.Join(err, c.Set(o.name, item))
+	if o.kind == listOption {
+		// In this form, the library never splits an item at its commas.
+		return c.Set(o.name, cli.NewStringSlice(append(c.StringSlice(o.name), items...)...).Serialize())
 	}
-	return err
-}
-
-// applyFile accepts the keys of every command, since one file describes a
-// pipeline to all of them.
-func applyFile(c *cli.Context, path string, inForce map[string]*option) error {
-	text, err := config.ReadText(path)
-	if err != nil {
-		return usagef("%s: %w", dashed(fileOption), err)
-	}
-	entries, err := config.ParseYAML(text)
-	if err != nil {
-		return usagef("%s: %w", path, err)
-	}
-	known, lines := optionsOf(everyCommand(c.App.Commands)), map[string]int{}
-	for _, entry := range entries {
-		where := fmt.Sprintf("%s: line %d", path, entry.Line)
-		o, err := optionForKey(entry.Key, known)
-		if err != nil {
-			return usagef("%s: %w", where, err)
-		}
-		if first, again := lines[o.name]; again {
-			return usagef("%s: %s was already set on line %d", where, o.name, first)
-		}
-		lines[o.name], where = entry.Line, where+": "+o.name
-		items, err := o.itemsOf(entry)
-		if err == nil && inForce[o.name] != nil {
-			err = inForce[o.name].apply(c, where, items)
-		}
-		if err != nil {
-			return usagef("%s: %w", where, err)
-		}
-	}
-	return nil
-}
-
-func optionForKey(key string, known map[string]*option) (*option, error) {
-	name := strings.ReplaceAll(strings.TrimLeft(strings.TrimSpace(key), "-"), "_", "-")
-	if strings.EqualFold(name, fileOption) || strings.ToLower(name) == "yes" {
-		return nil, fmt.Errorf("%s cannot be set in the file; give it as a flag", name)
-	}
-	for _, o := range known {
-		if strings.EqualFold(o.name, name) {
-			return o, nil
-		}
-	}
-	if strings.Contains(key, ".") {
-		return nil, fmt.Errorf("there is no key %.60q; a librdkafka setting belongs under the key %s, indented", key, settingsOption)
-	}
-	closest, _ := nearest(name, slices.Sorted(maps.Keys(known)))
-	return nil, fmt.Errorf("there is no key %.60q; the nearest is %s", key, closest)
-}
-
-func (o *option) itemsOf(entry config.Entry) ([]string, error) {
-	switch {
-	case o.name == settingsOption:
-	case entry.Shape == config.Map:
-		return nil, errors.New("expected a value, not further keys; check the indent")
-	case len(entry.Values) == 0:
-		return nil, errors.New("the value is missing; give one, or remove the line")
-	case entry.Shape == config.List && slices.Contains(commaLists, o.name):
-		return []string{strings.Join(entry.Values, ",")}, nil
-	case entry.Shape == config.List && o.kind != listOption:
-		return nil, errors.New("expected one value, not a list")
-	}
-	return entry.Values, nil
+	return c.Set(o.name, items[0])
 }
 
 // misspeltVariables maps each DEDUP_* variable that is nearly an option's to

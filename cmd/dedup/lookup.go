@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
+	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/store"
 )
 
@@ -32,45 +35,70 @@ func lookupCommand() *cli.Command {
 	}
 }
 
+func remembersIDs(c *pipeline.Config) error {
+	if c.Digest == nil {
+		return usagef("this kind of pipeline remembers no ids")
+	}
+	return nil
+}
+
 func lookUp(c *cli.Context) error {
-	d, err := readStage(c)
+	s, err := readScope(c, needs{read: readStage, suits: remembersIDs})
 	if err != nil {
 		return err
 	}
-	ids, digests, err := idsToLookUp(c, d)
-	if err != nil {
-		return err
+	source := &idSource{scope: s}
+	defer source.close()
+	ids, digests := map[string][][]string{}, map[string][]store.Digest{}
+	for _, d := range s.pipelines {
+		if ids[d.complete.Name], digests[d.complete.Name], err = idsToLookUp(source, d); err != nil {
+			return s.forRule(d, err)
+		}
 	}
-	found, err := admin.Lookup(c.Context, &d.complete, ids, digests)
+	return s.open(func() error {
+		atOnce := pipeline.InputsAtOnce
+		if _, err := os.Stat(s.pipelines[0].complete.StateDir); err == nil {
+			atOnce = oneByOne
+		}
+		answers := 0
+		for _, t := range s.targets {
+			answers += len(ids[t.complete.Name])
+		}
+		if answers > admin.MaxLookupIDs {
+			return usagef("one lookup gives at most %s answers, one for each id and input; split the file, or choose inputs with --topic", humanize.Comma(admin.MaxLookupIDs))
+		}
+		results := gather(s, atOnce, func(t *target) (*admin.LookupResult, error) {
+			return lookUpIn(s.ctx(), t, ids[t.complete.Name], digests[t.complete.Name])
+		})
+		return present(s, results, func(_ *target, found *admin.LookupResult) []string {
+			return paragraph(describeLookup(*found, c.IsSet(idsFromFlag)))
+		})
+	})
+}
+
+func lookUpIn(ctx context.Context, t *target, ids [][]string, digests []store.Digest) (*admin.LookupResult, error) {
+	found, err := admin.Lookup(ctx, &t.complete, ids, digests)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for i, coverage := range found.Partitions {
 		if coverage.Note == admin.ErrOtherRule.Error() {
 			found.Partitions[i].Note = errorText(admin.ErrOtherRule)
 		}
 	}
-	var lines []string
-	if !c.Bool("json") {
-		lines = describeLookup(found, c.IsSet(idsFromFlag))
-	}
-	if err := report(c, found, lines); err != nil {
-		return err
-	}
 	if !slices.ContainsFunc(found.Partitions, func(p admin.Coverage) bool { return p.Searched }) {
-		return errors.New("no store could be searched")
+		err = errors.New("no store could be searched")
 	}
-	return nil
+	return &found, err
 }
 
-func idsToLookUp(c *cli.Context, d description) (ids [][]string, digests []store.Digest, err error) {
+func idsToLookUp(source *idSource, d description) (ids [][]string, digests []store.Digest, err error) {
+	c := d.flags
 	switch {
-	case d.complete.Digest == nil:
-		return nil, nil, usagef("this kind of pipeline remembers no ids")
 	case c.IsSet(idsFromFlag) && c.NArg() > 0:
 		return nil, nil, usagef("give the ids either as arguments or with %s", dashed(idsFromFlag))
 	case c.IsSet(idsFromFlag):
-		summary, err := readIDFile(c, d, func(id []string, digest store.Digest) error {
+		summary, err := source.read(d, func(id []string, digest store.Digest) error {
 			if len(ids) == admin.MaxLookupIDs {
 				return usagef("one lookup takes at most %s ids; split the file", humanize.Comma(admin.MaxLookupIDs))
 			}
@@ -120,7 +148,7 @@ func takesValue(known []cli.Flag, argument string) bool {
 		o := optionOf(flag)
 		_, plain := flag.(*cli.StringFlag)
 		name := flag.Names()[0]
-		return (plain || o != nil && o.kind != switchOption) && (argument == "-"+name || argument == "--"+name)
+		return (plain || name == topicFlagName || o != nil && o.kind != switchOption) && (argument == "-"+name || argument == "--"+name)
 	})
 }
 

@@ -39,6 +39,9 @@ func main() {
 }
 
 func exitStatus(err error) int {
+	if many, ok := errors.AsType[manyErrors](err); ok {
+		return many.status
+	}
 	if _, ok := errors.AsType[pipeline.UsageError](err); ok {
 		return exitUsage
 	}
@@ -70,6 +73,7 @@ func newApp() *cli.App {
 			resolveCommand(),
 			resetCommand(),
 			statusCommand(),
+			listCommand(),
 			demoCommand(),
 			versionCommand(),
 			completionCommand(),

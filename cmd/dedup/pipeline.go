@@ -20,10 +20,10 @@ func pipelineFlags() []cli.Flag {
 	return []cli.Flag{
 		textFlag(fileOption, "", "a YAML `FILE` with the names of flags as keys; DEDUP_* variables override it, and flags override both"),
 		textFlag("brokers", "", "the cluster, as `HOST:PORT,...`"),
-		listFlag("input", "the `TOPIC` to read; repeat it for several"),
-		textFlag("input-pattern", "", "read every topic whose whole name matches this `REGEX`, now or later, but none that the pipeline writes"),
+		listFlag(inputOption, "the `TOPIC` to read; for several, repeat it or put commas between"),
+		textFlag(patternOption, "", "read every topic whose whole name matches this `REGEX`, now or later, but none that the pipeline writes"),
 		textFlag("output", "", "the `TOPIC` to write; a missing one is created; with {topic} in it, each input has its own output and ids"),
-		textFlag("name", "", "the `NAME` of the pipeline and its consumer group (default: dedup-INPUT-to-OUTPUT)"),
+		textFlag("name", "", "the `NAME` of the pipeline and its consumer group; of a file's pipelines, it chooses one (default: dedup-INPUT-to-OUTPUT)"),
 		textFlag("state-dir", pipeline.DefaultStateDir, "the `DIR` for this process's stores; losing it costs a rebuild"),
 		textFlag("state-topic", "", "keep the ids in this `TOPIC` too, so that they outlive the output; a feature that needs one turns it on as NAME-state"),
 		listFlag(settingsOption, "a librdkafka setting, as `KEY=VALUE`; for a secret, write ${env:NAME} or ${file:PATH} as the value"),
@@ -52,6 +52,10 @@ type description struct {
 	config   worker.Config
 	stage    stream.Stage
 	complete pipeline.Config
+	// flags are those that it was read from.
+	flags *cli.Context
+	// chosen are the inputs to work on, or nil for all. With a choice, complete lacks the partitions.
+	chosen []string
 }
 
 // readPipeline logs its remarks on the flags. If the command is about to run the
@@ -61,10 +65,10 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 	v.remarkOnMistakes()
 	brokers, settings := readConnection(v)
 	start := parsed(v, "start-from", func(text string) (stage.Start, error) { return parseStart(text, time.Now()) })
-	d := description{stage: st, config: worker.Config{
+	d := description{stage: st, flags: v.Context, chosen: readChosen(v), config: worker.Config{
 		Brokers:                  brokers,
-		Inputs:                   v.StringSlice("input"),
-		InputPattern:             v.text("input-pattern"),
+		Inputs:                   readInputs(v),
+		InputPattern:             v.text(patternOption),
 		Standby:                  v.Bool("standby"),
 		StandbyDiskBytes:         parsed(v, "standby-disk", positive(units.ParseSize)),
 		Output:                   v.text("output"),
@@ -88,6 +92,9 @@ func readPipeline(v *values, st stream.Stage) (description, error) {
 		Log:                      log,
 	}}
 	d.complete = pipeline.Options(d.config).With(st)
+	if d.chosen != nil {
+		d.complete.Partitions = nil
+	}
 	d.complete.Start.Relative = start.Relative
 	d.complete.CommandLine = pipeline.CommandLine{
 		AmbiguousWindow: v.ambiguous(cmp.Or(v.windowFlag, "window")), RelativeStart: start.Relative,
@@ -109,17 +116,6 @@ func readPerPartition(v *values) bool {
 	own, err := oneOf(map[string]bool{"shared": false, "per-partition": true}, "shared or per-partition")(v.text(name))
 	v.fail(name, err)
 	return own
-}
-
-// withPipeline returns an action that first reads the pipeline from the flags.
-func withPipeline(read func(*cli.Context) (description, error), act func(*cli.Context, description) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		d, err := read(c)
-		if err != nil {
-			return err
-		}
-		return act(c, d)
-	}
 }
 
 // timeLayouts are RFC 3339 and its shorter forms, which are read as UTC.

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -39,26 +39,41 @@ func rebuildStores(c *cli.Context) error {
 			return err
 		}
 	}
-	d, err := readStage(c)
-	if err != nil {
-		return err
-	}
-	clearBar := func() {}
-	if showsBar {
-		options.OnProgress, clearBar = newBar()
-	}
-	results, err := do(c.Context, d.config, d.stage, options)
-	if clearBar(); results == nil {
-		return err
-	}
-	var entries []rebuildEntry
+	return withScope(needs{read: readStage}, func(s *scope) error {
+		setBar, clearBar := func(float64) {}, func() {}
+		if showsBar {
+			setBar, clearBar = newBar()
+		}
+		reports := gather(s, oneByOne, func(t *target) (*rebuildReport, error) {
+			done := float64(slices.Index(s.targets, t))
+			options.OnProgress = func(fraction float64) { setBar((done + fraction) / float64(len(s.targets))) }
+			results, err := do(s.ctx(), t.config, t.stage, options)
+			if results == nil {
+				return nil, err
+			}
+			var r rebuildReport
+			for _, result := range results {
+				r.Partitions = append(r.Partitions, rebuildEntry{result, errorText(result.Err)})
+			}
+			return &r, err
+		})
+		clearBar()
+		return present(s, reports, describeRebuilds)
+	})(c)
+}
+
+type rebuildReport struct {
+	Partitions []rebuildEntry `json:"partitions"`
+}
+
+func describeRebuilds(_ *target, r *rebuildReport) []string {
 	var lines []string
-	for _, result := range results {
-		if entries = append(entries, rebuildEntry{result, errorText(result.Err)}); result.Err == nil {
-			lines = append(lines, describeRebuild(result)...)
+	for _, entry := range r.Partitions {
+		if entry.Err == nil {
+			lines = append(lines, describeRebuild(entry.Result)...)
 		}
 	}
-	return errors.Join(report(c, map[string][]rebuildEntry{"partitions": entries}, lines), err)
+	return paragraph(lines)
 }
 
 // rebuildEntry is one partition of `dedup rebuild --json`.

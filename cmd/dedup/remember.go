@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/mark"
 )
 
@@ -16,12 +15,11 @@ func rememberCommand() *cli.Command {
 		Description: "It runs from any machine, whether the pipeline is running, is stopped or has never run.",
 		Flags:       editFlags(),
 		Args:        true,
-		Action: withFlagsAnywhere(withPipeline(readStage, func(c *cli.Context, d description) error {
+		Action: withFlagsAnywhere(func(c *cli.Context) error {
 			if c.Args().Present() || !c.IsSet(idsFromFlag) {
 				return usagef("give the ids in a file, as in `dedup remember --config orders.yaml --ids-from seen.txt`; - is standard input")
 			}
-			job := editJob{Context: c, description: d, request: admin.EditRequest{Kind: mark.Remember}}
-			return job.withIDs(job.readFile)
-		})),
+			return runEdit(c, mark.Remember, (*editJob).readFile)
+		}),
 	}
 }

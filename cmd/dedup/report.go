@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
@@ -21,7 +22,11 @@ func report[Result any](c *cli.Context, result Result, lines []string) error {
 	if c.Bool("json") {
 		return json.NewEncoder(c.App.Writer).Encode(result)
 	}
-	table := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
+	return printLines(c.App.Writer, lines)
+}
+
+func printLines(out io.Writer, lines []string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, line := range lines {
 		fmt.Fprintln(table, line)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 var runStage = stageCommand{
-	name:  "run",
+	name:  defaultCommand,
 	usage: "copy the input to the output, each id once",
 	examples: "dedup run --brokers localhost:9092 --input orders --output orders-unique --id json:order.id\n" +
 		"dedup run --client-properties client.properties --input orders --output orders-unique --id key --window 2d\n" +

@@ -17,8 +17,8 @@ var sortStage = stageCommand{
 	examples: "dedup sort --brokers localhost:9092 --input clicks --output clicks-sorted --delay 10s\n" +
 		"dedup sort --config readings.yaml --by json:measuredAt --delay 6h --on-late dead-letter --dead-letter-topic late",
 	flags: sortFlags, read: readSort,
-	implied: func(c *cli.Context) bool {
-		return !c.IsSet("id") && (c.IsSet("delay") || c.IsSet("by") || c.IsSet("on-late"))
+	implied: func(has func(string) bool) bool {
+		return !has("id") && !has("preset") && (has("delay") || has("by") || has("on-late"))
 	},
 }
 

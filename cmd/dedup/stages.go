@@ -14,6 +14,8 @@ import (
 	"example.com/kafka-dedup/worker"
 )
 
+const defaultCommand = "run"
+
 // stages are the commands that run a pipeline. The first is the default.
 var stages = []stageCommand{runStage, assembleStage, sortStage}
 
@@ -23,12 +25,12 @@ type stageCommand struct {
 	flags                 func() []cli.Flag
 	read                  func(*values) stream.Stage
 	// implied reports whether the flags of a command such as `dedup status` describe this stage.
-	implied func(*cli.Context) bool
+	implied func(has func(option string) bool) bool
 }
 
 func stageCommands() (commands []*cli.Command) {
 	for _, s := range stages {
-		commands = append(commands, &cli.Command{Name: s.name, Usage: s.usage, UsageText: s.examples, Flags: s.flags(), Action: withPipeline(s.describe, runPipeline)})
+		commands = append(commands, &cli.Command{Name: s.name, Usage: s.usage, UsageText: s.examples, Flags: s.flags(), Action: s.run})
 	}
 	return commands
 }
@@ -38,11 +40,34 @@ func (s stageCommand) describe(c *cli.Context) (description, error) {
 	return readPipeline(v, s.read(v))
 }
 
-func runPipeline(c *cli.Context, d description) error {
-	commandLine := d.complete.CommandLine
-	footprint.Keep(c.Context, d.complete.MemoryBytes)
-	commandLine.Opened = func(heapBytes int64, _ string) { footprint.LimitHeap(heapBytes) }
-	return worker.Run(pipeline.WithCommandLines(c.Context, commandLine), d.config, d.stage)
+// runs reports whether the command is one that runs pipelines.
+func runs(c *cli.Context) bool { return !canChoose(c) }
+
+// run takes a file's pipelines of any stage if it is the default command, and else only those of its own.
+func (s stageCommand) run(c *cli.Context) error {
+	read := s.describe
+	if layersOf(c).pipelines != nil {
+		read = readStage
+	}
+	all, err := readPipelines(c, read)
+	if err != nil {
+		return err
+	}
+	var pipelines []worker.Pipeline
+	var lines []pipeline.CommandLine
+	for _, d := range all {
+		if d.complete.Kind != s.name && s.name != defaultCommand {
+			return usagef("pipeline %s is not one of `dedup %s`; `dedup %s` runs pipelines of any stage", d.complete.Name, s.name, defaultCommand)
+		}
+		d.complete.CommandLine.Opened = func(heapBytes int64, _ string) { footprint.LimitHeap(heapBytes) }
+		pipelines, lines = append(pipelines, worker.Pipeline{Config: d.config, Stage: d.stage}), append(lines, d.complete.CommandLine)
+	}
+	w, err := worker.New(pipelines...)
+	if err != nil {
+		return err
+	}
+	footprint.Keep(c.Context, all[0].complete.MemoryBytes)
+	return w.Run(pipeline.WithCommandLines(c.Context, lines...))
 }
 
 // stageNames returns "run, assemble or sort".
@@ -56,7 +81,7 @@ func stageNames() string {
 
 // anyStageFlags are those of a command that works on a pipeline of any stage.
 func anyStageFlags() []cli.Flag {
-	flags := append(stages[0].flags(), textFlag("stage", "", "the `COMMAND` that runs the pipeline: "+stageNames()+" (default: what the other flags imply)"))
+	flags := append(stages[0].flags(), textFlag("stage", "", "the `COMMAND` that runs the pipeline: "+stageNames()+" (default: what the other flags imply)"), newTopicFlag())
 	for _, s := range stages[1:] {
 		for _, flag := range s.flags() {
 			if !slices.ContainsFunc(flags, func(other cli.Flag) bool { return other.Names()[0] == flag.Names()[0] }) {
@@ -70,15 +95,27 @@ func anyStageFlags() []cli.Flag {
 // readStage returns the pipeline that anyStageFlags describe.
 func readStage(c *cli.Context) (description, error) {
 	v := &values{Context: c}
-	name := v.text("stage")
-	at := slices.IndexFunc(stages, func(s stageCommand) bool {
-		return strings.EqualFold(name, s.name) || name == "" && s.implied != nil && s.implied(c)
-	})
-	if at < 0 && name != "" {
-		v.fail("stage", fmt.Errorf("%q is not a choice: use %s", name, stageNames()))
-		return description{}, v.err
+	s, _ := impliedStage(c.IsSet)
+	if v.text("stage") != "" {
+		if s = parsed(v, "stage", stageNamed); v.err != nil {
+			return description{}, v.err
+		}
 	}
-	return stages[max(at, 0)].describe(c)
+	return s.describe(c)
+}
+
+// stageNamed returns the default stage beside its error.
+func stageNamed(name string) (stageCommand, error) {
+	if at := slices.IndexFunc(stages, func(s stageCommand) bool { return strings.EqualFold(name, s.name) }); at >= 0 {
+		return stages[at], nil
+	}
+	return stages[0], fmt.Errorf("%q is not a choice: use %s", name, stageNames())
+}
+
+// impliedStage returns the default stage if the options imply none.
+func impliedStage(has func(option string) bool) (_ stageCommand, implied bool) {
+	at := slices.IndexFunc(stages, func(s stageCommand) bool { return s.implied != nil && s.implied(has) })
+	return stages[max(at, 0)], at >= 0
 }
 
 // holdingFlags are those of a stage that holds records. bad describes a record that it cannot use.

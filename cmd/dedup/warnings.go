@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -13,7 +14,12 @@ import (
 
 // remark notes something odd about how the settings were given, for the log.
 func (v *values) remark(level slog.Level, message string, attrs ...slog.Attr) {
-	v.remarks = append(v.remarks, func(log *slog.Logger) { log.LogAttrs(v.Context.Context, level, message, attrs...) })
+	v.remarks = append(v.remarks, func(log *slog.Logger) {
+		if said, key := layersOf(v.Context).said, fmt.Sprint(message, attrs); !said[key] {
+			said[key] = true
+			log.LogAttrs(v.Context.Context, level, message, attrs...)
+		}
+	})
 }
 
 func (v *values) logRemarks(log *slog.Logger) {

@@ -51,6 +51,9 @@ func (l *IDList) Add(id store.Digest) error {
 // Close frees the file.
 func (l *IDList) Close() { _ = l.file.Close() } // Nothing in it is wanted any more.
 
+// Finish comes after the last Add, if several edits are to share the list.
+func (l *IDList) Finish() error { return l.flush() }
+
 // flush comes between the last Add and the first piece.
 func (l *IDList) flush() error { return noRoom(l.writer.Flush()) }
 

@@ -23,7 +23,9 @@ const concurrentQuestions = 16
 // is not known is nil.
 type PartitionStatus struct {
 	// Stage is named only if the pipeline has two.
-	Stage     string `json:"stage,omitempty"`
+	Stage string `json:"stage,omitempty"`
+	// Topic is named only if inputs merge.
+	Topic     string `json:"topic,omitempty"`
 	Partition int32  `json:"partition"`
 	// Owner is the HOST:PID that made the last commit.
 	Owner    *string `json:"owner"`
@@ -68,22 +70,62 @@ func (s *PartitionStatus) IsSilent() bool {
 type Status struct {
 	Pipeline string `json:"pipeline"`
 	Input    string `json:"input"`
-	Output   string `json:"output"`
+	// Output is "" if a Survey could not name it.
+	Output string `json:"output"`
 	// Lag is nil unless that of every partition is known.
 	Lag        *int64            `json:"lag"`
 	Partitions []PartitionStatus `json:"partitions"`
 	Stalls     []stall.Report    `json:"stalls,omitempty"`
+	// Standbys are the local worker's.
+	Standbys []Standby `json:"standbys,omitempty"`
 }
 
-// ReadStatus asks the local worker, if there is one, and then Kafka. It changes nothing,
+// Standby is a warm store of a partition that another instance owns.
+type Standby struct {
+	Stage     string `json:"stage"`
+	Partition int32  `json:"partition"`
+	// Behind counts input offsets, and is nil if that is not known.
+	Behind   *int64    `json:"behind"`
+	CaughtUp time.Time `json:"caughtUp,omitzero"`
+	Error    string    `json:"error,omitempty"`
+}
+
+// newStatus has what the local worker says of a target, or of its whole pipeline.
+func newStatus(config *pipeline.Config, local *pipeline.Trouble) *Status {
+	isOther := func(topic string) bool { return !config.Merges && topic != "" && topic != config.Input }
+	local.Stalls = slices.DeleteFunc(slices.Clone(local.Stalls), func(r stall.Report) bool { return isOther(r.Topic) })
+	status := &Status{Pipeline: config.Name, Input: config.InputsText(), Output: config.Output, Stalls: local.Stalls}
+	if config.Merges {
+		status.Input = strings.Join(config.Inputs, ",")
+	}
+	if !knowsOutput(config) {
+		status.Output = ""
+	}
+	for _, report := range local.Standbys {
+		standby := Standby{Stage: report.Stage, Partition: report.Partition, CaughtUp: report.CaughtUp, Error: report.Error}
+		if report.Behind >= 0 {
+			standby.Behind = &report.Behind
+		}
+		if !isOther(report.Topic) {
+			status.Standbys = append(status.Standbys, standby)
+		}
+	}
+	return status
+}
+
+func knowsOutput(c *pipeline.Config) bool { return c.Output != unknownOutput && c.Output != lostOutput }
+
+// ReadStatus adds what Kafka shows of a target to what AskWorker has returned. It changes nothing,
 // and waits for no open transaction. If a lag is unknown, it returns an error together
 // with what is known. The status is nil if nothing is.
-func ReadStatus(ctx context.Context, config pipeline.Config) (*Status, error) {
-	local := askLocalProcess(ctx, &config)
-	status := &Status{Pipeline: config.Name, Input: config.Input, Output: config.Output, Stalls: local.Stalls}
+func ReadStatus(ctx context.Context, config pipeline.Config, local pipeline.Trouble) (*Status, error) {
+	status := newStatus(&config, &local)
 	err := pipeline.WithStages(ctx, config, func(stages pipeline.Stages) error {
 		for _, session := range stages {
-			partitions, stalls, err := (&stageReader{session: session, local: local, alone: len(stages) == 1}).read(ctx)
+			if config.Rule == "" {
+				session.Config.Rule = "" // A stage's rule is made from the pipeline's.
+			}
+			partitions, stalls, err := (&stageReader{session: session, local: local, alone: len(stages) == 1, merges: config.Merges}).read(ctx)
 			if err != nil {
 				return err
 			}
@@ -115,6 +157,8 @@ type stageReader struct {
 	// alone says that the pipeline has no other stage. Its name may then be
 	// unknown to the command.
 	alone bool
+	// merges says that a stage may have several topics.
+	merges bool
 
 	commits      map[int32]mark.Commit
 	starts, ends map[int32]confluent.Answer
@@ -123,7 +167,27 @@ type stageReader struct {
 	inputHeld, outputHeld map[int32]int64
 }
 
-func (r *stageReader) isOwn(name string) bool { return r.alone || name == r.session.Config.StageName() }
+// isOwn takes the place of a report from the local worker.
+func (r *stageReader) isOwn(stageName, topic string) bool {
+	c := &r.session.Config
+	return (r.alone || stageName == c.StageName()) && (topic == "" || topic == c.Topic() || r.merges && !c.Routes)
+}
+
+// report places a stall that Kafka shows.
+func (r *stageReader) report(partition *int32, found *stall.Stall) stall.Report {
+	return stall.Report{Stage: r.session.Config.StageName(), Topic: r.session.Config.Feed, Partition: partition, Stall: *found}
+}
+
+// findFault allows for an output that a Survey could not name.
+func (r *stageReader) findFault(ctx context.Context) *stall.Stall {
+	switch r.session.Config.Output {
+	case unknownOutput:
+		return nil
+	case lostOutput:
+		return &stall.Stall{Cause: stall.Topic, Detail: "the output topic of the last commit has been deleted or created again, or the Kafka user may not see it"}
+	}
+	return r.session.FindFault(ctx)
+}
 
 func (r *stageReader) read(ctx context.Context) (partitions []PartitionStatus, stalls []stall.Report, err error) {
 	chosen := r.session.Chosen()
@@ -136,8 +200,8 @@ func (r *stageReader) read(ctx context.Context) (partitions []PartitionStatus, s
 	if r.ends, err = r.session.Client.Edges(ctx, r.session.Config.Input, chosen, confluent.HighWatermark); err != nil {
 		return nil, nil, err
 	}
-	r.fault = r.session.FindFault(ctx)
-	if r.fault == nil {
+	r.fault = r.findFault(ctx)
+	if r.fault == nil && knowsOutput(&r.session.Config) {
 		r.inputHeld, r.outputHeld = r.findHeldBack(ctx, r.session.Config.Input), r.findHeldBack(ctx, r.session.Config.Output)
 	}
 	partitions = make([]PartitionStatus, len(chosen))
@@ -150,27 +214,35 @@ func (r *stageReader) read(ctx context.Context) (partitions []PartitionStatus, s
 		return nil, nil, err
 	}
 	// Before its first run, a pipeline's output need not exist.
-	if r.fault != nil && len(r.commits) > 0 && !r.localReports(stall.Report.IsFault) {
-		stalls = append(stalls, stall.Report{Stage: r.session.Config.StageName(), Stall: *r.fault})
+	if r.fault != nil && len(r.commits) > 0 && !r.localReports(isFault) {
+		stalls = append(stalls, r.report(nil, r.fault))
 	}
 	for i, number := range chosen {
 		if found[i] != nil && !r.localReports(func(s stall.Report) bool { return s.Partition != nil && *s.Partition == number }) {
-			stalls = append(stalls, stall.Report{Stage: r.session.Config.StageName(), Partition: &number, Stall: *found[i]})
+			stalls = append(stalls, r.report(&number, found[i]))
 		}
 	}
 	return partitions, stalls, nil
 }
 
+func isFault(report stall.Report) bool {
+	report.Topic = "" // The fault of one input is all that its status has to show.
+	return report.IsFault()
+}
+
 // localReports reports whether the local worker has told of such a stall in this
 // stage. It knows more than Kafka shows.
 func (r *stageReader) localReports(such func(stall.Report) bool) bool {
-	return slices.ContainsFunc(r.local.Stalls, func(report stall.Report) bool { return such(report) && r.isOwn(report.Stage) })
+	return slices.ContainsFunc(r.local.Stalls, func(report stall.Report) bool { return such(report) && r.isOwn(report.Stage, report.Topic) })
 }
 
 func (r *stageReader) readPartition(ctx context.Context, number int32) (s PartitionStatus, found *stall.Stall) {
 	s = PartitionStatus{Partition: number, Note: "nothing is committed"}
 	if !r.alone {
 		s.Stage = r.session.Config.StageName()
+	}
+	if r.merges {
+		s.Topic = r.session.Config.Input
 	}
 	var m *mark.Mark
 	if committed, ok := r.commits[number]; ok {
@@ -201,7 +273,7 @@ func (r *stageReader) readPartition(ctx context.Context, number int32) (s Partit
 // has left in the state directory if nothing was committed since.
 func (r *stageReader) localStop(s *PartitionStatus) *Stop {
 	for _, report := range r.local.Stops {
-		if report.Partition == s.Partition && r.isOwn(report.Stage) {
+		if report.Partition == s.Partition && r.isOwn(report.Stage, report.Topic) {
 			return sureOf(&report.Stop)
 		}
 	}

@@ -26,9 +26,9 @@ import (
 // transaction can hold up.
 const askTimeout = 5 * time.Second
 
-// askLocalProcess returns what is wrong in the process that runs on the state
+// AskWorker returns what is wrong in the process that runs on the state
 // directory, if there is one.
-func askLocalProcess(ctx context.Context, config *pipeline.Config) pipeline.Trouble {
+func AskWorker(ctx context.Context, config *pipeline.Config) pipeline.Trouble {
 	brief, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	trouble, err := pipeline.TroubleRoute.Call(brief, control.Address{Dir: config.TroubleDir()}, struct{}{})
@@ -60,6 +60,8 @@ func (p lastCommitted) LastCommits(context.Context) (map[int32]mark.Commit, erro
 func (r *stageReader) findStop(ctx context.Context, s *PartitionStatus, m *mark.Mark) (*Stop, error) {
 	if m != nil && m.Blocked != "" {
 		return blockedAt(m), nil
+	} else if !knowsOutput(&r.session.Config) {
+		return nil, nil
 	}
 	err := r.decide(ctx, s, m)
 	stop, stops := errors.AsType[*offsets.Stop](err)

@@ -28,7 +28,19 @@ func TestYAMLValuesStayAsWritten(t *testing.T) {
 		{"name", 2, Scalar, []string{"0123"}}, {"id", 3, List, []string{"key", "0123"}},
 		{"X", 4, Map, []string{"sasl.password=no", "debug=a,b"}}, {"empty", 8, Scalar, nil},
 	}
-	if got, err := ParseYAML(sampleYAML); !reflect.DeepEqual(got, want) || err != nil {
+	if got, err := ParseYAML(sampleYAML); !reflect.DeepEqual(got, File{Entries: want}) || err != nil {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+const samplePipelines = "id: &i key\nPipelines:\n- name: a\n  X: {b: c}\n- {input: [d, *i]}\n"
+
+func TestPipelinesAreReadApartFromTheirDefaults(t *testing.T) {
+	want := File{[]Entry{{"id", 1, Scalar, []string{"key"}}}, []Pipeline{
+		{"a", 3, []Entry{{"name", 3, Scalar, []string{"a"}}, {"X", 4, Map, []string{"b=c"}}}},
+		{"number 2", 5, []Entry{{"input", 5, List, []string{"d", "key"}}}},
+	}}
+	if got, err := ParseYAML(samplePipelines); !reflect.DeepEqual(got, want) || err != nil {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 }
@@ -49,6 +61,16 @@ func TestYAMLFaultsAreNamedWithoutTheValue(t *testing.T) {
 		"id:\n- json: hunter2":              "line 2: expected a single value",
 		"a: &a [*a]":                        "expected a single value",
 		"a: " + strings.Repeat("[", 20_000): "depth",
+
+		"a: 1\nb: {topic}.hunter2":                                   "line 2: put a value that begins with {topic} in quotes",
+		"pipelines:":                                                 "line 1: pipelines takes a list",
+		"pipelines:\n  a: {input: hunter2}":                          "begin each pipeline with a dash",
+		"pipelines: [hunter2]":                                       "pipeline number 1: line 1: expected keys",
+		"pipelines: [{}]\npipelines: [{}]":                           "line 2: pipelines was already set on line 1",
+		"pipelines:\n- pipelines: [{}]":                              "cannot hold further pipelines",
+		"pipelines:\n- a: !hunter2\n  name: n":                       "pipeline n: line 2: a value starts with !",
+		"pipelines:\n- &a {b: c}\n- <<: *a":                          "at the top of the file",
+		"pipelines: [" + strings.Repeat("{},", maxPipelines+1) + "]": "the limit is 1000",
 	} {
 		if _, err := ParseYAML(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.40q gives %v, want %q", text, err, want)
@@ -88,6 +110,7 @@ func TestListsInVariables(t *testing.T) {
 
 func FuzzParsers(f *testing.F) {
 	f.Add([]byte(sampleYAML))
+	f.Add([]byte(samplePipelines))
 	f.Add([]byte(sampleProperties))
 	f.Add([]byte(`["a.b=c", "d"]`))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -98,9 +121,15 @@ func FuzzParsers(f *testing.F) {
 		if !utf8.ValidString(text) || strings.Contains(text, "\r") {
 			t.Errorf("the text is not clean: %q", text)
 		}
-		entries, _ := ParseYAML(text)
+		file, _ := ParseYAML(text)
+		entries := file.Entries
+		for _, p := range file.Pipelines {
+			if entries = append(entries, p.Entries...); p.Line < 1 || p.Label == "" {
+				t.Errorf("impossible pipeline %v", p)
+			}
+		}
 		for _, entry := range entries {
-			if entry.Line < 1 || entry.Shape == Scalar && len(entry.Values) > 1 {
+			if entry.Line < 1 || entry.Shape == Scalar && len(entry.Values) > 1 || strings.EqualFold(entry.Key, PipelinesKey) {
 				t.Errorf("impossible entry %v", entry)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -28,24 +29,47 @@ type Entry struct {
 	Values []string
 }
 
-// ParseYAML returns the keys of a YAML mapping, in order.
-func ParseYAML(text string) ([]Entry, error) {
+// File is a configuration file. Its keys and its pipelines are in order.
+type File struct {
+	Entries []Entry
+	// Pipelines is nil unless the file has the key PipelinesKey, which is not among Entries.
+	Pipelines []Pipeline
+}
+
+// ParseYAML reads a YAML mapping.
+func ParseYAML(text string) (file File, _ error) {
 	root, err := parseDocument(text)
 	if root == nil {
-		return nil, err
+		return File{}, err
 	}
 	if root.Kind != yaml.MappingNode {
-		return nil, lineError(root.Line, `expected keys and values, as in "input: orders", with a space after the colon`)
+		return File{}, lineError(root.Line, `expected keys and values, as in "input: orders", with a space after the colon`)
 	}
-	var entries []Entry
-	for i := 0; i < len(root.Content); i += 2 {
-		entry := Entry{Key: root.Content[i].Value, Line: root.Content[i].Line}
-		if err := entry.read(root.Content[i+1]); err != nil {
-			return nil, err
+	for i, listedOn := 0, 0; i < len(root.Content); i += 2 {
+		switch key, value := root.Content[i], root.Content[i+1]; {
+		case !isKey(key, PipelinesKey):
+			file.Entries, err = appendEntry(file.Entries, key, value)
+		case listedOn > 0:
+			err = lineError(key.Line, "%s was already set on line %d; make one list of both", PipelinesKey, listedOn)
+		default:
+			listedOn = key.Line
+			file.Pipelines, err = readPipelines(key.Line, value)
 		}
-		entries = append(entries, entry)
+		if err != nil {
+			return File{}, err
+		}
 	}
-	return entries, nil
+	return file, nil
+}
+
+func isKey(node *yaml.Node, name string) bool {
+	return strings.EqualFold(strings.TrimSpace(node.Value), name)
+}
+
+func appendEntry(entries []Entry, key, value *yaml.Node) ([]Entry, error) {
+	entry := Entry{Key: key.Value, Line: key.Line}
+	err := entry.read(value)
+	return append(entries, entry), err
 }
 
 // parseDocument returns the one document that is not empty, if there is one.
@@ -59,12 +83,15 @@ func parseDocument(text string) (root *yaml.Node, err error) {
 			return nil, explainSyntax(err, text)
 		case isNull(document.Content[0]):
 		case root != nil:
-			return nil, lineError(document.Line, "a second document begins; a file describes one pipeline")
+			return nil, lineError(document.Line, "a second document begins; for several pipelines, list them under the key %s", PipelinesKey)
 		default:
 			root = document.Content[0]
 		}
 	}
 }
+
+// barePlaceholder is a value that YAML takes for the start of a map.
+var barePlaceholder = regexp.MustCompile(`(?m)^[^#"'\n]*: +\{topic\}`)
 
 func explainSyntax(err error, text string) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
@@ -73,6 +100,9 @@ func explainSyntax(err error, text string) error {
 	}
 	if before, _, found := strings.Cut("\n"+text, "\n```"); found {
 		return lineError(strings.Count(before, "\n")+1, "remove the fence of backticks, which is Markdown and not YAML")
+	}
+	if at := barePlaceholder.FindStringIndex(text); at != nil {
+		return lineError(strings.Count(text[:at[0]], "\n")+1, `put a value that begins with {topic} in quotes, as in "{topic}.unique"`)
 	}
 	if strings.Contains(message, "unknown anchor") {
 		// The library quotes the value.
@@ -131,10 +161,13 @@ func (e *Entry) addPairs(prefix string, node *yaml.Node) error {
 
 func (e *Entry) add(prefix string, node *yaml.Node) error {
 	line := node.Line
-	if node.Kind == yaml.AliasNode {
+	aliased := node.Kind == yaml.AliasNode
+	if aliased {
 		node = node.Alias
 	}
 	switch {
+	case node.Kind != yaml.ScalarNode && aliased:
+		return lineError(line, "expected a single value, which is all that an alias may stand for; put what pipelines share at the top of the file")
 	case node.Kind != yaml.ScalarNode:
 		return lineError(line, "expected a single value; put it in quotes if it holds brackets, or a colon and a space")
 	case !strings.HasPrefix(node.Tag, "!!"):
