@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -51,7 +52,7 @@ func Open(ctx context.Context, config Config, steps Steps) (_ *Pipeline, err err
 		return nil, err
 	}
 	config.noteReached()
-	p.atStart = found.Partitions
+	p.atStart, p.beganMs = maps.Clone(found.Partitions), config.noteBeginning()
 	if !config.Merges {
 		p.Main = newGroup(ctx, p.lister)
 	}
@@ -113,6 +114,7 @@ func (p *Pipeline) discover(ctx context.Context, last Selection) (Selection, err
 			p.closeInput(input)
 		}
 	}
+	p.closeDrained(ctx, found)
 	p.takeUp(ctx, found)
 	return found, nil
 }
@@ -124,6 +126,9 @@ func (p *Pipeline) takeUp(ctx context.Context, found Selection) {
 		_, runs := slices.BinarySearch(running, input)
 		return runs
 	})
+	if p.beganMs > 0 && (found.beganMs == 0 || p.beganMs < found.beganMs) {
+		found.beganMs = p.beganMs
+	}
 	var mutex sync.Mutex
 	var opening errgroup.Group
 	opening.SetLimit(opensAtOnce)
@@ -167,7 +172,7 @@ func (p *Pipeline) openInput(ctx context.Context, config Config) (err error) {
 			return err
 		}
 	}
-	if !config.Merges || p.Main == nil || len(p.Main.Feeds()) == 0 {
+	if p.Main == nil || p.Main.feed(config.SecondStage().Input) == nil {
 		if main, err = openFeed(ctx, &p.Main, config.SecondStage(), p.steps.BeforeTopics, prepareTopics, p.steps.AfterTopics); err != nil {
 			return err
 		}
@@ -180,12 +185,33 @@ func (p *Pipeline) openInput(ctx context.Context, config Config) (err error) {
 }
 
 func (p *Pipeline) closeInput(input string) {
-	if p.Router != nil {
-		p.Router.remove(input)
+	p.Groups()[0].remove(input)
+	delete(p.atStart, input) // If it comes back, it is a new topic.
+}
+
+// closeDrained lets go of the second stages whose inputs are gone, once they have finished what was routed.
+func (p *Pipeline) closeDrained(ctx context.Context, found Selection) {
+	if p.Router == nil || p.config.Merges {
+		return
 	}
-	if !p.config.Merges {
-		p.Main.remove(p.config.For(input).SecondStage().Input)
+	for _, f := range p.Main.Feeds() {
+		c := &f.Session.Config
+		if p.Router.feed(c.Feed) == nil && (found.Partitions[c.Input] == 0 || f.Session.hasReadAll(ctx)) {
+			p.Main.remove(c.Input)
+		}
 	}
+}
+
+// hasReadAll reports false after an error.
+func (s *Session) hasReadAll(ctx context.Context) bool {
+	ends, err := s.inputEnds(ctx)
+	commits, _ := s.Client.LastCommits(ctx) // Without them, no partition is done.
+	for number, end := range ends {
+		if m := commits[number].Mark(); m == nil || m.Input < end {
+			return false
+		}
+	}
+	return err == nil
 }
 
 // openFeed takes the steps that prepare a stage for an input. If there is no group yet, it
@@ -227,6 +253,19 @@ func (c *Config) hasReached() bool {
 
 func (c *Config) noteReached() {
 	_ = os.WriteFile(c.reachedFile(), []byte(c.Brokers), 0o600) // A full disk shows elsewhere.
+}
+
+// noteBeginning returns when a pattern first ran from this state directory, or 0 if that is now.
+// No mark shows a run that has found no topic, or whose topics are gone.
+func (c *Config) noteBeginning() (beganMs int64) {
+	if c.pattern == nil {
+		return 0
+	}
+	text, _ := os.ReadFile(c.beganFile()) // There may be none.
+	if beganMs, _ = strconv.ParseInt(string(text), 10, 64); beganMs == 0 {
+		_ = os.WriteFile(c.beganFile(), strconv.AppendInt(nil, time.Now().UnixMilli(), 10), 0o600) // A full disk shows elsewhere.
+	}
+	return beganMs
 }
 
 // retryOutages never gives up on a pipeline's only input: the brokers have just answered, so the

@@ -37,6 +37,8 @@ type Pipeline struct {
 	trouble inputTrouble
 	// atStart has the cluster's topics as Open found them.
 	atStart map[string]int32
+	// beganMs is when an earlier process first ran from this state directory, or 0.
+	beganMs int64
 }
 
 // Observer is called for each group before its first task starts. The function

@@ -131,6 +131,9 @@ func (c *Config) StoreDir(partition int32) rocks.Dir {
 // directory. It tells an outage from a wrong address.
 func (c *Config) reachedFile() string { return filepath.Join(c.PipelineDir(), "brokers") }
 
+// beganFile has the time at which a pattern first ran from this directory.
+func (c *Config) beganFile() string { return filepath.Join(c.PipelineDir(), "began") }
+
 // scratchDir holds checkpoints and unfinished stores, on the stores' own file
 // system. Whoever takes the lock may clear it.
 func (c *Config) scratchDir() string { return filepath.Join(c.PipelineDir(), "scratch") }

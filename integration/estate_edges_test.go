@@ -1,0 +1,50 @@
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/kafka-dedup/integration/internal/harness"
+)
+
+func sendNow(p *harness.Pipeline, script string) {
+	records := harness.Script(script)
+	for _, record := range records {
+		record.Timestamp = time.Now()
+	}
+	p.Produce(records...)
+}
+
+func TestLatestCountsFromARunThatFoundNoTopic(t *testing.T) {
+	t.Parallel()
+	e := harness.NewEstate(t).With("--start-from", "latest")
+	e.Start().WaitLog("nothing to read yet").Stop()
+	first := e.Add(1)
+	sendNow(first, "A B")
+	e.RunToEnd()
+	expectKeys(t, first, "A B")
+}
+
+func TestWhatWasRoutedComesOutAfterItsInputIsDeleted(t *testing.T) {
+	t.Parallel()
+	e := harness.NewEstate(t, 1, 1).With("--repartition")
+	e.Env = []string{"TEST_PATIENCE=6s"}
+	p := e.Topics[0]
+	intermediate := e.Name + "-repartition-" + p.Input
+	p.Send("A")
+	process := e.Start().WaitLines(4, harness.Running)
+	harness.Eventually(t, func() error { return harness.SameKeys(p.Read(p.Output), "A") })
+
+	// An open transaction stands for anything that keeps the second stage behind.
+	blocker := e.Broker.Client(t, kgo.TransactionalID(e.Name+"-blocker"), kgo.TransactionTimeout(2*time.Minute))
+	harness.Must(t, blocker.BeginTransaction(), blocker.ProduceSync(t.Context(), &kgo.Record{Topic: intermediate}).FirstErr())
+	p.Send("B C")
+	time.Sleep(5 * time.Second)
+	p.DeleteTopic(p.Input)
+	process.WaitLog("the input has been deleted")
+	time.Sleep(2 * time.Second)
+	harness.Must(t, blocker.EndTransaction(t.Context(), kgo.TryAbort))
+	harness.Eventually(t, func() error { return harness.SameKeys(p.Read(p.Output), "A B C") })
+}
