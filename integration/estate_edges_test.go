@@ -48,3 +48,14 @@ func TestWhatWasRoutedComesOutAfterItsInputIsDeleted(t *testing.T) {
 	harness.Must(t, blocker.EndTransaction(t.Context(), kgo.TryAbort))
 	harness.Eventually(t, func() error { return harness.SameKeys(p.Read(p.Output), "A B C") })
 }
+
+func TestARepartitionedPipelineGoesFromOneInputToMany(t *testing.T) {
+	t.Parallel()
+	e := harness.NewEstate(t, 1, 1).With("--repartition")
+	p := e.Topics[0]
+	p.Send("A B")
+	p.RunToEnd("--repartition")
+	p.Send("A C")
+	e.RunToEnd()
+	expectKeys(t, p, "A B C")
+}

@@ -10,6 +10,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/stream"
 )
 
@@ -144,4 +145,22 @@ func TestWhatHangsUnderARoutersFormerIDIsEnded(t *testing.T) {
 			h.judge()
 		})
 	}
+}
+
+// Deleting a topic deletes its offsets, and the group may give the new one to any instance.
+func TestWithoutTopicIDsARecreatedInputIsNotTakenForRepeats(t *testing.T) {
+	h := newScript(t)
+	h.noTopicIDs = true
+	h.send("a", 5)
+	h.read("a", "b")
+	h.finish()
+	h.log.DeleteTopic("a")
+	h.log.CreateTopic("a", 1, nil)
+	router := h.nodes[0]
+	h.send("a", 7)
+	if h.start(router, &memdb.Dir{}); mark.StopIn(router.worker.Commit(t.Context())) != nil {
+		return
+	}
+	h.finish()
+	h.judge()
 }
