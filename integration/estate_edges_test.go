@@ -41,21 +41,19 @@ func TestWhatWasRoutedComesOutAfterItsInputIsDeleted(t *testing.T) {
 	blocker := e.Broker.Client(t, kgo.TransactionalID(e.Name+"-blocker"), kgo.TransactionTimeout(2*time.Minute))
 	harness.Must(t, blocker.BeginTransaction(), blocker.ProduceSync(t.Context(), &kgo.Record{Topic: intermediate}).FirstErr())
 	p.Send("B C")
-	time.Sleep(5 * time.Second)
+	router := p.With()
+	router.Name += "-repartition"
+	router.WaitCaughtUp()
 	p.DeleteTopic(p.Input)
 	process.WaitLog("the input has been deleted")
-	time.Sleep(2 * time.Second)
 	harness.Must(t, blocker.EndTransaction(t.Context(), kgo.TryAbort))
 	harness.Eventually(t, func() error { return harness.SameKeys(p.Read(p.Output), "A B C") })
 }
 
-func TestARepartitionedPipelineGoesFromOneInputToMany(t *testing.T) {
+func TestARepartitionedPipelineKeepsItsIntermediateTopic(t *testing.T) {
 	t.Parallel()
-	e := harness.NewEstate(t, 1, 1).With("--repartition")
+	e := harness.NewEstate(t, 1).With("--repartition")
 	p := e.Topics[0]
-	p.Send("A B")
 	p.RunToEnd("--repartition")
-	p.Send("A C")
-	e.RunToEnd()
-	expectKeys(t, p, "A B C")
+	e.Start().WaitExit(2).WaitLog("has been repartitioned through topic " + e.Name + "-repartition,")
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"example.com/kafka-dedup/integration/internal/harness"
 )
@@ -78,10 +77,9 @@ func TestLatestSkipsNothingOfATopicThatCameLater(t *testing.T) {
 	whileUp.Send("A")
 	whileUp.Expect("A")
 	process.Stop()
-	whileDown, records := e.Add(1), harness.Script("B")
-	records[0].Timestamp = time.Now()
-	whileDown.Produce(records...)
-	e.RunToEnd()
+	whileDown := e.Add(1)
+	sendNow(whileDown, "B")
+	e.Elsewhere().RunToEnd()
 	whileDown.Expect("B")
 	expectKeys(t, e.Topics[0], "")
 }

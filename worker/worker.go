@@ -4,6 +4,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -160,6 +161,8 @@ func Run(ctx context.Context, config Config, stage stream.Stage) error {
 // answer is true. Ask a person: always saying yes would accept every future loss unseen.
 // After the input has gained partitions, it moves the ids only if every answer is true.
 func Resolve(ctx context.Context, config Config, stage stream.Stage, approve func(givesUp string) bool) error {
+	ctx, end := pipeline.ShareConnections(ctx, cmp.Or(config.Log, slog.Default()))
+	defer end()
 	targets, refused, err := pipeline.Targets(ctx, pipeline.Options(config).With(stage))
 	if err != nil {
 		return err
@@ -167,13 +170,16 @@ func Resolve(ctx context.Context, config Config, stage stream.Stage, approve fun
 	errs := []error{refused}
 	for _, target := range targets {
 		ask := approve
-		if target.Feed != "" && !target.Merges {
+		if err := pipeline.CheckNotOneOfMany(ctx, target); err != nil {
+			return err
+		}
+		if target.OwnTopic() != "" {
 			ask = func(givesUp string) bool { return approve("Input " + target.Feed + ": " + givesUp) }
 		}
-		errs = append(errs, pipeline.WithStages(ctx, target, func(stages pipeline.Stages) error {
+		errs = append(errs, target.About(pipeline.WithStages(ctx, target, func(stages pipeline.Stages) error {
 			resolution, err := admin.Propose(ctx, stages)
 			return errors.Join(err, resolution.Approved(ask).Accept(ctx, func(string) {}))
-		}))
+		})))
 	}
 	return errors.Join(errs...)
 }

@@ -79,7 +79,9 @@ func (f *Feed) backUp(ctx context.Context, number int32, access StoreAccess, to 
 	defer f.group.backingUp.Release(1)
 	config, began := &f.Session.Config, time.Now()
 	receipt, err := config.BackUpStore(ctx, number, access, to)
-	if ctx.Err() != nil || to.Target != config.Backup.Target || errors.Is(err, ErrEmptyStore) {
+	// A task may have ended while its backup waited for those of other inputs.
+	_, idle := errors.AsType[task.NotRunning](err)
+	if ctx.Err() != nil || idle || to.Target != config.Backup.Target || errors.Is(err, ErrEmptyStore) {
 		return receipt, err
 	}
 	if status := f.backups.note(number, receipt, err); status.Err != nil {

@@ -12,7 +12,7 @@ import (
 
 func TestOnlyAStoreWhosePartitionWorksElsewhereIsDeleted(t *testing.T) {
 	const owned, moved, stalled, unknown = 0, 1, 2, 3
-	session := &Session{Config: Config{StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}}
+	session := &Session{Config: Config{PerPartition: true, StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}}
 	f := newFeed(newGroup(t.Context(), session), session)
 	f.members[owned] = &member{}
 	s, all := newCleaner(f), []int32{owned, moved, stalled, unknown}

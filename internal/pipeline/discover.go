@@ -118,16 +118,15 @@ func (s *Session) marksOf(ctx context.Context, inputs []string, partitions map[s
 	return marks, err
 }
 
-// startOf says where a topic that the pattern has found begins. "Latest" is the end of what there
+// startOf says where one of many inputs begins. "Latest" is the end of what there
 // was when the pipeline began. It must not skip the first records of a topic that came later.
 // atStart has the topics that there were when this process started.
 func (c *Config) startOf(input string, found Selection, atStart map[string]int32) stage.Start {
 	switch {
-	case !c.Start.Latest || slices.Contains(c.Inputs, input) || found.reset[input]:
-		return c.Start
+	case !c.Start.Latest:
 	case atStart[input] == 0:
 		return stage.Start{}
-	case found.beganMs > 0:
+	case found.beganMs > 0 && !slices.Contains(c.Inputs, input) && !found.reset[input]:
 		return stage.Start{TimeMs: found.beganMs, Learn: c.Start.Learn}
 	}
 	return c.Start

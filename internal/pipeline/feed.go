@@ -58,6 +58,9 @@ type member struct {
 
 func newFeed(g *Group, s *Session) *Feed {
 	f := &Feed{Session: s, group: g, log: s.Config.Log, members: map[int32]*member{}, standbys: map[int32]*standby{}, stopJobs: func() {}, backups: backupLog{statuses: map[int32]BackupStatus{}}}
+	if g.options.Shared != nil {
+		f.shared = g.options.Shared.For(s.Cluster, s.Config.Input, s.Config.Output)
+	}
 	if f.cleaner = newCleaner(f); !s.Config.Routes {
 		s.Config.IDSample = &stage.IDSample{Small: s.Config.Feed != ""}
 	}

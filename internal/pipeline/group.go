@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/kafka/shared"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/task"
 )
@@ -53,8 +52,6 @@ type Group struct {
 	// feeds is in the order of their inputs, which topics lists. Both are replaced, never changed.
 	feeds  []*Feed
 	topics []string
-	// pools has one for each size of batch.
-	pools map[int64]*shared.Pool
 	// retired is the sum of the counts of the feeds that were removed.
 	retired stage.Counts
 }
@@ -62,14 +59,14 @@ type Group struct {
 func newGroup(ctx context.Context, s *Session) *Group {
 	g := &Group{
 		Session: s, log: s.Config.Log, taskEnded: make(chan struct{}, 1), backingUp: semaphore.NewWeighted(1),
-		assigned: map[string][]int32{}, pools: map[int64]*shared.Pool{},
+		assigned: map[string][]int32{},
 		options: task.Options{
 			Owner: processName(), Pinned: len(s.Config.Partitions) > 0, CommitInterval: s.Config.CommitInterval,
 			Rebuilds: rebuildQueue{semaphore.NewWeighted(RebuildsAtOnce)}, Epoch: time.Now(), Dozes: s.Config.HasManyInputs(),
 		},
 	}
 	if s.Config.SharesTransactions() {
-		g.options.AcquireTurns = task.NewAcquireTurns(acquiresAtOnce)
+		g.options.AcquireTurns, g.options.Shared = task.NewAcquireTurns(acquiresAtOnce), g.share()
 	}
 	g.tasksCtx, g.stopTasks = context.WithCancel(context.WithoutCancel(ctx))
 	// Allow three open batches for every two cores, since each also waits for fetches.

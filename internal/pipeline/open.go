@@ -70,7 +70,7 @@ func Open(ctx context.Context, config Config, steps Steps) (_ *Pipeline, err err
 		}
 		stall.Of(ctx).Note(stall.Input, config.NoInputError(found).Error())
 		if wait.Sleep(ctx, ObserveEvery()) {
-			found, _ = p.discover(ctx, found)
+			found = p.discover(ctx, found)
 		}
 	}
 	for _, fault := range p.trouble.faults() {
@@ -89,7 +89,7 @@ func (p *Pipeline) discoverPeriodically(ctx context.Context, changed func()) {
 	var last Selection
 	for wait.Sleep(ctx, discoverEvery()) {
 		before := p.inputs()
-		last, _ = p.discover(ctx, last) // The groups report an outage.
+		last = p.discover(ctx, last)
 		if slices.Equal(before, p.inputs()) {
 			continue
 		}
@@ -103,10 +103,13 @@ func (p *Pipeline) discoverPeriodically(ctx context.Context, changed func()) {
 
 // discover lets go of a topic that the last selection lacked too, since a broker that has just
 // started may deny one. After an error it returns that selection.
-func (p *Pipeline) discover(ctx context.Context, last Selection) (Selection, error) {
+func (p *Pipeline) discover(ctx context.Context, last Selection) Selection {
 	found, err := p.lister.Select(ctx, p.inputs())
 	if err != nil {
-		return last, err
+		if ctx.Err() == nil {
+			p.trouble.noteBlind(&p.config, err)
+		}
+		return last
 	}
 	for _, input := range p.inputs() {
 		if found.Partitions[input] == 0 && last.Partitions != nil && last.Partitions[input] == 0 {
@@ -116,7 +119,7 @@ func (p *Pipeline) discover(ctx context.Context, last Selection) (Selection, err
 	}
 	p.closeDrained(ctx, found)
 	p.takeUp(ctx, found)
-	return found, nil
+	return found
 }
 
 // takeUp opens the inputs that have no feeds yet, and notes why it cannot.
@@ -228,7 +231,7 @@ func openFeed(ctx context.Context, group **Group, config Config, steps ...Step) 
 	case !g.Session.Config.HasManyInputs():
 		s = g.Session // An earlier try has connected it.
 	default:
-		if s, err = g.Session.Beside(ctx, config, true); err != nil {
+		if s, err = g.Session.Beside(ctx, config, false); err != nil {
 			return nil, err
 		}
 	}
@@ -236,7 +239,7 @@ func openFeed(ctx context.Context, group **Group, config Config, steps ...Step) 
 	if f.group.options.Pinned {
 		err = s.FileShortage()
 	}
-	for _, step := range slices.Concat([]Step{adoptStores}, steps, []Step{f.share, f.findEnds}) {
+	for _, step := range slices.Concat([]Step{adoptStores}, steps, []Step{f.findEnds}) {
 		if err == nil {
 			err = s.retryOutages(ctx, step)
 		}

@@ -18,8 +18,8 @@ const startSpan = 2 * time.Minute
 
 func (g *Group) close() {
 	g.stopTasks()
-	for _, pool := range g.pools {
-		pool.Wait()
+	if g.options.Shared != nil {
+		g.options.Shared.Wait()
 	}
 	g.Session.Close()
 }

@@ -19,29 +19,19 @@ func (c *Config) SharesTransactions() bool { return !c.PerPartition && len(c.Par
 // sharedProducers is one for every four cores, which is about as many as one can keep busy.
 func sharedProducers() int { return min((runtime.GOMAXPROCS(0)+3)/4, 8) }
 
-// share lets the feed's tasks write through the group's shared producers. A producer has one
-// size of batch, so outputs that take only smaller ones get other producers.
-func (f *Feed) share(ctx context.Context, s *Session) error {
-	if !s.Config.SharesTransactions() {
-		return nil
-	}
-	output, err := awaitTopic(ctx, s.Config.Output, s.Client.Config)
-	if err != nil {
-		return err
-	}
-	g, size := f.group, output.BatchBytes()
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	if g.pools[size] == nil {
-		g.pools[size] = shared.NewPool(shared.Options{
-			Group: g.Session.Client, CommitInterval: s.Config.CommitInterval, Concurrent: true,
-			Producers: sharedProducers(), QueueBytes: s.budget.queueBytes() / int64(sharedProducers()),
-			OnDenied: func() {
-				g.log.Warn("the Kafka user may not use a shared producer, so each partition has its own, which is slower; "+
-					"to share one, allow Write on all transactional ids with this prefix", "prefix", kafka.SharedID(s.Config.Name, ""))
-			},
-		})
-	}
-	f.shared = g.pools[size].For(s.Cluster, s.Config.Input, s.Config.Output)
-	return nil
+// share returns the group's shared producers. Each feed takes its seats through Pool.For.
+func (g *Group) share() *shared.Pool {
+	s := g.Session
+	return shared.NewPool(shared.Options{
+		Group: s.Client, CommitInterval: s.Config.CommitInterval, Concurrent: true,
+		Producers: sharedProducers(), QueueBytes: s.budget.queueBytes() / int64(sharedProducers()),
+		BatchBytes: func(ctx context.Context, output string) (int64, error) {
+			config, err := s.Client.Config(ctx, output)
+			return config.BatchBytes(), err
+		},
+		OnDenied: func() {
+			g.log.Warn("the Kafka user may not use a shared producer, so each partition has its own, which is slower; "+
+				"to share one, allow Write on all transactional ids with this prefix", "prefix", kafka.SharedID(s.Config.Name, ""))
+		},
+	})
 }

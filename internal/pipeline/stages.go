@@ -11,6 +11,7 @@ import (
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/kafka"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage/repartition"
 )
 
@@ -139,6 +140,11 @@ func (s *Session) route(ctx context.Context, create bool) error {
 			s.Config.Input, s.InputPartitions, repartition.MaxSources)
 	}
 	topic, err := s.Client.Topic(ctx, s.Config.Output)
+	if create && (err == nil || errors.Is(err, kafka.ErrNoTopic)) {
+		if err := s.checkSameIntermediate(ctx, err == nil); err != nil {
+			return err
+		}
+	}
 	if errors.Is(err, kafka.ErrNoTopic) && create {
 		topic, err = s.createTopic(ctx, s.Config.Output, repartition.TopicConfig())
 	}
@@ -172,6 +178,26 @@ func (s *Session) mayHaveRouted(ctx context.Context, partitions int32) (bool, er
 		}
 	}
 	return false, nil
+}
+
+// checkSameIntermediate refuses a router whose input was routed to the pipeline's other kind of
+// intermediate topic. Its tasks would stop, and resolving that would skip what is still unread there.
+func (s *Session) checkSameIntermediate(ctx context.Context, ownExists bool) error {
+	spec := s.Config.Whole.Spec
+	spec.Feed, spec.Merges = s.Config.Input, s.Config.Feed != "" && !s.Config.Merges
+	other, err := s.Client.Topic(ctx, repartition.Topic(&spec))
+	if err != nil || ownExists && mark.NoTopicID(other.ID) {
+		return nil //nolint:nilerr // There is mostly no such topic, and the user need not be allowed to see it.
+	}
+	commits, err := s.Client.LastCommits(ctx)
+	for _, commit := range commits {
+		if m := commit.Mark(); m != nil && !m.Reset && m.OutputID == other.ID {
+			return UsageError{setting.About(fmt.Errorf("input %s has been repartitioned through topic %s, and these settings would use %s, since they add or drop %s; "+
+				"go on with the earlier settings, and run further inputs in another pipeline", s.Config.Input, repartition.Topic(&spec), s.Config.Output, Placeholder),
+				setting.Output, setting.Repartition)}
+		}
+	}
+	return err
 }
 
 // RenewIntermediate replaces the intermediate topic, if there is one, with an empty one.

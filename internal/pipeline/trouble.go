@@ -15,6 +15,8 @@ type inputTrouble struct {
 	mutex sync.Mutex
 	// current has the fault of each such input, or under "" that there is none at all.
 	current map[string]inputFault
+	// blind notes that the inputs cannot be listed.
+	blind stall.Watch
 	// toldOfOwn says that the log has named a topic which the pattern matches in vain.
 	toldOfOwn bool
 }
@@ -28,6 +30,7 @@ type inputFault struct {
 func (t *inputTrouble) note(c *Config, found Selection, faults map[string]error, running int) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
+	t.blind.Clear()
 	if len(found.Own) > 0 && !t.toldOfOwn {
 		t.toldOfOwn = true
 		c.Log.Info("the pattern matches names that the pipeline writes to, and those topics are not read", "topics", len(found.Own), "first", found.Own[0])
@@ -52,6 +55,16 @@ func (t *inputTrouble) note(c *Config, found Selection, faults map[string]error,
 	t.current = now
 }
 
+// noteBlind takes the error of a look that has failed.
+func (t *inputTrouble) noteBlind(c *Config, err error) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.blind.Lasted(0) == nil {
+		c.Log.Warn("new topics cannot be looked for; that is tried again", "error", err)
+	}
+	t.blind.Note(stall.Input, "new topics cannot be looked for: "+err.Error())
+}
+
 // faults returns those of the inputs, by name.
 func (t *inputTrouble) faults() map[string]error {
 	t.mutex.Lock()
@@ -65,7 +78,7 @@ func (t *inputTrouble) faults() map[string]error {
 	return faults
 }
 
-// Stalls returns one for each input that has no feed, or one for having no input.
+// Stalls returns one for each input that has no feed, and for having or finding no input.
 func (p *Pipeline) Stalls() (reports []stall.Report) {
 	t := &p.trouble
 	t.mutex.Lock()
@@ -75,6 +88,9 @@ func (p *Pipeline) Stalls() (reports []stall.Report) {
 		reports = append(reports, stall.Report{
 			Stage: p.config.StageName(), Topic: input, Stall: stall.Stall{Cause: stall.Input, Detail: fault.err.Error(), Since: fault.since},
 		})
+	}
+	if lasted := t.blind.Lasted(stall.Patience()); lasted != nil {
+		reports = append(reports, stall.Report{Stage: p.config.StageName(), Topic: p.config.InputsText(), Stall: *lasted})
 	}
 	return reports
 }

@@ -14,6 +14,14 @@ type storeAccess struct {
 	done chan error
 }
 
+// NotRunning is the error of WithStore for a task that has no store to lend.
+type NotRunning struct {
+	partition int32
+	state     State
+}
+
+func (e NotRunning) Error() string { return fmt.Sprintf("partition %d is %s", e.partition, e.state) }
+
 // WithStore runs do between two batches, when the store holds exactly what is
 // committed. The partition waits meanwhile, so do must be quick. Its error
 // must be the store's own: it makes the task reopen the store and recover.
@@ -26,7 +34,7 @@ func (t *Task) WithStore(ctx context.Context, do func(*store.Store) error) error
 	defer t.accessWanted.Add(-1)
 	for {
 		if state := t.Status().State; state != Running {
-			return fmt.Errorf("partition %d is %s", t.state.Number, state)
+			return NotRunning{t.state.Number, state}
 		}
 		t.interrupt()
 		select {

@@ -39,6 +39,9 @@ type Options struct {
 	// Producers is how many there are at most, and QueueBytes what may wait for each.
 	Producers  int
 	QueueBytes int64
+	// BatchBytes, unless nil, returns the size of batch that an output takes. A producer has one
+	// size, so there are up to Producers for each.
+	BatchBytes func(ctx context.Context, output string) (int64, error)
 	// OnDenied is called once if the user may not use a shared producer's id. The pool
 	// is then unavailable for good.
 	OnDenied func()
@@ -95,8 +98,7 @@ func NewPool(options Options) *Pool {
 	return (&Pool{common: &common{options: options, opening: semaphore.NewWeighted(1)}}).For(options.Cluster, options.Input, options.Output)
 }
 
-// For returns a pool whose seats are for another input, at the same producers. The
-// outputs must take batches of the same size.
+// For returns a pool whose seats are for another input, at the same producers.
 func (p *Pool) For(cluster kafka.Cluster, input, output string) *Pool {
 	return &Pool{&feed{cluster, input, output}, p.common}
 }
@@ -114,6 +116,10 @@ func (p *Pool) Available(ctx context.Context) bool {
 // through it before a committed mark of the partition has its Name.
 func (p *Pool) Seat(ctx context.Context, partition int32) (*Seat, error) {
 	topics, err := p.feed.describe(ctx)
+	var batchBytes int64
+	if err == nil && p.options.BatchBytes != nil {
+		batchBytes, err = p.options.BatchBytes(ctx, p.feed.output)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -124,17 +130,18 @@ func (p *Pool) Seat(ctx context.Context, partition int32) (*Seat, error) {
 	defer p.opening.Release(1)
 	for !p.denied.Load() {
 		p.producers = slices.DeleteFunc(p.producers, func(s *producer) bool { return s.err() != nil })
-		if len(p.producers) < p.options.Producers {
+		fitting := slices.DeleteFunc(slices.Clone(p.producers), func(s *producer) bool { return s.batchBytes != batchBytes })
+		if len(fitting) < p.options.Producers {
 			opened, err := p.open(ctx)
 			if err != nil {
 				return nil, p.explain(err)
 			}
 			// It gets this seat, since only the close of its last seat ends an unused producer.
-			p.producers = append(p.producers, opened)
+			opened.batchBytes, p.producers = batchBytes, append(p.producers, opened)
 			opened.admit(seat)
 			return seat, nil
 		}
-		emptiest := slices.MinFunc(p.producers, func(a, b *producer) int { return a.seated() - b.seated() })
+		emptiest := slices.MinFunc(fitting, func(a, b *producer) int { return a.seated() - b.seated() })
 		if emptiest.admit(seat) {
 			return seat, nil
 		}

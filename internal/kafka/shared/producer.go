@@ -20,6 +20,8 @@ type producer struct {
 	inner   kafka.SharedProducer
 	// member is the process's id from before it was initialised.
 	member string
+	// batchBytes belongs to the pool.
+	batchBytes int64
 
 	// live ends with the producer, and its cause is why.
 	live context.Context

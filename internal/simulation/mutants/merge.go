@@ -16,6 +16,7 @@ var merging = []mutant{
 	{"unnamed-entry-dropped", instead("take-unnamed-entry", "_ = taken"), mergedInputs},
 	{"named-entry-ignored", skip("keep-named-entry"), mergedInputs},
 	{"entry-of-any-epoch-taken", instead("take-over-by-epoch", "return known.next > 0"), entryFollows},
+	{"generations-share-an-epoch", never("epoch-has-generation"), test(repartition, "TestWithoutTopicIDsARecreatedInputIsNotTakenForRepeats")},
 	{"inputs-share-an-epoch", never("epoch-has-input"), test(repartition, "TestWithoutTopicIDsNoInputIsTakenForAnother")},
 	{"former-id-left-hanging", never("abort-routes-of-other-id"), test(repartition, "TestWhatHangsUnderARoutersFormerIDIsEnded")},
 	{"routers-look-alike", instead("writer-has-input", "return true"), test("internal/kafka", "TestTheRoutersOfTwoInputsAreToldApart")},

@@ -44,6 +44,8 @@ type history struct {
 	inputs     map[string]int32
 	order      []string
 	noTopicIDs bool
+	// laterMs is added to the wall clock of each process.
+	laterMs int64
 }
 
 // node runs one partition of either stage.
@@ -137,7 +139,7 @@ func (h *history) start(n *node, disk *memdb.Dir) {
 	}
 	state := &recovery.Partition{
 		Cluster: client, Spec: &n.spec, Number: n.number, Disk: disk, Share: store.NewMemory(0, 1<<20).Share(),
-		WallMs: wallMs, Log: slog.New(slog.DiscardHandler),
+		WallMs: func() int64 { return wallMs() + h.laterMs }, Log: slog.New(slog.DiscardHandler),
 	}
 	n.disk = disk
 	n.worker = &task.Manual{Task: task.New(state, task.Options{Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}

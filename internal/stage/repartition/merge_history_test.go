@@ -158,9 +158,8 @@ func TestWithoutTopicIDsARecreatedInputIsNotTakenForRepeats(t *testing.T) {
 	h.log.CreateTopic("a", 1, nil)
 	router := h.nodes[0]
 	h.send("a", 7)
-	if h.start(router, &memdb.Dir{}); mark.StopIn(router.worker.Commit(t.Context())) != nil {
-		return
-	}
+	h.laterMs++
+	h.start(router, &memdb.Dir{})
 	h.finish()
 	h.judge()
 }

@@ -1,7 +1,10 @@
 package repartition
 
 import (
+	"cmp"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
@@ -26,10 +29,9 @@ func (r *router) Process(in *stage.Input, out *stage.Effects) error {
 	if in.Replay {
 		return nil
 	}
-	// Without topic ids, all inputs would have one epoch. The mark keeps the name
-	// for the time when this input is left alone.
-	if r.input != "" && mark.NoTopicID(in.Mark.InputID) { //rule:epoch-has-input
-		in.Mark.Seen, out.Seen = r.input, r.input
+	if mark.NoTopicID(in.Mark.InputID) { //rule:epoch-has-input
+		out.Seen = r.inPlaceOfID(&in.Mark)
+		in.Mark.Seen = out.Seen
 	}
 	epoch := RouteEpoch(&in.Mark)
 	for i := range in.Records {
@@ -49,6 +51,20 @@ func (r *router) Process(in *stage.Input, out *stage.Effects) error {
 		out.Counts.In++
 	}
 	return nil
+}
+
+// inPlaceOfID returns what tells an input from others in its epoch, if the brokers give no topic ids:
+// its name once it has merged, and its generation. A router that begins afresh cannot know whether
+// the topic is the one that was routed before. If it is not, its records must not be skipped as repeats.
+func (r *router) inPlaceOfID(m *mark.Mark) string {
+	name, generation, has := strings.Cut(m.Seen, "@")
+	if !has && m.Input == m.Origin.Input { //rule:epoch-has-generation
+		generation, has = strconv.FormatInt(m.Generation, 10), true
+	}
+	if name = cmp.Or(r.input, name); has {
+		return name + "@" + generation
+	}
+	return name
 }
 
 // Route returns an id's partition. Stored state depends on it, so it must not
