@@ -76,9 +76,10 @@ type connection struct {
 	// base carries the admin client, which serves no events of its own.
 	base  *servedProducer
 	admin *ckafka.AdminClient
-	// fetcher reads the input for all tasks. It never joins the group, so a
+	// fetcher reads the input for all tasks, or as lanes.go says. It never joins the group, so a
 	// rebalance neither pauses it nor fails a commit.
 	fetcher *ckafka.Consumer
+	narrows narrowLanes
 	wide    wideLane
 	// committedBase asks for last stable offsets. The fetcher could, but its requests would
 	// wait behind its fetches.
@@ -163,10 +164,9 @@ func Connect(options Options) (*Client, error) {
 // buffers depend on the input's partition count.
 func (c *Client) Start(buffers Buffers) (err error) {
 	c.buffers, c.spare = buffers, semaphore.NewWeighted(buffers.SpareSendBytes)
-	if c.fetcher, err = ckafka.NewConsumer(c.fetcherConfig(buffers.FetchBytes)); err != nil {
+	if c.fetcher, err = c.newFetcher(buffers.FetchBytes); err != nil {
 		return err
 	}
-	c.pending.Go(func() { c.poll(c.open, c.fetcher) })
 	config := c.producerConfig(nil, nil)
 	(*config)["isolation.level"] = "read_committed"
 	c.committedBase, err = c.newProducer(config)
@@ -230,7 +230,7 @@ func (c *Client) Close() {
 	go func() {
 		defer close(done)
 		c.pending.Wait()
-		for _, consumer := range []*ckafka.Consumer{c.fetcher, c.wide.consumer, c.peeking.consumer} {
+		for _, consumer := range append(c.narrows.more, c.fetcher, c.wide.consumer, c.peeking.consumer) {
 			if consumer != nil {
 				_ = consumer.Close() // It has no group to leave and nothing to commit.
 			}

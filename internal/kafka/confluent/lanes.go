@@ -11,7 +11,7 @@ import (
 )
 
 // librdkafka gives all partitions of a consumer the same buffers. A pipeline with many
-// inputs therefore has two: the fetcher, whose buffers are small, and a wide one. A partition
+// inputs therefore has narrow consumers, whose buffers are small, and a wide one. A partition
 // moves to that while it has a backlog, if there is room.
 
 const (
@@ -19,7 +19,52 @@ const (
 	backlogOffsets = 256
 	// wideFor is how long it keeps its room without a backlog.
 	wideFor = 10 * time.Second
+	// narrowTopics bounds those of one consumer. librdkafka searches a list for each topic of
+	// each fetch, so its work grows with the square of their number.
+	narrowTopics = 250
 )
+
+// narrowLanes has the consumer of each input. The first is the fetcher.
+type narrowLanes struct {
+	mutex   sync.Mutex
+	byInput map[string]*ckafka.Consumer
+	more    []*ckafka.Consumer
+}
+
+// narrow returns the consumer through which the input is read while it has no backlog.
+func (c *Client) narrow() (*ckafka.Consumer, error) {
+	n := &c.narrows
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.byInput == nil {
+		n.byInput = map[string]*ckafka.Consumer{}
+	}
+	if consumer := n.byInput[c.options.Input]; consumer != nil {
+		return consumer, nil
+	}
+	consumer, lane := c.fetcher, len(n.byInput)/narrowTopics
+	if lane > len(n.more) {
+		added, err := c.newFetcher(c.buffers.FetchBytes)
+		if err != nil {
+			return nil, err
+		}
+		n.more = append(n.more, added)
+	}
+	if lane > 0 {
+		consumer = n.more[lane-1]
+	}
+	n.byInput[c.options.Input] = consumer
+	return consumer, nil
+}
+
+// newFetcher returns a consumer that has bytes for each partition, and serves its events.
+func (c *Client) newFetcher(bytes int64) (*ckafka.Consumer, error) {
+	consumer, err := ckafka.NewConsumer(c.fetcherConfig(bytes))
+	if err == nil {
+		c.pending.Go(func() { c.poll(c.open, consumer) })
+	}
+	return consumer, err
+}
 
 // wideLane is the consumer with the large buffers. It is made when it is first needed.
 type wideLane struct {
@@ -37,12 +82,11 @@ func (c *Client) enterWide() *ckafka.Consumer {
 		return nil
 	}
 	if w.consumer == nil {
-		consumer, err := ckafka.NewConsumer(c.fetcherConfig(c.buffers.WideFetchBytes))
+		consumer, err := c.newFetcher(c.buffers.WideFetchBytes)
 		if err != nil {
 			return nil // The partition goes on where it is.
 		}
 		w.consumer = consumer
-		c.pending.Go(func() { c.poll(c.open, consumer) })
 	}
 	w.readers++
 	return w.consumer
@@ -56,6 +100,7 @@ func (c *Client) leaveWide() {
 
 // laneReader follows a partition through either consumer.
 type laneReader struct {
+	narrow *ckafka.Consumer
 	// current is nil after a failure to move. interrupted carries an Interrupt over a move.
 	current     atomic.Pointer[reader]
 	interrupted atomic.Bool
@@ -82,8 +127,8 @@ func (l *laneReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
 func (l *laneReader) move() error {
 	old := l.current.Load()
 	c := old.client
-	consumer, bytes, release := c.fetcher, c.buffers.FetchBytes, func() {}
-	switch isWide := old.consumer != c.fetcher; {
+	consumer, bytes, release := l.narrow, c.buffers.FetchBytes, func() {}
+	switch isWide := old.consumer != l.narrow; {
 	case isWide && time.Since(l.lastBehind) >= wideFor:
 	case !isWide && l.behind:
 		if consumer, bytes, release = c.enterWide(), c.buffers.WideFetchBytes, c.leaveWide; consumer == nil {
@@ -94,7 +139,7 @@ func (l *laneReader) move() error {
 	}
 	old.Close()
 	next, err := c.follow(consumer, bytes, old.at.Partition, old.next, release)
-	if l.current.Store(next); err == nil && consumer != c.fetcher {
+	if l.current.Store(next); err == nil && consumer != l.narrow {
 		c.pending.Go(next.findLeaders)
 	}
 	return err

@@ -29,7 +29,11 @@ var assigning sync.Mutex
 
 // Follow implements kafka.Cluster.
 func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
-	r, err := c.follow(c.fetcher, c.buffers.FetchBytes, partition, from, func() {})
+	narrow, err := c.narrow()
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.follow(narrow, c.buffers.FetchBytes, partition, from, func() {})
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +46,7 @@ func (c *Client) Follow(partition int32, from int64) (kafka.Reader, error) {
 	if c.buffers.WidePartitions == 0 {
 		return r, nil
 	}
-	lanes := &laneReader{}
+	lanes := &laneReader{narrow: narrow}
 	lanes.current.Store(r)
 	return lanes, nil
 }
