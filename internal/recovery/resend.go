@@ -108,7 +108,7 @@ func (p *Partition) aborted(ctx context.Context, w written) (bool, error) {
 func (p *Partition) lastOwnAborted(ctx context.Context, w written) (bool, error) {
 	find := func(open opener, from int64) (found bool, _ error) {
 		err := p.eachWritten(ctx, open, w.Topic, offsets.Range{Start: from, End: w.End}, func(record *stream.Record, source int64) error {
-			if found = source == w.Own.Most && mark.HeaderSum(record) == w.Own.Last; found {
+			if found = w.Owns(source) && mark.HeaderSum(record) == w.Own.Last; found {
 				return kafka.ErrEnough
 			}
 			return nil

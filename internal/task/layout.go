@@ -46,7 +46,8 @@ func (o *ownPartition) send(ctx context.Context, destination stage.Destination, 
 	return o.producer.Send(ctx, o.state.Spec.Topic(destination), records)
 }
 
-// noteOwn reads two headers, since the input offsets in those of a destination never fall.
+// noteOwn mostly reads two headers, since the input offsets in them never fall. They do in
+// dead letters for records that were held.
 func (o *ownPartition) noteOwn(destination stage.Destination, records []stream.Record) {
 	writer, last := o.state.Writer(), &records[len(records)-1]
 	if o.batch.own[destination] == nil {
@@ -54,8 +55,15 @@ func (o *ownPartition) noteOwn(destination stage.Destination, records []stream.R
 		o.batch.own[destination] = &mark.Own{Least: least}
 	}
 	own := o.batch.own[destination]
-	own.Most, _ = writer.Wrote(last)
 	own.Last = mark.HeaderSum(last)
+	if destination == stage.Output || !o.state.Spec.Holds() { //rule:held-sources-fall
+		own.Most, _ = writer.Wrote(last)
+		return
+	}
+	for i := range records {
+		source, _ := writer.Wrote(&records[i])
+		own.Least, own.Most = min(own.Least, source), max(own.Most, source)
+	}
 }
 
 func (o *ownPartition) noteEnds(ctx context.Context) error {

@@ -92,6 +92,7 @@ var lostMarks = []mutant{
 	{"evicted-member-writes", skip("member-before-records"), scenario("TestAnEvictedProcessBeginsNoRound")},
 	{"any-last-record-own", never("own-last-record"), orphansCopy},
 	{"own-sought-in-range-only", never("own-from"), orphansCopy},
+	{"held-sources-taken-in-order", always("held-sources-fall"), scenario("TestAllAbortedDeadLettersOfHeldRecordsAreWrittenAgain")},
 	{"any-source-own", always("own-sources"), scenario("TestAnOrphansRecordAtTheEndOfABatchIsNotWrittenAgain")},
 	{"settled-sides-resent", always("settled-not-torn"), scenario("TestAnOrphansSideRecordIsNotWrittenAgain")},
 }
