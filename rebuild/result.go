@@ -29,7 +29,7 @@ type Outcome string
 const (
 	Rebuilt Outcome = "rebuilt"
 	Planned Outcome = "planned"
-	// Unstarted is a partition that has never committed, so needs no store.
+	// Unstarted is a partition that has never run, so needs no store.
 	Unstarted Outcome = "unstarted"
 	// Live is a store that a running worker keeps up to date.
 	Live   Outcome = "live"
@@ -64,7 +64,7 @@ const (
 // describe fills the result in from a plan, which may follow one that has failed.
 func (r *Result) describe(draft *pipeline.Draft, plan *recovery.Plan) {
 	// Only a task may append to the state topic, so a store goes no further than that does.
-	if r.Position = plan.Resume.Logged().Input; !draft.HasStarted(plan) {
+	if r.Position = plan.Resume.Logged().Input; !draft.Partition.HasRun(plan) {
 		r.Outcome = Unstarted
 		return
 	}

@@ -10,14 +10,22 @@ import (
 // from, and stays open unless the stage holds records.
 func (p *Partition) KeepUp(ctx context.Context) (*Plan, error) {
 	plan, err := p.Plan(ctx)
-	if err == nil && p.HasStarted(plan) { //rule:standby-awaits-start
+	if err == nil && p.HasRun(plan) { //rule:standby-awaits-start
 		_, err = p.Replay(ctx, plan, nil)
 	}
 	return plan, errors.Join(err, p.Rollback(err)) //rule:standby-rolls-back
 }
 
-// HasStarted reports whether a task has ever run the plan's partition. If not, it
-// must get no store: a store fixes the starting point, which the first task chooses.
+// HasRun reports whether a task has ever run the plan's partition. If not, it must get no
+// store that lasts: that would fix the starting point, and hide the edits that were made so far.
+func (p *Partition) HasRun(plan *Plan) bool {
+	if committed := plan.Facts.Committed.Mark(); committed != nil && committed.Unstarted { //rule:edits-are-no-run
+		return false
+	}
+	return p.HasStarted(plan)
+}
+
+// HasStarted reports whether a task or an edit has ever had the plan's partition.
 func (p *Partition) HasStarted(plan *Plan) bool {
 	if committed := plan.Facts.Committed.Mark(); committed != nil {
 		return !committed.Reset
