@@ -85,6 +85,11 @@ type replay struct {
 // If the plan has a chain, journal gets the ids of the tail. Without a journal, the
 // store ends where the entries do.
 func (p *Partition) Replay(ctx context.Context, plan *Plan, journal Journal) (stage.Stage, error) {
+	if journal == nil {
+		if err := p.checkUnfenced(ctx, plan); err != nil {
+			return nil, err
+		}
+	}
 	r := &replay{Partition: p, plan: *plan, mark: plan.From, journal: journal}
 	r.mark.Sides = nil // Those of the resume point say nothing about an earlier one.
 	for _, source := range sources {
