@@ -14,5 +14,8 @@
 //
 //	SIMULATION_FLEETS=1000 go test ./internal/simulation -run Fleet
 //
+// Some histories have standbys (standby_test.go), or processes of pipelines with one input and
+// with many, whose transactional ids differ (naming_test.go).
+//
 // To cover another stage, implement workload and add it to workloads.
 package simulation

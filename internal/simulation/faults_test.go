@@ -71,7 +71,7 @@ var faults = []fault{
 	}},
 }
 
-var allFaults = slices.Concat(faults, stateFaults)
+var allFaults = slices.Concat(faults, stateFaults, standbyFaults, standbyEvents)
 
 func faultNames(faults []fault) (names []string) {
 	for _, f := range faults {
@@ -128,6 +128,9 @@ func loseDisk(w *world) bool {
 	m := pick(w, w.machines[0], pick(w, w.machines[:]...))
 	if m.process != nil {
 		w.crash(m.process)
+	}
+	if m.standby != nil {
+		w.killStandby(m.standby)
 	}
 	m.disk = newDisk()
 	return true

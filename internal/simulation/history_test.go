@@ -79,7 +79,7 @@ func (h *history) observe() {
 			h.add(topic, batch)
 		}
 	}
-	committed := h.world.log.Offset(pipelineName, inputTopic, 0)
+	committed := h.world.log.Offset(pipelineName, inputTopic, 0).AsRead(false)
 	if committed.Metadata == "" || committed.Metadata == h.metadata {
 		return
 	}

@@ -11,10 +11,7 @@ import (
 	"example.com/kafka-dedup/offsets"
 )
 
-const (
-	markerSkipped   = "marker skipped"
-	transactionalID = pipelineName + "-0"
-)
+const markerSkipped = "marker skipped"
 
 // skipsMarker is asked for each marker that is due. Skips come in bursts, as
 // they do while a broker starts.
@@ -22,7 +19,7 @@ func (w *world) skipsMarker(id, topic string) bool {
 	// Without a mark, nothing says where a side topic's last records lie.
 	producer := w.producerOf(id)
 	unmarked := w.history.markGone || producer != nil && producer.orphan
-	if w.healed || id != transactionalID && producer == nil || unmarked && topic != outputTopic && topic != memlog.OffsetsTopic {
+	if w.healed || !slices.Contains(ownIDs, id) && producer == nil || unmarked && topic != outputTopic && topic != memlog.OffsetsTopic {
 		return false
 	}
 	if w.leaderless == 0 && w.random.IntN(1000) < w.rates[markerSkipped] {
@@ -56,7 +53,10 @@ func abortByHand(w *world) bool {
 		topics = append(topics, w.state.name())
 	}
 	topic := pick(w, topics...)
-	found := w.log.AbortHanging(transactionalID, topic)
+	found := false
+	for _, id := range ownIDs {
+		found = w.log.AbortHanging(id, topic) || found
+	}
 	for _, producer := range w.producers {
 		if w.log.AbortHanging(producer.id, topic) {
 			w.notes.reach("shared transaction aborted by hand")

@@ -90,14 +90,15 @@ func (n network) open(call string, open func() (kafka.Reader, error)) (kafka.Rea
 }
 
 func (n network) Fence(ctx context.Context, partition int32) (kafka.Producer, error) {
-	return n.fence(ctx, partition, n.client.Fence)
+	return n.fence(ctx, partition, n.client.Fence, false)
 }
 
 func (n network) FenceOther(ctx context.Context, partition int32) (kafka.Producer, error) {
-	return n.fence(ctx, partition, n.client.FenceOther)
+	n.world.notes.count("other id fenced")
+	return n.fence(ctx, partition, n.client.FenceOther, true)
 }
 
-func (n network) fence(ctx context.Context, partition int32, fence func(context.Context, int32) (kafka.Producer, error)) (kafka.Producer, error) {
+func (n network) fence(ctx context.Context, partition int32, fence func(context.Context, int32) (kafka.Producer, error), other bool) (kafka.Producer, error) {
 	return ask(ctx, n.process, "Fence", func() (kafka.Producer, error) {
 		n.checkMayTake("Fence", "fenced")
 		n.claimed, n.batchOpen, n.exposed = false, false, false
@@ -105,7 +106,7 @@ func (n network) fence(ctx context.Context, partition int32, fence func(context.
 			n.edit.next = nil
 		}
 		inner, err := fence(ctx, partition)
-		return producer{process: n.process, inner: inner.(*memlog.Producer)}, err
+		return producer{process: n.process, inner: inner.(*memlog.Producer), other: other}, err
 	})
 }
 
@@ -152,6 +153,8 @@ type producer struct {
 	inner *memlog.Producer
 	// shared is nil for a partition's own producer.
 	shared *sharedProducer
+	// other says that it has the id of the other naming. Its commit claims nothing.
+	other bool
 }
 
 // call names the calls of a shared producer apart.
@@ -202,7 +205,9 @@ func (p producer) End(ctx context.Context, topic string) (int64, error) {
 
 func (p producer) SendOffset(ctx context.Context, offset mark.Commit) error {
 	return p.do(ctx, "SendOffset", func() error {
-		if !p.claimed && offset.Metadata != "" {
+		if p.other && offset.Metadata != "" {
+			p.world.notes.reach("moved to the other id")
+		} else if !p.claimed && offset.Metadata != "" {
 			p.checkMayTake("SendOffset", "claimed")
 			p.claimed = true
 		}

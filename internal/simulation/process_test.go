@@ -34,6 +34,8 @@ type machine struct {
 	process *process
 	// killed is the group member's process that last ran here, if it crashed.
 	killed *process
+	// standby is nil while it has a process.
+	standby *standby
 }
 
 // call waits for the world's verdict.
@@ -56,6 +58,11 @@ type process struct {
 	member *member
 	// edit is nil unless the process only changes ids.
 	edit *command
+	// follows says that it is a standby, and warm has the store of one that it has been.
+	follows bool
+	warm    *recovery.Partition
+	// byTopic says that its pipeline has many inputs.
+	byTopic bool
 	// exposed says that the state topic could not do it all, at some time since its last fence.
 	exposed bool
 	// names is how many its shared producers have had.
@@ -93,9 +100,12 @@ func (w *world) restart() {
 	}
 }
 
-// freeMachine prefers the first. It returns nil if the one that it draws is in use.
+// freeMachine prefers one with a standby, or else the first. It returns nil if the one that it draws is in use.
 func (w *world) freeMachine(free func(*machine) bool) *machine {
 	m := w.machines[0]
+	if standbys := w.standbys(); len(standbys) > 0 {
+		m = pick(w, standbys...).machine
+	}
 	if !free(m) || w.oneIn(3) {
 		m = pick(w, w.machines[:]...)
 	}
@@ -105,21 +115,34 @@ func (w *world) freeMachine(free func(*machine) bool) *machine {
 	return m
 }
 
-func (w *world) startOn(m *machine, member *member) { w.launch(&process{machine: m, member: member}) }
+func (w *world) startOn(m *machine, member *member) {
+	p := w.promote(m)
+	p.member = member
+	w.launch(p)
+}
 
-func (w *world) launch(p *process) {
+// newPartition also names the process.
+func (w *world) newPartition(p *process) *recovery.Partition {
 	w.started++
-	m, member := p.machine, p.member
+	m := p.machine
 	p.world, p.name = w, fmt.Sprint("p", w.started)
 	w.notes.trace("%s starts on machine %d", p.name, slices.Index(w.machines[:], m))
 	spec := &stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Start: w.workload.start(), Definition: stage.Unseal(w.workload.settings(w.healed))}
 	w.fail(spec.Err)
 	state := &recovery.Partition{
-		Cluster: network{p, w.log.Client(pipelineName, inputTopic)}, Spec: spec, Disk: drive{p, m.disk},
+		Cluster: network{p, w.newClient(p)}, Spec: spec, Disk: drive{p, m.disk},
 		Share: store.NewMemory(0, pick[int64](w, 0, 1<<20)).Share(), WallMs: wallMs, Log: slog.New(logHandler{p}),
 	}
 	if w.rates[takeBackup] > 0 {
 		state.Backups = bucket{p, m.disk}
+	}
+	return state
+}
+
+func (w *world) launch(p *process) {
+	m, member, state := p.machine, p.member, w.newPartition(p)
+	if p.warm != nil {
+		state.TakeStore(p.warm)
 	}
 	jitter := time.Duration(w.random.IntN(100))
 	options := task.Options{
@@ -136,7 +159,7 @@ func (w *world) launch(p *process) {
 			options.Shared = p.newPool(state.Cluster, options.CommitInterval)
 		}
 	}
-	p.windowMs, p.task = spec.WindowMs, task.New(state, options)
+	p.windowMs, p.task = state.Spec.WindowMs, task.New(state, options)
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	m.process, w.processes = p, append(w.processes, p)
 	w.running.Go(func() {
@@ -159,6 +182,14 @@ func (p *process) pause(steps int) {
 	if p.pausedSteps = steps; p.member != nil && !p.member.paused {
 		p.member.paused, p.member.heard = true, time.Now()
 	}
+}
+
+// appendReady counts one step of a pause, and adds the calls that may happen now.
+func (p *process) appendReady(ready []*call) []*call {
+	if p.pausedSteps = max(p.pausedSteps-1, 0); p.pausedSteps > 0 {
+		return ready
+	}
+	return append(ready, p.calls...)
 }
 
 // lose tells the task that the partition may have another owner already.
@@ -219,6 +250,7 @@ func (p *process) do(ctx context.Context, name string, effect func() error) erro
 	if p.isDead() {
 		return errInjected
 	}
+	p.checkReadsOnly(name)
 	c := &call{p, name, make(chan verdict)}
 	p.calls = append(p.calls, c)
 	v, notes := <-c.verdict, p.world.notes

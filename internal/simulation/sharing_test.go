@@ -95,7 +95,7 @@ func (n network) FenceShared(ctx context.Context, name string) (kafka.SharedProd
 			}
 		}
 		inner, err := n.client.FenceShared(ctx, name)
-		return producer{n.process, inner.(*memlog.Producer), s}, err
+		return producer{process: n.process, inner: inner.(*memlog.Producer), shared: s}, err
 	})
 }
 

@@ -35,16 +35,27 @@ type workload interface {
 var workloads = []struct {
 	name string
 	new  func(*world) workload
-	// reaches is what some history must have met, besides every fault.
+	// reaches is what some history must have met.
 	reaches []string
 	seeds   uint64
 }{
-	{"dedup", newDedupWorkload, slices.Concat(protocolReaches, groupReaches, sharingReaches, dedupReaches), 4000},
-	{"changelog", newChangelogWorkload, changelogReaches, 600},
-	{"state", withState(newDedupWorkload), slices.Concat(faultNames(stateFaults), stateReaches, rareStateReaches, editReaches), 1500},
-	{"state-changelog", withState(newChangelogWorkload), stateReaches, 300},
-	{"assemble", newAssembleWorkload, assembleReaches, 1000},
-	{"sort", newSortWorkload, sortReaches, 1000},
+	{"dedup", newDedupWorkload, everyFaultAnd(protocolReaches, groupReaches, sharingReaches, dedupReaches), 4000},
+	{"changelog", newChangelogWorkload, everyFaultAnd(changelogReaches), 600},
+	{"state", withState(newDedupWorkload), everyFaultAnd(faultNames(stateFaults), stateReaches, rareStateReaches, editReaches), 1500},
+	{"state-changelog", withState(newChangelogWorkload), everyFaultAnd(stateReaches), 300},
+	{"assemble", newAssembleWorkload, everyFaultAnd(assembleReaches), 1000},
+	{"sort", newSortWorkload, everyFaultAnd(sortReaches), 1000},
+	{"naming", withBothNamings(newDedupWorkload), namingReaches, 500},
+	{"naming-state", withBothNamings(withState(newDedupWorkload)), namingReaches, 200},
+	{"standby", withStandbys(newDedupWorkload), everyFaultAnd(standbyReaches), 500},
+	{"standby-state", withStandbys(withState(newDedupWorkload)), standbyReaches, 300},
+	{"standby-changelog", withStandbys(newChangelogWorkload), standbyReaches, 100},
+	{"standby-assemble", withStandbys(newAssembleWorkload), standbyReaches, 150},
+	{"standby-sort", withStandbys(newSortWorkload), standbyReaches, 150},
+}
+
+func everyFaultAnd(reaches ...[]string) []string {
+	return append(faultNames(faults), slices.Concat(reaches...)...)
 }
 
 func number(t *testing.T, variable string, fallback uint64) uint64 {
@@ -86,7 +97,7 @@ func TestHistories(t *testing.T) {
 			}
 			t.Logf("reached:\n%s", notes.tally())
 			if seeds >= w.seeds {
-				requireReached(t, notes, slices.Concat(faultNames(faults), w.reaches))
+				requireReached(t, notes, w.reaches)
 			}
 		})
 	}

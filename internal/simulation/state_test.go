@@ -91,11 +91,15 @@ func (s *stateTopic) outputConfig() kafka.Config {
 }
 
 func (s *stateTopic) equip(p *process, state *recovery.Partition, options *task.Options) {
+	s.equipPartition(p, state)
+	options.RewriteBytes, options.RewriteIDs = pick[int64](s.world, 0, 4000, 20_000), pick(s.world, 0, 1)
+}
+
+func (s *stateTopic) equipPartition(p *process, state *recovery.Partition) {
 	if s.random.IntN(3) < s.namedOf3 {
 		state.Spec.StateTopic = pick(s.world, s.names...)
 	}
 	state.StateTopics = stateAdmin{p}
-	options.RewriteBytes, options.RewriteIDs = pick[int64](s.world, 0, 4000, 20_000), pick(s.world, 0, 1)
 	s.notes.trace("  with the state topic %q", state.Spec.StateTopic)
 }
 

@@ -48,6 +48,8 @@ type world struct {
 	healed bool
 	// state is nil unless the pipeline may have a state topic.
 	state *stateTopic
+	// naming is nil unless processes differ in their own transactional ids.
+	naming *naming
 	// leaderless is how many more markers may be skipped in this burst.
 	leaderless int
 
@@ -165,9 +167,10 @@ func (w *world) step() {
 	}
 	ready := make([]*call, 0, len(w.machines))
 	for _, p := range w.processes {
-		if p.pausedSteps = max(p.pausedSteps-1, 0); p.pausedSteps == 0 {
-			ready = append(ready, p.calls...)
-		}
+		ready = p.appendReady(ready)
+	}
+	for _, s := range w.standbys() {
+		ready = s.appendReady(ready)
 	}
 	if len(ready) == 0 {
 		w.pass(pick(w, 20*time.Millisecond, 200*time.Millisecond, time.Second))
@@ -216,6 +219,7 @@ func (w *world) drain() {
 // although it is idle, and get through more input, which probes its store. It
 // reports false if the pipeline stopped instead.
 func (w *world) heal() bool {
+	w.endStandbys()
 	w.notes.trace("the faults end")
 	w.healed, w.held = true, nil
 	for i, p := range w.processes {

@@ -47,7 +47,8 @@ var sharedIDs = []mutant{
 			}`),
 		after("take-round", `
 			if failed, ok := failedRound.LoadAndDelete(p); ok {
-				r = round{append(failed.(round).chunks, r.chunks...), append(failed.(round).committing, r.committing...)}
+				f := failed.(round)
+				r = round{append(f.chunks, r.chunks...), append(f.committing, r.committing...), append(f.writing, r.writing...)}
 			}
 			lastRound.Store(p, r)`),
 	), eachTakeover},
