@@ -50,6 +50,15 @@ func TestWhatWasRoutedComesOutAfterItsInputIsDeleted(t *testing.T) {
 	harness.Eventually(t, func() error { return harness.SameKeys(p.Read(p.Output), "A B C") })
 }
 
+func TestAnOutageDuringTheStartOfAnEstateIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	e := harness.NewEstate(t, 1)
+	e.Send("A A")
+	// No request is answered in the time that an input gets.
+	e.Env = []string{"TEST_PATIENCE=1us"}
+	e.Start().WaitLog("an input cannot be read", "deadline exceeded").Stop()
+}
+
 func TestARepartitionedPipelineKeepsItsIntermediateTopic(t *testing.T) {
 	t.Parallel()
 	e := harness.NewEstate(t, 1).With("--repartition")

@@ -28,6 +28,9 @@ const opensAtOnce = 8
 // discoverEvery is 10 s, unless a test has shortened stall.Patience.
 func discoverEvery() time.Duration { return 2 * ObserveEvery() }
 
+// inputPatience is how long one of many inputs is tried during an outage, before the others get their turn.
+func inputPatience() time.Duration { return stall.Patience() / 2 }
+
 // Steps prepare the main stage for each input: before its topics are created, and once they exist.
 type Steps struct{ BeforeTopics, AfterTopics Step }
 
@@ -63,22 +66,31 @@ func Open(ctx context.Context, config Config, steps Steps) (_ *Pipeline, err err
 		}
 		p.Router = newGroup(ctx, router)
 	}
-	p.takeUp(ctx, found)
-	for len(p.inputs()) == 0 && ctx.Err() == nil {
-		if len(p.trouble.faults()) > 0 || config.ExitAtEnd {
-			return nil, cmp.Or(joinFaults(p.trouble.faults()), config.NoInputError(found))
+	return p, p.awaitInputs(ctx, found)
+}
+
+// awaitInputs returns once some input can be read. It waits out an outage, as the start of a single input does.
+func (p *Pipeline) awaitInputs(ctx context.Context, found Selection) error {
+	for p.takeUp(ctx, found); ctx.Err() == nil; found = p.discover(ctx, found) {
+		faults, outage := p.trouble.faults(), false
+		for _, fault := range faults {
+			if _, usage := errors.AsType[UsageError](fault); usage {
+				return fault
+			}
+			outage = outage || confluent.IsOutage(fault)
 		}
-		stall.Of(ctx).Note(stall.Input, config.NoInputError(found).Error())
-		if wait.Sleep(ctx, ObserveEvery()) {
-			found = p.discover(ctx, found)
+		switch running := len(p.inputs()) > 0; {
+		case running && (!outage || !p.config.ExitAtEnd):
+			return nil
+		case outage:
+		case len(faults) > 0 || p.config.ExitAtEnd:
+			return cmp.Or(joinFaults(faults), p.config.NoInputError(found))
+		default:
+			stall.Of(ctx).Note(stall.Input, p.config.NoInputError(found).Error())
 		}
+		wait.Sleep(ctx, ObserveEvery())
 	}
-	for _, fault := range p.trouble.faults() {
-		if _, usage := errors.AsType[UsageError](fault); usage {
-			return nil, fault
-		}
-	}
-	return p, ctx.Err()
+	return ctx.Err()
 }
 
 // inputs returns those that have feeds, in order.
@@ -231,7 +243,9 @@ func openFeed(ctx context.Context, group **Group, config Config, steps ...Step) 
 	case !g.Session.Config.HasManyInputs():
 		s = g.Session // An earlier try has connected it.
 	default:
-		if s, err = g.Session.Beside(ctx, config, false); err != nil {
+		brief, cancel := context.WithTimeout(ctx, inputPatience())
+		defer cancel()
+		if s, err = g.Session.Beside(brief, config, true); err != nil {
 			return nil, err
 		}
 	}
@@ -276,11 +290,12 @@ func (c *Config) noteBeginning() (beganMs int64) {
 func (s *Session) retryOutages(ctx context.Context, step Step) error {
 	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
 		err := step(ctx, s)
-		if !confluent.IsOutage(err) || ctx.Err() != nil || s.Config.Feed != "" && time.Since(began) > topicWait {
+		if !confluent.IsOutage(err) || ctx.Err() != nil || s.Config.Feed != "" && time.Since(began) > inputPatience() {
 			return cmp.Or(ctx.Err(), err)
 		}
 		s.Config.Log.Warn("waiting for the brokers", "error", err)
 		stall.Of(ctx).Note(stall.Brokers, err.Error())
+		s.Client.RefreshBrokers(ctx)
 	}
 }
 
