@@ -57,6 +57,9 @@ func TestTopicsComeStopAndGoWithoutDisturbingTheRest(t *testing.T) {
 	process.WaitLog("partition stopped", "input="+stopping.Input, "bad-record")
 	process.WaitLog("partition stopped", "input="+grown.Input, "partitions-changed")
 	process.WaitLog("the input has been deleted", deleted.Input)
+	expectPrinted(t, e.Command("status").WaitExit(0), "`dedup resolve --topic "+stopping.Input+"`")
+	// The deleted input's store is still there.
+	expectPrinted(t, e.Command("backup", "--backup-to", t.TempDir(), "--topic", steady.Input, "--topic", deleted.Input).WaitExit(0), "does not read this input")
 
 	steady.Send("C/1 B")
 	steady.Expect("A B C/1")

@@ -99,11 +99,16 @@ func (w *Worker) runJobs(ctx context.Context, url string) error {
 		running.Go(func() {
 			for ; ; count(1) {
 				err := j.run(ctx, resize)
+				again := retries && mayPass(err)
 				if errs[i] = nil; err != nil {
 					errs[i] = fmt.Errorf("pipeline %s: %w", j.config.Name, err)
+				}
+				if again {
+					j.config.Log.Error("the pipeline has failed; it is tried again as long as another runs", "error", err)
+				} else if err != nil {
 					j.config.Log.Error("the pipeline has ended; any others go on", "error", err)
 				}
-				if count(-1); !retries || !mayPass(err) || !wait.Sleep(ctx, restartAfter()) {
+				if count(-1); !again || !wait.Sleep(ctx, restartAfter()) {
 					return
 				}
 			}

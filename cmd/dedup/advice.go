@@ -43,6 +43,15 @@ func adviseOnStop(cause offsets.Cause, text string) string {
 	return strings.NewReplacer(slices.Concat(wayOutFlags[cause], anyCauseFlags)...).Replace(text)
 }
 
+// aimAt makes the commands in a way out work on one of many inputs, or leaves them if topic is "".
+// Doing so twice changes nothing.
+func aimAt(topic, wayOut string) string {
+	if topic == "" {
+		return wayOut
+	}
+	return strings.NewReplacer("`dedup reset`", "`dedup reset --topic "+topic+"`", "`dedup resolve`", "`dedup resolve --topic "+topic+"`").Replace(wayOut)
+}
+
 func flagsOf(names []setting.Name) string {
 	var flags []string
 	for _, name := range names {
@@ -100,9 +109,9 @@ func adviseInLog(_ []string, attr slog.Attr) slog.Attr {
 }
 
 // adviseOnTask is the pipeline's CommandLine.Advise.
-func adviseOnTask(status *task.Status) {
+func adviseOnTask(topic string, status *task.Status) {
 	if stop := status.Stop; stop != nil {
-		status.Stop = &offsets.Stop{Cause: stop.Cause, Detail: stop.Detail, WayOut: adviseOnStop(stop.Cause, stop.WayOut)}
+		status.Stop = &offsets.Stop{Cause: stop.Cause, Detail: stop.Detail, WayOut: aimAt(topic, adviseOnStop(stop.Cause, stop.WayOut))}
 	}
 	if len(setting.Of(status.Err)) == 0 {
 		return

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/stall"
 	"example.com/kafka-dedup/internal/task"
@@ -129,9 +130,13 @@ func TestErrorsGetTheirFlags(t *testing.T) {
 func TestATaskIsAdvisedInACopy(t *testing.T) {
 	stop, err := &offsets.Stop{Cause: offsets.BadRecord, WayOut: stage.BadRecordWayOut}, setting.SchemaRegistry.Errorf("no schema")
 	status := task.Status{Stop: stop, Err: err, Stall: &stall.Stall{Detail: err.Error()}}
-	adviseOnTask(&status)
+	adviseOnTask("", &status)
 	if !strings.Contains(status.Stop.WayOut, "--on-bad-record") || stop.WayOut != stage.BadRecordWayOut || status.Stall.Detail != "no schema (see --schema-registry)" {
 		t.Errorf("got %v and %v from %v", status.Stop, status.Stall, stop)
 	}
 	expect.Equal(t, "advice given twice", adviseOnStop(stop.Cause, status.Stop.WayOut), status.Stop.WayOut)
+
+	status.Stop = &offsets.Stop{WayOut: "run " + mark.ResetWayOut + " or `dedup resolve`"}
+	adviseOnTask("orders", &status)
+	expect.Equal(t, "commands that work on the one input", strings.Count(aimAt("orders", status.Stop.WayOut), " --topic orders`"), 2)
 }

@@ -82,7 +82,7 @@ func backUp(s *scope) error {
 	hasSome := slices.ContainsFunc(results, func(taken *takenBackups) bool { return taken != nil })
 	for i, t := range s.targets {
 		if hasSome && errors.Is(t.err, pipeline.ErrNoStore) {
-			t.err, results[i] = nil, &takenBackups{[]takenBackup{}, []string{"There is no store in this state directory."}}
+			t.err, results[i] = nil, &takenBackups{[]takenBackup{}, []string{"There is no store in this state directory, or the running worker does not read this input now."}}
 		}
 	}
 	return present(s, results, func(_ *target, taken *takenBackups) []string { return paragraph(taken.lines) })

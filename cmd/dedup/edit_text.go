@@ -11,7 +11,6 @@ import (
 	"example.com/kafka-dedup/internal/admin"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 )
 
@@ -22,7 +21,7 @@ func (j *editJob) describePlan(e *admin.Edit) []string {
 	if topic := j.complete.OwnTopic(); topic != "" {
 		where = units.NamePartitions(e.With(admin.EditNotBegun)) + " of each input named above"
 		if lead, byDefault := strings.CutSuffix(stateTopic, "-state-"+topic); byDefault {
-			stateTopic = lead + "-state-" + pipeline.Placeholder
+			stateTopic = lead + "-state-INPUT"
 		}
 	}
 	lines := j.describeRemember(e, where)

@@ -148,7 +148,7 @@ func TestWhatInputsSayAlikeIsPrintedOnce(t *testing.T) {
 		return &[]string{"alike", "common"}, nil
 	})
 	lines := describeAll(s, results, func(_ *target, paragraphs *[]string) []string { return *paragraphs })
-	expect.Equal(t, "the text", strings.Join(lines, "|"), "Pipeline n, input a:|  own||Pipeline n, inputs b and c:|  alike||Pipeline n, inputs a, b and c:|  common")
+	expect.Equal(t, "the text", strings.Join(lines, "|"), "Pipeline n, input a:|  own||Pipeline n, inputs b and c, each:|  alike||Pipeline n, inputs a, b and c, each:|  common")
 	if err := s.failure(); exitStatus(err) != exitStopped || !strings.HasPrefix(err.Error(), "pipeline n, inputs d and f: file already closed\npipeline n, input e: ") {
 		t.Errorf("got status %d for %v", exitStatus(err), err)
 	}

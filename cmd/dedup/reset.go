@@ -79,11 +79,14 @@ func describeReset(ctx context.Context, t *target, stages pipeline.Stages) ([]st
 		where, input = "on all its inputs", strings.Join(t.complete.Inputs, ", ")
 	} else if t.complete.OwnTopic() != "" {
 		// The heading names the input. Without its name, many plans are alike and are printed once.
-		where, input, output = where+" of each input named above", "that input", "its output"
+		where, input, output = where+" of each input named above", "the input", "the output"
 	}
 	lines := []string{
 		fmt.Sprintf("Pipeline %s will forget its position, every id and any record that it holds, %s.", last.Config.Name, where),
 		fmt.Sprintf("Its next run reads %s again from --start-from, so what %s holds already will be written to it a second time.", input, output),
+	}
+	if t.complete.Merges {
+		lines = append(lines, "From then on its output and side topics need as many partitions as its widest input has.")
 	}
 	marks, err := last.LastStageMarks(ctx)
 	if at := slices.IndexFunc(marks, func(m *mark.Mark) bool { return m.State.On() }); at >= 0 {

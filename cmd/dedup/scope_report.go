@@ -68,9 +68,9 @@ func describeAll[Result any](s *scope, results []*Result, describe func(*target,
 			return strings.Join(slices.DeleteFunc(slices.Clone(texts[t]), func(text string) bool { return slices.Contains(common, text) }), "\n")
 		}
 		for _, alike := range groupBy(targets, own) {
-			lines = appendSection(lines, headingOf(alike), own(alike[0]))
+			lines = appendSection(lines, headingOfEach(alike), own(alike[0]))
 		}
-		lines = appendSection(lines, headingOf(targets), strings.Join(common, "\n"))
+		lines = appendSection(lines, headingOfEach(targets), strings.Join(common, "\n"))
 	}
 	return lines
 }
@@ -117,6 +117,14 @@ func headingOf(targets []*target) string {
 		heading += ", " + english.PluralWord(len(topics), "input", "") + " " + nameSome(topics)
 	}
 	return heading
+}
+
+// headingOfEach is for a text that holds for each of the targets, and is not their sum.
+func headingOfEach(targets []*target) string {
+	if len(targets) > 1 {
+		return headingOf(targets) + ", each"
+	}
+	return headingOf(targets)
 }
 
 // nameSome lists names, or the first few of many.

@@ -60,7 +60,7 @@ func readStatuses(s *scope, ask func(context.Context, *pipeline.Config) pipeline
 		status, err := admin.ReadStatus(s.ctx(), t.complete, local[t.complete.Name]())
 		for i := 0; status != nil && i < len(status.Partitions); i++ {
 			if stop := status.Partitions[i].Stop; stop != nil {
-				stop.WayOut = adviseOnStop(stop.Cause, stop.WayOut)
+				stop.WayOut = aimAt(t.complete.OwnTopic(), adviseOnStop(stop.Cause, stop.WayOut))
 			}
 		}
 		return status, err

@@ -42,6 +42,10 @@ func (s standing) troubles() (found []string) {
 		if p.Stop != nil {
 			found = append(found, p.Stop.Verdict())
 		}
+		// Kafka deletes the commits with the topic, so only the worker knows of one that is created again.
+		if p.Position == nil && p.Stop == nil && s.status.Output == "" {
+			found = append(found, "starting or stopped, which only its worker can tell")
+		}
 		if p.State != nil && p.State.Damaged {
 			found = append(found, "the state topic has lost ids")
 		}
@@ -116,7 +120,7 @@ func pipelineLines(all []standing) []string {
 func (s standing) row() string {
 	remarks := s.troubles()
 	if s.status == nil {
-		return fmt.Sprintf("%s\t-\t-\t-\t%s", cmp.Or(s.topic, "-"), strings.Join(remarks, "; "))
+		return fmt.Sprintf("%s\t-\t-\t-\t%s", cmp.Or(s.topic, "(see below)"), strings.Join(remarks, "; "))
 	}
 	// The partition that has been silent longest speaks for the input.
 	var oldest admin.PartitionStatus

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -41,12 +42,18 @@ func (v *values) remarkOnMistakes() {
 			v.remark(slog.LevelWarn, written+" is read as minutes, not months; write m for minutes, or days for months, as in 30d")
 		}
 	}
+	if pattern := v.text(patternOption); looksLikeGlob.MatchString(pattern) {
+		v.remark(slog.LevelWarn, "the pattern is a regular expression, in which * repeats the character before it; for any text, write .*", slog.String("pattern", pattern))
+	}
 	for _, text := range field.Split(v.StringSlice("id")) {
 		if field.LooksLikeSeveral(text) {
 			v.remark(slog.LevelWarn, `this id is read as one field; for several, write each in full with commas between, as in json:a,json:b`, slog.String("id", text))
 		}
 	}
 }
+
+// looksLikeGlob finds a star that repeats a letter, a digit or a separator.
+var looksLikeGlob = regexp.MustCompile(`(^|[^\\])[\w-]\*|\\\.\*`)
 
 // secretValues are the placeholders of the values that may hold a secret.
 var secretValues = []string{"URL", "USER:PASSWORD", "TOKEN"}

@@ -14,6 +14,7 @@ func TestMistakesAreRemarkedOn(t *testing.T) {
 		"--backup-every 1M is read as minutes":               {args: "--backup-every 1M"},
 		"flag=--output in_force=b ignored=a":                 {args: "--output a --output=b"},
 		"flag=--input-pattern in_force=b ignored=a":          {args: "--input-pattern a --input-pattern b --output {topic}.u"},
+		"pattern=shop-*":                                     {args: "--input-pattern shop-* --output {topic}.u"},
 		"flag=--observe in_force=false ignored=true":         {args: "--observe --observe=false"},
 		"flag=--schema-registry-token\n":                     {args: "--schema-registry http://127.0.0.1:1 --schema-registry-token " + secret + " --schema-registry-token 2" + secret},
 		`flag="-X sasl.password"`:                            {args: "-X sasl.password=" + secret + " -X sasl.password=2" + secret},

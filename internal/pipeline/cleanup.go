@@ -65,9 +65,9 @@ func (c *cleaner) erase(unused []int32, commits map[int32]mark.Commit, now time.
 			continue
 		}
 		if err := f.Session.Config.StoreDir(number).Erase(); err != nil {
-			f.log.Warn("the store of a partition that has moved cannot be deleted", "partition", number, "error", err)
+			f.log.Warn("the store of a partition that runs elsewhere cannot be deleted", "partition", number, "error", err)
 		} else {
-			f.log.Info("deleted the store of a partition that has moved", "partition", number, "owner", m.Owner)
+			f.log.Info("deleted the store of a partition that runs elsewhere", "partition", number, "owner", m.Owner)
 		}
 	}
 }

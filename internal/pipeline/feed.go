@@ -216,7 +216,7 @@ func (f *Feed) Statuses() (statuses []task.Status, total stage.Counts) {
 func (f *Feed) statusOf(m *member) task.Status {
 	status := m.Status()
 	if advise := f.Session.Config.CommandLine.Advise; advise != nil {
-		advise(&status)
+		advise(f.Session.Config.OwnTopic(), &status)
 	}
 	return status
 }

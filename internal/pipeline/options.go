@@ -67,7 +67,8 @@ type CommandLine struct {
 	// another heap. The URL is that of the status page.
 	Opened func(heapBytes int64, statusURL string)
 	// Advise adds flags to a task's stop and error. It must not change what the status points to.
-	Advise func(*task.Status)
+	// The topic is the Config's OwnTopic.
+	Advise func(topic string, status *task.Status)
 }
 
 type commandLineKey struct{}

@@ -46,7 +46,7 @@ func AskOrLock[Reply any](ctx context.Context, c *Config, ask, alone func() (Rep
 			return reply, err
 		}
 		if time.Now().After(deadline) {
-			return reply, fmt.Errorf("the state directory %s %w, which is another command, another pipeline, or a worker that has not reached Kafka yet: %w",
+			return reply, fmt.Errorf("the state directory %s %w, which is another command, a worker that has not reached Kafka yet, or one that does not run this pipeline now: %w",
 				c.StateDir, ErrLocked, err)
 		}
 	}
