@@ -14,7 +14,7 @@ import (
 	"example.com/kafka-dedup/offsets"
 )
 
-const restoring = `msg="rebuilding the store" partition=0 from=backup`
+const restoring = "partition=0 from=backup size="
 
 // backedUp returns a pinned pipeline of one partition, and its backups' directory.
 func backedUp(t *testing.T) (*harness.Pipeline, string) {

@@ -35,7 +35,7 @@ func TestSeparateModulesEmbedAPipelineAndReadItAsTheManualSays(t *testing.T) {
 	page := strings.NewReplacer(
 		`"localhost:9092"`, strconv.Quote(p.Brokers), `"emails"`, strconv.Quote(p.Input), `"emails-unique"`, strconv.Quote(p.Output),
 	).Replace(expect.File(t, inCheckout(t, "docs/embedding.md")))
-	sources, steps := expect.Matches(t, "(?s)```go\n(.*?)```", page), expect.Matches(t, "(?s)```sh\n(.*?)```", page)
+	sources, steps := expect.Matches(t, "(?s)```go\n(package main\n.*?)```", page), expect.Matches(t, "(?s)```sh\n(.*?)```", page)
 	pipeline, reader := buildModule(t, sources[0], steps[0]+steps[1]), buildModule(t, sources[1], steps[0]+steps[2])
 
 	p.CreateTopic(p.Output)
