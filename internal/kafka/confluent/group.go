@@ -117,6 +117,13 @@ func (c *Client) join(ctx context.Context, member Member, admitted bool) error {
 		if c.subscribed.Store(&topics); len(topics) == 0 {
 			return consumer.Unsubscribe()
 		}
+		// librdkafka aborts the process if the topics change while an evicted member is joining
+		// again. Such a member has no id and no partitions, so it can end its subscription first.
+		if id, _ := batch.MemberID(consumer); id == "" && owned == 0 {
+			if err := consumer.Unsubscribe(); err != nil {
+				return err
+			}
+		}
 		return consumer.SubscribeTopics(topics, onRebalance)
 	}
 	err = subscribe()
