@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"example.com/kafka-dedup/internal/wait"
 )
@@ -48,7 +49,7 @@ func estates(ctx context.Context, b *bench) ([]*table, error) {
 			"in which a record comes every %v, to one topic after another. Peaks include the start, which creates the outputs, and Go never ends a thread. "+
 			"Idle CPU is taken over a minute with no records. A start lasts until every partition has committed new records.", estateFiles, trickleEvery),
 	}
-	for _, size := range []struct{ topics, partitions int32 }{{200, 1}, {200, 3}, {2000, 1}} {
+	for _, size := range []struct{ topics, partitions int32 }{{200, 1}, {2000, 1}} {
 		label := fmt.Sprintf("%d topics of %d", size.topics, size.partitions)
 		log.Print("running ", label)
 		figures, err := b.measureEstate(ctx, int(size.topics), size.partitions)
@@ -72,7 +73,10 @@ func (b *bench) measureEstate(ctx context.Context, topics int, partitions int32)
 			}, b.flags)
 		}},
 	}}
-	if e.producer, err = kgo.NewClient(kgo.SeedBrokers(b.cluster.Brokers()), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1)); err != nil {
+	// Later versions give a group's offsets by topic id, which the client then has to look up for every topic.
+	e.producer, err = kgo.NewClient(kgo.SeedBrokers(b.cluster.Brokers()), kgo.MaxVersions(kversion.V3_9_0()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
+	if err != nil {
 		return nil, err
 	}
 	defer e.producer.Close()
@@ -165,7 +169,7 @@ func (e *estate) awaitEnds(ctx context.Context) error {
 		if !wait.Sleep(ctx, time.Duration(max(len(e.topics)/2, 250))*time.Millisecond) {
 			return ctx.Err()
 		}
-		entries, _ := e.bench.admin.FetchOffsets(ctx, e.name) // The group may not exist yet.
+		entries, _ := kadm.NewClient(e.producer).FetchOffsets(ctx, e.name) // The group may not exist yet.
 		if !slices.ContainsFunc(e.topics, func(topic string) bool { return !reaches(entries[topic], e.ends[topic]) }) {
 			return nil
 		}
