@@ -52,7 +52,7 @@ func FuzzAvroAgainstLibrary(f *testing.F) {
 		expect.NoError(f, err)
 		paths[i] = pathsIn(schemas[i], nil)
 		for _, target := range paths[i] {
-			plan, err := compileAvro([]string{text}, nil, target)
+			plan, err := idFormats.avro.compile([]string{text}, nil, target)
 			expect.NoError(f, err)
 			plans[i] = append(plans[i], plan)
 		}

@@ -8,8 +8,6 @@ import (
 	"example.com/kafka-dedup/internal/field/registry"
 )
 
-var avroFormat = format{schemaType: registry.Avro, compile: compileAvro, compileFile: compileAvroFile}
-
 // avroPlan says which parts to take from a value of one type.
 type avroPlan struct {
 	*avroType
@@ -70,23 +68,29 @@ func (t *avroType) fieldNamed(name string) int {
 	return slices.IndexFunc(t.names, func(names []string) bool { return slices.Contains(names, name) })
 }
 
-func compileAvro(texts []string, _ []int, target path) (plan, error) {
-	root, err := parseAvro(texts)
-	if err != nil {
-		return nil, err
+// avroFormat parses schemas, and leaves the plan to build.
+func avroFormat(build func(root *avroType, target path) (plan, error)) format {
+	compile := func(texts []string, _ []int, target path) (plan, error) {
+		root, err := parseAvro(texts)
+		if err != nil {
+			return nil, err
+		}
+		return build(root, target)
 	}
+	return format{schemaType: registry.Avro, compile: compile, compileFile: func(file string, target path) (plan, error) {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		return compile([]string{string(text)}, nil, target)
+	}}
+}
+
+func avroIDPlan(root *avroType, target path) (plan, error) {
 	if p := planAvro(root, []avroWant{{rest: target}}, 0); p != nil {
 		return p, nil
 	}
 	return nil, errNotInSchema
-}
-
-func compileAvroFile(file string, target path) (plan, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	return compileAvro([]string{string(text)}, nil, target)
 }
 
 func (p *avroPlan) find(body []byte) ([]byte, error) {

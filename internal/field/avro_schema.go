@@ -31,6 +31,8 @@ const (
 // refuse schemas that registries hold and Connect writes.
 type avroType struct {
 	kind avroKind
+	// name tells apart types that are laid out alike. It is no part of a fingerprint.
+	name string
 	// size is the encoded size if all values have the same one, or else variable.
 	size int
 	// children are a record's fields, a union's branches, or the one type of
@@ -46,7 +48,7 @@ var avroPrimitives = map[string]*avroType{
 	"null": {kind: avroNull}, "boolean": {kind: avroBoolean, size: 1},
 	"int": {kind: avroLong, size: variable}, "long": {kind: avroLong, size: variable},
 	"float": {kind: avroFloat, size: 4}, "double": {kind: avroDouble, size: 8},
-	"bytes": {kind: avroBytes, size: variable}, "string": {kind: avroBytes, size: variable},
+	"bytes": {kind: avroBytes, size: variable, name: "bytes"}, "string": {kind: avroBytes, size: variable},
 }
 
 // parseAvro reads schemas that may name the types of earlier ones, and returns
@@ -88,7 +90,12 @@ func (n avroNames) parse(node any, namespace string) (*avroType, error) {
 		case "record", "error", "enum", "fixed":
 			return n.define(node, namespace)
 		}
-		return n.parse(node["type"], namespace)
+		t, err := n.parse(node["type"], namespace)
+		if logical, ok := node["logicalType"].(string); ok && err == nil && t.kind <= avroBytes {
+			scale, _ := node["scale"].(float64)
+			t = &avroType{kind: t.kind, size: t.size, name: fmt.Sprint(logical, " ", scale)}
+		}
+		return t, err
 	}
 	return nil, errors.New("a type is missing")
 }
@@ -114,7 +121,7 @@ func (n avroNames) define(node map[string]any, namespace string) (*avroType, err
 	}
 	name, _ := node["name"].(string)
 	name = fullName(name, namespace)
-	t := &avroType{size: variable}
+	t := &avroType{size: variable, name: name}
 	n[name] = t
 	switch node["type"] {
 	case "enum":

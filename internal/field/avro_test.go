@@ -116,7 +116,7 @@ func TestAvroThatNoEncoderHereWrites(t *testing.T) {
 		"the deepest":           {list + id, linked(maxDepth - 1), nil},
 		"too deep":              {list + id, linked(maxDepth + 1), errTooDeep},
 	} {
-		plan, err := compileAvro([]string{recordSchema(test.fields).Text}, nil, path{{"id", -1}})
+		plan, err := idFormats.avro.compile([]string{recordSchema(test.fields).Text}, nil, path{{"id", -1}})
 		expect.NoError(t, err)
 		if got, err := plan.find([]byte(test.body)); !errors.Is(err, test.err) || err == nil && string(got) != "7" {
 			t.Errorf("%s gives %q, %v", name, got, err)
@@ -166,7 +166,7 @@ func FuzzAvro(f *testing.F) {
 		if err != nil {
 			return
 		}
-		plan, err := compileAvro([]string{schema}, nil, target)
+		plan, err := idFormats.avro.compile([]string{schema}, nil, target)
 		if err != nil {
 			return
 		}

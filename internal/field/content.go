@@ -59,7 +59,7 @@ func contentField(targets []path) Field {
 	if slices.Sort(names); len(names) > 0 {
 		name += "-except:" + strings.Join(slices.Compact(names), ",")
 	}
-	return Field{name: name, fromValue: true, take: func(record *stream.Record) (taken, error) {
+	return Field{name: name, fromValue: true, compare: compareContent(except), take: func(record *stream.Record) (taken, error) {
 		if err := checkSize(record.Value); err != nil {
 			return taken{}, err
 		}

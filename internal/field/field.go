@@ -48,6 +48,8 @@ func checkSize(payload []byte) error {
 type Field struct {
 	name string
 	take func(*stream.Record) (taken, error)
+	// compare appends the field as Compared reads it.
+	compare func(dst []byte, record *stream.Record) ([]byte, error)
 	// registry says that take reads a schema from the registry.
 	registry bool
 	// fromValue says that a person types the whole value, not the part itself.
@@ -67,25 +69,31 @@ const forms = "use key, value, header:NAME, content, content-except:PATH,... or 
 
 // Field parses one field, such as json:order.id. The kind may be in any letter case; names
 // are exact.
-func (p *Parser) Field(text string) (field Field, err error) {
+func (p *Parser) Field(text string) (Field, error) { return p.field(text, idFormats) }
+
+// field parses a field that either takes or compares, whichever the formats do.
+func (p *Parser) field(text string, with formats) (field Field, err error) {
 	kind, argument, hasArgument := strings.Cut(text, ":")
 	kind, argument = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(argument)
 	format, inKey := strings.CutPrefix(kind, "key-")
 	switch {
 	case kind == "key" && !hasArgument:
 		field = Field{name: kind, take: func(r *stream.Record) (taken, error) { return taken{bytes: r.Key}, nil }}
+		field.compare = compareWhole(keySide)
 	case kind == "value" && !hasArgument:
 		field = Field{name: kind, take: func(r *stream.Record) (taken, error) { return taken{bytes: r.Value}, nil }}
+		field.compare = compareWhole(valueSide)
 	case kind == "header" && argument != "":
 		field = Field{name: kind + ":" + argument, take: func(r *stream.Record) (taken, error) { return taken{bytes: r.Header(argument)}, nil }}
+		field.compare = compareHeader(argument)
 	case kind == "content" && !hasArgument:
 		field = contentField(nil)
 	case kind == "content-except":
 		field, err = parseContentExcept(argument)
 	case format == "avro" && !hasArgument:
-		field, err = p.schemaField(kind, avroFormat, side(inKey), nil)
+		field, err = p.schemaField(kind, with.avro, side(inKey), nil)
 	case format == "json" || format == "avro" || format == "proto":
-		field, err = p.pathField(kind, format, side(inKey), argument)
+		field, err = p.pathField(kind, format, side(inKey), argument, with)
 	default:
 		return Field{}, fmt.Errorf("%q is not a field: %s", text, forms)
 	}
@@ -95,7 +103,7 @@ func (p *Parser) Field(text string) (field Field, err error) {
 	return field, nil
 }
 
-func (p *Parser) pathField(kind, format string, from side, pathText string) (Field, error) {
+func (p *Parser) pathField(kind, format string, from side, pathText string, with formats) (Field, error) {
 	target, err := parsePath(pathText)
 	if err != nil {
 		return Field{}, err
@@ -103,11 +111,12 @@ func (p *Parser) pathField(kind, format string, from side, pathText string) (Fie
 	name := kind + ":" + target.String()
 	switch format {
 	case "avro":
-		return p.schemaField(name, avroFormat, from, target)
+		return p.schemaField(name, with.avro, from, target)
 	case "proto":
-		return p.schemaField(name, protoFormat, from, target)
+		return p.schemaField(name, with.proto, from, target)
 	}
-	return Field{name: name, take: func(r *stream.Record) (taken, error) { return findJSON(from.payload(r), target) }}, nil
+	take := func(r *stream.Record) (taken, error) { return findJSON(from.payload(r), target) }
+	return Field{name: name, take: take, compare: compareJSON(from, target)}, nil
 }
 
 // Take returns the field's bytes, which may alias the record and are never

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
+const errMapKey Unusable = "a path cannot lead into a map whose keys are not strings: write it as a cel: field"
+
 func (t protoTypes) plan(message string, target path) (steps protoPlan, err error) {
 	for len(target) > 0 {
 		fields := t[message].GetField()
@@ -58,6 +60,8 @@ func (s *protoStep) pick(item *protoMessage, target path) (path, error) {
 	case isMapEntry(item) && next.index < 0 && item.Field[0].GetType() == descriptorpb.FieldDescriptorProto_TYPE_STRING:
 		s.keyed, s.key = true, next.name
 		return append(path{{"value", -1}}, target[1:]...), nil
+	case isMapEntry(item) && item.Field[0].GetType() != descriptorpb.FieldDescriptorProto_TYPE_STRING:
+		return nil, errMapKey
 	}
 	return nil, errNotInSchema
 }

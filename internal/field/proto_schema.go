@@ -23,7 +23,17 @@ import (
 
 const errNoMessage Unusable = "the record's message indexes do not name one message of its schema"
 
-var protoFormat = format{schemaType: registry.Protobuf, compile: compileProto, compileFile: compileProtoFile}
+// protoBuilder makes the plan for a message, which is given by its full name.
+type protoBuilder func(types protoTypes, message string, target path) (plan, error)
+
+// protoFormat parses schemas, and leaves the plan to build.
+func protoFormat(build protoBuilder) format {
+	return format{schemaType: registry.Protobuf, compile: build.compile, compileFile: build.compileFile}
+}
+
+func protoIDPlan(types protoTypes, message string, target path) (plan, error) {
+	return types.plan(message, target)
+}
 
 type (
 	protoFile    = descriptorpb.FileDescriptorProto
@@ -90,7 +100,7 @@ func (t protoTypes) resolve(name, scope string) (string, error) {
 	}
 }
 
-func compileProto(texts []string, indexes []int, target path) (_ plan, err error) {
+func (build protoBuilder) compile(texts []string, indexes []int, target path) (_ plan, err error) {
 	types := newProtoTypes()
 	var file *protoFile
 	for _, text := range texts {
@@ -105,7 +115,7 @@ func compileProto(texts []string, indexes []int, target path) (_ plan, err error
 	if name == "" || skipped != "" && skipped != name {
 		return nil, errNoMessage
 	}
-	return types.plan(name, target)
+	return build(types, name, target)
 }
 
 // messageAt returns the full name of the message that indexes lead to, or "".
@@ -125,8 +135,8 @@ func messageAt(file *protoFile, indexes []int, countMaps bool) string {
 
 func isMapEntry(message *protoMessage) bool { return message.GetOptions().GetMapEntry() }
 
-// compileProtoFile takes FILE, or FILE#MESSAGE if it has several.
-func compileProtoFile(argument string, target path) (plan, error) {
+// compileFile takes FILE, or FILE#MESSAGE if it has several.
+func (build protoBuilder) compileFile(argument string, target path) (plan, error) {
 	name, message, _ := strings.Cut(argument, "#")
 	types := newProtoTypes()
 	file, err := types.load(name, map[string]bool{})
@@ -141,7 +151,7 @@ func compileProtoFile(argument string, target path) (plan, error) {
 	if message, err = types.resolve(message, file.GetPackage()); err != nil {
 		return nil, err
 	}
-	return types.plan(message, target)
+	return build(types, message, target)
 }
 
 // load reads a file, and those of its imports that can be found.

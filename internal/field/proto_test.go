@@ -142,7 +142,7 @@ func FuzzProtobuf(f *testing.F) {
 		if err != nil || size == 0 {
 			return
 		}
-		plan, err := compileProto([]string{schema}, indexes, target)
+		plan, err := idFormats.proto.compile([]string{schema}, indexes, target)
 		if err != nil {
 			return
 		}

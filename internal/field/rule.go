@@ -17,10 +17,14 @@ func (p *Parser) Rule(texts []string) (Rule, error) {
 	if len(texts) == 0 {
 		return nil, fmt.Errorf("an id needs at least one field: %s", forms)
 	}
+	return p.fields(texts, idFormats)
+}
+
+func (p *Parser) fields(texts []string, with formats) (Rule, error) {
 	rule := make(Rule, len(texts))
 	for i, text := range texts {
 		var err error
-		if rule[i], err = p.Field(text); err != nil {
+		if rule[i], err = p.field(text, with); err != nil {
 			return nil, err
 		}
 	}

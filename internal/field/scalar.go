@@ -132,7 +132,11 @@ func unquote(quoted []byte) []byte {
 	if bytes.IndexByte(rest, '\\') < 0 {
 		return rest
 	}
-	out := make([]byte, 0, len(rest))
+	return appendUnescaped(make([]byte, 0, len(rest)), rest)
+}
+
+// appendUnescaped decodes what lies between the quotes of a well-formed string.
+func appendUnescaped(out, rest []byte) []byte {
 	for len(rest) > 0 {
 		switch unit := codeUnit(rest); {
 		case rest[0] != '\\':

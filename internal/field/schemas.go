@@ -83,7 +83,18 @@ type format struct {
 	compileFile func(file string, target path) (plan, error)
 }
 
+// formats read Avro and Protobuf for one purpose.
+type formats struct{ avro, proto format }
+
+var idFormats = formats{avroFormat(avroIDPlan), protoFormat(protoIDPlan)}
+
 func (p *Parser) schemaField(name string, f format, from side, target path) (Field, error) {
+	field, err := p.plannedField(name, f, from, target)
+	field.compare = comparePlanned(from, field.take)
+	return field, err
+}
+
+func (p *Parser) plannedField(name string, f format, from side, target path) (Field, error) {
 	file, fileSetting, part := p.schemas.File, setting.SchemaFile, "values"
 	if from == keySide {
 		file, fileSetting, part = p.schemas.KeyFile, setting.KeySchemaFile, "keys"
