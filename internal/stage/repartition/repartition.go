@@ -60,7 +60,7 @@ func Router(spec stage.Spec, partitions int32) stage.Spec {
 	return stage.Spec{
 		Name: Name(spec.Name), Input: spec.Input, Output: Topic(&spec), Feed: spec.Feed, Merges: spec.Merges, Start: spec.Start,
 		Definition: stage.Definition{
-			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.Rule), WindowMs: mark.Forever, Routes: true, RouteCount: partitions,
+			Kind: "repartition", Rule: fmt.Sprintf("route to %d by %s", partitions, spec.IDs.String()), WindowMs: mark.Forever, Routes: true, RouteCount: partitions,
 			New: func(*store.Store) (stage.Stage, error) { return new(fresh), nil },
 		},
 	}
