@@ -51,7 +51,7 @@ func newChangeRule(rule Rule, ids field.Identifier) (r *changeRule, err error) {
 	if r.registry {
 		events = events.WithSchemas(rule.schemas)
 	}
-	r.events, err = events.identifier()
+	r.events, _, err = events.parse()
 	for _, at := range []string{"", "payload."} {
 		op, opErr := new(field.Parser).Field("json:" + at + "op")
 		content, contentErr := new(field.Parser).Field(fmt.Sprintf("content-except:%[1]sts_ms,%[1]sts_us,%[1]sts_ns", at))

@@ -126,7 +126,7 @@ func (s *changelog) take(step *step, record *stream.Record, c *change) *offsets.
 
 func (s *changelog) takeWithoutID(step *step, record *stream.Record, c *change) *offsets.Stop {
 	sent := step.out.Counts.Out
-	stop := s.withoutID(step, record, c.NoID, stage.DoubtNote+stage.NoID.String())
+	stop := s.withoutID(step, record, badRecord{why: c.NoID, timeMs: record.TimestampMs, note: stage.DoubtNote + stage.NoID.String()})
 	if step.out.Counts.Out > sent {
 		s.passed(c, inDoubt(stage.NoID), record.Offset, step.out.Clock) //rule:no-id-is-doubt
 		step.out.Counts.Doubts[stage.NoID]++

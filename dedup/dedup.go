@@ -31,6 +31,8 @@ const (
 	DeadLetter BadRecordPolicy = "dead-letter"
 	// Stop stops the partition at it.
 	Stop BadRecordPolicy = "stop"
+	// Drop is only for Options.OnLate. The record goes to Options.DuplicatesTopic, if there is one.
+	Drop BadRecordPolicy = "drop"
 )
 
 // Options are the settings of the stage. All may change between runs.
@@ -49,17 +51,22 @@ type Options struct {
 	// deletes it. A repeat is then dropped only if that leaves a sink with the right
 	// rows; docs/changelogs.md has the rules. The Debezium rule implies it.
 	Changelog bool
+	// OnLate is for a record whose time is more than a window behind the partition's clock,
+	// and that is not known to be a duplicate: Pass, the default, Drop or DeadLetter.
+	OnLate BadRecordPolicy
 }
 
 // New returns the stage for worker.Run, which reports any fault in it.
 func New(rule Rule, options Options) stream.Stage {
 	options.Window, options.OnBadRecord = cmp.Or(options.Window, DefaultWindow), cmp.Or(options.OnBadRecord, Pass)
-	ids, err := rule.identifier()
+	options.OnLate = cmp.Or(options.OnLate, Pass)
+	ids, judging, err := rule.parse()
+	judging.OnLate = stage.Policy(options.OnLate)
 	definition := stage.Definition{
 		Kind: "run", WindowMs: stage.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
-		IDs: ids, Changelog: options.Changelog || rule.changelog,
+		IDs: ids, Judging: judging, Changelog: options.Changelog || rule.changelog,
 		New: func(known *store.Store) (stage.Stage, error) {
-			return &byID{diverter: diverter{options: options}, ids: ids, store: known}, nil
+			return &byID{diverter: diverter{options: options}, ids: ids, way: way{Judging: judging}, store: known}, nil
 		},
 		Digest: func(parts []string) (store.Digest, error) {
 			id, err := ids.Typed(parts)
@@ -68,7 +75,7 @@ func New(rule Rule, options Options) stream.Stage {
 		Err: errors.Join(err, options.check()),
 	}
 	if err == nil {
-		definition.Rule = ids.String()
+		definition.Rule, definition.Err = ids.String()+judging.String(), errors.Join(definition.Err, checkJudging(&definition))
 	}
 	if definition.Err != nil {
 		return stage.Seal(definition)

@@ -7,18 +7,20 @@ import (
 	"strconv"
 
 	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
 )
 
-// Rule says what a record's id is. A pipeline stops if its rule changes,
-// since the ids that it remembers would no longer match.
+// Rule says what a record's id is, and when a record repeats an earlier one of its id. A
+// pipeline stops if its rule changes, since what it remembers would no longer match.
 type Rule struct {
 	build   func(*field.Parser) (field.Identifier, error)
 	schemas Schemas
 	// changelog says that the rule implies Options.Changelog.
 	changelog bool
 	// events says that the records are CloudEvents, some of which may be changes.
-	events bool
+	events  bool
+	judging judging
 }
 
 // Schemas says where the schemas of Avro and Protobuf records come from.
@@ -102,25 +104,27 @@ func (r Rule) WithSchemas(schemas Schemas) Rule {
 	return r
 }
 
-// String names the rule; equal names mean equal ids. It is empty if the rule
+// String names the rule; equal names mean equal verdicts. It is empty if the rule
 // cannot be used.
 func (r Rule) String() string {
-	ids, err := r.identifier()
+	ids, judging, err := r.parse()
 	if err != nil {
 		return ""
 	}
-	return ids.String()
+	return ids.String() + judging.String()
 }
 
-func (r Rule) identifier() (field.Identifier, error) {
+func (r Rule) parse() (field.Identifier, stage.Judging, error) {
 	if r.build == nil {
-		return nil, errors.New("there is no id rule: give one such as dedup.Fields or dedup.Func")
+		return nil, stage.Judging{}, errors.New("there is no id rule: give one such as dedup.Fields or dedup.Func")
 	}
 	parser, err := field.NewParser(field.Schemas(r.schemas))
 	if err != nil {
-		return nil, err
+		return nil, stage.Judging{}, err
 	}
-	return r.build(parser)
+	ids, err := r.build(parser)
+	judging, judgingErr := r.judging.parse(parser)
+	return ids, judging, errors.Join(err, judgingErr)
 }
 
 type funcRule struct {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field"
@@ -20,36 +18,36 @@ import (
 var (
 	// duplicateNote, with the winner's offset, marks a duplicate's provenance.
 	duplicateNote     = []byte(stage.DuplicateNote)
+	lateNote          = []byte(stage.LateNote)
 	winnerHeader      = []byte("dedup-duplicate-of")
 	unknownSchemaNote = []byte(stage.UnknownSchemaNote)
 )
 
-// byID judges the records of one partition by their ids alone.
+// byID judges the records of one partition by their ids, and by what its way compares.
 type byID struct {
 	stage.HoldsNothing
 	diverter
 	ids   field.Identifier
+	way   way
 	store *store.Store
 
 	id field.ID
-	// taken has an element for each record; digests and found, one for each id.
+	// taken has an element for each record. digests and found have one for each id, and then for each break.
 	taken   []taken
 	digests []store.Digest
 	found   []store.Entry
 }
 
-// diverter deals with the records that do not simply pass.
-type diverter struct {
-	options Options
-	note    []byte
-}
-
 // taken is what the rule made of a record.
 type taken struct {
-	noID error
-	// at is the index of the id's digest.
-	at int
+	reading
+	// unusable says why it is a bad record.
+	unusable error
+	// at is the index of the id's digest, and breakAt that of its key's break. Either may be none.
+	at, breakAt int
 }
+
+const none = -1
 
 // step is the arguments of one Process.
 type step struct {
@@ -59,22 +57,19 @@ type step struct {
 
 func (s *byID) Process(in *stage.Input, out *stage.Effects) error {
 	if out.JustIdle() {
-		s.id, s.taken, s.digests, s.found = field.ID{}, nil, nil, nil
+		s.id, s.way.text, s.taken, s.digests, s.found = field.ID{}, nil, nil, nil, nil
 	}
 	if err := s.lookUp(in.Records); err != nil {
 		return err
 	}
 	step := &step{in, out}
 	for i := range in.Records {
-		record := &in.Records[i]
+		record, t := &in.Records[i], &s.taken[i]
 		var stop *offsets.Stop
-		if id := s.taken[i]; id.noID != nil {
-			stop = s.withoutID(step, record, id.noID, "")
-			if stop == nil && isTombstone(record) {
-				out.Counts.Tombstones++
-			}
+		if t.unusable != nil {
+			stop = s.takeBad(step, record, t)
 		} else {
-			stop = s.withID(step, record, id)
+			stop = s.take(step, record, t)
 		}
 		if stop != nil {
 			out.Next = record.Offset
@@ -85,128 +80,186 @@ func (s *byID) Process(in *stage.Input, out *stage.Effects) error {
 	return nil
 }
 
+// read sets s.id if it reports true. The error may be temporary.
+func (s *byID) read(record *stream.Record) (r reading, hasID bool, err error) {
+	r, err = s.way.read(record)
+	idErr := s.ids.Identify(record, &s.id)
+	if idErr != nil && (err == nil || field.IsUnusable(err)) {
+		err = idErr
+	}
+	return r, idErr == nil, err
+}
+
 func (s *byID) lookUp(records []stream.Record) error {
 	s.digests, s.taken = s.digests[:0], s.taken[:0]
 	for i := range records {
-		err := s.ids.Identify(&records[i], &s.id)
+		r, hasID, err := s.read(&records[i])
 		if err != nil && !field.IsUnusable(err) {
 			return fmt.Errorf("taking the id of input offset %d: %w", records[i].Offset, err)
 		}
-		s.taken = append(s.taken, taken{err, len(s.digests)})
-		if err == nil {
-			s.digests = append(s.digests, store.Sum(s.id.Bytes))
+		at := none
+		if hasID {
+			at, s.digests = len(s.digests), append(s.digests, store.Sum(s.id.Bytes))
 		}
+		s.taken = append(s.taken, taken{r, err, at, none})
+	}
+	if err := s.wantBreaks(records); err != nil {
+		return err
 	}
 	s.found = slices.Grow(s.found[:0], len(s.digests))[:len(s.digests)]
 	return s.store.Lookup(s.digests, s.found)
 }
 
-// remembered returns the offset that let a digest through, or store.NotFound.
-func (s *byID) remembered(at int, horizons mark.Horizons) int64 {
+// wantBreaks adds the breaks of the records' keys to the digests, unless there can be none.
+func (s *byID) wantBreaks(records []stream.Record) error {
+	if s.way.Changed == nil || len(records) == 0 {
+		return nil
+	}
+	var latest [1]store.Entry
+	err := s.store.Lookup([]store.Digest{s.way.breakOf(nil)}, latest[:])
+	if err != nil || latest[0].Offset == store.NotFound && len(s.digests) == len(records) {
+		return err
+	}
+	for i := range records {
+		if key := records[i].Key; len(key) > 0 {
+			s.taken[i].breakAt, s.digests = len(s.digests), append(s.digests, s.way.breakOf(key))
+		}
+	}
+	return nil
+}
+
+// newest returns the entry of one of the digests, if it is in the window.
+func (s *byID) newest(at int, horizons mark.Horizons) (_ store.Entry, remembered bool) {
 	entry, ok := s.store.Recent(s.digests[at])
 	if !ok { //rule:look-in-batch
 		entry = s.found[at] //rule:look-in-store
 	}
-	if entry.HasExpired(horizons) {
-		return store.NotFound
-	}
-	return entry.Offset
+	return entry, entry.Offset != store.NotFound && !entry.HasExpired(horizons)
 }
 
-func (s *byID) withID(step *step, record *stream.Record, id taken) *offsets.Stop {
-	step.out.Saw(s.digests[id.at], record.Offset)
-	now := judgedAt(record.TimestampMs, step.out.Clock, step.WallMs)
-	horizons := step.out.HorizonsAt(record.Offset, now)
-	if winner := s.remembered(id.at, horizons); winner != store.NotFound {
-		if isTombstone(record) {
-			step.out.Counts.Tombstones++
-		}
-		return s.duplicate(step, record, winner) //rule:duplicates-keep-clock
+// remembered returns what counts of the id's last pass.
+func (s *byID) remembered(t *taken, offset int64, horizons mark.Horizons) (store.Entry, bool) {
+	entry, remembered := s.newest(t.at, horizons)
+	if remembered && t.breakAt != none {
+		keyBreak, broken := s.newest(t.breakAt, horizons)
+		remembered = !broken || !breaks(&keyBreak, &entry, offset) //rule:break-is-change
 	}
-	if reason := step.out.Refuses(record); reason != "" {
+	if !remembered {
+		entry.Value = ""
+	}
+	return entry, remembered
+}
+
+func (s *byID) take(step *step, record *stream.Record, t *taken) *offsets.Stop {
+	out := step.out
+	out.Saw(s.digests[t.at], record.Offset)
+	now := judgedAt(t.timeMs, out.Clock, step.WallMs)
+	horizons, windowMs := out.HorizonsAt(record.Offset, now), out.Window(record.Offset).LengthMs
+	entry, remembered := s.remembered(t, record.Offset, horizons)
+	if remembered && s.way.repeats(&t.reading, entry.Value, windowMs) {
+		return s.takeRepeat(step, record, t, entry, now)
+	}
+	late := t.timeMs >= 0 && now-t.timeMs > windowMs //rule:late-by-a-window
+	if late && s.options.OnLate != Pass {
+		out.Counts.Late++
+		return s.late(step, record, t.timeMs, now)
+	}
+	if reason := out.Refuses(record); reason != "" {
 		return s.refused(step, record, reason)
 	}
-	s.store.Add(store.Entry{Digest: s.digests[id.at], Offset: record.Offset, Clock: now})
-	if isStale(&step.out.Time, record, now, horizons.Passed) {
-		step.out.Counts.Stale++
+	if late {
+		if out.Counts.Late++; s.way.Compares() {
+			out.Replayable = record.Offset + 1 // Under another policy, a replay would keep the value before it.
+		}
 	}
-	// Only emitted records move the clock, so the output alone can rebuild it.
-	step.out.Tick(now)
-	step.out.Emit(record, step.out.Clock, nil)
+	if s.way.IsByIDAlone() && isStale(&out.Time, record, now, horizons.Passed) {
+		out.Counts.Stale++
+	}
+	latestMs := s.way.latest(&t.reading, entry.Value)
+	s.store.Add(store.Entry{Digest: s.digests[t.at], Offset: record.Offset, Clock: now, Value: s.way.value(&t.reading, latestMs)})
+	// Only emitted records move the clock, so the output alone can rebuild it. Renewals are the exception.
+	out.Tick(now)
+	s.note = appendLatest(s.note[:0], &t.reading, latestMs)
+	out.Emit(record, out.Clock, s.note)
 	return nil
 }
 
-// duplicate changes neither the store nor the clock, even when observing.
-func (s *diverter) duplicate(step *step, record *stream.Record, winner int64) *offsets.Stop {
-	if s.options.Observe || s.options.DuplicatesTopic != "" {
-		s.note = strconv.AppendInt(append(s.note[:0], duplicateNote...), winner, 10)
+func (s *byID) takeRepeat(step *step, record *stream.Record, t *taken, entry store.Entry, now int64) *offsets.Stop {
+	out := step.out
+	if s.way.IsByIDAlone() && isTombstone(record) {
+		out.Counts.Tombstones++
 	}
-	switch {
-	case step.out.Reported[record.Offset]:
-	case s.options.Observe:
-		if reason := step.out.Refuses(record); reason != "" {
-			return s.refused(step, record, reason)
-		}
-		step.out.Emit(record, step.out.Clock, s.note)
-	case s.options.DuplicatesTopic != "":
-		step.out.Report(record, step.out.Clock, s.note, stream.Header{Name: winnerHeader, Value: strconv.AppendInt(nil, winner, 10)})
+	if t.lacksField {
+		out.Counts.Lacking++
 	}
-	step.out.Counts.Duplicates++
-	return nil
+	if s.way.Renew {
+		entry.Clock, entry.Value = max(entry.Clock, now), s.way.renewed(&t.reading, entry.Value, out.Window(record.Offset).LengthMs)
+		s.store.Add(entry) //rule:repeat-renews
+		out.Tick(now)      //rule:renewal-moves-clock
+	}
+	return s.duplicate(step, record, entry.Offset) //rule:duplicates-keep-clock
 }
 
-// withoutID applies the policy for bad records. One that passes gets the note.
-func (s *diverter) withoutID(step *step, record *stream.Record, why error, note string) *offsets.Stop {
-	letterNote := stage.NoIDNote
-	if errors.Is(why, field.ErrUnknownSchema) {
-		letterNote, note = stage.UnknownSchemaNote, strings.TrimSuffix(stage.UnknownSchemaNote+";"+note, ";")
+func (s *byID) takeBad(step *step, record *stream.Record, t *taken) *offsets.Stop {
+	out, bad := step.out, badRecord{why: t.unusable, timeMs: record.TimestampMs, hasID: t.at != none}
+	if s.way.Time != nil {
+		bad.timeMs = stream.NoTimestamp
 	}
-	switch reason := step.out.Refuses(record); {
-	case step.Replay && s.options.OnBadRecord != Pass:
-	case s.options.OnBadRecord == Stop:
-		return &offsets.Stop{
-			Cause:  offsets.BadRecord,
-			Detail: fmt.Sprintf("the record at input offset %d has no usable id: %v", record.Offset, why),
-			WayOut: stage.BadRecordWayOut,
+	sent := out.Counts.Out
+	stop := s.withoutID(step, record, bad)
+	if stop == nil && s.way.IsByIDAlone() && isTombstone(record) {
+		out.Counts.Tombstones++
+	}
+	if s.way.Changed != nil && out.Counts.Out > sent {
+		out.Replayable = record.Offset + 1 // Under another policy, a replay would keep the value before it.
+		if bad.hasID {
+			s.store.Add(store.Entry{Digest: s.digests[t.at], Offset: record.Offset, Clock: out.Clock}) //rule:bad-record-is-change
+		} else {
+			s.breakKey(record.Key, record.Offset, out.Clock)
 		}
-	case s.options.OnBadRecord == DeadLetter:
-		step.out.DeadLetter(record, step.out.Clock, []byte(letterNote), "no usable id: "+why.Error())
-	case reason != "":
-		return s.refused(step, record, reason)
-	default:
-		step.out.Tick(judgedAt(record.TimestampMs, step.out.Clock, step.WallMs))
-		s.note = append(s.note[:0], note...)
-		step.out.Emit(record, step.out.Clock, s.note)
 	}
-	step.out.Counts.Bad++
-	step.out.Counts.Reason = why
-	return nil
+	return stop
 }
 
-// refused does not remember the id: a later record that has it may fit.
-func (s *diverter) refused(step *step, record *stream.Record, reason string) *offsets.Stop {
-	if s.options.DeadLetterTopic == "" || s.options.OnBadRecord == Stop {
-		return &offsets.Stop{
-			Cause:  offsets.RecordRefused,
-			Detail: fmt.Sprintf("the record at input offset %d cannot be written: %s", record.Offset, reason),
-			WayOut: "change that setting, or set a dead-letter topic, and start again; or run `dedup resolve` to skip that record",
-		}
+func (s *byID) breakKey(key []byte, offset, clock int64) {
+	if len(key) > 0 {
+		s.store.Add(store.Entry{Digest: s.way.breakOf(key), Offset: offset, Clock: clock})
+		s.store.Add(store.Entry{Digest: s.way.breakOf(nil), Offset: offset, Clock: clock})
 	}
-	step.out.Replayable = record.Offset + 1
-	step.out.DeadLetter(record, step.out.Clock, []byte(stage.RefusedNote), reason)
-	return nil
 }
 
 func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error {
-	observed := bytes.HasPrefix(header.Note, duplicateNote) //rule:observed-not-remembered
-	if observed || bytes.HasPrefix(header.Note, unknownSchemaNote) {
+	observed := bytes.HasPrefix(header.Note, duplicateNote) || hasNote(header, lateNote) //rule:observed-not-remembered
+	noSchema := bytes.HasPrefix(header.Note, unknownSchemaNote)
+	if observed || noSchema && s.way.Changed == nil {
 		return nil
 	}
-	if err := s.ids.Identify(record, &s.id); err != nil {
-		return cannotRemember(record, err)
+	r, hasID, err := s.read(record)
+	if err != nil && (!noSchema || !field.IsUnusable(err)) {
+		if err := cannotRemember(record, err); err != nil {
+			return err
+		}
 	}
-	s.store.Add(store.Entry{Digest: store.Sum(s.id.Bytes), Offset: header.Offset, Clock: header.Clock})
+	entry := store.Entry{Digest: store.Sum(s.id.Bytes), Offset: header.Offset, Clock: header.Clock}
+	switch {
+	case err == nil && !noSchema:
+		entry.Value = s.way.value(&r, notedLatest(header.Note, &r)) //rule:remember-value
+		s.store.Add(entry)
+	case s.way.Changed != nil: //rule:remember-bad-change
+		if hasID {
+			s.store.Add(entry)
+		}
+		if !hasID || noSchema && s.id.Registry { // It may have had no id then.
+			s.breakKey(record.Key, header.Offset, header.Clock)
+		}
+	}
 	return nil
+}
+
+// hasNote reports whether a header's first note is this one.
+func hasNote(header *offsets.Provenance, note []byte) bool {
+	first, _, _ := bytes.Cut(header.Note, []byte(";"))
+	return bytes.Equal(first, note)
 }
 
 // cannotRemember says what it means for a rebuild that a record of the output gives

@@ -31,6 +31,7 @@ func (d *Driver) Forget(id ...string) {
 // `dedup remember` does. It turns the state topic on. Give one value for each of the id's fields.
 func (d *Driver) Remember(id ...string) {
 	d.t.Helper()
+	d.must(d.spec.Judging.CheckPreload())
 	d.edit(mark.Remember, id)
 }
 

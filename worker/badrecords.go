@@ -43,10 +43,10 @@ func (b *badRecords) tick(log *slog.Logger, spec *stage.Spec, total stage.Counts
 	log = log.With("records", total.Bad-b.warned.Bad, "of", total.In-b.warned.In, "recent_share", fmt.Sprintf("%.3g%%", 100*b.bad/max(b.in, 1)),
 		"rule", spec.Rule, "reason", total.Reason)
 	b.warned, b.warnedAt, b.warnedOfMost = total, now, most
-	switch {
-	case spec.IsOtherThanDedup() && most:
+	switch readsMore := spec.IsOtherThanDedup() || !spec.Judging.IsByIDAlone(); {
+	case readsMore && most:
 		log.Error("MOST RECENT RECORDS CANNOT BE USED; check the fields in the rule")
-	case spec.IsOtherThanDedup():
+	case readsMore:
 		log.Warn("some records cannot be used")
 	case total.Bad == total.In:
 		log.Error("NO RECORD SO FAR HAS A USABLE ID, so nothing is being deduplicated; check the id rule", setting.Attr(setting.ID))

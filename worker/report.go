@@ -101,6 +101,9 @@ func (r *reporter) summarize(message string, before stage.Counts) stage.Counts {
 	if r.config.Holds() {
 		log = log.With("held", held, "late", total.Late-before.Late, "incomplete", total.Incomplete-before.Incomplete)
 	}
+	if j := &r.config.Judging; !r.config.Holds() && (j.Time != nil || total.Late > 0) {
+		log = log.With("late", total.Late-before.Late)
+	}
 	if r.config.Changelog {
 		log = log.With("doubts", check.Doubts(total)-check.Doubts(before))
 	}
@@ -134,6 +137,7 @@ func (w *inputWatch) warn(total stage.Counts) {
 	report.CheckChangeStream(&w.config.Spec, stage.Counts{
 		In: total.In - w.checked.In, Tombstones: total.Tombstones - w.checked.Tombstones, Stale: total.Stale - w.checked.Stale,
 	})
+	w.warnOfJudging(total)
 	w.checked = total
 	if wrong := w.wrongTime.Swap(nil); wrong != nil {
 		report.CheckTimeUnit("records", wrong)

@@ -58,6 +58,9 @@ func runEdit(c *cli.Context, kind mark.EditKind, read func(*editJob, *idSource) 
 	jobs, source := map[string]*editJob{}, &idSource{scope: s}
 	defer source.close()
 	for _, d := range s.pipelines {
+		if err := d.complete.Judging.CheckPreload(); kind == mark.Remember && err != nil {
+			return s.forRule(d, usagef("%w", err))
+		}
 		j := &editJob{description: d, request: admin.EditRequest{Kind: kind}}
 		jobs[d.complete.Name] = j
 		if err = read(j, source); j.request.IDs != nil {

@@ -176,7 +176,7 @@ func describeLookup(found admin.LookupResult, withTotal bool) (lines []string) {
 	for _, answer := range found.IDs {
 		id := quoteID(answer.ID)
 		for _, sighting := range answer.Sightings {
-			lines = append(lines, id+": "+describeSighting(sighting, found.Topic))
+			lines = append(lines, id+": "+describeSighting(sighting, found.Topic)+describeValue(sighting))
 		}
 		if len(answer.Sightings) == 0 && len(searched) > 0 {
 			lines = append(lines, id+": not remembered in "+where)
@@ -201,6 +201,16 @@ func describeSighting(s admin.Sighting, topic string) string {
 		return fmt.Sprintf("remembered in partition %d with no end in sight; %s", s.Partition, describeOrigin(s, topic))
 	}
 	return fmt.Sprintf("remembered in partition %d until %s; %s", s.Partition, s.Until.Format(time.RFC3339), describeOrigin(s, topic))
+}
+
+func describeValue(s admin.Sighting) (text string) {
+	if s.Version != "" {
+		text += "; its version is " + s.Version
+	}
+	if !s.Time.IsZero() {
+		text += "; its own time is " + s.Time.Format(time.RFC3339Nano)
+	}
+	return text
 }
 
 func describeOrigin(s admin.Sighting, topic string) string {

@@ -26,17 +26,25 @@ func sortFlags() []cli.Flag {
 	return holdingFlags("a record with no usable time",
 		textFlag("delay", units.FormatDuration(reorder.DefaultDelay), "release a record once event time is this `TIME` past it, or the input has been silent for that long"),
 		textFlag("by", "timestamp", "the record's timestamp, or a `FIELD` that holds an RFC 3339 time or a number since 1970"),
-		textFlag("time-unit", "auto", "the `UNIT` of such a number: s, ms, us, ns, or auto to go by its size"),
+		timeUnitFlag(),
 		textFlag("on-late", "pass", "the `POLICY` for a record that is older than one already released, or over an hour in the future: pass or dead-letter"),
 	)
 }
 
-func readSort(v *values) stream.Stage {
+func timeUnitFlag() cli.Flag {
+	return textFlag("time-unit", "auto", "the `UNIT` of such a number: s, ms, us, ns, or auto to go by its size")
+}
+
+func readTimeUnit(v *values) time.Duration {
 	timeUnits := map[string]time.Duration{"auto": 0, "s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
+	return parsed(v, "time-unit", oneOf(timeUnits, "s, ms, us, ns or auto"))
+}
+
+func readSort(v *values) stream.Stage {
 	return reorder.New(reorder.Options{
 		Delay:           parsed(v, "delay", positive(units.ParseDuration)),
 		By:              v.text("by"),
-		Unit:            parsed(v, "time-unit", oneOf(timeUnits, "s, ms, us, ns or auto")),
+		Unit:            readTimeUnit(v),
 		Schemas:         dedup.Schemas(readSchemas(v)),
 		OnLate:          readPolicy(v, "on-late"),
 		OnBadRecord:     readPolicy(v, "on-bad-record"),

@@ -45,9 +45,11 @@ func (v *values) remarkOnMistakes() {
 	if pattern := v.text(patternOption); looksLikeGlob.MatchString(pattern) {
 		v.remark(slog.LevelWarn, "the pattern is a regular expression, in which * repeats the character before it; for any text, write .*", slog.String("pattern", pattern))
 	}
-	for _, text := range field.Split(v.StringSlice("id")) {
-		if field.LooksLikeSeveral(text) {
-			v.remark(slog.LevelWarn, `this id is read as one field; for several, write each in full with commas between, as in json:a,json:b`, slog.String("id", text))
+	for _, list := range [...]struct{ name, what string }{{"id", "this id"}, {"changed", "what is compared"}} {
+		for _, text := range field.Split(v.StringSlice(list.name)) {
+			if field.LooksLikeSeveral(text) {
+				v.remark(slog.LevelWarn, list.what+" is read as one field; for several, write each in full with commas between, as in json:a,json:b", slog.String(list.name, text))
+			}
 		}
 	}
 }

@@ -1,8 +1,12 @@
 package admin
 
 import (
+	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"sync/atomic"
 
@@ -15,10 +19,15 @@ import (
 type idFile struct {
 	*os.File
 	length atomic.Int64
+	// values has the ids' values, if keepsValues.
+	values      *os.File
+	valueBytes  atomic.Int64
+	keepsValues bool
 }
 
-// idBytes is a digest, a clock and an offset.
-const idBytes = 32
+// idBytes is a digest, a clock and a word. From its lowest bit, that says whether the id was
+// preloaded, how long its value is, and where the value lies.
+const idBytes, lengthBits = 32, 16
 
 // extent is a stretch of an idFile, counted in ids.
 type extent struct{ start, length int64 }
@@ -34,23 +43,46 @@ func (all extents) count() (count int64) {
 
 func newIDFile(c *pipeline.Config) (*idFile, error) {
 	file, err := newUnnamedFile(c)
-	return &idFile{File: file}, err
+	if err != nil {
+		return nil, err
+	}
+	values, err := newUnnamedFile(c)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	// Partitions do not show which of them passed an id last, and an older value would hide a change.
+	return &idFile{File: file, values: values, keepsValues: c.Judging.Changed == nil}, nil
 }
+
+func (f *idFile) Close() error { return errors.Join(f.File.Close(), f.values.Close()) }
 
 // append keeps the ids as taken in, unless they were preloaded.
 func (f *idFile) append(ids []store.Entry) (extent, error) {
 	packed := make([]byte, 0, len(ids)*idBytes)
-	for _, id := range ids {
-		if id.Offset != store.Preloaded {
-			id.Offset = store.TakenIn
+	var values []byte
+	for i := range ids {
+		if !f.keepsValues {
+			ids[i].Value = ""
 		}
-		for _, word := range [...]uint64{id.Hi, id.Lo, uint64(id.Clock), uint64(id.Offset)} {
+		values = append(values, ids[i].Value...)
+	}
+	at := f.valueBytes.Add(int64(len(values))) - int64(len(values))
+	_, err := f.values.WriteAt(values, at)
+	for _, id := range ids {
+		rest := (uint64(at)<<lengthBits | uint64(len(id.Value))) << 1
+		if at += int64(len(id.Value)); id.Offset == store.Preloaded {
+			rest |= 1
+		}
+		for _, word := range [...]uint64{id.Hi, id.Lo, uint64(id.Clock), rest} {
 			packed = binary.LittleEndian.AppendUint64(packed, word)
 		}
 	}
 	length := int64(len(ids))
 	written := extent{f.length.Add(length) - length, length}
-	if _, err := f.WriteAt(packed, written.start*idBytes); err != nil {
+	if err == nil {
+		_, err = f.WriteAt(packed, written.start*idBytes)
+	}
+	if err != nil {
 		return extent{}, fmt.Errorf("the ids cannot be kept in a temporary file, which takes %d bytes for each: %w", idBytes, err)
 	}
 	return written, nil
@@ -58,17 +90,18 @@ func (f *idFile) append(ids []store.Entry) (extent, error) {
 
 // read returns at most size ids of the extents. The cursor counts those before them.
 func (f *idFile) read(from extents, cursor uint64, size int) (piece store.Piece, _ error) {
-	skip, word := int64(cursor), binary.LittleEndian.Uint64
+	skip := int64(cursor)
 	for _, e := range from {
 		if length := min(e.length-skip, int64(size-len(piece.IDs))); length > 0 {
 			packed := make([]byte, length*idBytes)
 			if _, err := f.ReadAt(packed, (e.start+skip)*idBytes); err != nil {
 				return store.Piece{}, err
 			}
-			for ; len(packed) > 0; packed = packed[idBytes:] {
-				digest := store.Digest{Hi: word(packed), Lo: word(packed[8:])}
-				piece.IDs = append(piece.IDs, store.Entry{Digest: digest, Offset: int64(word(packed[24:])), Clock: int64(word(packed[16:]))})
+			ids, err := f.unpack(packed)
+			if err != nil {
+				return store.Piece{}, err
 			}
+			piece.IDs = append(piece.IDs, ids...)
 		}
 		skip = max(0, skip-e.length)
 	}
@@ -77,4 +110,24 @@ func (f *idFile) read(from extents, cursor uint64, size int) (piece store.Piece,
 		piece.Done = float64(piece.Next) / float64(total)
 	}
 	return piece, nil
+}
+
+// unpack takes ids of one extent, whose values follow each other.
+func (f *idFile) unpack(packed []byte) (ids []store.Entry, _ error) {
+	word := binary.LittleEndian.Uint64
+	first := int64(word(packed[24:]) >> (lengthBits + 1))
+	values := bufio.NewReader(io.NewSectionReader(f.values, first, math.MaxInt64-first))
+	for ; len(packed) > 0; packed = packed[idBytes:] {
+		rest := word(packed[24:])
+		value := make([]byte, rest>>1&(1<<lengthBits-1))
+		if _, err := io.ReadFull(values, value); err != nil {
+			return nil, err
+		}
+		id := store.Entry{Digest: store.Digest{Hi: word(packed), Lo: word(packed[8:])}, Offset: store.TakenIn, Clock: int64(word(packed[16:])), Value: string(value)}
+		if rest&1 != 0 {
+			id.Offset = store.Preloaded
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
 }

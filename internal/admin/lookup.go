@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/offsets"
 )
@@ -48,6 +50,10 @@ type Sighting struct {
 	Until             time.Time `json:"until,omitzero"`
 	// Expired says that the id is not remembered, which is also so if it was forgotten.
 	Expired bool `json:"expired"`
+	// Version is the highest that has passed, and Time the own time of the last record that has. Each is
+	// absent unless the pipeline judges by it.
+	Version string    `json:"version,omitempty"`
+	Time    time.Time `json:"time,omitzero"`
 }
 
 // How is the last thing that has happened to an id.
@@ -80,7 +86,7 @@ var ErrOtherRule = setting.ID.Errorf("the store was made with another id rule; g
 // and otherwise in a temporary store that it builds. It only reads from Kafka. digests are those of ids.
 func Lookup(ctx context.Context, c *pipeline.Config, ids [][]string, digests []store.Digest) (LookupResult, error) {
 	c = new(c.SecondStage())
-	l := &lookup{config: c, LookupRequest: LookupRequest{Rule: c.RuleHash(), Digests: digests, Partitions: c.Partitions}, answers: answers{}}
+	l := &lookup{config: c, LookupRequest: LookupRequest{Rule: c.RuleHash(), Digests: digests, Partitions: c.Partitions, judging: c.Judging}, answers: answers{}}
 	err := l.run(ctx)
 	if ctx.Err() != nil {
 		// The context's error is not wrapped, since that would count as a clean exit.
@@ -109,7 +115,7 @@ func (r *LookupRequest) search(ctx context.Context, number int32, access pipelin
 			}
 			for i, entry := range found[:len(digests)] {
 				if entry.Offset != store.NotFound {
-					a.sightings = append(a.sightings, indexedSighting{first + i, sight(number, entry, m)})
+					a.sightings = append(a.sightings, indexedSighting{first + i, sight(number, entry, m).withValue(&r.judging, entry.Value)})
 				}
 			}
 		}
@@ -128,6 +134,22 @@ func (r *LookupRequest) search(ctx context.Context, number int32, access pipelin
 }
 
 var howByOffset = map[int64]How{store.Preloaded: Preloaded, store.TakenIn: TakenIn, store.Forgotten: Forgotten}
+
+func (s Sighting) withValue(j *stage.Judging, value string) Sighting {
+	memory, known := j.Unpack(value)
+	if known && j.Newer != nil {
+		s.Version = field.FormatVersion(memory.Content)
+	}
+	if known && j.Time != nil {
+		s.Time = jsonTime(memory.LastMs)
+	}
+	return s
+}
+
+// jsonTime returns a time that JSON can hold, which ends with the year 9999.
+func jsonTime(ms int64) time.Time {
+	return time.UnixMilli(min(ms, time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()-1)).UTC()
+}
 
 func sight(number int32, entry store.Entry, m *mark.Mark) Sighting {
 	s := Sighting{Partition: number, How: Passed, Offset: entry.Offset, Expired: entry.HasExpired(m.Horizons()) || entry.Offset == store.Forgotten}

@@ -16,6 +16,7 @@ import (
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/pipeline/control"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 )
 
@@ -34,6 +35,9 @@ type LookupRequest struct {
 	Rule       string
 	Digests    []store.Digest
 	Partitions []int32
+
+	// judging is that of the process which searches.
+	judging stage.Judging
 }
 
 // LookupRoute takes a LookupRequest to a running process.
@@ -48,6 +52,7 @@ func (r LookupRequest) Search(ctx context.Context, f *pipeline.Feed) LookupResul
 	defer cancel()
 	commits, offline := f.Session.Client.LastCommits(brief)
 	all := answers{}
+	r.judging = f.Session.Config.Judging
 	for _, number := range pipeline.ChosenOr(r.Partitions, f.Session.All()) {
 		a, stored := r.search(ctx, number, f.RunningStore(number))
 		if a.Searched && offline != nil {

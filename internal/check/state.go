@@ -35,6 +35,8 @@ func (r *Report) checkState(f facts) {
 			r.add(Warning, stateSubject, "name it as the state topic, unless you are turning it off",
 				"only the commits and the stores say that topic %s has the ids, so it would not be found if both were lost", choice.Topic).about(setting.StateTopic)
 		}
+	case f.config.Judging.Renew:
+		r.add(Fault, stateSubject, fixForState(choice), "there must be one, since %s, but %v", pipeline.StateRenewals, choice.Unavailable).about(setting.StateTopic, setting.Renew)
 	case choice.Why == pipeline.StateCompactedInput:
 		r.add(Warning, stateSubject, fixForState(choice), "the input is compacted, but the output will not be, so deleted rows stay in it; "+
 			"that would take a state topic, but %v", choice.Unavailable).about(setting.StateTopic)

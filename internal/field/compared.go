@@ -58,6 +58,19 @@ func (c Compared) Append(dst []byte, record *stream.Record) ([]byte, error) {
 	return out, nil
 }
 
+// LacksField reports whether one of the fields is absent from a result of Append.
+func LacksField(value []byte) bool {
+	for len(value) > 4 {
+		end := len(value) - 4
+		start := end - int(binary.BigEndian.Uint32(value[end:]))
+		if end == start+1 && value[start] == comparedAbsent {
+			return true
+		}
+		value = value[:start]
+	}
+	return false
+}
+
 type comparer = func(dst []byte, record *stream.Record) ([]byte, error)
 
 func appendComparedBytes(dst, payload []byte) []byte {

@@ -14,6 +14,9 @@ type Coverage struct {
 	// Forgotten is the output offset below which an operator has given up the ids
 	// of deleted records.
 	Forgotten int64 `json:"forgiven,omitempty"`
+	// Unrenewed is the input offset below which no repeat needs to have renewed its id: the
+	// rule had no renewals there, or an operator has given them up.
+	Unrenewed int64 `json:"unrenewed,omitempty"`
 	// Compacted and InputCompacted are the offsets below which the output and the
 	// input may have holes, since they were compacted for a time.
 	Compacted      int64 `json:"compacted,omitempty"`

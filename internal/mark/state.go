@@ -49,13 +49,15 @@ type State struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-// Guard is what may remove records from the output while they still matter.
+// Guard is why the output may not show all that still matters.
 type Guard string
 
 // The reasons for a guard.
 const (
 	AgainstCompaction Guard = "compaction"
 	AgainstRetention  Guard = "retention"
+	// ForRenewals is for a stage whose repeats change ids. No output shows those.
+	ForRenewals Guard = "renewal"
 )
 
 // Link names an entry. An entry with the same number from a later epoch replaces it.

@@ -15,7 +15,7 @@ var (
 	recordsDuplicate   = ofPartition("dedup_records_duplicate_total", "Records whose id had been seen.")
 	recordsBad         = ofPartition("dedup_records_bad_total", "Records with no usable id.")
 	recordsDeadLetter  = ofPartition("dedup_records_dead_letter_total", "Records committed to the dead-letter topic.")
-	recordsLate        = ofPartition("dedup_records_late_total", "Records that came too late to be sorted or assembled.")
+	recordsLate        = ofPartition("dedup_records_late_total", "Records that came too late to be judged, sorted or assembled.")
 	messagesIncomplete = ofPartition("dedup_messages_incomplete_total", "Messages that went out incomplete or failed.")
 	recordsTombstone   = ofPartition("dedup_records_tombstone_total", "Tombstones that were dropped as duplicates, or passed with no id, outside a changelog.")
 	recordsStale       = ofPartition("dedup_records_stale_total", "Records that passed with a timestamp more than a window behind the clock.")

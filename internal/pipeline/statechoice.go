@@ -23,6 +23,7 @@ const (
 	StateCompactedOutput StateReason = "the output is compacted"
 	StateCompactedInput  StateReason = "the input is compacted, and a new output should be too"
 	StateShortRetention  StateReason = "the output may delete records within the window"
+	StateRenewals        StateReason = "repeats renew their ids, which the output does not show"
 	StateInUse           StateReason = "the pipeline has used it so far"
 )
 
@@ -67,7 +68,7 @@ func (s *Session) ChooseState(ctx context.Context, marks []*mark.Mark) (StateCho
 		}
 	case need == "":
 		return StateChoice{}, nil
-	case need != StateCompactedOutput && !s.isNew(ctx, marks):
+	case need != StateCompactedOutput && !c.Judging.Renew && !s.isNew(ctx, marks):
 		choice.Unavailable = ErrRunsWithout
 	default:
 		if choice.Unavailable = s.TryStateTopic(ctx, choice.Topic); confluent.IsOutage(choice.Unavailable) {
@@ -78,8 +79,16 @@ func (s *Session) ChooseState(ctx context.Context, marks []*mark.Mark) (StateCho
 	return choice, ctx.Err()
 }
 
-// stateNeed returns what the topics' settings give as a reason for a state topic, or "".
+// stateNeed returns what the rule or the topics' settings give as a reason for a state topic, or "".
 func (s *Session) stateNeed(ctx context.Context) (StateReason, error) {
+	need, err := s.topicsNeed(ctx)
+	if need == "" && s.Config.Judging.Renew {
+		need = StateRenewals
+	}
+	return need, err
+}
+
+func (s *Session) topicsNeed(ctx context.Context) (StateReason, error) {
 	c := &s.Config
 	if !c.CanKeepState() {
 		return "", nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -159,11 +160,15 @@ func (s *Session) prepareStateTopic(ctx context.Context, input kafka.Config) (ka
 	if err != nil {
 		return nil, err
 	}
+	if c.Judging.Renew && choice.Unavailable != nil {
+		return nil, setting.About(fmt.Errorf("state topic %s is needed, since %s, but %w; allow that topic, or name another", choice.Topic, StateRenewals, choice.Unavailable),
+			setting.StateTopic, setting.Renew)
+	}
 	s.logChoice(choice)
 	if choice.Used() == "" {
 		return config, nil
 	}
-	// The tasks turn the topic on by themselves only for a compacted output.
+	// The tasks turn the topic on by themselves only for a compacted output, and for renewals.
 	if choice.Why == StateShortRetention {
 		c.StateTopic = choice.Topic
 	}

@@ -68,6 +68,14 @@ func (p *Partition) PlanFrom(ctx context.Context, facts decide.Facts) (_ *Plan, 
 		if plan.Resume.StageState, err = p.Spec.Restore(plan.Resume, p.topics(ctx, &facts)); err != nil {
 			return nil, err
 		}
+		// Input that is judged again needs the state from before it.
+		if !plan.ReplayInput.Empty() && !p.Spec.Holds() {
+			before, err := p.Spec.Restore(plan.From, p.topics(ctx, &facts))
+			if err != nil {
+				return nil, err
+			}
+			plan.From.Seen = before.Seen //rule:restore-seen-before-replay
+		}
 	}
 	if err := p.readSides(ctx, plan); err != nil {
 		return plan, err

@@ -17,6 +17,8 @@ type Counts struct {
 	// Stale counts the records that passed although their own timestamp was more
 	// than a window behind the clock, so that their id may have been forgotten.
 	Stale int64
+	// Lacking counts the records that were dropped as unchanged, and lack one of the compared fields.
+	Lacking int64
 }
 
 // Add adds other to c.
@@ -30,6 +32,7 @@ func (c *Counts) Add(other Counts) {
 	c.Bad += other.Bad
 	c.Tombstones += other.Tombstones
 	c.Stale += other.Stale
+	c.Lacking += other.Lacking
 	for reason, count := range other.Doubts {
 		c.Doubts[reason] += count
 	}

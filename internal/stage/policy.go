@@ -16,6 +16,8 @@ const (
 	Pass       Policy = "pass"
 	DeadLetter Policy = "dead-letter"
 	Stop       Policy = "stop"
+	// Drop is only for late records.
+	Drop Policy = "drop"
 )
 
 // BadRecordWayOut is the way out of a stop at a record that a stage cannot use.

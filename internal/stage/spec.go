@@ -50,6 +50,8 @@ type Definition struct {
 	WindowMs int64
 	// Changelog says that records are updates of their key.
 	Changelog bool
+	// Judging is zero unless the stage tells repeats by more than their id and timestamp.
+	Judging Judging `json:"-"`
 	// HoldMs is how long the stage usually holds a record back, or 0 if it never does.
 	HoldMs int64
 	// Routes says that the stage sends its output with Effects.Route. No partition of

@@ -35,14 +35,24 @@ const (
 )
 
 const (
-	version = 1
-	// partIDs keeps a record under MaxRecordBytes, however its numbers differ.
+	// A record has valuesVersion only if one of its ids has a value.
+	version, valuesVersion = 1, 2
+	// partIDs and partBytes keep a record under MaxRecordBytes, however its numbers differ.
 	partIDs, maxIDBytes = 2048, 16 + 2*binary.MaxVarintLen64
+	partBytes           = partIDs * maxIDBytes
 	// MaxRecordBytes is more than any record takes.
 	MaxRecordBytes = 128 << 10
-	// CopyBytes is about what an id takes in a Copy.
+	// CopyBytes is about what an id takes in a Copy, without its value.
 	CopyBytes = 24
 )
+
+// CopySize is about what some ids take in a Copy.
+func CopySize(ids []store.Entry) (bytes int) {
+	for i := range ids {
+		bytes += CopyBytes + len(ids[i].Value)
+	}
+	return bytes
+}
 
 var keyPrefix = []byte("dedup-state/")
 
@@ -54,6 +64,7 @@ type Part struct {
 	Epoch, Number, Index int64
 	Kind                 Kind
 	mark, ids            []byte
+	hasValues            bool
 }
 
 // IsHead reports whether the part is its entry's first.
@@ -69,8 +80,8 @@ func Parse(record *stream.Record) (p Part, err error) {
 		return p, ErrForeign
 	}
 	value := record.Value
-	if len(value) < 2 || value[0] != version || Kind(value[1]) < Batch || Kind(value[1]) > Edit {
-		return p, fmt.Errorf("the entry begins with the bytes %q, and this release reads format %d", value[:min(len(value), 2)], version)
+	if len(value) < 2 || value[0] != version && value[0] != valuesVersion || Kind(value[1]) < Batch || Kind(value[1]) > Edit {
+		return p, fmt.Errorf("the entry begins with the bytes %q, and this release reads up to format %d", value[:min(len(value), 2)], valuesVersion)
 	}
 	for _, number := range [...]*int64{&p.Epoch, &p.Number, &p.Index} {
 		var text []byte
@@ -84,6 +95,7 @@ func Parse(record *stream.Record) (p Part, err error) {
 		return p, errMalformed
 	}
 	p.Kind, p.mark, p.ids = Kind(value[1]), value[2+size:][:length], value[2+size:][length:]
+	p.hasValues = value[0] == valuesVersion
 	return p, nil
 }
 
@@ -104,6 +116,14 @@ func (p *Part) AppendIDs(dst []store.Entry) ([]store.Entry, error) {
 			}
 			*number, data = *number+difference, data[size:]
 		}
+		if !p.hasValues {
+			continue
+		}
+		length, size := binary.Uvarint(data)
+		if size <= 0 || length > uint64(min(len(data)-size, store.MaxValueBytes)) {
+			return dst, errMalformed
+		}
+		id.Value, data = string(data[size:][:length]), data[size:][length:]
 	}
 	return dst, nil
 }
@@ -133,9 +153,9 @@ func NewWriter(pipeline string, partition int32, committed *mark.Mark, kind Kind
 // that call. The first Write makes the head, even if there is no id.
 func (w *Writer) Write(ids []store.Entry, wallMs int64, send func([]stream.Record) error) error {
 	for len(ids) > 0 || w.link.Parts == 0 {
-		count := min(len(ids), partIDs)
-		w.value = binary.AppendUvarint(append(w.value[:0], version, byte(w.kind)), uint64(len(w.before)))
-		w.value = appendIDs(append(w.value, w.before...), ids[:count])
+		count, format := nextPart(ids)
+		w.value = binary.AppendUvarint(append(w.value[:0], format, byte(w.kind)), uint64(len(w.before)))
+		w.value = appendIDs(append(w.value, w.before...), ids[:count], format)
 		// Each key is used once, also among pipelines, so compaction would remove nothing that was committed.
 		key := fmt.Appendf(nil, "%s%d/%d/%d/%s", keyPrefix, w.link.Epoch, w.link.Number, w.link.Parts, w.pipeline)
 		record := stream.Record{Key: key, Value: w.value, TimestampMs: wallMs, Headers: []stream.Header{{Name: []byte(offsets.HeaderName), Value: w.header}}}
@@ -148,6 +168,21 @@ func (w *Writer) Write(ids []store.Entry, wallMs int64, send func([]stream.Recor
 	return nil
 }
 
+// nextPart returns how many ids go into the next record, and the version that they need.
+func nextPart(ids []store.Entry) (count int, format byte) {
+	format = version
+	for room := partBytes; count < len(ids); count++ {
+		value := ids[count].Value
+		if room -= maxIDBytes + len(value); room < 0 {
+			break
+		}
+		if value != "" {
+			format = valuesVersion
+		}
+	}
+	return count, format
+}
+
 // Finish puts the entry in the state of the mark that will commit it. Its records are
 // accepted, and lie before end.
 func (w *Writer) Finish(state *mark.State, end int64) {
@@ -155,13 +190,15 @@ func (w *Writer) Finish(state *mark.State, end int64) {
 }
 
 // appendIDs writes each number as its difference from the one before, which in a batch is a byte.
-func appendIDs(dst []byte, ids []store.Entry) []byte {
+func appendIDs(dst []byte, ids []store.Entry, format byte) []byte {
 	dst = append(dst, make([]byte, len(ids)*maxIDBytes)...)[:len(dst)]
 	var before store.Entry
 	for _, id := range ids {
 		dst = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, id.Hi), id.Lo)
 		dst = binary.AppendVarint(binary.AppendVarint(dst, id.Offset-before.Offset), id.Clock-before.Clock)
-		before = id
+		if before = id; format == valuesVersion {
+			dst = append(binary.AppendUvarint(dst, uint64(len(id.Value))), id.Value...)
+		}
 	}
 	return dst
 }

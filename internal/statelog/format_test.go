@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -36,10 +37,14 @@ func recordsOf(t testing.TB, ids []store.Entry) (records []stream.Record, before
 func TestAnEntryReadsBackAsWritten(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	extremes := []int64{math.MinInt64, math.MaxInt64, 0, store.Forgotten, offsets.NoClock, 1 << 62}
-	for _, count := range []int{0, 1, 2047, 2048, 2049, 10_000} {
+	const withValues = 3000
+	for _, count := range []int{0, 1, 2047, 2048, 2049, 10_000, withValues} {
 		ids := make([]store.Entry, count)
 		for i := range ids {
 			ids[i] = store.Entry{Digest: store.Digest{Hi: random.Uint64(), Lo: random.Uint64()}, Offset: extremes[random.IntN(6)], Clock: extremes[random.IntN(6)]}
+			if count == withValues {
+				ids[i].Value = strings.Repeat("v", [...]int{0, 16, 200}[i%3]+store.MaxValueBytes/2*(i/2990))
+			}
 		}
 		records, before := recordsOf(t, ids)
 		var read []store.Entry
@@ -50,6 +55,9 @@ func TestAnEntryReadsBackAsWritten(t *testing.T) {
 			}
 			if err != nil || part.Index != int64(i) || part.Kind != statelog.Edit || part.Number != 1 || len(records[i].Value) > statelog.MaxRecordBytes {
 				t.Fatalf("%d ids: record %d has key %s and %d bytes, and gives error %v", count, i, records[i].Key, len(records[i].Value), err)
+			}
+			if count != withValues && records[i].Value[0] != 1 {
+				t.Fatalf("ids without values have format %d, which earlier releases cannot read", records[i].Value[0])
 			}
 			if head, err := part.Mark(); part.IsHead() && (err != nil || head.String() != before.String()) {
 				t.Fatalf("%d ids: the head has %v (%v), want %v", count, head, err, &before)
@@ -63,7 +71,7 @@ func TestAnEntryReadsBackAsWritten(t *testing.T) {
 
 func TestALaterFormatIsNotTakenForAForeignRecord(t *testing.T) {
 	records, _ := recordsOf(t, nil)
-	records[0].Value[0]++
+	records[0].Value[0] = 3
 	if _, err := statelog.Parse(&records[0]); err == nil || errors.Is(err, statelog.ErrForeign) {
 		t.Errorf("a later format gives %v", err)
 	}
@@ -75,6 +83,8 @@ func TestALaterFormatIsNotTakenForAForeignRecord(t *testing.T) {
 // Whatever parses must survive being written again.
 func FuzzParse(f *testing.F) {
 	records, _ := recordsOf(f, []store.Entry{{Digest: store.Sum([]byte("a")), Offset: 5, Clock: 9}, {Offset: store.Forgotten}})
+	f.Add(records[0].Key, records[0].Value)
+	records, _ = recordsOf(f, []store.Entry{{Value: "x"}, {Offset: 1}})
 	f.Add(records[0].Key, records[0].Value)
 	f.Add([]byte("dedup-state/1/2"), []byte{1, 1, 0xff})
 	f.Fuzz(func(t *testing.T, key, value []byte) {

@@ -34,7 +34,12 @@ type Entry struct {
 	Digest
 	Offset int64
 	Clock  int64
+	// Value is whatever else the stage remembers of the id. An empty one takes no room.
+	Value string
 }
+
+// MaxValueBytes bounds an entry's Value.
+const MaxValueBytes = 40 << 10
 
 // NotFound is the Offset of the entry for an id that the store does not hold.
 const NotFound int64 = -1

@@ -70,8 +70,9 @@ func TestBadValuesAreDamageAndLaterFormatsAStop(t *testing.T) {
 		"missing page": {key: "manifest", value: edit(`"pages":1`, `"pages":2`)},
 		"reused run":   {key: "manifest", value: edit(`"nextRun":1`, `"nextRun":0`)},
 		"short page":   {key: firstPage, value: "x"},
+		"no values":    {key: "manifest", value: edit(`"pages":1`, `"values":true,"pages":1`)},
 		"short filter": {key: firstFilter, value: "x"},
-		"later store":  {key: "manifest", value: `{"version":2,"runs":"other"}`, stop: true},
+		"later store":  {key: "manifest", value: `{"version":3,"runs":"other"}`, stop: true},
 		"later mark":   {key: "manifest", value: edit("dedup/1", "dedup/999"), stop: true},
 	} {
 		dir := good.Clone()

@@ -88,7 +88,8 @@ func (s *Store) Recent(digest Digest) (Entry, bool) {
 }
 
 // Revise forgets those of the ids that are remembered above the horizons, or else adds those
-// that are not, or that have passed later on another partition. Where that gives a forgotten
+// that are not, or that have passed later on another partition. One that is taken in without a value
+// also voids the value that is remembered. Where that gives a forgotten
 // id a lower clock, its older entry could outlive the new one. The shadow then covers those.
 func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) (shadow *mark.Shadow, _ error) {
 	digests, found := make([]Digest, len(ids)), make([]Entry, len(ids))
@@ -105,7 +106,9 @@ func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) (shadow *mark
 		}
 		remembered := old.Offset != NotFound && old.Offset != Forgotten && !old.HasExpired(by)
 		if forget && remembered {
-			s.Add(Entry{id.Digest, Forgotten, old.Clock})
+			s.Add(Entry{Digest: id.Digest, Offset: Forgotten, Clock: old.Clock})
+		} else if remembered && id.Offset == TakenIn && id.Value == "" && old.Value != "" { //rule:take-in-voids-value
+			s.Add(Entry{Digest: id.Digest, Offset: TakenIn, Clock: max(id.Clock, old.Clock)})
 		} else if !forget && !id.HasExpired(by) && (!remembered || id.Offset == TakenIn && id.Clock > old.Clock) {
 			s.Add(id)
 			if old.Offset == Forgotten && id.Clock < old.Clock { //rule:lower-clock-casts-shadow

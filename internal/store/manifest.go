@@ -10,7 +10,8 @@ import (
 	"example.com/kafka-dedup/internal/mark"
 )
 
-const formatVersion = 1
+// A store has the lowest version that will do. Only one that has values needs the second.
+const firstVersion, formatVersion = 1, 2
 
 // manifestKey sorts before every run, so no file holds both.
 var manifestKey = []byte("manifest")
@@ -26,7 +27,7 @@ type manifest struct {
 }
 
 func (m *manifest) check() error {
-	if m.Version < 1 || m.Mark == "" {
+	if m.Version < firstVersion || m.Mark == "" {
 		return errors.New("it has no version or no mark")
 	}
 	if slices.ContainsFunc(m.Runs, func(r *run) bool { return r == nil || r.ID >= m.NextRun || r.Pages == 0 || r.Pages > maxPages }) {
@@ -36,7 +37,11 @@ func (m *manifest) check() error {
 }
 
 func (s *Store) writeManifest() error {
-	text, err := json.Marshal(manifest{formatVersion, s.saved.String(), s.nextRun, s.runs, s.kept})
+	version := firstVersion
+	if slices.ContainsFunc(s.runs, func(r *run) bool { return r.Values }) {
+		version = formatVersion
+	}
+	text, err := json.Marshal(manifest{version, s.saved.String(), s.nextRun, s.runs, s.kept})
 	if err != nil {
 		return err
 	}
@@ -51,7 +56,7 @@ func (s *Store) readManifest() error {
 	var m manifest
 	err = json.Unmarshal(text, &m)
 	if m.Version > formatVersion {
-		return mark.Unreadable("the store", fmt.Errorf("it has format %d and this release reads format %d", m.Version, formatVersion))
+		return mark.Unreadable("the store", fmt.Errorf("it has format %d and this release reads up to format %d", m.Version, formatVersion))
 	}
 	if err == nil {
 		err = m.check()

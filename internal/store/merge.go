@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"math"
 	"slices"
 )
 
@@ -11,6 +12,8 @@ const (
 	// A merged run covers at most this fraction of the window. It goes only
 	// when its last id expires, so this bounds the disk that is wasted.
 	runsPerWindow = 4
+	// All runs become one once they have this many entries for each live id, as judged by a sample.
+	entriesPerID, sampleIDs, sampleError = 2, 1024, 1.2
 )
 
 // merge is a run being written in the background. Its result and err may be
@@ -18,6 +21,9 @@ const (
 type merge struct {
 	sources []*run
 	result  *run
+	// size is about how many entries it will have. It leaves out those at or below horizon.
+	size    uint64
+	horizon int64
 	err     error
 	done    chan struct{}
 }
@@ -31,8 +37,37 @@ func (m *merge) isDone() bool {
 	}
 }
 
-// startMerges starts the merges that are due, at most one for each level.
-func (s *Store) startMerges() {
+// startMerges starts the merges that are due. The saved mark must be durable.
+func (s *Store) startMerges() error {
+	if err := s.mergeOverwritten(); err != nil {
+		return err
+	}
+	s.mergeNeighbours()
+	return nil
+}
+
+// mergeOverwritten makes the disk follow the number of ids, however often each is written.
+// With all runs in the merge, no expired entry hides another, so it can leave those out.
+func (s *Store) mergeOverwritten() error {
+	if len(s.runs) < entriesPerID || len(s.merges) > 0 {
+		return nil
+	}
+	sample, err := s.walkAll(0, sampleIDs)
+	if err != nil {
+		return err
+	}
+	horizon, entries, ids := s.saved.Disposable(), float64(s.Count()-int64(len(s.table.entries))), float64(len(sample.IDs))/sample.Done
+	live := float64(len(slices.DeleteFunc(sample.IDs, func(entry Entry) bool { return entry.Clock <= horizon }))) / sample.Done
+	// Where ids only expire, their runs go whole, which costs nothing.
+	if entries >= entriesPerID*live && entries > sampleError*ids { //rule:merge-overwritten
+		top := slices.MaxFunc(s.runs, func(a, b *run) int { return a.Level - b.Level })
+		s.startMerge(&merge{sources: slices.Clone(s.runs), result: s.newRun(top.Level + 1), size: uint64(live*sampleError + 1/sample.Done), horizon: horizon})
+	}
+	return nil
+}
+
+// mergeNeighbours starts at most one merge for each level.
+func (s *Store) mergeNeighbours() {
 	longest := s.mark.Window(s.mark.Input).LengthMs / runsPerWindow
 	if held := s.mark.Holding; held.On {
 		// Ids last at least as long as the oldest held record.
@@ -46,16 +81,23 @@ func (s *Store) startMerges() {
 			slices.ContainsFunc(s.merges, func(m *merge) bool { return m.result.Level == level+1 }) || tooLong {
 			continue
 		}
-		m := &merge{sources: slices.Clone(sources), result: s.newRun(level + 1), done: make(chan struct{})}
+		m := &merge{sources: slices.Clone(sources), result: s.newRun(level + 1), horizon: math.MinInt64}
 		for _, source := range sources {
-			source.merging = true
+			m.size += source.Count
 		}
-		s.merges = append(s.merges, m)
-		go func() {
-			defer close(m.done)
-			m.err = s.share.memory.turns.mergesOf(level).do(s.background, func() error { return m.write(s.background, s.db) })
-		}()
+		s.startMerge(m)
 	}
+}
+
+func (s *Store) startMerge(m *merge) {
+	for _, source := range m.sources {
+		source.merging = true
+	}
+	m.done, s.merges = make(chan struct{}), append(s.merges, m)
+	go func() {
+		defer close(m.done)
+		m.err = s.share.memory.turns.mergesOf(m.result.Level-1).do(s.background, func() error { return m.write(s.background, s.db) })
+	}()
 }
 
 // lengthOf is the time that some runs cover together.
@@ -89,7 +131,7 @@ func (s *Store) installMerges() (replaced []*run, err error) {
 			return true
 		}
 		i := slices.Index(s.runs, m.sources[0])
-		s.runs = slices.Replace(s.runs, i, i+fanIn, m.result)
+		s.runs = slices.Replace(s.runs, i, i+len(m.sources), m.result)
 		replaced = append(replaced, m.sources...)
 		return true
 	})
@@ -97,10 +139,9 @@ func (s *Store) installMerges() (replaced []*run, err error) {
 }
 
 func (m *merge) write(ctx context.Context, db DB) error {
-	var limit uint64
 	var cursors []*cursor
 	for _, source := range slices.Backward(m.sources) {
-		limit += source.Count
+		m.result.Values = m.result.Values || source.Values
 		m.result.Offsets, m.result.Clocks = m.result.Offsets.join(source.Offsets), m.result.Clocks.join(source.Clocks)
 		c := &cursor{run: source}
 		if more, err := c.advance(ctx, db); err != nil {
@@ -109,22 +150,23 @@ func (m *merge) write(ctx context.Context, db DB) error {
 			cursors = append(cursors, c)
 		}
 	}
-	return writeRun(db, m.result, limit, func(add func(Entry) error) error {
+	return writeRun(db, m.result, m.size, func(add func(Entry) error) error {
 		// The newest run comes first and wins a tie.
 		var previous Digest
-		for len(cursors) > 0 {
+		for first := true; len(cursors) > 0; first = false {
 			least := 0
 			for i := 1; i < len(cursors); i++ {
 				if cursors[i].entry.less(cursors[least].entry.Digest) {
 					least = i
 				}
 			}
-			if entry := cursors[least].entry; m.result.Count == 0 || entry.Digest != previous {
+			entry := cursors[least].entry
+			if (first || entry.Digest != previous) && entry.Clock > m.horizon {
 				if err := add(entry); err != nil {
 					return err
 				}
-				previous = entry.Digest
 			}
+			previous = entry.Digest
 			if more, err := cursors[least].advance(ctx, db); err != nil {
 				return err
 			} else if !more {

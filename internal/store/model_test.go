@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"example.com/kafka-dedup/internal/mark"
@@ -29,6 +30,8 @@ type model struct {
 	mark    mark.Mark
 	applied []mark.Mark
 	reached map[string]bool
+	// values says that most entries get one.
+	values bool
 }
 
 func TestStoreAgreesWithAModel(t *testing.T) {
@@ -43,7 +46,7 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 				start := markAt(0, offsets.NoClock, []int64{mark.Forever, 60_000, 5_000}[seed%3])
 				start.FirstClock = offsets.NoClock
 				m := &model{
-					t: t, random: rand.New(rand.NewPCG(seed, 0)), dir: fresh(), digests: digests, reached: reached,
+					t: t, random: rand.New(rand.NewPCG(seed, 0)), dir: fresh(), digests: digests, reached: reached, values: seed >= 3,
 					share: store.NewMemory(0, []int64{plenty, 2000}[seed%2]).Share(), mark: start, applied: []mark.Mark{start},
 				}
 				m.store = open(t, m.dir, m.share)
@@ -97,6 +100,9 @@ func (m *model) add() {
 			m.mark.Tick(max(m.mark.Clock, 1_700_000_000_000) + m.random.Int64N(10))
 		}
 		entry := store.Entry{Digest: m.digests[m.random.IntN(modelIDs)], Offset: m.mark.Input, Clock: m.mark.Clock}
+		if m.values && m.random.IntN(4) > 0 {
+			entry.Value = strings.Repeat(fmt.Sprint(m.mark.Input), 1+m.random.IntN(50)*m.random.IntN(2))
+		}
 		m.mark.Input += 1 + m.random.Int64N(3)
 		m.store.Add(entry)
 		m.log = append(m.log, entry)

@@ -75,12 +75,17 @@ func (s *Store) Saved() *mark.Mark { return s.saved }
 // before the next Apply, and Rollback takes it away again.
 func (s *Store) Add(entry Entry) { s.table.add(entry) }
 
-// Added returns the entries that were added since the last Apply, in order. They are valid
-// until the store changes.
-func (s *Store) Added() []Entry { return s.table.entries[s.applied:] }
+// Added returns a copy of the entries that were added since the last Apply, in order.
+func (s *Store) Added() []Entry {
+	added := make([]Entry, len(s.table.entries)-s.applied)
+	for i := range added {
+		added[i] = s.table.entry(s.applied + i)
+	}
+	return added
+}
 
 // Full says that the caller should stop adding and Apply soon.
-func (s *Store) Full() bool { return len(s.table.entries) >= s.tableLimit || s.keeperIsFull() }
+func (s *Store) Full() bool { return s.table.size() >= s.tableLimit || s.keeperIsFull() }
 
 // Rollback forgets what was added since the last Apply.
 func (s *Store) Rollback() {
@@ -173,6 +178,7 @@ func (s *Store) writeTable(horizon int64) error {
 		return nil
 	}
 	r := s.newRun(0)
+	r.Values = len(s.table.values) > 0
 	for _, entry := range s.table.entries {
 		if entry.Clock > horizon {
 			r.Offsets, r.Clocks = r.Offsets.join(span{entry.Offset, entry.Offset}), r.Clocks.join(span{entry.Clock, entry.Clock})
@@ -184,7 +190,7 @@ func (s *Store) writeTable(horizon int64) error {
 		var fetched [256]Entry
 		for numbers := range slices.Chunk(order, len(fetched)) {
 			for i, number := range numbers {
-				fetched[i] = s.table.entries[number]
+				fetched[i] = s.table.entry(int(number))
 			}
 			for _, entry := range fetched[:len(numbers)] {
 				if err := add(entry); err != nil {
@@ -207,7 +213,9 @@ func (s *Store) publish(unwanted []*run) error {
 			return err
 		}
 	}
-	s.startMerges() //rule:merge-runs
+	if err := s.startMerges(); err != nil { //rule:merge-runs
+		return err
+	}
 	return s.fitMemory()
 }
 

@@ -5,10 +5,36 @@ const minSlots = 64
 // table holds the newest ids. Entries are only appended, so cutting the list
 // undoes an aborted transaction.
 type table struct {
-	entries []Entry
+	entries []row
+	// values has those of the entries, up to the last that has one. They take valueBytes.
+	values     []string
+	valueBytes int
 	// A slot holds an entry's number plus one in its low bits and some bits of
 	// its digest above them, so that most probes touch no entry. Zero is free.
 	slots []uint32
+}
+
+// row is an Entry without its Value. It is smaller, and the garbage collector need not read it.
+type row struct {
+	Digest
+	Offset, Clock int64
+}
+
+// valueOverheadBytes is a string's header, with room to grow.
+const valueOverheadBytes = 24
+
+// size is what the table weighs, counted in entries that have no value.
+func (t *table) size() int {
+	return len(t.entries) + (len(t.values)*valueOverheadBytes+t.valueBytes)/tableEntryBytes
+}
+
+func (t *table) entry(number int) Entry {
+	r := &t.entries[number]
+	entry := Entry{Digest: r.Digest, Offset: r.Offset, Clock: r.Clock}
+	if number < len(t.values) {
+		entry.Value = t.values[number]
+	}
+	return entry
 }
 
 // numberMask selects a slot's number. It grows with the slots, which are a
@@ -30,13 +56,17 @@ func (t *table) probe(digest Digest) *uint32 {
 
 func (t *table) get(digest Digest) (Entry, bool) {
 	if slot := *t.probe(digest); slot != 0 {
-		return t.entries[slot&t.numberMask()-1], true
+		return t.entry(int(slot&t.numberMask() - 1)), true
 	}
 	return Entry{}, false
 }
 
 func (t *table) add(entry Entry) {
-	t.entries = append(t.entries, entry)
+	if entry.Value != "" {
+		t.values = append(append(t.values, make([]string, len(t.entries)-len(t.values))...), entry.Value)
+		t.valueBytes += len(entry.Value)
+	}
+	t.entries = append(t.entries, row{entry.Digest, entry.Offset, entry.Clock})
 	if 2*len(t.entries) > len(t.slots) {
 		t.slots = make([]uint32, 2*len(t.slots))
 		t.truncate(len(t.entries))
@@ -52,6 +82,11 @@ func (t *table) link(number int) {
 
 // truncate keeps the first n entries.
 func (t *table) truncate(n int) {
+	for len(t.values) > n {
+		last := len(t.values) - 1
+		t.valueBytes -= len(t.values[last])
+		t.values[last], t.values = "", t.values[:last]
+	}
 	t.entries = t.entries[:n]
 	clear(t.slots)
 	for number := range t.entries {
@@ -66,7 +101,7 @@ func (t *table) shrink() {
 		size *= 2
 	}
 	if size < len(t.slots) {
-		t.entries, t.slots = append([]Entry(nil), t.entries...), make([]uint32, size)
+		t.entries, t.values, t.slots = append([]row(nil), t.entries...), append([]string(nil), t.values...), make([]uint32, size)
 		t.truncate(len(t.entries))
 	}
 }

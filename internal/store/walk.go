@@ -2,6 +2,7 @@ package store
 
 import (
 	"math/bits"
+	"slices"
 	"sort"
 )
 
@@ -41,6 +42,16 @@ func (s *Store) PieceSize() int { return min(s.tableLimit, 1<<16) }
 // horizon. The first cursor is 0. A cursor stays valid while the store changes, and in
 // any other store of the partition. Each digest is in exactly one piece.
 func (s *Store) Walk(cursor uint64, size int, horizon int64) (Piece, error) {
+	piece, err := s.walkAll(cursor, size)
+	piece.IDs = slices.DeleteFunc(piece.IDs, func(entry Entry) bool {
+		live := entry.Clock > horizon && entry.Offset != Forgotten //rule:walk-live-only
+		return !live
+	})
+	return piece, err
+}
+
+// walkAll is Walk that leaves no id out.
+func (s *Store) walkAll(cursor uint64, size int) (Piece, error) {
 	count := uint64(s.Count())
 	c := cells{bits: int(cursor & (1<<cursorBits - 1)), from: cursor >> cursorBits}
 	if cursor == 0 {
@@ -54,16 +65,15 @@ func (s *Store) Walk(cursor uint64, size int, horizon int64) (Piece, error) {
 			return Piece{}, err
 		}
 	}
-	for _, entry := range s.table.entries {
-		if c.has(entry.Digest) {
-			found.add(entry)
+	for number := range s.table.entries {
+		if c.has(s.table.entries[number].Digest) {
+			found.add(s.table.entry(number))
 		}
 	}
 	piece := Piece{Next: c.to<<cursorBits | uint64(c.bits), Done: float64(c.to) / float64(total)}
-	for _, entry := range found.entries {
-		newest := &found.entries[*found.probe(entry.Digest)&found.numberMask()-1]
-		if *newest == entry && entry.Clock > horizon && entry.Offset != Forgotten { //rule:walk-live-only
-			piece.IDs, newest.Offset = append(piece.IDs, entry), Forgotten // An equal entry must not follow.
+	for number, entry := range found.entries {
+		if newest := int(*found.probe(entry.Digest)&found.numberMask() - 1); newest == number {
+			piece.IDs = append(piece.IDs, found.entry(number))
 		}
 	}
 	return piece, nil

@@ -9,8 +9,8 @@ type runWriter struct {
 	chunk  []block
 }
 
-// writeRun fills r, whose spans are set, with what produce passes to add: at
-// most limit entries.
+// writeRun fills r, whose spans are set, with what produce passes to add: about
+// limit entries, or fewer.
 func writeRun(db DB, r *run, limit uint64, produce func(add func(Entry) error) error) error {
 	r.Pages = limit/idsPerPage + 1
 	w := &runWriter{run: r, loader: db.Load(), chunk: make([]block, min(r.Pages, pagesPerChunk)*blocksPerPage)}
@@ -42,7 +42,7 @@ func (w *runWriter) add(entry Entry) error {
 // last page that it covers.
 func (w *runWriter) turnTo(number uint64) error {
 	for w.number < number {
-		if err := w.loader.Add(w.run.key(w.number, pageKind), w.page.data); err != nil {
+		if err := w.loader.Add(w.run.key(w.number, pageKind), w.page.finish()); err != nil {
 			return err
 		}
 		if pages := w.number%pagesPerChunk + 1; pages == pagesPerChunk || w.number == w.run.Pages-1 {

@@ -8,11 +8,12 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
 )
 
-// This file turns a partition's state topic on and off. It is on if it is named, or if
-// the output is compacted. Once on, it stays on until the output alone has every live id.
+// This file turns a partition's state topic on and off. It is on if it is named, if the output is
+// compacted, or if repeats renew ids. Once on, it stays on until the output alone has every live id.
 
 // tryOffEvery is how often a task looks whether it can do without a topic that is not named.
 const tryOffEvery = time.Minute
@@ -20,9 +21,12 @@ const tryOffEvery = time.Minute
 // chooseStateTopic takes the output's settings. No batch may be open.
 func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) error {
 	spec, state := a.state.Spec, &a.mark.State
-	guard := guardFor(output, spec.WindowMs)
+	guard := guardFor(output, spec)
 	topic := cmp.Or(spec.StateTopic, state.Topic)
 	if topic == "" && guard == mark.AgainstCompaction { //rule:compaction-needs-state
+		topic = spec.StateTopicOrDefault()
+	}
+	if topic == "" && spec.Judging.Renew { //rule:renewals-need-state
 		topic = spec.StateTopicOrDefault()
 	}
 	if topic == "" {
@@ -33,7 +37,7 @@ func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) err
 			a.state.Log.Warn("the state topic no longer has the partition's ids, as after it was deleted or cut", "topic", topic)
 		}
 		err := a.beginChain(ctx, topic)
-		if (kafka.IsDenied(err) || mark.StopIn(err) != nil) && spec.StateTopic == "" && !state.On() {
+		if (kafka.IsDenied(err) || mark.StopIn(err) != nil) && spec.StateTopic == "" && !state.On() && guard == mark.AgainstCompaction {
 			stop := recovery.CompactedOutput(spec, err)
 			return cmp.Or(a.noteCompaction(ctx, stop), error(stop))
 		} else if err != nil {
@@ -57,12 +61,14 @@ func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) err
 	return a.tryWithoutState(ctx)
 }
 
-func guardFor(output kafka.Config, windowMs int64) mark.Guard {
+func guardFor(output kafka.Config, spec *stage.Spec) mark.Guard {
 	switch {
 	case output.Compacted():
 		return mark.AgainstCompaction
-	case output.DeletesWithin(windowMs): //rule:guard-against-retention
+	case output.DeletesWithin(spec.WindowMs): //rule:guard-against-retention
 		return mark.AgainstRetention
+	case spec.Judging.Renew: //rule:guard-renewals
+		return mark.ForRenewals
 	}
 	return ""
 }

@@ -139,7 +139,7 @@ func (a *attempt) rewriteIsDue() (due bool, _ error) {
 	}
 	err := a.state.Use(func(ids *store.Store) error {
 		sample, err := ids.Walk(0, sampleIDs, a.mark.Horizon())
-		due = float64(bytes)*sample.Done > float64(2*statelog.CopyBytes*len(sample.IDs)) //rule:rewrite-when-large
+		due = float64(bytes)*sample.Done > float64(2*statelog.CopySize(sample.IDs)) //rule:rewrite-when-large
 		return err
 	})
 	return due, err

@@ -61,12 +61,14 @@ func (f *Facts) planFrom(stored, resume *mark.Mark) (Plan, error) {
 	plan := Plan{From: *resume, Resume: *resume}
 	from := &plan.From
 	from.Position, from.Clock, from.Marker, from.Edits = resume.Origin, offsets.NoClock, false, mark.Edits{}
+	from.Seen = ""
 	if !resume.Learned.Empty() {
 		from.Input = resume.Learned.Start
 	}
 	if stored != nil && stored.SameGeneration(resume) {
 		from.Position, from.Clock, from.Marker, from.Edits = stored.Position, stored.Clock, stored.Marker, stored.Edits
 		from.FillFirstClock(stored.FirstClock)
+		from.Seen = stored.Seen
 		if stored.Replayable.Input > stored.Input {
 			from.Replayable.Input = max(resume.Replayable.Input, stored.Replayable.Input)
 		}
@@ -85,7 +87,9 @@ func (f *Facts) planFrom(stored, resume *mark.Mark) (Plan, error) {
 	plan.ReplayOutput = offsets.Range{Start: max(from.NextOutput(), f.Output.Start), End: f.Output.End}
 	from.Tallies = f.talliesFrom(from, stored, resume)
 	deleted := from.NextOutput() < f.Output.Start
-	if deleted {
+	if f.Spec.Judging.Renew && max(from.Input, resume.Unrenewed) < resume.Input { //rule:renewals-from-input
+		err = f.planRenewals(&plan, expired)
+	} else if deleted {
 		err = f.planDeletedOutput(&plan, expired)
 	}
 	if err == nil && plan.ReplayInput.Empty() && (deleted || !expired.Empty()) {

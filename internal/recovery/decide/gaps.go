@@ -53,23 +53,46 @@ func (f *Facts) planDeletedOutput(plan *Plan, expired offsets.Range) error {
 	if gap.Empty() && sameInput || clock <= resume.Horizon() {
 		return nil
 	}
-	notReplayable := gap.Start < plan.From.Replayable.Input   //rule:no-replay-of-refusals
-	inputWhole := !f.InputCompacted                           //rule:no-replay-of-compacted
-	lacksEdits := plan.From.Edits.Count != resume.Edits.Count //rule:no-replay-over-edits
-	why := f.whyNoReplay()
-	switch {
-	case !sameInput || notReplayable || lacksEdits:
-		why = "the input does not show which of its records were emitted"
-	case inputWhole && gap.Start >= f.Input.Start && (expired.Empty() || expired.Start >= f.Input.Start):
-		if !expired.Empty() {
-			plan.Learn = expired //rule:replay-needs-expired
-		}
-		plan.ReplayInput, plan.ReplayClock = gap, clock //rule:replay-input
+	why := f.planReplay(plan, gap, clock, expired)
+	if why == "" {
 		return nil
 	}
 	return mark.Resolvable(offsets.OutputDeleted, restoreOrForget, "forget those ids, which may then pass once more", //rule:deleted-ids-stop
 		fmt.Sprintf("the store lacks the ids of input offsets %v, which are still in the window; output offsets %v are %s and %s",
 			gap, offsets.Range{Start: plan.From.Output, End: f.Output.Start}, gone(f.outputHasHoles), why))
+}
+
+// planRenewals judges the input again in place of all the output, which shows no repeats.
+func (f *Facts) planRenewals(plan *Plan, expired offsets.Range) error {
+	gap := offsets.Range{Start: plan.From.Input, End: plan.Resume.Input}
+	why := f.planReplay(plan, gap, plan.Resume.Clock, expired)
+	if why == "" {
+		plan.ReplayOutput, plan.From.Tallies = offsets.Range{Start: f.Output.End, End: f.Output.End}, nil
+		return nil
+	}
+	return mark.Resolvable(offsets.StateLost, restoreOrForget, "give those renewals up", //rule:lost-renewals-stop
+		fmt.Sprintf("the store lacks the renewals that repeats have made at input offsets %v, and %s", gap, why))
+}
+
+// planReplay plans to judge the input after the store's mark again, up to a clock. It returns why that
+// would not give the ids that the partition had, or "".
+func (f *Facts) planReplay(plan *Plan, gap offsets.Range, clock int64, expired offsets.Range) (why string) {
+	resume := &plan.Resume
+	sameInput := plan.From.NextOutput() >= resume.Replayable.Output
+	notReplayable := gap.Start < plan.From.Replayable.Input   //rule:no-replay-of-refusals
+	inputWhole := !f.InputCompacted                           //rule:no-replay-of-compacted
+	lacksEdits := plan.From.Edits.Count != resume.Edits.Count //rule:no-replay-over-edits
+	switch {
+	case !sameInput || notReplayable || lacksEdits:
+		return "the input does not show which of its records were emitted"
+	case inputWhole && gap.Start >= f.Input.Start && (expired.Empty() || expired.Start >= f.Input.Start):
+		if !expired.Empty() {
+			plan.Learn = expired //rule:replay-needs-expired
+		}
+		plan.ReplayInput, plan.ReplayClock = gap, clock //rule:replay-input
+		return ""
+	}
+	return f.whyNoReplay()
 }
 
 func (f *Facts) whyNoReplay() string {

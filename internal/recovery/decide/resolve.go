@@ -149,6 +149,7 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 	switch loss.Cause {
 	case offsets.RuleChanged:
 		m.Rule, m.Replayable = f.Identity.Rule, m.Position
+		f.giveUpRenewals(m)
 		m.SetRuleName(f.Spec.Rule)
 		loss.GivesUp = "records that the old rule dropped stay dropped; ids are taken again from the output, by the new rule" + dropOldIDs(m)
 		if f.Spec.Routes {
@@ -173,6 +174,9 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 		m.GiveUpEdits()
 		loss.GivesUp = "ids that were preloaded, taken in from other partitions or kept from an earlier output may pass once more, and those that were forgotten " +
 			"may be dropped again; run `dedup forget` and `dedup remember` again afterwards"
+		if f.giveUpRenewals(m) {
+			loss.GivesUp = "each id's window counts from its last record in the output, so one that only repeats had kept may pass once more; " + loss.GivesUp
+		}
 	case offsets.LearnedLost:
 		loss.GivesUp = fmt.Sprintf("the ids learned from input offsets %v are forgotten, and each may pass once more", m.Learned.Range)
 		m.Learned = mark.Learned{}
@@ -180,6 +184,14 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 		return false
 	}
 	return true
+}
+
+// giveUpRenewals lets the output stand for the input so far. It reports whether the stage has renewals.
+func (f *Facts) giveUpRenewals(m *mark.Mark) bool {
+	if f.Spec.Judging.Renew {
+		m.Unrenewed = m.Input
+	}
+	return f.Spec.Judging.Renew
 }
 
 // dropOldIDs gives up the state topic's ids when the id rule changes, and says what that adds to the loss.
@@ -242,7 +254,7 @@ func (f *Facts) rebase(m *mark.Mark, input int64) {
 	m.Input, m.Origin.Input, m.Learned = input, input, mark.Learned{}
 	m.Replayable, m.Generation, m.Sides = m.Position, max(f.WallMs, m.Generation+1), nil
 	m.Rebased, m.StageState = m.Generation, mark.StageState{}
-	m.LastRead, m.InputCompacted = mark.Sample{}, 0
+	m.LastRead, m.InputCompacted, m.Unrenewed = mark.Sample{}, 0, 0
 	if behind := m.State.Behind; behind != nil {
 		m.State.Behind = new(*behind)
 		m.State.Behind.Input = input
@@ -313,6 +325,7 @@ func (f *Facts) acceptShortOutput(known *mark.Mark, loss *Loss) (*mark.Mark, err
 			known.Input = max(known.Input, last.Offset+1)
 		}
 	}
+	known.Unrenewed = min(known.Unrenewed, known.Input)
 	known.Output, known.Marker, known.Generation = f.Output.End, false, max(f.WallMs, known.Generation+1)
 	known.Origin.Output, known.Replayable.Output = min(known.Origin.Output, known.Output), min(known.Replayable.Output, known.Output)
 	known.Windows, known.Compacted, known.Tallies = []mark.Window{known.Window(known.Input)}, min(known.Compacted, known.Output), nil

@@ -37,19 +37,21 @@ func (r *receiver) Process(in *stage.Input, out *stage.Effects) error {
 	if len(in.Records) == 0 && len(in.AlreadySent) == 0 {
 		return r.Stage.Process(in, out)
 	}
-	// A replay lies behind what the mark has seen, and repeats do it no harm.
-	var before seen
-	if !in.Replay {
-		var err error
-		if before, err = parseSeen(out.Seen); err != nil {
-			return err
-		}
+	before, err := parseSeen(out.Seen)
+	if err != nil {
+		return err
+	}
+	// A replay skips repeats too, or one could put back an earlier value. What was seen beyond it does not count.
+	if in.Replay && before.upTo.Input > in.Mark.Input { //rule:replay-has-own-seen
+		before = seen{}
 	}
 	after, end := before.clone(), int64(0)
 	stop := r.unstamp(in, &after, &end)
 	in.Records = r.records
-	err := r.Stage.Process(in, out)
+	err = r.Stage.Process(in, out)
 	if in.Replay {
+		after.upTo.Input = end
+		out.Seen = after.String() //rule:replay-skips-repeats
 		return err
 	}
 	if _, stops := errors.AsType[*offsets.Stop](err); stops {

@@ -1,4 +1,4 @@
-package reorder
+package field
 
 import (
 	"testing"
