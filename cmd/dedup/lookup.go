@@ -70,7 +70,10 @@ func lookUp(c *cli.Context) error {
 		results := gather(s, atOnce, func(t *target) (*admin.LookupResult, error) {
 			return lookUpIn(s.ctx(), t, ids[t.complete.Name], digests[t.complete.Name])
 		})
-		return present(s, results, func(_ *target, found *admin.LookupResult) []string {
+		return present(s, results, func(t *target, found *admin.LookupResult) []string {
+			if t.complete.Holds() {
+				return paragraph(describeHeld(*found, c.IsSet(idsFromFlag)))
+			}
 			return paragraph(describeLookup(*found, c.IsSet(idsFromFlag)))
 		})
 	})

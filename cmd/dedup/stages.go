@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,7 +19,7 @@ import (
 const defaultCommand = "run"
 
 // stages are the commands that run a pipeline. The first is the default.
-var stages = []stageCommand{runStage, assembleStage, sortStage}
+var stages = []stageCommand{runStage, assembleStage, sortStage, debounceStage}
 
 // stageCommand is all that the command line knows of a stage.
 type stageCommand struct {
@@ -26,6 +28,8 @@ type stageCommand struct {
 	read                  func(*values) stream.Stage
 	// implied reports whether the flags of a command such as `dedup status` describe this stage.
 	implied func(has func(option string) bool) bool
+	// refuses says, of flags of other stages that a user may well try with this one, why they do not fit.
+	refuses map[string]string
 }
 
 func stageCommands() (commands []*cli.Command) {
@@ -37,7 +41,26 @@ func stageCommands() (commands []*cli.Command) {
 
 func (s stageCommand) describe(c *cli.Context) (description, error) {
 	v := &values{Context: c}
+	// Keys of a file may be meant for other commands, and flags for its other pipelines.
+	if l := layersOf(c); l.pipelines == nil {
+		for _, name := range slices.Sorted(maps.Keys(s.refuses)) {
+			if l.flags.has(name) {
+				return description{}, misfit(s.name, name)
+			}
+		}
+		if other, implied := impliedStage(l.file.has); implied && runs(c) && s.name == defaultCommand {
+			v.remark(slog.LevelWarn, "the file has settings of `dedup "+other.name+"`, which `dedup "+s.name+"` ignores", slog.String("file", l.path))
+		}
+	}
 	return readPipeline(v, s.read(v))
+}
+
+// misfit returns why a command refuses a flag of another stage, or nil if it gives no reason.
+func misfit(command, flag string) error {
+	if s, err := stageNamed(command); err == nil && s.refuses[flag] != "" {
+		return usagef("%s does not go with `dedup %s`: %s", dashed(flag), s.name, s.refuses[flag])
+	}
+	return nil
 }
 
 // runs reports whether the command is one that runs pipelines.
@@ -70,7 +93,7 @@ func (s stageCommand) run(c *cli.Context) error {
 	return w.Run(pipeline.WithCommandLines(c.Context, lines...))
 }
 
-// stageNames returns "run, assemble or sort".
+// stageNames returns "run, assemble, sort or debounce".
 func stageNames() string {
 	var names []string
 	for _, s := range stages {

@@ -74,6 +74,9 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 	if !unknown {
 		return usagef("%w; see `%s --help`", err, c.Command.HelpName)
 	}
+	if err := misfit(c.Command.Name, name); err != nil {
+		return err
+	}
 	var names []string
 	for _, flag := range c.Command.Flags {
 		names = append(names, "--"+flag.Names()[0])

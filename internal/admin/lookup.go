@@ -101,12 +101,15 @@ func Lookup(ctx context.Context, c *pipeline.Config, ids [][]string, digests []s
 }
 
 // search asks one partition's store. It also returns the store's mark, or nil.
-func (r *LookupRequest) search(ctx context.Context, number int32, access pipeline.StoreAccess) (a answer, m *mark.Mark) {
-	err := access(ctx, func(ids *store.Store) error {
+func (r *LookupRequest) search(ctx context.Context, number int32, config *pipeline.Config, access pipeline.StoreAccess) (a answer, m *mark.Mark) {
+	err := access(ctx, func(ids *store.Store) (err error) {
 		if m = ids.Mark(); m == nil || m.Rule != r.Rule {
 			return nil
 		}
-		m = new(*m)
+		if m = new(*m); config.FindHeld != nil {
+			a.sightings, err = r.searchHeld(number, &config.Definition, ids)
+			return err
+		}
 		found := make([]store.Entry, min(len(r.Digests), idsAtOnce))
 		for first := 0; first < len(r.Digests); first += idsAtOnce {
 			digests := r.Digests[first:min(first+idsAtOnce, len(r.Digests))]

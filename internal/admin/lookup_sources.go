@@ -54,7 +54,7 @@ func (r LookupRequest) Search(ctx context.Context, f *pipeline.Feed) LookupResul
 	all := answers{}
 	r.judging = f.Session.Config.Judging
 	for _, number := range pipeline.ChosenOr(r.Partitions, f.Session.All()) {
-		a, stored := r.search(ctx, number, f.RunningStore(number))
+		a, stored := r.search(ctx, number, &f.Session.Config, f.RunningStore(number))
 		if a.Searched && offline != nil {
 			a.Note = fmt.Sprintf("the worker cannot tell whether its store is up to date: %v", offline)
 		} else if a.Searched && isBehind(stored, commits[number].Mark()) {
@@ -135,7 +135,7 @@ func (l *lookup) searchStopped(ctx context.Context) {
 		if failure == nil || errors.Is(failure, errNotStarted) {
 			continue
 		}
-		if a, stored := l.search(ctx, number, l.config.ClosedStore(number)); a.Searched {
+		if a, stored := l.search(ctx, number, l.config, l.config.ClosedStore(number)); a.Searched {
 			a.Note, a.failure = fmt.Sprintf("the store may be behind, and cannot catch up: %v", failure), failure
 			if stored.State.Partial {
 				a.Note = "it was only partly loaded, so it may lack any id; " + a.Note
@@ -204,7 +204,7 @@ func (l *lookup) searchDraft(ctx context.Context, s *pipeline.Session, number in
 		} else if !started {
 			return errNotStarted
 		}
-		a, _ = l.search(ctx, number, func(_ context.Context, do func(*store.Store) error) error { return d.Partition.Use(do) })
+		a, _ = l.search(ctx, number, l.config, func(_ context.Context, do func(*store.Store) error) error { return d.Partition.Use(do) })
 		return nil
 	})
 	if err != nil && !a.Searched {

@@ -172,11 +172,15 @@ func (m *Mark) Remembers() bool { return m.Window(m.Holding.From).LengthMs > 0 }
 
 // The note of a stage that holds records reads "held=FROM@CLOCK". If the record
 // was held, ",released=" and the stage's own words follow, and the header's
-// offset is the last that had been read when it was released.
+// offset is the last that had been read when it was released. Other parts of the
+// note may come before and after, set off by semicolons.
 const (
 	heldNote     = "held="
 	releasedNote = ",released="
 )
+
+// SupersededNote, with a held record's input offset, follows the note of a duplicate in a side topic.
+const SupersededNote = ";superseded="
 
 // AppendNote appends the start of a provenance note to dst.
 func (h *Held) AppendNote(dst []byte) []byte {
@@ -191,12 +195,36 @@ func AppendReleased(dst, words []byte) []byte { return append(append(dst, releas
 // record covers only the input record at the header's offset.
 func Released(p *offsets.Provenance) (words []byte, released bool) {
 	_, words, released = bytes.Cut(p.Note, []byte(releasedNote))
+	words, _, _ = bytes.Cut(words, []byte(";"))
 	return words, released
+}
+
+// SourceOf returns the input offset of a record that a stage which supersedes records has
+// sent, or Never if the note is malformed.
+func SourceOf(p *offsets.Provenance) int64 {
+	words, held := Released(p)
+	if !held {
+		if _, words, held = bytes.Cut(p.Note, []byte(SupersededNote)); !held {
+			return p.Offset
+		}
+	}
+	words, _, _ = bytes.Cut(words, []byte("/"))
+	offset, err := strconv.ParseInt(string(words), 10, 64)
+	if err != nil || offset < 0 {
+		return Never
+	}
+	return offset
 }
 
 // HeldBefore returns what the stage held before it sent the record.
 func HeldBefore(p *offsets.Provenance) (held Held, ok bool) {
-	text, _, _ := bytes.Cut(p.Note, []byte(","))
+	text := p.Note
+	if _, superseded := p.DuplicateOf(); superseded {
+		_, text, _ = bytes.Cut(text, []byte(";"))
+	}
+	if end := bytes.IndexAny(text, ",;"); end >= 0 {
+		text = text[:end]
+	}
 	text, ok = bytes.CutPrefix(text, []byte(heldNote))
 	from, clock, _ := bytes.Cut(text, []byte("@"))
 	var fromErr, clockErr error

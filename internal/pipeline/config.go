@@ -127,8 +127,8 @@ func (c *Config) checkNumbers() error {
 		return setting.CommitInterval.Errorf("the commit interval is %v; it must lie between 1ms and %v", c.CommitInterval, maxCommitInterval)
 	case c.MemoryBytes < minMemoryBytes && c.Whole == nil:
 		return setting.Memory.Errorf("the memory budget is %s; it must be at least %s", units.FormatSize(c.MemoryBytes), units.FormatSize(minMemoryBytes))
-	case c.IsOtherThanDedup() && (c.Start.Learn || c.Repartition):
-		return setting.About(fmt.Errorf("only the dedup stage can learn ids or be repartitioned, and this is the %s stage", c.Kind), setting.Learn, setting.Repartition)
+	case c.IsOtherThanDedup() && c.Start.Learn:
+		return setting.Learn.Errorf("only the dedup stage can learn ids, and this is the %s stage", c.Kind)
 	case c.StandbyDiskBytes < 0, c.StandbyDiskBytes > 0 && !c.Standby:
 		return setting.About(errors.New("a limit on the standbys' disk must be above zero, and needs standbys; turn them on, or leave it out"), setting.StandbyDisk, setting.Standby)
 	case c.IsOtherThanDedup() && c.StateTopic != "":

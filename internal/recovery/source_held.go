@@ -9,6 +9,7 @@ import (
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/recovery/decide"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -54,9 +55,10 @@ func (p *Partition) readHeldSides(ctx context.Context, plan *Plan) error {
 		}
 		reported := false
 		err = p.scanResults(ctx, topicRange{side.Topic, within}, &plan.Resume, func(_ *stream.Record, header *offsets.Provenance) error {
+			_, superseded := header.DuplicateOf() //rule:superseding-record-is-held
 			if _, released := mark.Released(header); released {
 				reported = true
-			} else {
+			} else if !superseded {
 				plan.deadLetters = addOffset(plan.deadLetters, header.Offset)
 			}
 			return nil
@@ -100,6 +102,9 @@ func (r *replay) replayHeld(ctx context.Context) error {
 		h.meter = r.newMeter(FromInput, plan.ReplayInput)
 	}
 	r.mark.Holding.Partial = true
+	if err := h.follow(ctx); err != nil { //rule:follow-held-input
+		return err
+	}
 	for _, from := range append(plan.reports, topicRange{r.Spec.Output, plan.ReplayOutput}) {
 		next, stop := iter.Pull(h.read(ctx, from))
 		defer stop()
@@ -118,6 +123,25 @@ func (r *replay) replayHeld(ctx context.Context) error {
 	resume.HoldAfterRebuild(held)
 	plan.ReplayInput, plan.ReplayOutput = offsets.Range{}, offsets.Range{}
 	return nil
+}
+
+// follow shows the stage the input between the oldest held record and the replay, if it asks for that.
+func (h *heldReplay) follow(ctx context.Context) error {
+	if !h.Spec.FollowsInput {
+		return nil
+	}
+	h.mark.StageState = h.plan.Resume.StageState
+	known := offsets.Range{Start: max(h.plan.Resume.Holding.From, h.plan.Facts.Input.Start), End: h.plan.ReplayInput.Start}
+	return h.scan(ctx, h.Spec.Input, known, func(records []stream.Record, _ int64) error { return h.show(records) })
+}
+
+// show gives the stage records that it is not to hold.
+func (h *heldReplay) show(records []stream.Record) error {
+	if !h.Spec.FollowsInput {
+		return nil
+	}
+	h.input = stage.Input{Mark: h.mark, AlreadySent: records, WallMs: h.WallMs(), Replay: true}
+	return stage.Step(h.stage, &h.input, h.discarded)
 }
 
 // read yields the output's records, or the reports of a side topic.
@@ -167,10 +191,13 @@ func (h *heldReplay) take(records []stream.Record, next int64) error {
 		if err := h.rememberBefore(offset); err != nil { //rule:first-order
 			return err
 		}
+		var err error
 		if h.sentOnArrival(offset) {
-			continue
+			err = h.show(records[i : i+1])
+		} else {
+			err = h.process(records[i:i+1], h.WallMs())
 		}
-		if err := h.process(records[i:i+1], h.WallMs()); err != nil {
+		if err != nil {
 			return err
 		}
 	}

@@ -46,6 +46,8 @@ type Effects struct {
 	Records [Destinations][]stream.Record
 	// Routes has the partition of each output record, if the stage routes.
 	Routes []int32
+	// Tags has those of the held records among them, by source offset.
+	Tags map[int64][]byte
 	// Progress begins as the mark stands, and the stage moves it on.
 	mark.Progress
 	// Unfinished asks for another step at once, with the records from Next on.
@@ -120,6 +122,7 @@ func (e *Effects) reset(in *Input) {
 		e.Records[i] = e.Records[i][:0]
 	}
 	clear(e.headers)
+	clear(e.Tags)
 	e.Routes, e.Progress, e.Unfinished, e.Counts, e.wallMs = e.Routes[:0], in.Mark.Progress(), false, Counts{}, in.WallMs
 	e.buffers = buffers{headers: e.headers[:0], text: e.text[:0], note: in.Mark.Holding.AppendNote(e.note[:0])}
 	e.heldBytes = len(e.note)

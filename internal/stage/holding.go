@@ -3,6 +3,7 @@ package stage
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
@@ -11,6 +12,34 @@ import (
 
 // StatusHeader says what a stage that holds records made of one.
 const StatusHeader = "dedup-status"
+
+// DuplicateOfHeader has the offset of the record because of which a reported one was dropped.
+const DuplicateOfHeader = "dedup-duplicate-of"
+
+// End says that all input written before TimeMs lies below Offset.
+type End struct{ Offset, TimeMs int64 }
+
+// HeldRecord is where a held record lies in the input, and a wall time by which it had been read.
+type HeldRecord struct{ Offset, ReadMs int64 }
+
+// Tag returns that of the record with an index, or nil.
+func (in *Input) Tag(index int) []byte {
+	if in.Tags == nil {
+		return nil
+	}
+	return in.Tags[index]
+}
+
+// Tag gives back the tag, which may be nil, of a held record that the step sends.
+func (e *Effects) Tag(offset int64, tag []byte) {
+	if tag == nil {
+		return
+	}
+	if e.Tags == nil {
+		e.Tags = map[int64][]byte{}
+	}
+	e.Tags[offset] = tag
+}
 
 // MaxFutureMs is how far past the wall clock a timestamp is still believed.
 const MaxFutureMs = 60 * 60 * 1000
@@ -59,8 +88,50 @@ func (e *Effects) Release(record *stream.Record, report bool, words []byte, extr
 		sent, extra = e.forSide(Reports, sent, extra...)
 	}
 	e.note = mark.AppendReleased(e.note[:e.heldBytes], words)
-	e.header.Offset, e.header.Clock, e.header.Note = e.Next-1, e.Clock, e.note
-	e.append(destination, sent, extra)
+	e.addHeld(destination, sent, e.note, extra)
+}
+
+// ReleaseRefused is Release to the dead-letter topic, which must exist. The position must be
+// a committed one, since no recovery resumes after a record there.
+func (e *Effects) ReleaseRefused(record *stream.Record, words []byte, reason string) {
+	e.Counts.DeadLetters++
+	e.count(record, nil)
+	sent, extra := e.forSide(DeadLetters, *record, TextHeader(ErrorHeader, reason))
+	e.note = mark.AppendReleased(e.note[:e.heldBytes], words)
+	e.addHeld(DeadLetters, sent, e.note, extra)
+}
+
+// Supersede sends a held record that the one before Next replaces: to the output if observed is
+// set, and else to the reports, which must exist. One that the output refuses becomes a dead
+// letter, or stops the partition.
+//
+// In a side topic the header is that of a duplicate at the replacing record's offset. So after a
+// batch that was published in part, that record is judged again, and is in Constraints.Reported.
+func (e *Effects) Supersede(record *stream.Record, observed bool) error {
+	by, own := strconv.FormatInt(e.Next-1, 10), strconv.FormatInt(record.Offset, 10)
+	destination, why := Reports, TextHeader(DuplicateOfHeader, by)
+	if e.count(record, nil); observed {
+		reason := e.Refuses(record)
+		if reason == "" {
+			e.Counts.Out++
+			note := append([]byte(DuplicateNote+by+";"), e.note[:e.heldBytes]...)
+			e.addHeld(Output, *record, mark.AppendReleased(note, []byte(own)), nil)
+			return nil
+		}
+		if e.spec.DeadLetters == "" {
+			return e.Divert(record, reason)
+		}
+		e.Counts.DeadLetters++
+		destination, why = DeadLetters, TextHeader(ErrorHeader, reason)
+	}
+	sent, extra := e.forSide(destination, *record, why)
+	e.addHeld(destination, sent, []byte(DuplicateNote+by+mark.SupersededNote+own), extra)
+	return nil
+}
+
+func (e *Effects) addHeld(destination Destination, record stream.Record, note []byte, extra []stream.Header) {
+	e.header.Offset, e.header.Clock, e.header.Note = e.Next-1, e.Clock, note
+	e.append(destination, record, extra)
 }
 
 // Pass sends a record to the output on arrival, marked with a status. If the

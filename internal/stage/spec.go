@@ -54,6 +54,14 @@ type Definition struct {
 	Judging Judging `json:"-"`
 	// HoldMs is how long the stage usually holds a record back, or 0 if it never does.
 	HoldMs int64
+	// Supersedes says that a record replaces the held one of its id. The reports are then such
+	// records, and no rebuild needs them. The stage goes by Input.End, which the task keeps fresh.
+	Supersedes bool
+	// FollowsInput says that a rebuild must show the stage all input from the oldest held record
+	// on. What it is not to hold comes as Input.AlreadySent.
+	FollowsInput bool
+	// FindHeld, unless nil, returns the record of an id that a store holds, or nil.
+	FindHeld func(*store.Store, store.Digest) (*HeldRecord, error)
 	// Routes says that the stage sends its output with Effects.Route. No partition of
 	// the output then says where to resume, so a recovery may repeat records, and
 	// whoever reads them must skip the repeats.

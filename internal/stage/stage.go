@@ -1,6 +1,6 @@
 // Package stage is the contract between a task and the logic that it runs:
 // records and time go in, and effects come out. The stages themselves are the
-// packages dedup, assemble and reorder, and repartition below this one.
+// packages dedup, assemble, reorder and debounce, and repartition below this one.
 package stage
 
 import (
@@ -54,6 +54,13 @@ type Input struct {
 	// CaughtUpMs says that all input written before that time had been taken,
 	// and committed, before this step. It is often 0.
 	CaughtUpMs int64
+	// End is the latest end of the input that the task knows, or zero. Committed says that
+	// the mark's position is that of the last commit.
+	End       End
+	Committed bool
+	// Tags is nil, or has bytes for each of Records. A stage that holds the record keeps
+	// them, and gives them to Effects.Tag when it sends it.
+	Tags [][]byte
 	// Replay says that the records were dealt with before, or are only being
 	// learned. Nothing is sent, and no record is cause for a stop. A stage that
 	// holds records then only holds them, and Remember tells it what was released.

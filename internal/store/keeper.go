@@ -43,6 +43,9 @@ func Attach[State any](s *Store, keeper Keeper, state *State) error {
 	return nil
 }
 
+// Keeper returns the one that is attached, or nil.
+func (s *Store) Keeper() Keeper { return s.keeper }
+
 // Spend says that the keeper no longer needs a segment. It is freed by the next save.
 func (s *Store) Spend(segment Segment) { s.spent = append(s.spent, segment) }
 

@@ -11,9 +11,9 @@ import (
 // AppendRecord appends a record to an item of the log.
 func AppendRecord(dst []byte, record *stream.Record) []byte {
 	dst = AppendNumbers(dst, record.Offset, record.TimestampMs, int64(len(record.Headers)))
-	dst = appendBytes(appendBytes(dst, record.Key), record.Value)
+	dst = AppendBytes(AppendBytes(dst, record.Key), record.Value)
 	for _, header := range record.Headers {
-		dst = appendBytes(appendBytes(dst, header.Name), header.Value)
+		dst = AppendBytes(AppendBytes(dst, header.Name), header.Value)
 	}
 	return dst
 }
@@ -37,8 +37,8 @@ func AppendNumbers(dst []byte, numbers ...int64) []byte {
 	return dst
 }
 
-// appendBytes keeps null apart from empty.
-func appendBytes(dst, data []byte) []byte {
+// AppendBytes appends bytes to an item of the log. It keeps null apart from empty.
+func AppendBytes(dst, data []byte) []byte {
 	if data == nil {
 		return AppendNumbers(dst, -1)
 	}
@@ -104,14 +104,15 @@ func (i *Item) Number() int64 {
 func (i *Item) Record(reused []stream.Header) stream.Record {
 	record := stream.Record{Offset: i.Number(), TimestampMs: i.Number(), Headers: reused[:0]}
 	headers := i.Number()
-	record.Key, record.Value = i.bytes(), i.bytes()
+	record.Key, record.Value = i.Bytes(), i.Bytes()
 	for ; headers > 0 && !i.malformed; headers-- {
-		record.Headers = append(record.Headers, stream.Header{Name: i.bytes(), Value: i.bytes()})
+		record.Headers = append(record.Headers, stream.Header{Name: i.Bytes(), Value: i.Bytes()})
 	}
 	return record
 }
 
-func (i *Item) bytes() (data []byte) {
+// Bytes reads what AppendBytes wrote.
+func (i *Item) Bytes() (data []byte) {
 	switch size := i.Number(); {
 	case size > int64(len(i.rest)):
 		i.rest, i.malformed = nil, true

@@ -53,6 +53,9 @@ func (a *attempt) step(ctx context.Context, wait time.Duration) error {
 	if err := a.wake(ctx); err != nil {
 		return err
 	}
+	if err := a.followEnd(ctx); err != nil {
+		return err
+	}
 	position, began := a.mark.Input, time.Now()
 	stopped := a.judge()
 	if stopped != nil && mark.StopIn(stopped) == nil {
@@ -77,6 +80,7 @@ func (a *attempt) judge() error {
 	position := a.mark.Input
 	a.in = stage.Input{
 		Mark: a.mark, Records: a.input.waiting, AlreadySent: a.input.waitingSent, WallMs: a.state.WallMs(), CaughtUpMs: a.caughtUpMs(),
+		End: a.inputEnd.latest(), Committed: a.atCommit(),
 	}
 	a.effects.MaxRecords = a.task.refusals.maxRecords(a.mark.Oldest())
 	err := stage.Step(a.stage, &a.in, a.effects)

@@ -11,6 +11,9 @@ import (
 // retentionEvery is how often held records are compared with the input's retention.
 const retentionEvery = time.Minute
 
+// busyLookMs is the least time between two looks at the end of an input that keeps giving records.
+const busyLookMs = 100
+
 // inputEnd is what an attempt knows of the input's end, for the sake of records that
 // are released by the wall clock.
 type inputEnd struct {
@@ -29,6 +32,19 @@ func (a *attempt) watchHeld(ctx context.Context) error {
 	if until := a.task.options.Until; until != NoEnd && a.mark.Input >= until && !a.inputEnd.announced {
 		a.inputEnd.announced = true
 		a.state.Log.Info("the input is read; waiting until what is held is due", "held", a.mark.Holding.Records)
+	}
+	if a.state.Spec.Supersedes {
+		return nil
+	}
+	return a.lookAtEnd(ctx)
+}
+
+// followEnd follows a read. A stage that supersedes records cannot wait for the batch to end:
+// whatever is written until the end is looked up may replace a record that is due.
+func (a *attempt) followEnd(ctx context.Context) error {
+	sinceMs := a.state.WallMs() - a.inputEnd.timeMs
+	if !a.state.Spec.Supersedes || len(a.input.waiting) > 0 && 0 <= sinceMs && sinceMs < busyLookMs {
+		return nil
 	}
 	return a.lookAtEnd(ctx)
 }
@@ -56,10 +72,15 @@ func (a *attempt) lookAtEnd(ctx context.Context) error {
 	return nil
 }
 
+func (e *inputEnd) latest() stage.End { return stage.End{Offset: e.offset, TimeMs: e.timeMs} }
+
+// atCommit reports whether the open batch, if any, has read nothing.
+func (a *attempt) atCommit() bool { return a.mark.Input == a.state.Store().Mark().Input }
+
 // caughtUpMs is 0 once the open batch has read anything, so that what the wall
 // clock releases never lies beyond the committed position.
 func (a *attempt) caughtUpMs() int64 {
-	if a.mark.Input != a.state.Store().Mark().Input { //rule:release-from-commit
+	if !a.atCommit() { //rule:release-from-commit
 		return 0
 	}
 	return a.inputEnd.reachedMs

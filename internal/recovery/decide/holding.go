@@ -78,6 +78,10 @@ func (f *Facts) planRanges(plan *Plan) error {
 	for i, side := range plan.From.Sides {
 		// A record whose dead letter is deleted would be held again, unless the stage remembers it.
 		matters := side.Topic == f.Spec.Reports || !resume.Remembers() && !plan.ReplayInput.Empty()
+		if f.Spec.Supersedes {
+			// The input says what was superseded, but only a dead letter that a refused record is no longer held.
+			matters = side.Topic != f.Spec.Reports && (!plan.ReplayInput.Empty() || plan.From.Holding.Records > 0)
+		}
 		if !matters || side.End >= resume.Sides[i].End {
 			continue
 		}

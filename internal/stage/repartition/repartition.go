@@ -38,7 +38,7 @@ func Topic(spec *stage.Spec) string { return spec.WithFeed(Name(spec.Name)) }
 func Check(spec *stage.Spec) error {
 	switch {
 	case spec.IDs == nil:
-		return setting.Repartition.Errorf("only the dedup stage can be repartitioned")
+		return setting.Repartition.Errorf("only the dedup and debounce stages can be repartitioned")
 	case spec.Changelog:
 		return setting.About(errors.New("a changelog cannot be repartitioned, since that would put a key's changes out of order. "+
 			"It is partitioned by its key already, so turn repartitioning off"), setting.Repartition, setting.Changelog, setting.Preset)
@@ -72,6 +72,10 @@ func Receiver(spec stage.Spec) stage.Spec {
 	spec.Input, spec.Start, spec.Rule = Topic(&inner), stage.Start{}, "repartitioned "+spec.Rule
 	if spec.Merges {
 		spec.Feed, spec.Merges = "", false // It has one input, whatever comes before.
+	}
+	if spec.Holds() {
+		holdBehind(&spec, &inner)
+		return spec
 	}
 	spec.New = func(ids *store.Store) (stage.Stage, error) {
 		next, err := inner.New(ids)
