@@ -99,6 +99,7 @@ func TestListsInVariables(t *testing.T) {
 	}{
 		{SplitList, "key, json:a b\r\nvalue,", []string{"key", "json:a b", "value"}},
 		{SplitList, "key,content-except:a,b,header:c", []string{"key", "content-except:a,b", "header:c"}},
+		{SplitList, "key, CEL:value.split(', ')[2],header:a\r\nvalue", []string{"key", "CEL:value.split(', ')[2],header:a", "value"}},
 		{SplitList, ` ["json:a,b", "key"]`, []string{"json:a,b", "key"}},
 		{SplitProperties, "debug=a,b, x.y=c=1,d=2 x.z=3\nacks=1", []string{"debug=a,b", "x.y=c=1,d=2", "x.z=3", "acks=1"}},
 	} {

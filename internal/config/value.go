@@ -50,9 +50,11 @@ func ParseSwitch(text string) (bool, error) {
 // listItem reaches to the next comma that is not in a quoted name, like ["a,b"].
 var listItem = regexp.MustCompile(`(?:\["(?:[^"\\]|\\.)*"\]|[^,])+`)
 
+var startsExpression = regexp.MustCompile(`(?i)(^|,)\s*cel\s*:`)
+
 // SplitList reads a list from a variable: a JSON array, or items between
 // commas or line ends. The paths of a content-except field stay together, and
-// so does a quoted name.
+// so does a quoted name. A cel: field takes the rest of its line, which package field splits.
 func SplitList(text string) (items []string, err error) {
 	if text = strings.TrimSpace(text); strings.HasPrefix(text, "[") {
 		if json.Unmarshal([]byte(text), &items) != nil {
@@ -61,7 +63,10 @@ func SplitList(text string) (items []string, err error) {
 		return items, nil
 	}
 	for line := range strings.Lines(text) {
-		inPaths := false
+		inPaths, expression := false, ""
+		if at := startsExpression.FindStringIndex(line); at != nil {
+			line, expression = line[:at[0]], strings.TrimSpace(strings.TrimPrefix(line[at[0]:], ","))
+		}
 		for _, item := range listItem.FindAllString(line, -1) {
 			switch item = strings.TrimSpace(item); {
 			case item == "":
@@ -70,6 +75,9 @@ func SplitList(text string) (items []string, err error) {
 			default:
 				items, inPaths = append(items, item), strings.HasPrefix(strings.ToLower(item), "content-except:")
 			}
+		}
+		if expression != "" {
+			items = append(items, expression)
 		}
 	}
 	return items, nil

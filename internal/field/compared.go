@@ -22,7 +22,7 @@ const (
 	comparedString    = '"'
 )
 
-var comparedFormats = formats{avroFormat(avroComparedPlan), protoFormat(protoComparedPlan)}
+var comparedFormats = formats{avro: avroFormat(avroComparedPlan), proto: protoFormat(protoComparedPlan), containers: true}
 
 // Compared reads the same FIELDs as Rule.
 func (p *Parser) Compared(texts []string) (Compared, error) {

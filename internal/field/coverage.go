@@ -21,8 +21,10 @@ func CoverageOf(ids Identifier) (c Coverage) {
 	c.Position = !isFields
 	for _, field := range rule {
 		kind, _, hasPath := strings.Cut(field.name, ":")
-		c.Avro = c.Avro || kind == "avro"
+		c.Avro = c.Avro || kind == "avro" || kind == "cel" && field.registry
 		switch {
+		case field.reads != nil && (field.reads.wholeValue || !field.reads.value && !field.reads.headers):
+			// What an expression keeps of the whole value is unknown, so it counts as neither.
 		case kind == "value" || kind == "content" || kind == "content-except" || kind == "avro" && !hasPath:
 			c.Value = true
 		case kind != "key" && !strings.HasPrefix(kind, "key-"):

@@ -54,6 +54,8 @@ type Field struct {
 	registry bool
 	// fromValue says that a person types the whole value, not the part itself.
 	fromValue bool
+	// reads is nil unless the field is an expression.
+	reads *reads
 }
 
 // taken is a field's part of an id.
@@ -64,7 +66,7 @@ type taken struct {
 	widened bool
 }
 
-const forms = "use key, value, header:NAME, content, content-except:PATH,... or a path after " +
+const forms = "use key, value, header:NAME, content, content-except:PATH,..., cel:EXPRESSION or a path after " +
 	"json:, avro:, proto:, key-json:, key-avro: or key-proto:, as in json:order.id"
 
 // Field parses one field, such as json:order.id. The kind may be in any letter case; names
@@ -90,6 +92,8 @@ func (p *Parser) field(text string, with formats) (field Field, err error) {
 		field = contentField(nil)
 	case kind == "content-except":
 		field, err = parseContentExcept(argument)
+	case kind == "cel":
+		field, err = p.celField(argument, with)
 	case format == "avro" && !hasArgument:
 		field, err = p.schemaField(kind, with.avro, side(inKey), nil)
 	case format == "json" || format == "avro" || format == "proto":
@@ -98,7 +102,7 @@ func (p *Parser) field(text string, with formats) (field Field, err error) {
 		return Field{}, fmt.Errorf("%q is not a field: %s", text, forms)
 	}
 	if err != nil {
-		return Field{}, fmt.Errorf("field %q: %w", text, err)
+		return Field{}, fmt.Errorf("field %.300q: %w", text, err)
 	}
 	return field, nil
 }

@@ -54,11 +54,13 @@ func jsonText(value []byte) ([]byte, error) {
 // unwrap removes what may precede JSON: Schema Registry's framing (a zero,
 // which starts no JSON text, and a four-byte schema id) and a byte order mark.
 func unwrap(payload []byte) []byte {
-	if len(payload) >= idFrameBytes && payload[0] == 0 {
+	if isFramed(payload) {
 		payload = payload[idFrameBytes:]
 	}
 	return bytes.TrimPrefix(payload, []byte("\uFEFF"))
 }
+
+func isFramed(payload []byte) bool { return len(payload) >= idFrameBytes && payload[0] == 0 }
 
 type scanner struct {
 	text   []byte

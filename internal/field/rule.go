@@ -2,6 +2,7 @@ package field
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,9 @@ func (p *Parser) fields(texts []string, with formats) (Rule, error) {
 		if rule[i], err = p.field(text, with); err != nil {
 			return nil, err
 		}
+	}
+	if !slices.ContainsFunc(rule, func(f Field) bool { return f.reads == nil || *f.reads != reads{} }) {
+		return nil, fmt.Errorf("%.300q is the same for every record: an expression must read key, value or headers", strings.Join(texts, ","))
 	}
 	return rule, nil
 }

@@ -84,9 +84,13 @@ type format struct {
 }
 
 // formats read Avro and Protobuf for one purpose.
-type formats struct{ avro, proto format }
+type formats struct {
+	avro, proto format
+	// containers says that a field may be an object or an array.
+	containers bool
+}
 
-var idFormats = formats{avroFormat(avroIDPlan), protoFormat(protoIDPlan)}
+var idFormats = formats{avro: avroFormat(avroIDPlan), proto: protoFormat(protoIDPlan)}
 
 func (p *Parser) schemaField(name string, f format, from side, target path) (Field, error) {
 	field, err := p.plannedField(name, f, from, target)
@@ -106,8 +110,7 @@ func (p *Parser) plannedField(name string, f format, from side, target path) (Fi
 		err := fmt.Errorf("it needs a schema: set a schema registry, or a schema file for %s", part)
 		return Field{}, setting.About(err, setting.SchemaRegistry, fileSetting)
 	}
-	plans := &framedPlans[plan]{parser: p, schemaType: f.schemaType, from: from}
-	plans.compile = func(texts []string, indexes []int) (plan, error) { return f.compile(texts, indexes, target) }
+	plans := p.framedPlans(f, from, target)
 	return Field{name: name, registry: true, take: func(record *stream.Record) (part taken, err error) {
 		plan, body, err := plans.open(record)
 		if err == nil {
@@ -115,6 +118,11 @@ func (p *Parser) plannedField(name string, f format, from side, target path) (Fi
 		}
 		return part, err
 	}}, nil
+}
+
+func (p *Parser) framedPlans(f format, from side, target path) *framedPlans[plan] {
+	compile := func(texts []string, indexes []int) (plan, error) { return f.compile(texts, indexes, target) }
+	return &framedPlans[plan]{parser: p, schemaType: f.schemaType, from: from, compile: compile}
 }
 
 // fileField makes the schema part of the rule's name. A payload does not say
