@@ -18,8 +18,10 @@ type checker struct {
 	end int64
 	// deduplicated says that only the first record of each id is due.
 	deduplicated bool
-	next         []int64
-	key, value   []byte
+	// oncePerDevice says that no id after those of the devices' first updates is.
+	oncePerDevice bool
+	next          []int64
+	key, value    []byte
 }
 
 func newChecker(s sequence, end int64, deduplicated bool) *checker {
@@ -29,7 +31,9 @@ func newChecker(s sequence, end int64, deduplicated bool) *checker {
 // due returns the input offset that the partition must yield next, if any.
 func (c *checker) due(partition int32) (offset int64, ok bool) {
 	for offset = c.next[partition]; partition < c.Active && offset < c.end; offset++ {
-		if _, first := c.id(partition, offset); first || !c.deduplicated {
+		if number, first := c.id(partition, offset); c.oncePerDevice && number >= c.devicesEach() {
+			break
+		} else if first || !c.deduplicated {
 			return offset, true
 		}
 	}
@@ -118,10 +122,12 @@ func (p *pipeline) check(ctx context.Context) error {
 			unfinished++
 		}
 	}
+	plain := newChecker(p.input.sequence, p.input.end, p.contender.deduplicates)
+	plain.oncePerDevice = p.contender.oncePerDevice
 	var checker interface {
 		accept(*kgo.Record) (int64, error)
 		complete() error
-	} = newChecker(p.input.sequence, p.input.end, p.contender.deduplicates)
+	} = plain
 	if p.input.Holding.Stage != "" {
 		checker = &heldChecker{input: p.input, next: make([]int64, p.input.Partitions)}
 	}

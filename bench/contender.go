@@ -16,6 +16,8 @@ type contender struct {
 	name         string
 	deduplicates bool
 	command      func(*pipeline) []string
+	// oncePerDevice says that it passes only the first update of each device.
+	oncePerDevice bool
 	// far makes it reach the broker only through the delay line.
 	far bool
 	// counted gives its process a census.

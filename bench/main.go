@@ -54,6 +54,7 @@ var scenarios = []scenario{
 	{"edits", "time and peak memory to preload as many ids as records, and to forget a tenth", edits, backlog},
 	{"handover", "how soon a second member takes over after a clean stop and kill -9", handover, backlog},
 	{"json", "an id from JSON, Avro and Protobuf against the key", jsonID, backlog},
+	{"judging", "--changed, --newer and --renew on nine updates of each id, and a cel: id", judging, backlog},
 	{"latency", "* latency, CPU, memory, threads and sockets at 2,000 records/s on 48 partitions", latency, noBacklog},
 	{"latency-wide", "* the same on 512 partitions", wideLatency, noBacklog},
 	{"latency-far", "* the same on 4 partitions, with 20 ms more for each round trip", farLatency, noBacklog},

@@ -17,6 +17,8 @@ type workload struct {
 	// RecentOnly makes every repeat one of a recent id. Otherwise half of them
 	// are drawn evenly from all of the partition's earlier ids.
 	RecentOnly bool `json:"recent_only"`
+	// Devices, unless 0, makes each id the next update of one of that many devices.
+	Devices int64 `json:"devices,omitempty"`
 	// Encoding is the kind of one of encodings, or empty for JSON.
 	Encoding string `json:"encoding,omitempty"`
 	// Packing is zero unless the values compress unusually well.
@@ -64,6 +66,9 @@ func (s *sequence) id(partition int32, offset int64) (number int64, first bool) 
 	return earlier - 1 - int64((chance>>1)%uint64(reach)), false
 }
 
+// devicesEach is the number of devices in one partition. They are updated in turn.
+func (w *workload) devicesEach() int64 { return w.Devices / int64(w.Active) }
+
 func (s *sequence) timestampMs(offset int64) int64 { return s.startMs + offset }
 
 // appendKey appends a version 4 UUID whose last three digits are the partition,
@@ -97,6 +102,11 @@ func (s *sequence) appendValue(dst, key []byte, partition int32, offset int64) [
 	dst = strconv.AppendInt(append(dst, valuePrefix...), offset, 10)
 	dst = strconv.AppendUint(append(dst, `,"type":"order.created","customer":`...), chance%1_000_000, 10)
 	dst = append(append(dst, `,"id":"`...), key...)
+	if s.Devices > 0 {
+		number, _ := s.id(partition, offset)
+		dst = strconv.AppendUint(append(dst, `","device":"`...), random(partition, number%s.devicesEach(), 4), 16)
+		dst = strconv.AppendInt(append(dst, `","version":"`...), number/s.devicesEach(), 10)
+	}
 	dst = strconv.AppendUint(append(dst, `","cents":`...), chance>>20%100_000, 10)
 	dst = append(dst, `,"currency":"EUR","note":"`...)
 	for len(dst) < full {
