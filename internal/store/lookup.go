@@ -47,15 +47,16 @@ func (s *Store) Find(digests []Digest, found []Entry) error {
 			l.open = append(l.open, query{digest, digest.pattern(), i})
 		}
 	}
+	s.cache.lookups += int64(len(l.open))
 	for _, r := range slices.Backward(s.runs) {
-		if err := l.search(s.db, r, found); err != nil {
+		if err := l.search(s.db, &s.cache, r, found); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *lookup) search(db DB, r *run, found []Entry) error {
+func (l *lookup) search(db DB, cache *pageCache, r *run, found []Entry) error {
 	// The filter is probed in a loop of its own so that its cache misses overlap.
 	l.candidates = l.candidates[:0]
 	filter, blocks, fold := r.filter, r.blocks(), r.fold
@@ -69,11 +70,12 @@ func (l *lookup) search(db DB, r *run, found []Entry) error {
 		if found[q.number].Offset != NotFound { //rule:newest-run-wins
 			continue
 		}
-		if err := l.page.load(db, r, q.bucket(r.Pages)); err != nil {
+		if err := cache.load(&l.page, db, r, q.bucket(r.Pages)); err != nil {
 			return err
 		}
 		if entry, ok := l.page.find(q.Digest); ok {
 			found[q.number] = entry
+			cache.hits++
 		}
 	}
 	return nil

@@ -79,9 +79,9 @@ func (s *Share) Release() {
 	s.released = true
 }
 
-// allow returns the size of the store's table and the memory for its filters:
-// an even share, or more if the others need less.
-func (s *Share) allow(wanted int64) (tableEntries int, filterBytes int64) {
+// allow returns the size of the store's table and the memory for its filters: an even
+// share, or more if the others need less. A cache gets only what they leave of the even share.
+func (s *Share) allow(wanted int64, caches bool) (tableEntries int, filterBytes, cacheBytes int64) {
 	m := s.memory
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -89,9 +89,12 @@ func (s *Share) allow(wanted int64) (tableEntries int, filterBytes int64) {
 	even := m.filterBytes / shares
 	s.count(-1)
 	left := m.filterBytes - m.unsized*even - m.wanted
-	s.wanted = wanted
+	if caches {
+		cacheBytes = max(min(even, left)-wanted, 0)
+	}
+	s.wanted = wanted + cacheBytes
 	s.count(1)
-	return int(min(max(m.tableBytes/shares/tableEntryBytes, minTableEntries), maxTableEntries)), max(even, left)
+	return int(min(max(m.tableBytes/shares/tableEntryBytes, minTableEntries), maxTableEntries)), max(even, left), cacheBytes
 }
 
 // fitMemory loads the filters that are missing and folds or unfolds others to
@@ -103,8 +106,9 @@ func (s *Store) fitMemory() error {
 	for _, r := range s.runs {
 		size += r.filterBytes(0)
 	}
-	var allowed int64
-	s.tableLimit, allowed = s.share.allow(size) //rule:fold-filters
+	var allowed, cacheBytes int64
+	s.tableLimit, allowed, cacheBytes = s.share.allow(size, s.cache.isWanted()) //rule:fold-filters
+	s.cache.resize(s.runs, cacheBytes)
 	folds := make([]uint, len(s.runs))
 	for size > allowed {
 		largest := 0

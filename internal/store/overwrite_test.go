@@ -37,3 +37,31 @@ func TestDiskFollowsTheIDsAndNotTheirUpdates(t *testing.T) {
 		}
 	}
 }
+
+func TestPagesAreCachedOnlyWhereIDsAreUpdatedAndWithinTheShare(t *testing.T) {
+	const ids = 20_000
+	for name, c := range map[string]struct {
+		// Of ten lookups, known are for an id that the store has.
+		known, memory int64
+		cached        bool
+	}{"updates": {9, plenty, true}, "few repeats": {1, plenty, false}, "no room": {9, 40_000, false}} {
+		db, err := filled(t, ids).Open()
+		must(t, err)
+		counter := &counting{DB: db}
+		s, err := store.Open(counter, store.NewMemory(plenty, c.memory).Share())
+		must(t, err)
+		for range 3 {
+			must(t, s.Save())
+			counter.reads = 0
+			for n := range int64(ids) {
+				id, found := n+ids*min(n%10/c.known, 1), make([]store.Entry, 1)
+				if must(t, s.Lookup([]store.Digest{digest(id)}, found)); id < ids && found[0] != steadyEntry(id) {
+					t.Fatalf("%s: id %d gives %+v", name, id, found[0])
+				}
+			}
+		}
+		if s.Close(); (counter.reads < ids/20) != c.cached {
+			t.Errorf("%s: %d lookups cost %d reads", name, ids, counter.reads)
+		}
+	}
+}

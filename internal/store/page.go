@@ -16,7 +16,7 @@ import (
 type page struct {
 	base                                    row
 	hiBytes, offsetBytes, clockBytes, width int
-	data                                    []byte
+	data, buffer                            []byte
 	count                                   int
 
 	hasValues bool
@@ -66,13 +66,20 @@ func (p *page) put(number uint64, size int) {
 }
 
 func (p *page) load(db DB, r *run, number uint64) error {
-	p.start(r, number)
-	data, err := r.read(db, p.data, number, pageKind)
+	data, err := r.read(db, p.buffer[:0], number, pageKind)
 	if err != nil {
 		return err
 	}
-	p.data, p.count = append(data, pagePadding[:]...), len(data)/p.width
-	if p.hasValues && !p.findValues(p.data[:len(data)]) || !p.hasValues && len(data)%p.width != 0 {
+	p.buffer = append(data, pagePadding[:]...)
+	return p.view(r, number, p.buffer)
+}
+
+// view makes p a page that has been read, and has its padding. It changes none of it.
+func (p *page) view(r *run, number uint64, padded []byte) error {
+	p.start(r, number)
+	data := padded[:len(padded)-len(pagePadding)]
+	p.data, p.count = padded, len(data)/p.width
+	if p.hasValues && !p.findValues(data) || !p.hasValues && len(data)%p.width != 0 {
 		p.count = 0
 		return fmt.Errorf("%w: page %d of run %d has the wrong size", ErrDamaged, number, r.ID)
 	}

@@ -41,6 +41,9 @@ type run struct {
 	filter  []block
 	fold    uint
 	merging bool
+	// cached has pages by their number, with their padding. Only lookups use it.
+	cached      map[uint64][]byte
+	cachedBytes int64
 }
 
 // A run's keys are 'r', its id, a page number and a kind. Every page is

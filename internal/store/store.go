@@ -43,6 +43,7 @@ type Store struct {
 	background context.Context
 	cancel     context.CancelFunc
 	lookup     lookup
+	cache      pageCache
 }
 
 // Open takes ownership of db. If it fails, it closes db.
@@ -208,7 +209,7 @@ func (s *Store) publish(unwanted []*run) error {
 		return err
 	}
 	for _, r := range unwanted { //rule:manifest-first
-		r.filter = nil
+		r.filter, r.cached = nil, nil
 		if err := s.db.Drop(runPrefix(r.ID), runPrefix(r.ID+1)); err != nil {
 			return err
 		}
