@@ -192,7 +192,8 @@ func (s *byID) takeRepeat(step *step, record *stream.Record, t *taken, entry sto
 	if t.lacksField {
 		out.Counts.Lacking++
 	}
-	if s.way.Renew {
+	// Recovery passes over a refused record, so that must change nothing.
+	if s.way.Renew && (!s.options.Observe || out.Refuses(record) == "") {
 		entry.Clock, entry.Value = max(entry.Clock, now), s.way.renewed(&t.reading, entry.Value, out.Window(record.Offset).LengthMs)
 		s.store.Add(entry) //rule:repeat-renews
 		out.Tick(now)      //rule:renewal-moves-clock
