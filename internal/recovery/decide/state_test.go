@@ -229,10 +229,13 @@ func TestATailThatMayHaveLostRecords(t *testing.T) {
 		"a gap may have been a tombstone":     {crashed("", false, Answer{Gaps: true}, asIs), stop},
 		"but not while tombstones are kept":   {crashed("", false, Answer{Gaps: true}, func(s *scene) { s.TombstoneMs += 2 }), outcome{}},
 		"another producer may have had a key": {crashed("", false, Answer{Foreign: true}, asIs), stop},
-		"an unbroken tail gives its ids":      {torn(span(11, 15), true, asIs), outcome{output: span(11, 16)}},
-		"one with a hole needs the input":     {torn(span(11, 12), false, asIs), outcome{input: span(100, 131)}},
-		"so does one that begins late":        {torn(span(12, 15), true, asIs), outcome{input: span(100, 131)}},
-		"and without that, it stops":          {torn(span(11, 12), false, func(s *scene) { s.Input.Start = 131 }), stop},
+		"a tail shows that heads are lost": {torn(span(11, 12), false, func(s *scene) {
+			s.Output.End, s.found[Announcement], s.found[Shape] = 18, Answer{}, Answer{Foreign: true}
+		}), stop},
+		"an unbroken tail gives its ids":  {torn(span(11, 15), true, asIs), outcome{output: span(11, 16)}},
+		"one with a hole needs the input": {torn(span(11, 12), false, asIs), outcome{input: span(100, 131)}},
+		"so does one that begins late":    {torn(span(12, 15), true, asIs), outcome{input: span(100, 131)}},
+		"and without that, it stops":      {torn(span(11, 12), false, func(s *scene) { s.Input.Start = 131 }), stop},
 	})
 }
 

@@ -29,8 +29,11 @@ func (f *Facts) checkTailEnd(known *mark.Mark, tail offsets.Range, last Answer) 
 	if f.tailAccepted || !deleted && !compacted {
 		return nil
 	}
-	if quiet, err := f.nothingAnnounced(known); quiet || err != nil {
-		return err
+	// Output beyond the mark was announced. If the state topic does not say so, it has lost its end.
+	if known != nil && (last.Header == nil || last.Header.Offset < known.Input) {
+		if quiet, err := f.nothingAnnounced(known); quiet || err != nil {
+			return err
+		}
 	}
 	const accept = "go on at the risk of repeating those records"
 	if deleted { //rule:deleted-tail-stops
@@ -51,7 +54,7 @@ func (f *Facts) checkTailEnd(known *mark.Mark, tail offsets.Range, last Answer) 
 
 // nothingAnnounced reports whether the state topic proves that no output was committed after a mark.
 func (f *Facts) nothingAnnounced(known *mark.Mark) (bool, error) {
-	if known == nil || known.State.Guard == "" || !f.State.Holds(&known.State, known.State.End) { //rule:announcement-needs-guard
+	if known.State.Guard == "" || !f.State.Holds(&known.State, known.State.End) { //rule:announcement-needs-guard
 		return false, nil
 	}
 	answer, err := f.askWithin(Announcement, offsets.Range{Start: known.State.End, End: f.State.End})
