@@ -29,7 +29,7 @@ SERIAL_PACKAGES = ./internal/simulation ./internal/store ./internal/verify ./int
 # These build it into the program, which would make all of ./integration too slow.
 RACE_TESTS = KillUnderLoad|OnePartitionsTrouble.*|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
-.PHONY: build dist install demo env quick test soak soak-fleet soak-state soak-merge soak-estate soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env quick test soak soak-fleet soak-state soak-merge soak-judging soak-estate soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -56,7 +56,7 @@ test: env ## Run every test, on real Kafka and RocksDB, and every package under 
 	$(TEST_ENV) && tools/race -count=1 -run='^Test($(RACE_TESTS))$$' ./integration
 	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 -skip='^Test($(RACE_TESTS))$$' ./integration ./integration/cdc
 
-soak: soak-fleet soak-state soak-merge soak-estate soak-connectors soak-release ## Run all the long tests
+soak: soak-fleet soak-state soak-merge soak-judging soak-estate soak-connectors soak-release ## Run all the long tests
 
 soak-fleet: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
 	$(TEST_ENV) && $(SOAK_FLEET)
@@ -67,6 +67,9 @@ soak-state: env ## Kill, damage and measure pipelines that have a state topic, a
 
 soak-merge: env ## Change the inputs of a merge while it runs, and run each command on one
 	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -v -run='^TestSoakMerge' ./integration
+
+soak-judging: env ## Kill pipelines that judge by more than the id, or debounce, and run each command on them
+	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoakJudging' ./integration
 
 soak-estate: env ## Soak a fleet that has several inputs, state topics and standbys, while topics come and go
 	$(TEST_ENV) && $(SOAK_FLEET) -soak.state -soak.estate

@@ -55,6 +55,18 @@ var fixtures = map[string]fixture{
 		before:  "A=a B=b A=again =bad C=c", emitted: "a b c",
 		after: "A=again B=again C=again D=d", resumed: "d",
 	},
+	"changed": {
+		command: "run --id key --changed header:state --time header:minute --time-unit s --renew --window 10s",
+		stage:   dedup.New(dedup.Fields("key").Changed("header:state").WithTime("header:minute", time.Second).Renew(), dedup.Options{Window: 10 * time.Second}),
+		before:  "A=a,state:x,minute:50 A=old,state:x,minute:0 A=again,state:x,minute:55 B=b,state:x,minute:56", emitted: "a old b",
+		after: "A=again,state:x,minute:62 A=again,state:x,minute:1 B=changed,state:y,minute:62", resumed: "changed",
+	},
+	"newer": {
+		command: "run --id cel:key.lowerAscii() --newer header:v --window forever",
+		stage:   dedup.New(dedup.Fields("cel:key.lowerAscii()").Newer("header:v"), dedup.Options{Window: dedup.Forever}),
+		before:  "A=a,v:12.5 B=b,v:-3 C=c,v:2030-01-01T12:00:00Z", emitted: "a b c",
+		after: "a=old,v:9 b=same,v:-3.0 c=old,v:2030-01-01T12:30:00+01:00 a=new,v:13", resumed: "new",
+	},
 	"repartition": {
 		command: "run --id key --window forever --repartition",
 		stage:   dedup.New(dedup.Fields("key"), dedup.Options{Window: dedup.Forever}),

@@ -118,7 +118,7 @@ func (p *Pipeline) Transact(script string, end kgo.TransactionEndTry) {
 
 // Load sends about perSecond records of traffic each second, until stop is
 // called. Leave traffic alone until then.
-func (p *Pipeline) Load(traffic *Traffic, perSecond int) (stop func()) {
+func (p *Pipeline) Load(traffic interface{ Next(count int) []*kgo.Record }, perSecond int) (stop func()) {
 	const sendsPerSecond = 50
 	stopped, failure := make(chan struct{}), make(chan error, 1)
 	go func() {
