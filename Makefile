@@ -23,13 +23,16 @@ SOAK_FLEET = go test -count=1 -timeout=0 -v -run='^TestSoak$$' ./integration \
 	-soak.faults=$(SOAK_FAULTS) -soak.records=$(SOAK_RECORDS) -soak.seed=$(SOAK_SEED)
 # Tests ask for these themselves, but in parallel and under a deadline.
 TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd systemd-analyze connect 'debezium postgres'
+# Most of these wait out a time-out, to see how a fault is shown. They run in soak-slow.
+SLOW_TESTS = ALostClusterIsAFaultUntilItIsBack|BrokerIsWaitedFor|AnInputPartitionWithNoLeaderIsShown|CheckDoesNotWaitForTheTransactionOfADeadWorker|ASpareMemberIsReady|$\
+	AMemberThatTheGroupDoesNotAnswer.*|StatusShowsEachStop|ABlockedCommitIsShown.*|WrongAddressIsExplained|AStagedInstallRuns.*|IdleWorkerOutlives.*|Soak
 # The race detector runs in every package, but not in these long property tests.
 SERIAL_TESTS = StoreAgreesWithAModel|Histories|FleetHistories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*
 SERIAL_PACKAGES = ./internal/simulation ./internal/store ./internal/verify ./internal/stage ./dedup
 # These build it into the program, which would make all of ./integration too slow.
 RACE_TESTS = KillUnderLoad|OnePartitionsTrouble.*|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
 
-.PHONY: build dist install demo env quick test soak soak-fleet soak-state soak-merge soak-judging soak-estate soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
+.PHONY: build dist install demo env quick test soak soak-slow soak-fleet soak-state soak-merge soak-judging soak-estate soak-connectors soak-release captures lint reference fuzz mutants kafka bench clean
 
 build: ## Build bin/dedup
 	@$(BUILD_ENV) && go build -o bin/dedup ./cmd/dedup
@@ -54,9 +57,12 @@ test: env ## Run every test, on real Kafka and RocksDB, and every package under 
 	$(TEST_ENV) && tools/race -count=1 -timeout=20m -skip='^Test($(SERIAL_TESTS))$$' $$(go list ./... | grep -vE '/integration(/cdc)?$$')
 	$(TEST_ENV) && go test -count=1 -run='^Test($(SERIAL_TESTS))$$' $(SERIAL_PACKAGES)
 	$(TEST_ENV) && tools/race -count=1 -run='^Test($(RACE_TESTS))$$' ./integration
-	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 -skip='^Test($(RACE_TESTS))$$' ./integration ./integration/cdc
+	$(TEST_ENV) && go test -count=1 -timeout=45m -p=1 -skip='^Test($(RACE_TESTS)|$(SLOW_TESTS))$$' ./integration ./integration/cdc
 
-soak: soak-fleet soak-state soak-merge soak-judging soak-estate soak-connectors soak-release ## Run all the long tests
+soak: soak-slow soak-fleet soak-state soak-merge soak-judging soak-estate soak-connectors soak-release ## Run all the long tests
+
+soak-slow: env ## Run the tests that are too slow for `make test`
+	$(TEST_ENV) && go test -count=1 -timeout=0 -v -run='^Test($(SLOW_TESTS))$$' ./integration
 
 soak-fleet: env ## Inflict SOAK_FAULTS on a fleet over SOAK_RECORDS; SOAK_SEED repeats a run
 	$(TEST_ENV) && $(SOAK_FLEET)

@@ -139,7 +139,7 @@ func (w *inputWatch) warn(total stage.Counts) {
 	})
 	w.warnOfJudging(total)
 	w.checked = total
-	if wrong := w.wrongTime.Swap(nil); wrong != nil {
+	if wrong := w.wrongTime.Swap(nil); wrong != nil && w.config.Judging.Time == nil {
 		report.CheckTimeUnit("records", wrong)
 	}
 	report.Findings = slices.DeleteFunc(report.Findings, func(f check.Finding) bool { return !w.mayWarn(f.Subject) })
