@@ -36,7 +36,7 @@ var callRules = map[string]callRule{
 	"replace": callReplace, "split": callSplit, "join": callJoin, "format": callFormat,
 	"optional.unwrap": callUnwrap, "unwrapOpt": callUnwrap,
 	"json": callJSON, "json.encode": callJSONEncode, "base64.decodeUrl": callDecodeURL, "base64.encodeUrl": callEncodeURL,
-	rangeFunction: callRange, weighFunction: func(_ *evaluation, _ string, arguments []ref.Val) ref.Val { return arguments[0] },
+	rangeFunction: callRange, weighFunction: callWeigh,
 }
 
 // textOf returns "" for what is no string, which cel-go then refuses.
@@ -59,7 +59,9 @@ func callEquals(run *evaluation, function string, arguments []ref.Val) ref.Val {
 
 func callIn(run *evaluation, _ string, arguments []ref.Val) ref.Val {
 	list, ok := arguments[1].(traits.Lister)
-	if !ok {
+	if !ok && arguments[0].Type() == types.BytesType {
+		return types.WrapErr(errMapKeyType)
+	} else if !ok {
 		return nil
 	}
 	for item := range itemsOf(list) {
@@ -265,6 +267,14 @@ func callEncodeURL(_ *evaluation, _ string, arguments []ref.Val) ref.Val {
 		return types.String(base64.URLEncoding.EncodeToString(raw))
 	}
 	return nil
+}
+
+// callWeigh refuses bytes, which cel-go cannot hash.
+func callWeigh(_ *evaluation, _ string, arguments []ref.Val) ref.Val {
+	if arguments[0].Type() == types.BytesType {
+		return types.WrapErr(errMapKeyType)
+	}
+	return arguments[0]
 }
 
 func callRange(run *evaluation, _ string, arguments []ref.Val) ref.Val {

@@ -116,7 +116,7 @@ var issueHints = [][2]string{
 }
 
 func explainIssue(source string, issue *cel.Error) error {
-	message := strings.NewReplacer(" (in container '')", "", parsedValue, "value").Replace(issue.Message)
+	message := strings.NewReplacer(" (in container '')", "", parsedValue, "value", "wrapper(string)", "string").Replace(issue.Message)
 	if strings.Contains(message, "'<EOF>' expecting") {
 		message = "the expression ends too soon"
 	}

@@ -140,7 +140,7 @@ func (p *preparer) visitOperand(e ast.Expr, locals []string) (nodes int) {
 }
 
 func (p *preparer) visitKey(e ast.Expr, locals []string) (nodes int) {
-	if nodes = p.visit(e, locals); e.Kind() != ast.LiteralKind {
+	if nodes = p.visit(e, locals); e.Kind() != ast.LiteralKind || e.AsLiteral().Type() == types.BytesType {
 		p.wrap(e, weighFunction)
 	}
 	return nodes

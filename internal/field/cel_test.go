@@ -77,6 +77,7 @@ var celCases = []struct {
 	{"value.n / 2.0", `{"n":3}`, "1.5"},
 	{"value.n / 3", `{"n":1.0}`, outcome("0." + strings.Repeat("3", 50))},
 	{"double(value.n)", `{"n":7.00}`, "7"},
+	{"double(value.n)", `{"n":"7.00"}`, "7"},
 	{"double(value.n)", `{"n":9007199254740993}`, "9007199254740993"},
 	{"int(value.n)", `{"n":"00` + huge + `"}`, huge},
 	{"uint(value.n) + 1u", `{"n":18446744073709551615}`, "18446744073709551616"},
@@ -87,6 +88,8 @@ var celCases = []struct {
 	{"timestamp(value.at / 1000)", `{"at":1700000000123}`, "2023-11-14T22:13:20Z"},
 	{"timestamp(value.at).getHours('+02:00')", `{"at":0}`, "2"},
 
+	{"timestamp(value.day + 'T' + value.time + 'Z')", `{"day":"2026-01-02","time":"03:04:05"}`, "2026-01-02T03:04:05Z"},
+	{"json.encode(value.items.map(item, item.sku))", `{"items":[{"sku":"a"},{"sku":1}]}`, `["a",1]`},
 	{"value.map(name, name).join()", `{"c":1,"a":2,"b":3}`, "abc"},
 	{"headers.map(key, key).join() + {'z':1,'y':2,'w':3}.map(value, value).join()", "", "rawxwyz"},
 	{"json.encode([value, b'a', {2: null}])", `{"b":1.50, "a":"\u000a"}`, `[{"a":"\u000a","b":1.50},"YQ==",{"2":null}]`},
@@ -245,6 +248,14 @@ func TestAnExpressionReadsASchemaFile(t *testing.T) {
 	avro := ruleOf(t, Schemas{File: writeFiles(t, "r.avsc", recordSchema(`{"name":"id","type":"int"}`).Text)}, "cel:value.id + 1")
 	if got := idOf(ruleFor(shopProto), keyed("k", "\x12\x03\x0a\x01A")) + idOf(avro, keyed("k", "\x0e")); got != "a8" {
 		t.Errorf("got %s", got)
+	}
+	union := recordSchema(`{"name":"e","type":[{"type":"record","name":"Made","fields":[]},{"type":"record","name":"shop.Gone","fields":[]}]}`)
+	if got := idOf(ruleOf(t, Schemas{File: writeFiles(t, "r.avsc", union.Text)}, "cel:value.e['@type']"), keyed("k", "\x02")); got != "shop.Gone" {
+		t.Errorf("a union's branch is %s", got)
+	}
+	counts := Schemas{File: writeFiles(t, "m.proto", `syntax = "proto3"; message M { map<int32, int32> counts = 1; }`)}
+	if got := idOf(ruleOf(t, counts, "cel:value.counts['7']"), keyed("k", "\x0a\x04\x08\x07\x10\x02")); got != "2" {
+		t.Errorf("a map with integer keys gives %s", got)
 	}
 	if name := ruleFor(shopProto).String(); name != ruleFor(shopProto+"\n// A remark.").String() || name == ruleFor(strings.Replace(shopProto, "key = 2", "key = 9", 1)).String() {
 		t.Errorf("the name %s does not follow the schema", name)

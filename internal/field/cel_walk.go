@@ -15,7 +15,7 @@ import (
 // What walks through a list or a map pays as it goes, since a value that was cheap to make
 // can hold one part very many times.
 
-const errMapKeyType Unusable = "the expression makes a map with a key that is no string, integer or boolean"
+const errMapKeyType Unusable = "the expression has a map's key that is no string, integer or boolean"
 
 // itemsOf visits a list's items or a map's keys.
 func itemsOf(container traits.Iterable) iter.Seq[ref.Val] {
