@@ -131,7 +131,7 @@ func (e *Edit) piece(number int32, wallMs int64, ids *store.Store, cursor uint64
 // passedInSpan dates an id as a lookup does. One that was preloaded has never passed.
 func (e *Edit) passedInSpan(id store.Entry, m *mark.Mark) bool {
 	at := time.UnixMilli(max(id.Clock, m.FirstClock))
-	return id.Offset != store.Preloaded && !at.Before(e.Since) && at.Before(e.Until)
+	return id.Offset != store.Preloaded && e.config.Judging.MayDrop(id.Value) && !at.Before(e.Since) && at.Before(e.Until)
 }
 
 // Missed reports whether an id of EditRequest.Watched was in none of the stores that Count or Apply has seen.

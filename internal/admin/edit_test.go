@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/store"
@@ -58,6 +59,16 @@ func TestASpanHasItsStartButNotItsEnd(t *testing.T) {
 		if e.passedInSpan(id, m) != want {
 			t.Errorf("%+v: want %v", id, want)
 		}
+	}
+}
+
+// Without the trace of a tombstone, an id that had passed before the span would look unchanged.
+func TestASpanLeavesTheTracesOfTombstones(t *testing.T) {
+	m := markWith(func(m *mark.Mark) { m.Tick(10) })
+	e := planFor(EditRequest{Kind: mark.Forget, Since: time.UnixMilli(10), Until: time.UnixMilli(20)}, m)
+	e.config.Judging.Changed = new(field.Compared)
+	if e.passedInSpan(store.Entry{Clock: 15}, m) || !e.passedInSpan(store.Entry{Clock: 15, Value: "digest"}, m) {
+		t.Error("a span must take just the entries that have a value")
 	}
 }
 

@@ -42,6 +42,10 @@ func (j *Judging) CheckPreload() error {
 		"let a new pipeline learn them from its input instead"), setting.Learn, setting.StartFrom)
 }
 
+// MayDrop reports whether an entry with this value can make a record a duplicate. One that cannot must
+// not be forgotten: it may be the trace of a tombstone, which lets the ids under its key pass.
+func (j *Judging) MayDrop(value string) bool { return j.Changed == nil || value != "" }
+
 // IsByIDAlone reports whether no field but the id is read.
 func (j *Judging) IsByIDAlone() bool { return !j.Compares() && j.Time == nil }
 
