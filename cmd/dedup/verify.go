@@ -25,8 +25,8 @@ func verifyCommand() *cli.Command {
 }
 
 func verifiable(c *pipeline.Config) error {
-	if c.IsOtherThanDedup() {
-		return usagef("`dedup verify` is for the pipelines of `dedup run`, and this is one of `dedup %s`", c.Kind)
+	if c.IsOtherThanDedup() && !c.Supersedes {
+		return usagef("`dedup verify` is for the pipelines of `dedup run` and `dedup debounce`, and this is one of `dedup %s`", c.Kind)
 	}
 	return nil
 }

@@ -16,8 +16,8 @@ const logProgressEvery = 2 * time.Second
 // Verify compares the output with the input and prints the result. Faults are
 // an error, which comes with the summary.
 func Verify(ctx context.Context, config pipeline.Config, printer verify.Printer) (summary *verify.Summary, err error) {
-	if config.IsOtherThanDedup() {
-		return nil, pipeline.UsageError{Err: fmt.Errorf("`dedup verify` is for the pipelines of `dedup run`, and this is one of `dedup %s`", config.Kind)}
+	if config.IsOtherThanDedup() && !config.Supersedes {
+		return nil, pipeline.UsageError{Err: fmt.Errorf("`dedup verify` is for the pipelines of `dedup run` and `dedup debounce`, and this is one of `dedup %s`", config.Kind)}
 	}
 	err = pipeline.WithStages(ctx, config, func(stages pipeline.Stages) (err error) {
 		summary, err = compare(ctx, stages, printer)

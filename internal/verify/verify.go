@@ -9,7 +9,8 @@
 //  3. It goes through the history of each id, to see whether each record was right
 //     to pass or be dropped (ids.go). For a changelog it does so for each key too (sinks.go).
 //
-// At the end, the ids that passed are compared across partitions (across.go).
+// At the end, the ids that passed are compared across partitions (across.go). A debounce
+// pipeline has steps of its own (bursts.go).
 //
 // Some facts cannot be known afterwards, such as the clock at which a record was
 // dropped. They are kept as a lower and an upper bound. A record is a fault only if
@@ -150,7 +151,12 @@ func (o *Options) inputNames() (names []string) {
 func (v *verifier) judge(ctx context.Context, partitions []int32, memoryBytes int64, turn <-chan struct{}) error {
 	for attempt := 1; ; attempt++ {
 		a := v.newAudit(memoryBytes)
-		err := a.run(ctx, partitions)
+		var err error
+		if v.Spec.Supersedes {
+			err = a.judgeBursts(ctx, partitions, memoryBytes)
+		} else {
+			err = a.run(ctx, partitions)
+		}
 		if err == nil {
 			select {
 			case <-turn:
