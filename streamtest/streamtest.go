@@ -60,7 +60,7 @@ type Driver struct {
 	read map[string]int64
 }
 
-// New starts a stage, such as that of dedup.New, assemble.New or reorder.New.
+// New starts a stage, such as that of dedup.New, assemble.New, reorder.New or debounce.New.
 // Event time starts at noon UTC on 1 January 2030, and so does the wall clock.
 func New(t testing.TB, st stream.Stage) *Driver {
 	t.Helper()
