@@ -226,6 +226,10 @@ func TestWrongSettingsAreRefused(t *testing.T) {
 		"longest wait":       byKey(debounce.Options{MaxWait: -time.Second}),
 		"dead-letter topic":  byKey(debounce.Options{OnBadRecord: dedup.DeadLetter}),
 		"no id rule":         debounce.New(dedup.Rule{}, debounce.Options{Quiet: quiet}),
+		"must only name":     debounce.New(dedup.Fields("key").Changed("value"), debounce.Options{Quiet: quiet}),
+		"only name the id":   debounce.New(dedup.Fields("key").Newer("json:v"), debounce.Options{Quiet: quiet}),
+		"whatever it holds":  debounce.New(dedup.Fields("key").Renew(), debounce.Options{Quiet: quiet}),
+		"its rule must only": debounce.New(dedup.Fields("key").WithTime("json:at", time.Second), debounce.Options{Quiet: quiet}),
 		"take the key as th": debounce.New(dedup.Debezium(), debounce.Options{Quiet: quiet}),
 	} {
 		if err := stage.Unseal(st).Err; err == nil || !strings.Contains(err.Error(), want) {

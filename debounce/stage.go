@@ -120,11 +120,12 @@ func (s *debouncer) send(step *step, b *burst) (sent bool, _ error) {
 		return false, err
 	}
 	reason := step.out.Refuses(&record)
+	committed := step.Committed && step.out.Next == step.Mark.Input //rule:refused-from-commit
 	switch {
 	case reason == "":
 	case s.options.DeadLetterTopic == "":
 		return false, step.out.Divert(&record, reason)
-	case !step.Committed || step.out.Next > step.Mark.Input: //rule:refused-from-commit
+	case !committed:
 		return false, nil
 	}
 	step.out.Tick(step.WallMs)

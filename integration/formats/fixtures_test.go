@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/assemble"
+	"example.com/kafka-dedup/debounce"
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/internal/stage"
@@ -80,6 +81,12 @@ var fixtures = map[string]fixture{
 		}),
 		before: "L=l3,part:3,total:3 M=m1,part:1,total:2 L=l1,part:1,total:3 M=m2,part:2,total:2", emitted: "m1m2",
 		after: "M=m1,part:1,total:2 M=m2,part:2,total:2 L=l2,part:2,total:3", resumed: "l1l2l3",
+	},
+	"debounce": {
+		command: "debounce --id key --quiet 1d --max-wait 2d --observe",
+		stage:   debounce.New(dedup.Fields("key"), debounce.Options{Quiet: 24 * time.Hour, MaxWait: 48 * time.Hour, Observe: true}),
+		before:  "A=a1 B=b1 A=a2", emitted: "a1",
+		after: "B=b2 C=c1 A=a3", resumed: "b1 a2",
 	},
 	"sort": {
 		command: "sort --delay 150s",

@@ -53,7 +53,11 @@ func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 	if sampling.Spec.Changelog {
 		r.checkDoubts(s.counts)
 	}
-	if s.withID > 0 {
+	if s.withID > 0 && sampling.Spec.Supersedes {
+		// Most ids are meant to repeat, and the disk follows the held records.
+		r.add(OK, "duplicates", "", "%s repeat an id of the sample", share(s.Duplicates, s.Records))
+		r.checkPlacement(s, sampling)
+	} else if s.withID > 0 {
 		r.checkDuplicates(s)
 		r.checkPlacement(s, sampling)
 		r.checkDisk(s, sampling.Spec.WindowMs)

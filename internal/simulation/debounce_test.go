@@ -2,8 +2,10 @@ package simulation
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,13 +15,14 @@ import (
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/internal/verify"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 var debounceReaches = slices.Concat(holdingReaches, []string{
 	"released when quiet", "released after the longest wait", "tombstone released", "superseded and dropped", "superseded and reported",
-	"superseded and observed", "observed and refused", "refused on release", "record without an id",
+	"superseded and observed", "observed and refused", "refused on release", "record without an id", "verified",
 })
 
 type debounceWorkload struct {
@@ -115,7 +118,26 @@ func (d *debounceWorkload) check(h *history) error {
 	if len(outcomes) > 0 {
 		return fmt.Errorf("%d records were sent that are no committed input", len(outcomes))
 	}
-	return nil
+	return d.verify(h)
+}
+
+// verify requires `dedup verify` to find no fault where the model has found none.
+func (d *debounceWorkload) verify(h *history) error {
+	if len(h.due) > 0 || h.halted || h.lastMark() == nil {
+		return nil
+	}
+	spec := &stage.Spec{Name: pipelineName, Input: inputTopic, Output: outputTopic, Definition: stage.Unseal(debounce.New(dedup.Fields("key"), d.options))}
+	spec.DeadLetters = deadLetterTopic
+	summary, err := verify.Run(context.Background(), verify.Options{
+		Cluster: d.log.Client(pipelineName, inputTopic), Spec: spec, Partitions: []int32{0}, MemoryBytes: 1 << 20, WallMs: wallMs, Log: slog.New(slog.DiscardHandler),
+		OnFinding: func(f verify.Finding) error {
+			return fmt.Errorf("verify finds that %v at %v is %s: %s", f.Input, f.Output, f.Kind, f.Detail)
+		},
+	})
+	if err == nil && summary.Judged() > 0 {
+		d.notes.count("verified")
+	}
+	return err
 }
 
 // judgeAbsent takes the offset of the next record with the same id, or -1.

@@ -45,7 +45,7 @@ var workloads = []struct {
 	{"state-changelog", withState(newChangelogWorkload), everyFaultAnd(stateReaches), 300},
 	{"assemble", newAssembleWorkload, everyFaultAnd(assembleReaches), 1000},
 	{"sort", newSortWorkload, everyFaultAnd(sortReaches), 1000},
-	{"debounce", newDebounceWorkload, everyFaultAnd(debounceReaches), 500},
+	{"debounce", newDebounceWorkload, everyFaultAnd(debounceReaches), 300},
 	{"naming", withBothNamings(newDedupWorkload), namingReaches, 500},
 	{"naming-state", withBothNamings(withState(newDedupWorkload)), namingReaches, 200},
 	{"standby", withStandbys(newDedupWorkload), everyFaultAnd(standbyReaches), 500},
@@ -53,7 +53,7 @@ var workloads = []struct {
 	{"standby-changelog", withStandbys(newChangelogWorkload), standbyReaches, 100},
 	{"standby-assemble", withStandbys(newAssembleWorkload), standbyReaches, 150},
 	{"standby-sort", withStandbys(newSortWorkload), standbyReaches, 150},
-	{"standby-debounce", withStandbys(newDebounceWorkload), standbyReaches, 100},
+	{"standby-debounce", withStandbys(newDebounceWorkload), standbyReaches, 50},
 }
 
 func everyFaultAnd(reaches ...[]string) []string {

@@ -4,7 +4,7 @@ import "slices"
 
 // mutants follow the sections of docs/design.md.
 var mutants = slices.Concat(oneBatch, recovery, ownership, sharedTransactions, skippedMarkers, topicsThatChange, growth, theWindow, theStore,
-	stagesThatHold, repartitioning, merging, changelogs, stateTopic, estates)
+	stagesThatHold, debouncing, repartitioning, merging, changelogs, stateTopic, estates)
 
 var (
 	dedup     = histories("dedup")

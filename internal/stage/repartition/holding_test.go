@@ -75,7 +75,7 @@ func (h *history) actOnHeld(n *node, scattered bool, trimmed *[]string) {
 		err = n.worker.Commit(h.t.Context())
 	case choice == 11:
 		h.start(n, n.disk.Clone())
-	case choice == 12 && (n.routes || !scattered):
+	case choice == 12 && (n.routes || !scattered && h.hasOutput(n)):
 		h.reached["mark lost"]++
 		h.log.SetOffset(n.spec.Name, n.spec.Input, n.number, mark.Commit{Offset: -1})
 		fallthrough
@@ -94,6 +94,13 @@ func (h *history) actOnHeld(n *node, scattered bool, trimmed *[]string) {
 	if stop := mark.StopIn(err); stop != nil {
 		h.t.Fatal(stop)
 	}
+}
+
+// hasOutput reports whether a receiver that loses all else can still tell that it has run.
+func (h *history) hasOutput(n *node) bool {
+	records, err := h.log.Records(h.spec.Output, n.number)
+	h.must(err)
+	return len(records) > 0
 }
 
 // judgeBursts wants each record once, with its own time and place, and the last of each id in the output.
