@@ -26,6 +26,8 @@ type pass struct {
 	// A pass repeats an earlier one if that one's clock is above this one's horizon.
 	clock, horizon int64
 	source, at     place
+	// trait is a hash of the version if versions are compared, and otherwise the own time.
+	trait int64
 	passContext
 	writer writer
 	// excuse, if set, makes a repeat an accepted loss instead of a fault.
@@ -62,8 +64,11 @@ func passLess(a, b *pass) bool {
 func (v *verifier) addPass(e *event, c passContext) {
 	v.passesMutex.Lock()
 	defer v.passesMutex.Unlock()
-	clock := e.now.low
-	v.passes.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, c, e.writer, e.excuse})
+	clock, trait := e.now.low, e.ownMs
+	if v.Spec.Judging.Newer != nil {
+		trait = hashOfVersion(&e.value)
+	}
+	v.passes.add(pass{e.digest, clock, max(e.horizon.high, max(clock, 0)-e.windowMs), e.source, e.at, trait, c, e.writer, e.excuse})
 }
 
 // judgeAcross finds the ids that passed on two partitions, or through two
@@ -92,6 +97,19 @@ func (v *verifier) judgeAcross(ctx context.Context, memoryBytes int64) error {
 	return a.report(ctx)
 }
 
+// alikeAcross is ways.alike for two passes whose order is not known.
+func (a *audit) alikeAcross(earlier, later *pass) answer {
+	switch apart := max(earlier.trait-later.trait, later.trait-earlier.trait); {
+	case a.ways.Newer != nil:
+		return answerOf(earlier.trait == later.trait, true)
+	case a.ways.Changed != nil:
+		return maybe // Another value may have come between them.
+	case a.ways.Time != nil:
+		return answerOf(apart < later.clock-later.horizon, false)
+	}
+	return yes
+}
+
 // judgePair is for two passes of one id within the window, at least one of them
 // the pipeline's own. It reports whether they count as a repeat.
 func (a *audit) judgePair(earlier, later *pass) bool {
@@ -99,20 +117,26 @@ func (a *audit) judgePair(earlier, later *pass) bool {
 	if own.writer != self {
 		own, other = other, own
 	}
-	excuse := cmp.Or(later.excuse, earlier.excuse)
+	excuse, alike := cmp.Or(later.excuse, earlier.excuse), a.alikeAcross(earlier, later)
 	switch {
+	case alike == no, alike == maybe && other.writer == beforeReset:
+		return false
 	case other.writer == otherJob:
 		a.cannotJudge(other.at, whySharedID)
 	case other.writer == beforeReset:
 		a.acceptRecord(own.at, repeatedAfterReset)
 	case other.writer == sameJob && own.source == other.source:
 		// Pairing has reported it, as one input record that was written twice.
+	case other.writer == sameJob && alike == maybe:
+		a.cannotJudge(own.source, whyOnTwoPartitions)
 	case other.writer == sameJob:
 		a.faults.add(fault{later.source, later.at, earlier.at, passedInSameJob})
 	case own.at.partition == other.at.partition || a.isRouted():
 		return false // One audit has seen both.
 	case earlier.forgottenBy(later) || later.forgottenBy(earlier):
 		return false
+	case alike == maybe:
+		a.cannotJudge(later.source, whyOnTwoPartitions)
 	case earlier.explains(later.growth) || later.explains(earlier.growth):
 		a.acceptRecord(later.at, repeatedAfterGrowth)
 	case earlier.forgotBefore != later.forgotBefore || earlier.forgotAfter != later.forgotAfter:

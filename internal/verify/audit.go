@@ -32,6 +32,12 @@ type audit struct {
 	holeClock int64
 	chain     wholeChain
 	editsGone goneEdits
+	ways      ways
+	unseen    unseen
+	hasBreaks bool
+
+	// spareBytes is the memory of copies, which is free once they are paired.
+	spareBytes int64
 
 	copies *sorter[written]
 	events *sorter[event]
@@ -62,6 +68,7 @@ type audit struct {
 	// the first release found an id in that record.
 	id         field.ID
 	formerOnly bool
+	text       []byte
 	hasRun     bool
 }
 
@@ -80,7 +87,7 @@ func (v *verifier) newAudit(memoryBytes int64) *audit {
 	}
 	return &audit{
 		Options: &v.Options, shared: v, topics: topics, inputs: inputs,
-		sources: map[shard]*source{}, hiddenClock: never, holeClock: never,
+		sources: map[shard]*source{}, hiddenClock: never, holeClock: never, ways: ways{Judging: &v.Spec.Judging}, unseen: nothingUnseen, spareBytes: memoryBytes / 4,
 		copies: newSorter(memoryBytes/4, writtenLess), events: newSorter(memoryBytes/20*7, eventLess),
 		logged: newSorter(memoryBytes/10, loggedLess), keys: newSorter(memoryBytes/20, keyedLess), removable: newSorter(memoryBytes/20, func(a, b *int64) bool { return *a < *b }),
 		steps: newSorter(memoryBytes/20*3, stepLess), faults: newSorter(memoryBytes/20, faultLess), followsChanges: v.Spec.Changelog && !v.isRouted(),
@@ -96,10 +103,12 @@ func (a *audit) close() {
 	a.logged.close()
 	a.keys.close()
 	a.removable.close()
+	a.ways.versions.long.close()
 }
 
 func (a *audit) failure() error {
-	return cmp.Or(a.copies.failure(), a.events.failure(), a.steps.failure(), a.faults.failure(), a.logged.failure(), a.keys.failure(), a.removable.failure())
+	return cmp.Or(a.copies.failure(), a.events.failure(), a.steps.failure(), a.faults.failure(), a.logged.failure(), a.keys.failure(), a.removable.failure(),
+		a.ways.versions.long.failure())
 }
 
 func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
@@ -112,10 +121,31 @@ func (a *audit) run(ctx context.Context, partitions []int32) (err error) {
 		return err
 	}
 	a.copies.close()
-	if err = a.judgeIDs(ctx); err == nil && a.changes != nil {
+	if a.isRouted() && !a.ways.isPlain() {
+		err = a.orderRouted(ctx)
+	}
+	if err == nil && a.hasBreaks {
+		err = a.markBreaks(ctx)
+	}
+	if err == nil {
+		err = a.judgeIDs(ctx)
+	}
+	if err == nil && a.changes != nil {
 		err = a.changes.judgeRows(ctx)
 	}
 	return cmp.Or(err, a.failure())
+}
+
+// resort visits the events in their present order, and puts those that visit keeps in another.
+func (a *audit) resort(ctx context.Context, less func(x, y *event) bool, visit func(*event) (keep bool)) error {
+	old := a.events
+	defer old.close()
+	a.events = newSorter(a.spareBytes, less)
+	return old.each(ctx, func(e *event) {
+		if visit(e) {
+			a.events.add(*e)
+		}
+	})
 }
 
 // stageInput is the topic that the stage which drops duplicates reads.

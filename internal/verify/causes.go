@@ -19,9 +19,13 @@ var (
 	lostAfterWindow    = newCause(Lost, "it is missing, though its id had left the window")
 	lostAfterForget    = newCause(Lost, "it is missing, though its id had been forgotten")
 	lostAfterPassing   = newCause(Lost, "it is missing, though the state topic says that it passed, and no later record with its key can have removed it")
-	lostWithoutID      = newCause(Lost, "it has no id, and is neither in the output nor a dead letter")
+	lostWithoutID      = newCause(Lost, "it has no id or lacks a field to judge it by, and is neither in the output nor a dead letter")
 	lostAsDuplicate    = newCause(Lost, "it is marked as a duplicate, but is not one")
 	lostAsBad          = newCause(Lost, "it is a dead letter, but has a usable id and was not refused")
+	lostChange         = newCause(Lost, "it is missing, though it is a change from the last record of its id that passed")
+	lostVersion        = newCause(Lost, "it is missing, though its version is above that of the last record of its id that passed")
+	lostOwnTime        = newCause(Lost, "it is missing, though its own time is a window or more from the times that were remembered for its id")
+	lostAsLate         = newCause(Lost, "it is marked as late, but is not")
 	lostMaybeNew       = newCause(Lost, "it was dropped as a repeat, but may be a new change that equals an earlier one")
 	lostHalfReplay     = newCause(Lost, "its replay was dropped only in part, so a sink that reads the output may keep an older value for its key")
 	lostAfterTruncate  = newCause(Lost, "it was dropped as a repeat, but a truncate or a record that passed in doubt may have undone its first copy")
@@ -29,6 +33,9 @@ var (
 	passedWithoutCause = newCause(Repeated, "it belongs to an ordinary replay, so there was no reason to pass it")
 	copiedTwice        = newCause(Repeated, "the same input record was written before")
 	passedTwice        = newCause(Repeated, "its id had passed within the window")
+	passedUnchanged    = newCause(Repeated, "its id had passed within the window, and the compared fields have not changed")
+	passedStale        = newCause(Repeated, "its id had passed within the window, with this version or a higher one")
+	passedRenewed      = newCause(Repeated, "its id had passed, and repeats had renewed its window")
 	passedThoughAdded  = newCause(Repeated, "its id had been preloaded or taken in within the window")
 	passedElsewhere    = newCause(Repeated, "its id had passed on another partition within the window; an input that is not partitioned by the id needs repartitioning")
 	changedElsewhere   = newCause(Repeated, "it had passed on another partition within the window; a changelog must keep each key on one partition")
@@ -101,5 +108,12 @@ const (
 	whyMaybeUnknown       = "dead letters that have an id now; their header does not say whether the registry knew their schema then"
 	whyOverruled          = "reported as duplicates, then judged again and sent elsewhere, as can happen when a commit is lost"
 	whyHeldBack           = "an open transaction holds it back"
+	whyLateMissing        = "late and missing; that is right only if late records were dropped at the time"
+	whyLatePassed         = "late, and passed; that is right only if late records passed at the time"
+	whyMaybeLate          = "missing, and no duplicates; whether they were late depends on a clock or a window that is not recorded"
+	whyMaybeRepeat        = "each passed soon after another record of its id; whether it repeats that depends on a clock, a renewal or a record that no topic shows"
+	whyMaybeAlike         = "dropped as duplicates; whether that was right depends on a record or an order that no topic shows"
+	whyOrderUnknown       = "dropped as duplicates; whether that was right depends on the order in which the records of their ids were routed"
+	whyOnTwoPartitions    = "each id also passed on another partition or under another name, where neither was compared with the other; an input that is not partitioned by the id needs repartitioning"
 	whyOutputNew          = "the topic was recreated after the last commit; it was judged as it is now"
 )

@@ -21,6 +21,9 @@ type span struct{ low, high int64 }
 
 func exactly(ms int64) span { return span{ms, ms} }
 
+// with returns the bounds that hold for both.
+func (s span) with(other span) span { return span{min(s.low, other.low), max(s.high, other.high)} }
+
 // judgedAt bounds the time at which a record was judged, from the bounds of
 // the partition clock and the wall clock of that moment.
 func judgedAt(timestampMs int64, clock, wall span) span {
@@ -62,6 +65,17 @@ func (g *generation) horizon(offset int64, now span) span {
 		}
 	}
 	return horizon
+}
+
+// setWindow gives an event the window and the horizon of the record at an offset.
+func (g *generation) setWindow(e *event, offset int64) {
+	e.horizon, e.windowMs = g.horizon(offset, e.now), g.Window(offset).LengthMs
+	e.windowUnsure = offset < g.Origin.Input || offset < g.Windows[0].From
+}
+
+// renewalsCount reports whether a repeat at an offset has renewed its id for good.
+func (g *generation) renewalsCount(offset int64) bool {
+	return offset >= g.Unrenewed && !g.markWasLost()
 }
 
 func (g *generation) windowsComplete() bool { return g.Windows[0].From <= g.Origin.Input }

@@ -19,6 +19,8 @@ type direct struct {
 	// since the last copy were lost instead of dropped.
 	clock   span
 	ceiling int64
+	// unseenTicks says that duplicates which the input does not show may have moved the clock since the last copy.
+	unseenTicks bool
 	// copies are those that have yet to be paired.
 	copies *merger[written]
 }
@@ -44,7 +46,9 @@ func (a *audit) pairPartition(ctx context.Context, partition int32) error {
 		return err
 	}
 	d := &direct{audit: a, generation: g, source: s, wall: g.wall(a.WallMs())}
-	if err := d.readEarlier(ctx, d.plan()); err != nil {
+	earlier := d.plan()
+	d.findUnseen()
+	if err := d.readEarlier(ctx, earlier); err != nil {
 		return err
 	}
 	if err := d.findRemovable(ctx); err != nil {
@@ -145,6 +149,8 @@ func (d *direct) readEarlier(ctx context.Context, earlier offsets.Range) error {
 	}
 	d.clock = span{g.inheritedClock, max(d.clock.high, g.inheritedClock)}
 	d.ceiling = d.clock.high
+	// An earlier rule may have had renewals.
+	d.unseenTicks = g.resolved(offsets.RuleChanged) || g.inherited || d.ways.Renew && d.unseen.recordsBelow != never
 	return err
 }
 
@@ -158,8 +164,8 @@ func (d *direct) readWithoutOutput(ctx context.Context, within offsets.Range, wa
 	within = offsets.Range{Start: max(within.Start, s.bounds.Start), End: min(within.End, s.bounds.End)}
 	return d.scan(ctx, scanRange{topic: inputTopic, partition: s.Partition, Range: within}, func(record *stream.Record) error {
 		e.order, e.source = record.Offset, place{record.Offset, s.Partition, inputTopic}
-		e.now = judgedAt(record.TimestampMs, d.clock, wall)
-		e.horizon, e.windowMs = d.generation.horizon(record.Offset, e.now), d.generation.Window(record.Offset).LengthMs
+		e.now = judgedAt(d.ownTime(record), d.clock, wall)
+		d.generation.setWindow(&e, record.Offset)
 		// The clock never runs backwards, so the first surviving output record bounds it.
 		if d.generation.firstSource != math.MaxInt64 {
 			e.now.high = min(e.now.high, max(d.generation.firstClock, d.generation.inheritedClock, e.now.low))
@@ -174,13 +180,37 @@ func (d *direct) missing(record *stream.Record) event {
 	if record.Offset < d.source.holesBelow {
 		clock.high = max(d.ceiling, d.clockInHole())
 	}
-	// The partition clock is never ahead of the wall clock.
-	now := judgedAt(record.TimestampMs, clock, span{max(d.wall.low, d.clock.low), d.wall.high})
-	d.ceiling = max(d.ceiling, now.high)
-	return event{
-		role: dropped, order: record.Offset, source: place{record.Offset, d.source.Partition, inputTopic},
-		now: now, horizon: d.generation.horizon(record.Offset, now), windowMs: d.generation.Window(record.Offset).LengthMs,
+	if d.unseenTicks {
+		d.ceiling = max(d.ceiling, d.nextClock())
 	}
+	if d.ways.Renew || d.unseenTicks {
+		clock.high = max(clock.high, d.ceiling)
+	}
+	// The partition clock is never ahead of the wall clock.
+	now := judgedAt(d.ownTime(record), clock, span{max(d.wall.low, d.clock.low), d.wall.high})
+	d.ceiling = max(d.ceiling, now.high)
+	e := event{role: dropped, order: record.Offset, source: place{record.Offset, d.source.Partition, inputTopic}, now: now}
+	d.generation.setWindow(&e, record.Offset)
+	return e
+}
+
+// dropped lets a duplicate move the clock. If it was late instead, it was judged at the clock.
+func (d *direct) dropped(e *event) {
+	if !d.ways.Renew {
+		return
+	}
+	e.renewal = renewal{counts: d.generation.renewalsCount(e.order), inStep: e.now.high <= d.nextClock()}
+	if e.counts {
+		d.clock = span{max(d.clock.low, e.now.low), max(d.clock.high, e.now.low)}
+	}
+}
+
+// nextClock is a clock that the partition had at some later time.
+func (d *direct) nextClock() int64 {
+	if next := d.copies.peek(); next != nil && next.at.topic == outputTopic && !next.byOther {
+		return next.clock
+	}
+	return d.generation.Clock
 }
 
 // clockInHole bounds the clock that records have left which neither topic has any more.
@@ -199,10 +229,11 @@ func (d *direct) copied(record *stream.Record, w *written) {
 	if w.at.topic != outputTopic {
 		return // Its clock may be that of a batch that was judged again.
 	}
-	if record != nil && record.Offset >= d.source.holesBelow && w.clock > max(d.ceiling, record.TimestampMs) {
+	if record != nil && record.Offset >= d.source.holesBelow && !d.unseenTicks && w.clock > d.ceiling && w.clock > d.ownTime(record) {
 		d.faults.add(fault{source: w.source, at: w.at, cause: alteredClock})
 	}
 	d.clock, d.ceiling = exactly(w.clock), w.clock
+	d.unseenTicks = d.ways.Renew && w.source.offset < d.unseen.recordsBelow
 }
 
 func (d *direct) mayBeDeleted() bool { return false }

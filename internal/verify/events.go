@@ -13,20 +13,20 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// identify sets the event's digest, and reports whether the record has an id.
+// identify sets the event's digest if the record has an id, and its traits. It reports false for a bad record.
 // A schema that is unknown now is an error: the record may have had an id then.
 func (a *audit) identify(record *stream.Record, e *event) (usable bool, err error) {
 	err = a.Spec.IDs.Identify(record, &a.id)
+	if !a.ways.isPlain() {
+		a.id.Former, a.id.Widened, a.id.Role = a.id.Former[:0], false, field.Plain // No earlier release had such a rule.
+	}
 	// Only the first release can have judged a record by an id that it no longer has.
 	if a.formerOnly = field.IsUnusable(err) && len(a.id.Former) > 0; a.formerOnly {
 		a.id.Bytes, a.id.Former, a.id.Role = append(a.id.Bytes[:0], a.id.Former...), a.id.Former[:0], field.Plain
 		e.excuse, err = formerID, nil
 	}
 	if err != nil {
-		if a.id.Reset(); field.IsUnusable(err) && !errors.Is(err, field.ErrUnknownSchema) {
-			return false, nil
-		}
-		return false, fmt.Errorf("taking the id of %s: %w", a.locate(cmp.Or(e.at, e.source)), err)
+		return false, a.unlessBad(err, "taking the id of", e)
 	}
 	// A key's tombstones are judged together with its deletes.
 	if e.tombstone = a.id.Role == field.Tombstone; e.tombstone {
@@ -35,7 +35,18 @@ func (a *audit) identify(record *stream.Record, e *event) (usable bool, err erro
 		e.digest = digestOf(a.id.Bytes)
 	}
 	e.key = a.keyOf(record)
+	if e.traits, err = a.readTraits(record); err != nil {
+		return false, a.unlessBad(err, "reading the fields of", e)
+	}
 	return true, nil
+}
+
+// unlessBad returns nil for an error that makes a bad record.
+func (a *audit) unlessBad(err error, doing string, e *event) error {
+	if a.id.Reset(); field.IsUnusable(err) && !errors.Is(err, field.ErrUnknownSchema) {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", doing, a.locate(cmp.Or(e.at, e.source)), err)
 }
 
 // lacksSchema reports whether an id could not be taken because the registry does
@@ -73,6 +84,8 @@ func (a *audit) addEvent(record *stream.Record, e event) error {
 		err = a.addUnjudgedChange(record, e)
 	} else if usable {
 		a.events.add(e)
+	} else if err == nil || lacksSchema(err) {
+		a.addBad(record, e)
 	}
 	if lacksSchema(err) {
 		return nil

@@ -14,7 +14,16 @@ type event struct {
 	// now is the clock when it was judged. Ids at or below horizon had expired by then.
 	now, horizon span
 	// windowMs and writer are for comparing it with other partitions and pipelines, and with edits.
-	windowMs  int64
+	windowMs int64
+	traits
+	broken broken
+	renewal
+	// windowUnsure says that windowMs may not be the window of that time.
+	windowUnsure bool
+	// notesLatest says that its header has a stage.LatestNote, and oldReport that at may be from an earlier generation.
+	notesLatest, oldReport bool
+	// unordered says that the order of its id's records is not known. See routed.go.
+	unordered bool
 	writer    writer
 	excuse    excuse
 	role      role
@@ -55,6 +64,12 @@ const (
 	// deleted is a delete, in the history of its key's tombstones. If now.low
 	// is never, it may not have passed.
 	deleted
+	// calledLate has a copy which says that it was late.
+	calledLate
+	// setAside has not passed, but may have renewed its id.
+	setAside
+	// keyBreak is in the history of no id. See breaks.go.
+	keyBreak
 )
 
 func eventLess(a, b *event) bool {
@@ -86,6 +101,10 @@ type memory struct {
 	added bool
 	// forgottenBy names the command that has forgotten it since, or is 0.
 	forgottenBy int64
+	kept        kept
+	// renewed says that a duplicate has come since it passed. renewedAt is the clock then, if no time was ahead of the wall clock.
+	renewed   bool
+	renewedAt int64
 }
 
 // mayHavePassed allows for a pass at a clock.
@@ -98,7 +117,10 @@ func (m *memory) mayHavePassed(clock int64) {
 
 // knowledge is what can be said of an id at one event. If neither of the first two holds, nothing is sure.
 type knowledge struct {
+	// remembered says that the record is a duplicate, and forgotten that it is none.
 	remembered, forgotten bool
+	// held says whether the id is remembered, and alike whether the record is a duplicate if so.
+	held, alike answer
 	// mayBeForgotten and mayBeAdded say that one of those would hold, but for edits whose ids are not known.
 	mayBeForgotten, mayBeAdded bool
 	// pass is the entry which says that the event's record passed, or nil. allLogged says that
@@ -114,6 +136,9 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 	// lastDelete is the clock of the latest delete, in a history of tombstones.
 	var lastDelete span
 	var all, ahead entries
+	var passes passesOfID
+	// since is the order of the id's previous event.
+	var since int64
 	sorted := a.logged.sorted(ctx)
 	compared := a.hasOthers || !a.isRouted() && len(a.Partitions) > 1
 	return a.events.each(ctx, func(e *event) {
@@ -122,6 +147,7 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 				all.seek(sorted, e.digest.Digest)
 			}
 			id, ahead, m, lastDelete = e.digest, all, memory{clock: span{never, never}, fresh: true}, span{never, a.hiddenClock}
+			passes, since = passes[:0], never
 		}
 		switch {
 		case e.role == deleted:
@@ -133,20 +159,46 @@ func (a *audit) judgeIDs(ctx context.Context) error {
 		case e.role == elsewhere:
 			a.shared.addPass(e, passContext{})
 			return
+		case e.role == calledLate:
+			if a.late(e) == no {
+				a.faults.add(fault{source: e.source, at: e.at, cause: lostAsLate})
+			}
+			return
 		default:
 			ahead = a.catchUp(&m, ahead, e)
 		}
+		a.allowForUnseen(e, &m, since, ahead)
+		since = e.order
 		k, gone := a.know(e, &m, ahead), &a.editsGone
 		// The repeat of an id that was taken in is reported here, and so not across partitions too.
 		if compared && e.role == emitted && !e.doubted && !e.tombstone && (!m.added || !k.remembered) {
 			a.shared.addPass(e, passContext{m.forgottenBy, ahead.nextForget(), a.generations[0].growthAt(e), gone.forgets && gone.clock > e.horizon.low})
 		}
+		if e.unordered && e.role == absent {
+			a.judgeUnordered(e, &m, passes, len(all) > 0)
+			return
+		}
+		if e.unordered && (e.role == emitted || e.role == inherited || e.role == perhapsJudged) {
+			passes.add(&a.ways, e, a.ways.after(e, &m.kept, k.held))
+		}
 		a.judgeEvent(e, &m, k)
 	})
 }
 
-// know adds to a memory what the topics may no longer show.
-func (a *audit) know(e *event, m *memory, ahead entries) (k knowledge) {
+// know says whether an event's record is a duplicate.
+func (a *audit) know(e *event, m *memory, ahead entries) knowledge {
+	k := a.knowID(e, m, ahead)
+	k.held, k.alike = answerOf(k.remembered, !k.forgotten), a.ways.alike(e, &m.kept)
+	if k.alike == no && a.mayBeDeleted(e, m) {
+		k.alike = maybe
+	}
+	k.remembered, k.mayBeForgotten = k.remembered && k.alike == yes, k.mayBeForgotten && k.alike == yes
+	k.forgotten = k.forgotten || k.alike == no
+	return k
+}
+
+// knowID is know for the id alone. It adds to a memory what the topics may no longer show.
+func (a *audit) knowID(e *event, m *memory, ahead entries) (k knowledge) {
 	clock, hidden, gone := m.clock, a.holeClock, &a.editsGone
 	if m.forgottenBy != 0 {
 		clock = span{never, never}
@@ -196,17 +248,19 @@ func (a *audit) judgeEvent(e *event, m *memory, k knowledge) {
 		a.judgePass(e, m, k)
 		fallthrough
 	case inherited:
-		*m = memory{clock: e.now, source: e.source, at: e.at, rules: e.rules, renamed: e.renamed, order: e.order}
+		*m = memory{clock: e.now, source: e.source, at: e.at, rules: e.rules, renamed: e.renamed, order: e.order, kept: a.ways.after(e, &m.kept, k.held)}
 	case foreign:
 		if k.remembered && !m.added {
 			a.faults.add(fault{at: e.at, other: m.winner(), cause: foreignRepeat})
 		}
 	case judged, perhapsJudged:
-		if k.forgotten && e.role == judged {
-			*m = memory{clock: e.now, source: e.source, renamed: e.renamed, order: e.order}
-		} else if !k.remembered || e.unsure {
-			m.mayHavePassed(e.now.high)
+		if k.forgotten && e.role == judged && a.late(e) == no || k.pass != nil && !a.ways.isPlain() {
+			a.takePass(e, m, k)
+		} else {
+			a.allowForPass(e, m, k)
 		}
+	case setAside:
+		a.renew(e, m, k, false)
 	case removable:
 		a.judgeRemovable(e, m, k)
 	case absent:
@@ -216,16 +270,49 @@ func (a *audit) judgeEvent(e *event, m *memory, k knowledge) {
 	case dropped:
 		if k.pass != nil && e.at.topic == 0 {
 			a.faults.add(fault{source: e.source, cause: lostAfterPassing})
-		} else if !k.remembered {
-			a.judgeDrop(e, m, k)
+		} else {
+			a.takeDrop(e, m, k)
 		}
+	}
+}
+
+// takePass is for a record that has passed, although the output does not show it.
+func (a *audit) takePass(e *event, m *memory, k knowledge) {
+	*m = memory{clock: e.now, source: e.source, renamed: e.renamed, order: e.order, kept: a.ways.after(e, &m.kept, k.held)}
+}
+
+// allowForPass is for a record that may have passed, unless it was a duplicate.
+func (a *audit) allowForPass(e *event, m *memory, k knowledge) {
+	left := a.ways.after(e, &m.kept, k.held)
+	if a.renew(e, m, k, false); k.remembered && !e.unsure {
+		return
+	}
+	m.mayHavePassed(e.now.high)
+	if m.kept = a.ways.either(m.kept, left); e.role != perhapsJudged && a.late(e) == no {
+		a.ways.settle(e, &m.kept)
+	}
+}
+
+// takeDrop judges a record that has not passed, and takes what that shows of its id.
+func (a *audit) takeDrop(e *event, m *memory, k knowledge) {
+	renewed := k.alike == yes && !k.forgotten && e.inStep && m.isRenewed(e)
+	if !k.remembered && !renewed {
+		a.judgeDrop(e, m, k)
+	}
+	wasDuplicate := k.remembered || !k.forgotten && a.late(e) == no
+	if a.renew(e, m, k, wasDuplicate); wasDuplicate {
+		a.ways.settle(e, &m.kept)
 	}
 }
 
 func (a *audit) judgePass(e *event, m *memory, k knowledge) {
 	switch {
-	case e.doubted || !k.remembered && !k.mayBeForgotten:
+	case e.doubted || k.forgotten:
 	case m.source == e.source: // Pairing has reported the second copy.
+	case !k.remembered && !k.mayBeForgotten:
+		if k.held == yes || m.isRenewed(e) || e.unordered && a.ways.Renew && m.clock.low != never {
+			a.cannotJudge(e.source, whyMaybeRepeat)
+		}
 	case k.mayBeForgotten:
 		a.cannotJudge(e.source, whyMaybeForgotten)
 	case m.added:
@@ -233,23 +320,48 @@ func (a *audit) judgePass(e *event, m *memory, k knowledge) {
 	case e.renamed || m.renamed:
 		a.acceptRecord(cmp.Or(e.at, e.source), repeatedByFormerID)
 	default:
-		a.faults.add(fault{e.source, e.at, m.winner(), passedTwice})
+		a.faults.add(fault{e.source, e.at, m.winner(), a.repeatCause(m)})
 	}
+}
+
+func (a *audit) repeatCause(m *memory) cause {
+	switch {
+	case a.ways.Changed != nil:
+		return passedUnchanged
+	case a.ways.Newer != nil:
+		return passedStale
+	case m.renewed:
+		return passedRenewed
+	}
+	return passedTwice
+}
+
+// unlikeCause is for a lost record that is not alike.
+func (a *audit) unlikeCause(e *event, m *memory) cause {
+	switch {
+	case a.ways.Newer != nil:
+		return lostVersion
+	case a.ways.Changed != nil && (a.ways.Time == nil || a.ways.sameValue(e, &m.kept) == no):
+		return lostChange
+	}
+	return lostOwnTime
 }
 
 // judgeRemovable goes by the state topic, as far as that says whether the record passed.
 func (a *audit) judgeRemovable(e *event, m *memory, k knowledge) {
 	switch tally := a.sources[e.source.shard()]; {
 	case k.pass != nil:
-		tally.Passed++
-		a.judgePass(e, m, k)
-	case k.allLogged:
-		if tally.Duplicates++; !k.remembered {
-			a.judgeDrop(e, m, k)
+		if tally.Passed++; a.late(e) == yes {
+			tally.Late++
 		}
+		a.judgePass(e, m, k)
+		a.takePass(e, m, k)
+	case k.allLogged:
+		tally.Duplicates++
+		a.takeDrop(e, m, k)
 	default:
 		a.cannotJudge(e.source, whyMaybeCompacted)
-		m.mayHavePassed(e.now.high)
+		a.allowForPass(e, m, k)
 	}
 }
 
@@ -271,6 +383,7 @@ func (a *audit) judgeDrop(e *event, m *memory, k knowledge) {
 	switch forgotten := k.forgotten; {
 	case forgotten && e.rules == eitherRules && e.tombstone:
 		a.cannotJudge(e.source, whyEitherRules)
+	case forgotten && a.excuseAsLate(e):
 	case forgotten && e.hasFormer:
 		a.acceptRecord(e.source, droppedByFormerID)
 	case e.former && !forgotten: // It is judged in the history of its current id.
@@ -280,16 +393,20 @@ func (a *audit) judgeDrop(e *event, m *memory, k knowledge) {
 			f.cause = lostAsDuplicate
 		} else if m.forgottenBy != 0 {
 			f.cause = lostAfterForget
-		} else if m.clock.low != never {
+		} else if k.held != no {
+			f.cause = a.unlikeCause(e, m)
+		} else if m.clock.low != never && (!e.unordered || m.clock.high <= e.horizon.low) {
 			f.cause = lostAfterWindow
 		}
 		a.faults.add(f)
 		// Later duplicates of the lost record are not reported too.
-		*m = memory{clock: span{never, e.now.high}, lost: true, order: e.order}
+		*m = memory{clock: span{never, e.now.high}, lost: true, order: e.order, kept: a.ways.after(e, &m.kept, min(k.held, maybe))}
 	case m.lost:
 	case k.mayBeAdded:
 		a.cannotJudge(e.source, whyMaybeAdded)
 	case k.mayBeForgotten: // It is right unless it was, which the gap for such edits says.
+	case k.held == yes:
+		a.cannotJudge(e.source, whyMaybeAlike)
 	case m.clock.low == never || m.forgottenBy != 0 || m.clock.high <= e.horizon.low:
 		a.cannotJudge(e.source, whyWinnerGone)
 	default:

@@ -19,6 +19,7 @@ type logged struct {
 	commandMs int64
 	sequence  int64
 	kind      loggedKind
+	preloaded bool
 }
 
 type loggedKind uint8
@@ -29,6 +30,8 @@ const (
 	loggedAdd
 	// loggedSometime has passed, perhaps from an earlier input.
 	loggedSometime
+	// loggedClock had its clock just before the record at input.
+	loggedClock
 	loggedPass
 )
 
@@ -105,11 +108,18 @@ func (a *audit) catchUp(m *memory, ahead entries, e *event) entries {
 		case l.kind == loggedForget:
 			m.forgottenBy, m.order, m.lost = l.commandMs, l.input, false
 		case l.kind == loggedAdd:
-			*m = memory{clock: exactly(l.clock), order: l.input, added: true}
+			*m = memory{clock: exactly(l.clock), order: l.input, added: true, kept: a.ways.added(l.preloaded)}
 		case l.kind == loggedSometime:
 			m.mayHavePassed(l.clock)
+			m.kept = anything
+		case l.kind == loggedClock:
+			m.hadClock(l.clock)
 		case m.at.topic == 0 || m.order != l.input: // Otherwise the output has shown it.
-			*m = memory{clock: exactly(l.clock), order: l.input, source: place{l.input, a.generations[0].partition, inputTopic}, lost: m.lost && m.order == l.input}
+			left := anything
+			if m.order == l.input && !m.fresh && !m.added {
+				left = m.kept // The input has shown it.
+			}
+			*m = memory{clock: exactly(l.clock), order: l.input, source: place{l.input, a.generations[0].partition, inputTopic}, lost: m.lost && m.order == l.input, kept: left}
 		}
 	}
 	return ahead

@@ -137,15 +137,18 @@ func (r *outputReader) pass(record *stream.Record, w *written) (err error) {
 	if isChange {
 		g.notePass(header.Offset, w.rules)
 	}
-	now := exactly(header.Clock)
 	e := event{
 		role: emitted, order: r.order(header.Offset), source: w.source, at: w.at, rules: w.rules, doubted: doubted,
-		now: now, horizon: g.horizon(header.Offset, now), windowMs: g.Window(header.Offset).LengthMs,
+		now: exactly(header.Clock), notesLatest: notesLatest(header.Note), renewal: renewal{counts: g.isSettled(header.Offset)},
 	}
+	g.setWindow(&e, header.Offset)
 	usable := hasPassedID(header.Note)
-	if usable {
-		usable, err = r.identify(record, &e)
+	if !usable {
+		err = r.addUnreadable(record, e)
+	} else if usable, err = r.identify(record, &e); !usable && err == nil {
+		r.addBad(record, e)
 	}
+	w.late = usable && w.rules == idRules && r.late(&e) == yes
 	if w.withoutID = !usable && w.rules == idRules; r.followsChanges && isChange && err == nil {
 		return r.passChange(record, e, usable)
 	}
@@ -218,14 +221,25 @@ func (r *outputReader) inherit(record *stream.Record, at place, why string) erro
 	r.tick()
 	r.generation.inherited, r.generation.inheritedClock = true, r.clock
 	r.cannotJudge(at, why)
-	if !hasPassedID(r.header.Note) {
-		return nil
+	e := event{role: inherited, order: r.order(-1), at: at, now: exactly(r.header.Clock), notesLatest: notesLatest(r.header.Note)}
+	switch note := r.header.Note; {
+	case hasPassedID(note):
+		return r.addEvent(record, e)
+	case verdictOf(note, outputTopic) == passed:
+		return r.addUnreadable(record, e)
 	}
-	return r.addEvent(record, event{role: inherited, order: r.order(-1), at: at, now: exactly(r.header.Clock)})
+	return nil
 }
+
+func notesLatest(note []byte) bool { return bytes.HasPrefix(note, []byte(stage.LatestNote)) }
 
 func (r *outputReader) foreign(record *stream.Record, at place) error {
 	r.cannotJudge(at, whyForeign)
-	now := judgedAt(record.TimestampMs, exactly(r.clock), exactly(r.WallMs()))
-	return r.addEvent(record, event{role: foreign, order: r.order(r.offset), at: at, now: now, horizon: r.generation.horizon(max(r.offset, r.generation.Origin.Input), now)})
+	ownMs := record.TimestampMs
+	if r.ways.Time != nil {
+		ownMs = r.ownTime(record)
+	}
+	e := event{role: foreign, order: r.order(r.offset), at: at, now: judgedAt(ownMs, exactly(r.clock), exactly(r.WallMs()))}
+	r.generation.setWindow(&e, max(r.offset, r.generation.Origin.Input))
+	return r.addEvent(record, e)
 }

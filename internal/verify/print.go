@@ -148,6 +148,9 @@ func (s *Summary) conclusion() string {
 	if doubts := s.sum(func(t Tally) int64 { return t.Doubts }); doubts > 0 {
 		text += " " + counted(doubts, "record") + " passed in doubt."
 	}
+	if late := s.sum(func(t Tally) int64 { return t.Late }); late > 0 {
+		text += fmt.Sprintf(" %s came late, with %d dropped.", counted(late, "record"), s.sum(func(t Tally) int64 { return t.LateDropped }))
+	}
 	if observed > 0 {
 		text += " The output holds " + counted(observed, "duplicate") + ", marked in observe mode."
 	}

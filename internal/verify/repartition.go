@@ -196,7 +196,13 @@ func (a *audit) planRepartitioned(ctx context.Context, s *source, router *genera
 	return nil
 }
 
-func (j *repartitioned) copied(_ *stream.Record, w *written) { j.clock = max(j.clock, w.clock) }
+func (j *repartitioned) copied(_ *stream.Record, w *written) {
+	if j.ways.Time == nil { // Otherwise each partition's clock goes its own way.
+		j.clock = max(j.clock, w.clock)
+	}
+}
+
+func (j *repartitioned) dropped(*event) {}
 
 func (j *repartitioned) missing(record *stream.Record) event {
 	return event{

@@ -25,14 +25,19 @@ type shuffleScene struct {
 func newShuffleScene(t *testing.T) *shuffleScene {
 	s := &shuffleScene{scene: newScene(t)}
 	s.options.DuplicatesTopic = "repeats"
-	s.spec.Definition = stage.Unseal(dedup.New(s.rule, s.options))
-	s.router, s.receiver = repartition.Router(s.spec, 1), repartition.Receiver(s.spec)
+	s.define(1)
 	expect.NoError(t, s.Grow("in", 2))
 	s.CreateTopic(s.router.Output, 1, repartition.TopicConfig())
 	s.adjust = func(o *Options) {
 		o.Cluster, o.Spec, o.Routers = s.clientOf(&s.receiver), &s.receiver, []Router{{s.clientOf(&s.router), &s.router}}
 	}
 	return s
+}
+
+// define makes both stages from the rule and the options.
+func (s *shuffleScene) define(partitions int32) {
+	s.spec.Definition = stage.Unseal(dedup.New(s.rule, s.options))
+	s.router, s.receiver = repartition.Router(s.spec, partitions), repartition.Receiver(s.spec)
 }
 
 func (s *shuffleScene) clientOf(spec *stage.Spec) kafka.Cluster {

@@ -94,9 +94,13 @@ type Tally struct {
 	// Duplicates were dropped or marked. It includes any that were wrongly dropped.
 	Duplicates  int64 `json:"duplicates"`
 	DeadLetters int64 `json:"deadLetters"`
+	// Late counts the late records, whatever became of them. LateDropped are those that were
+	// dropped or marked, and so are in none of the counts above.
+	Late        int64 `json:"late"`
+	LateDropped int64 `json:"lateDropped"`
 	// Observed are the duplicates that the output holds, marked as such.
 	Observed int64 `json:"observed"`
-	// WithoutID passed with no id, so nothing shows whether they are repeats.
+	// WithoutID passed as bad records, so nothing shows whether they are repeats.
 	WithoutID int64 `json:"withoutId"`
 	// Doubts are the records of a changelog that passed in doubt.
 	Doubts int64 `json:"doubts"`

@@ -73,6 +73,9 @@ func (a *audit) readSide(ctx context.Context, g *generation, topic topicIndex) e
 // side takes note of a side record. first collects the first input offset seen for each partition.
 func (a *audit) side(g *generation, record *stream.Record, header *offsets.Provenance, topic topicIndex, first map[shard]int64) {
 	w := written{at: place{record.Offset, g.partition, topic}, clock: header.Clock, overtaker: -1, verdict: verdictOf(header.Note, topic)}
+	if w.verdict == lateDrop && a.topics[topic] == a.Spec.DeadLetters {
+		w.verdict = lateLetter
+	}
 	writtenMs := record.TimestampMs
 	text, omitted, ok := restoreSide(record)
 	if ok {

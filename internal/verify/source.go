@@ -39,6 +39,8 @@ type judge interface {
 	copied(record *stream.Record, w *written)
 	// missing returns the event of a record that has not passed.
 	missing(record *stream.Record) event
+	// dropped is called with that event if the record is taken for a duplicate.
+	dropped(e *event)
 	// mayBeDeleted says whether such a record may have passed all the same.
 	mayBeDeleted() bool
 }
@@ -177,6 +179,7 @@ func (p *pairing) pair(record *stream.Record) error {
 		}
 	}
 	w, copied := p.take(record.Offset + 1)
+	copied = copied && (!w.old || w.verdict != lateDrop && w.verdict != lateLetter) // It was late by another clock.
 	var change cause
 	var changed bool
 	if copied {
@@ -210,6 +213,9 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 		if w.doubted {
 			p.Doubts++
 		}
+		if w.late {
+			p.passedLate(w)
+		}
 		if p.changes != nil {
 			p.changes.passed(w)
 		}
@@ -221,6 +227,12 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 		e.role, e.order = perhapsJudged, min(e.order, math.MaxInt64-1)
 		return p.addEvent(record, e)
 	}
+	if w.verdict == lateDrop || w.verdict == lateLetter {
+		e := p.judge.missing(record)
+		usable, err := p.identify(record, &e)
+		p.checkLate(e, usable, w)
+		return err
+	}
 	if w.verdict != duplicate {
 		p.DeadLetters++
 		return p.checkDeadLetter(record, w)
@@ -229,7 +241,7 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 		p.Observed++
 	}
 	e := p.judge.missing(record)
-	e.at = w.at
+	e.at, e.oldReport = w.at, w.old
 	usable, err := p.identifyDrop(record, &e)
 	if usable {
 		p.addDrop(e)
@@ -241,7 +253,9 @@ func (p *pairing) checkVerdict(record *stream.Record, w *written, changed bool) 
 
 // checkDeadLetter checks that there was a reason for a dead letter.
 func (p *pairing) checkDeadLetter(record *stream.Record, w *written) error {
-	if w.verdict == refused {
+	if w.verdict == refused && w.old {
+		return p.addSetAside(record)
+	} else if w.verdict == refused {
 		return nil
 	}
 	usable, err := p.identify(record, &event{source: w.source})
@@ -257,6 +271,22 @@ func (p *pairing) checkDeadLetter(record *stream.Record, w *written) error {
 	return err
 }
 
+// addSetAside is for a record that has not passed, but may have been a duplicate.
+func (p *pairing) addSetAside(record *stream.Record) error {
+	if !p.ways.Renew {
+		return nil
+	}
+	e := p.judge.missing(record)
+	usable, err := p.identify(record, &e)
+	if e.role = setAside; usable {
+		p.events.add(e)
+	}
+	if lacksSchema(err) {
+		return nil
+	}
+	return err
+}
+
 // uncopied judges a record that no destination holds.
 func (p *pairing) uncopied(record *stream.Record) error {
 	e := p.judge.missing(record)
@@ -268,8 +298,10 @@ func (p *pairing) uncopied(record *stream.Record) error {
 		err = p.addRemovable(record, e, usable)
 	case offset < p.skipsUnknownBelow:
 		p.cannotJudge(e.source, whyMaybeSkipped)
+		err = p.addSetAside(record)
 	case offset < p.deadLettersDeletedBelow && (!usable || offset < p.refusalsBelow || p.id.Widened && e.rules != changelogRules):
 		p.cannotJudge(e.source, whySideDeleted)
+		err = p.addSetAside(record)
 	case usable:
 		p.Duplicates++
 		p.addDrop(e)
@@ -278,6 +310,7 @@ func (p *pairing) uncopied(record *stream.Record) error {
 		p.cannotJudge(e.source, whyOutputDeleted)
 	default:
 		p.faults.add(fault{source: e.source, cause: lostWithoutID})
+		p.addBad(record, e)
 	}
 	if p.changes != nil {
 		p.changes.dropped(eitherRules)
@@ -294,7 +327,8 @@ func (p *pairing) addRemovable(record *stream.Record, e event, usable bool) erro
 		return nil
 	}
 	p.cannotJudge(e.source, whyMaybeCompacted)
-	return p.addEvent(record, event{role: perhapsJudged, order: e.order, source: e.source, now: e.now, horizon: e.horizon, unsure: true})
+	e.role, e.rules, e.unsure = perhapsJudged, idRules, true
+	return p.addEvent(record, e)
 }
 
 // identifyDrop is identify for a record that did not pass. It uses the rules that were in force then.
@@ -319,7 +353,7 @@ func (p *pairing) identifyDrop(record *stream.Record, e *event) (usable bool, er
 }
 
 func (p *pairing) addDrop(e event) {
-	switch {
+	switch p.judge.dropped(&e); {
 	case e.rules != changelogRules:
 		if p.addIdentified(e); p.formerOnly {
 			p.acceptRecord(e.source, droppedByFormerID)

@@ -13,8 +13,8 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// This file reads a state topic for what no other topic shows: the edits, and the passes
-// that the output has lost. logged.go applies them to the history of an id.
+// This file reads a state topic for what no other topic shows: the edits, the passes that
+// the output has lost, and the clocks of renewals. logged.go applies them to the history of an id.
 
 // chainReader follows a generation's chain, and begins again after each hole in it.
 // It is the statelog.Sink of its follower.
@@ -23,6 +23,8 @@ type chainReader struct {
 	generation *generation
 	// withPasses says that the ids of records that passed are wanted too.
 	withPasses bool
+	// withClocks says that only their clocks are. A renewed entry does not show when its record passed.
+	withClocks bool
 	// follower is nil while the next head is sought. first is the mark in the head at which it began.
 	follower *statelog.Follower
 	first    *mark.Mark
@@ -40,8 +42,8 @@ type chainReader struct {
 // readState should follow the mark at once, since a running task trims the topic.
 func (a *audit) readState(ctx context.Context, g *generation) error {
 	outputLacksIDs := g.outputDeleted || g.hasHoles() || g.resolved(offsets.OutputRecreated)
-	r := &chainReader{audit: a, generation: g, withPasses: outputLacksIDs && !a.isRouted()}
-	if g.State.Chained() && (r.withPasses || g.Edits.Count > 0) {
+	r := &chainReader{audit: a, generation: g, withPasses: outputLacksIDs && !a.isRouted() && !a.ways.Renew, withClocks: a.ways.Renew && !a.isRouted()}
+	if g.State.Chained() && (r.withPasses || r.withClocks || g.Edits.Count > 0) {
 		if err := r.read(ctx); kafka.IsDenied(err) {
 			a.Log.Warn("the state topic may not be read, so less can be checked", "error", err)
 		} else if err != nil {
@@ -134,7 +136,7 @@ func (r *chainReader) Begin(kind statelog.Kind, before *mark.Mark, _ int64) {
 
 func (r *chainReader) Add(ids []store.Entry) {
 	for _, id := range ids {
-		if r.withPasses || id.Offset < 0 {
+		if r.withPasses || r.withClocks || id.Offset < 0 {
 			r.ids = append(r.ids, id)
 		}
 	}
@@ -164,7 +166,9 @@ func (r *chainReader) Confirm(after *mark.Mark) error {
 		case id.Offset == store.Forgotten:
 			l.kind = loggedForget
 		case id.Offset < 0:
-			l.kind = loggedAdd
+			l.kind, l.preloaded = loggedAdd, id.Offset == store.Preloaded
+		case r.withClocks && !otherInput:
+			l.kind, l.input = loggedClock, after.Input
 		case otherInput || r.kind == statelog.Copy && g.Rebased != 0:
 			l.kind, l.input = loggedSometime, none
 		default:

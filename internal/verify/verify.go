@@ -8,6 +8,7 @@
 //  2. It reads the input, and pairs each record with its copies (source.go).
 //  3. It goes through the history of each id, to see whether each record was right
 //     to pass or be dropped (ids.go). For a changelog it does so for each key too (sinks.go).
+//     Under the other ways to judge, likeness.go says what repeats the last pass.
 //
 // At the end, the ids that passed are compared across partitions (across.go). A debounce
 // pipeline has steps of its own (bursts.go).

@@ -23,6 +23,8 @@ type written struct {
 	// rules and doubted are those of a record that passed.
 	rules   rules
 	doubted bool
+	// late says that a record which passed was late.
+	late bool
 	// missesTruncate says that the doubt is about a truncate that went elsewhere.
 	missesTruncate bool
 	// omitted says that a side topic took only a note of the record.
@@ -54,7 +56,9 @@ func writtenLess(a, b *written) bool {
 
 // isReport says that the copy is in the topic for duplicates. That is not final:
 // if the commit after it is lost, the record is judged again.
-func (w *written) isReport() bool { return w.verdict == duplicate && w.at.topic != outputTopic }
+func (w *written) isReport() bool {
+	return (w.verdict == duplicate || w.verdict == lateDrop) && w.at.topic != outputTopic
+}
 
 // verdict is what the pipeline says that a record is.
 type verdict uint8
@@ -68,12 +72,17 @@ const (
 	unexplained
 	// refused is a dead letter that may well have an id.
 	refused
+	// lateDrop was dropped because it was late, and lateLetter is a dead letter for that reason.
+	lateDrop
+	lateLetter
 )
 
 func verdictOf(note []byte, topic topicIndex) verdict {
-	switch {
+	switch first, _, _ := bytes.Cut(note, []byte(";")); {
 	case bytes.HasPrefix(note, []byte(stage.DuplicateNote)):
 		return duplicate
+	case string(first) == stage.LateNote:
+		return lateDrop
 	case topic == outputTopic:
 		return passed
 	case bytes.HasPrefix(note, []byte(stage.RefusedNote)), bytes.HasPrefix(note, []byte(stage.UnknownSchemaNote)):
