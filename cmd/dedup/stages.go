@@ -107,7 +107,9 @@ func anyStageFlags() []cli.Flag {
 	flags := append(stages[0].flags(), textFlag("stage", "", "the `COMMAND` that runs the pipeline: "+stageNames()+" (default: what the other flags imply)"), newTopicFlag())
 	for _, s := range stages[1:] {
 		for _, flag := range s.flags() {
-			if !slices.ContainsFunc(flags, func(other cli.Flag) bool { return other.Names()[0] == flag.Names()[0] }) {
+			if !slices.ContainsFunc(flags, func(other cli.Flag) bool {
+				return optionOf(other) != nil && optionOf(other).name == optionOf(flag).name
+			}) {
 				flags = append(flags, flag)
 			}
 		}
