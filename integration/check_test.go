@@ -13,14 +13,15 @@ import (
 )
 
 // expectFindings runs a check, and compares the subjects that are not ok. It
-// leaves out replication, of which one broker always earns a warning.
+// leaves out replication, of which one broker always earns a warning, and
+// differences, since no two values of a script are the same.
 func expectFindings(t *testing.T, p *harness.Pipeline, status int, want string) {
 	t.Helper()
 	var report check.Report
 	harness.Must(t, json.Unmarshal([]byte(p.Command("check", "--json").WaitExit(status).Stdout()), &report))
 	var found []string
 	for _, finding := range report.Findings {
-		if finding.Level != check.OK && finding.Subject != "replication" {
+		if finding.Level != check.OK && finding.Subject != "replication" && finding.Subject != "differences" {
 			found = append(found, string(finding.Level)+":"+finding.Subject)
 		}
 		if finding.Level != check.OK && finding.Fix == "" {

@@ -102,7 +102,7 @@ func expectSoundMerge(t *testing.T, e *harness.Estate) {
 	options := pipeline.Options{Brokers: e.Brokers, Name: e.Name, InputPattern: e.Name + `\..*`, Output: mergedOutput(e), Repartition: true, StateDir: t.TempDir()}
 	targets, _, err := pipeline.Targets(t.Context(), options.With(dedup.New(dedup.Fields("key"), dedup.Options{})))
 	harness.Must(t, err)
-	report, err := check.Run(t.Context(), targets[0], 100, false)
+	report, err := check.Run(t.Context(), targets[0], 100, check.Options{})
 	if harness.Must(t, err); report.Faults() > 0 || len(report.Samples) != len(e.Topics) {
 		t.Errorf("check gives %+v", report)
 	}

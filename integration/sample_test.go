@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"example.com/kafka-dedup/integration/internal/harness"
 	"example.com/kafka-dedup/internal/check"
 )
@@ -46,5 +48,27 @@ func TestCheckFindsAnIDThatWillNotWork(t *testing.T) {
 		if printed := p.Command("check").WaitExit(1).Stdout(); !strings.Contains(printed, want) {
 			t.Errorf("%s prints no %q:\n%s", flags, want, printed)
 		}
+	}
+}
+
+func TestCheckNamesPlaceholdersAndWrongPathsOnATopic(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, 1)
+	for i, id := range []string{"A", "null", "A", "null", "null"} {
+		p.Produce(&kgo.Record{Value: fmt.Appendf(nil, `{"event.id":%q,"total":%d}`, id, i%2*i), Timestamp: harness.Epoch})
+	}
+	p.Flags = []string{"--id", "json:event.id"}
+	wrong := p.Command("check").WaitExit(1)
+	p.Flags = []string{"--id", `json:["event.id"]`}
+	right := p.Command("check").WaitExit(0)
+	for text, process := range map[string]*harness.Process{
+		`at 0/0, the value has no field "event", but has "event.id"`:      wrong,
+		`it has: json:["event.id"], json:total`:                           wrong,
+		`write --id 'json:["event.id"]'`:                                  wrong,
+		`the most repeated of 2 ids: "null" (3 records), "A" (2 records)`: right,
+		"look like placeholders":                                          right,
+		`"null" has 2, such as 0/3, which differs from 0/1 in total`:      right,
+	} {
+		expectPrinted(t, process, text)
 	}
 }

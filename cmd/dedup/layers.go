@@ -120,7 +120,7 @@ func fill(c *cli.Context, options map[string]*option, sources ...layer) error {
 func expand(c *cli.Context, options map[string]*option) error {
 	v := &values{Context: c}
 	for _, name := range slices.Sorted(maps.Keys(options)) {
-		if options[name].kind == textOption && c.IsSet(name) {
+		if options[name].kind == textOption && c.IsSet(name) && !isSparedByFile(c, name) {
 			value, err := config.Expand(c.String(name))
 			v.fail(name, errors.Join(err, c.Set(name, value)))
 		}

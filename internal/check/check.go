@@ -7,15 +7,22 @@ import (
 	"errors"
 	"slices"
 
+	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage/repartition"
 )
 
+// Options are the settings that a stage keeps to itself.
+type Options struct {
+	StopsAtBadRecord bool
+	Schemas          field.Schemas
+}
+
 // Run checks a pipeline whose config is complete, and tries its id on so many
 // records. A fault that it finds is in the report, and is not an error.
-func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stopsAtBadRecord bool) (*Report, error) {
+func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, options Options) (*Report, error) {
 	// This session has the whole pipeline as one stage: the intermediate topic may not exist yet.
 	s, err := pipeline.NewSessionIn(ctx, config)
 	if err != nil {
@@ -35,13 +42,13 @@ func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, stops
 	}
 	var placed map[int32]int64
 	if err == nil && readable && commitsAllowed {
-		report.checkStart(ctx, s, stopsAtBadRecord)
+		report.checkStart(ctx, s, options.StopsAtBadRecord)
 		placed = placedFrom(ctx, s)
 	}
 	if readable {
 		sampling := Sampling{
 			Cluster: s.Cluster, Spec: &s.Config.Spec, Partitions: s.Chosen(), Records: sampleRecords,
-			StopsAtBadRecord: stopsAtBadRecord, Repartitions: config.Repartition, PlacedFrom: placed,
+			StopsAtBadRecord: options.StopsAtBadRecord, Schemas: options.Schemas, Repartitions: config.Repartition, PlacedFrom: placed,
 		}
 		if config.Merges {
 			report.checkMergedIDs(ctx, s, sampling)

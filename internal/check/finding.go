@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/pipeline"
@@ -29,6 +31,11 @@ type Finding struct {
 	// Subject names the question, for scripts as well.
 	Subject string `json:"subject"`
 	Found   string `json:"found"`
+	// Detail says what a record has in the place of a field that finds nothing, and Fields which ones it has.
+	Detail string   `json:"detail,omitempty"`
+	Fields []string `json:"fields,omitempty"`
+	// Instead is the field that the fix proposes for the first of Settings, if it does.
+	Instead string `json:"instead,omitempty"`
 	// Fix is what to do about it, if anything.
 	Fix string `json:"fix,omitempty"`
 	// Cause is that of the stop which the fault leads to, if it leads to one.
@@ -101,6 +108,38 @@ func (r *Report) Log(log *slog.Logger) {
 	}
 }
 
+// More returns the lines that follow Found, for people.
+func (f Finding) More() (lines []string) {
+	const mostFields = 20
+	if f.Detail != "" {
+		lines = append(lines, f.Detail)
+	}
+	if len(f.Fields) > 0 {
+		lines = append(lines, "it has: "+some(f.Fields, mostFields))
+	}
+	if f.Fix != "" {
+		lines = append(lines, "fix: "+f.Fix)
+	}
+	return lines
+}
+
+// some lists the first few texts.
+func some(texts []string, most int) string {
+	if len(texts) <= most {
+		return strings.Join(texts, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(texts[:most], ", "), len(texts)-most)
+}
+
+// printable escapes what a terminal would act on, in a text that may repeat parts of a record.
+func printable(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return text
+	}
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}
+
 // IsLogged reports whether Report.Log writes the finding.
 func (f Finding) IsLogged() bool { return f.usual || f.Level != OK }
 
@@ -127,8 +166,8 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	for _, finding := range r.Findings {
 		fmt.Fprintf(&text, "%-7s  %-*s  %s\n", finding.Level, width, finding.Subject, finding.Found)
-		if finding.Fix != "" {
-			fmt.Fprintf(&text, "%-7s  %-*s  fix: %s\n", "", width, "", finding.Fix)
+		for _, line := range finding.More() {
+			fmt.Fprintf(&text, "%-7s  %-*s  %s\n", "", width, "", line)
 		}
 	}
 	_, err := io.WriteString(w, text.String())
@@ -136,7 +175,10 @@ func (r *Report) Print(w io.Writer) error {
 }
 
 func printExamples(text *strings.Builder, title string, s *Sample) {
-	if s == nil || len(s.Examples) == 0 {
+	if s == nil || len(s.Examples)+len(s.Verdicts) == 0 {
+		return
+	} else if s.Verdicts != nil {
+		printVerdicts(text, s.Verdicts)
 		return
 	}
 	fmt.Fprintf(text, "%s, by partition and offset:\n", title)

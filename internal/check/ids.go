@@ -1,14 +1,12 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
+	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
@@ -16,8 +14,12 @@ import (
 )
 
 const (
-	// bytesPerID is what the store takes on disk.
-	bytesPerID    = 21
+	// bytesPerID is what the store takes on disk. The others are added to it by a way of judging.
+	bytesPerID      = 21
+	bytesPerDigest  = 17
+	bytesPerVersion = 8
+	bytesPerTime    = 8
+
 	secondsPerDay = 24 * 60 * 60
 )
 
@@ -47,27 +49,38 @@ func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 		return
 	}
 	r.add(OK, "sample", "", "the newest %d records of topic %s", s.Records, sampling.Spec.Input)
+	r.checkSample(s, sampling)
+}
+
+// checkSample adds the findings on a sample that has records, from a topic or a file.
+func (r *Report) checkSample(s *Sample, sampling Sampling) {
 	r.checkPresence(s, sampling.StopsAtBadRecord)
+	for _, w := range s.watches {
+		r.checkWatch(s, w, sampling.StopsAtBadRecord)
+	}
 	r.checkTimeUnits(s, sampling)
 	r.CheckChangeStream(sampling.Spec, s.counts)
+	r.checkLate(s, sampling.Spec)
 	if sampling.Spec.Changelog {
 		r.checkDoubts(s.counts)
 	}
-	if s.withID > 0 && sampling.Spec.Supersedes {
-		// Most ids are meant to repeat, and the disk follows the held records.
-		r.add(OK, "duplicates", "", "%s repeat an id of the sample", share(s.Duplicates, s.Records))
+	if s.withID == 0 {
+		return
+	}
+	r.checkDuplicates(s, sampling.Spec)
+	r.checkRepeats(s, sampling.Spec)
+	if !s.bareValues {
 		r.checkPlacement(s, sampling)
-	} else if s.withID > 0 {
-		r.checkDuplicates(s)
-		r.checkPlacement(s, sampling)
-		r.checkDisk(s, sampling.Spec.WindowMs)
+	}
+	if !s.bareValues && !sampling.Spec.Holds() {
+		r.checkDisk(s, sampling.Spec)
 		r.checkStateSize(s, sampling.Spec.WindowMs)
 	}
 }
 
 func (r *Report) checkTimeUnits(s *Sample, sampling Sampling) {
-	if sampling.Repartitions {
-		return // The window runs on the time at which a record is routed.
+	if sampling.Repartitions || sampling.Spec.Judging.Time != nil {
+		return // The window runs on the time at which a record is routed, or on a field.
 	}
 	for unit, example := range s.firstWrong {
 		if example != nil {
@@ -85,27 +98,36 @@ func (r *Report) checkPresence(s *Sample, stops bool) {
 		r.add(OK, "ids", "", "every record has an id")
 		return
 	}
-	reasons := slices.SortedFunc(maps.Keys(s.Reasons), func(a, b string) int { return cmp.Or(cmp.Compare(s.Reasons[b], s.Reasons[a]), cmp.Compare(a, b)) })
-	for i, reason := range reasons {
-		reasons[i] = fmt.Sprintf("%s (%d)", reason, s.Reasons[reason])
+	finding := r.add(Warning, "ids", "", "%s have no usable id, the first at %v: %v", share(s.WithoutID, s.Records), s.noID.first, &s.noID)
+	switch {
+	case s.withID == 0 && s.keyless < s.WithoutID:
+		s.noID.blame(finding, s, setting.ID, setting.Preset)
+	case s.keyless == s.WithoutID && !stops:
+		finding.Fix = "they have no key either, which is usual for a table without one; by default they pass, in doubt"
+		s.noID.explain(finding)
+	default:
+		s.noID.excuse(finding, stops)
 	}
-	level, fix := Warning, "such records are never duplicates; --on-bad-record says where they go"
-	if s.withID == 0 && s.keyless < s.WithoutID {
-		level, fix = Fault, "compare --id or --preset with that record"
-	} else if stops {
-		level, fix = Fault, "each would stop its partition; use --on-bad-record pass or dead-letter"
-	} else if s.keyless == s.WithoutID {
-		fix = "they have no key either, which is usual for a table without one; by default they pass, in doubt"
-	}
-	r.add(level, "ids", fix, "%s have no usable id, the first at %v: %s", share(s.WithoutID, s.Records), s.firstBad.Place, strings.Join(reasons, "; "))
 }
 
-func (r *Report) checkDuplicates(s *Sample) {
-	level, fix := OK, ""
-	if s.Duplicates*2 > s.Records {
+// expectsRepeats reports whether the way of judging is for ids that come again and again, in records that differ.
+func expectsRepeats(spec *stage.Spec) bool {
+	return spec.Judging.Compares() || spec.Judging.Renew || spec.Judging.Time != nil || spec.Holds()
+}
+
+func (r *Report) checkDuplicates(s *Sample, spec *stage.Spec) {
+	level, fix, what := OK, "", "repeat an id of the sample"
+	switch {
+	case spec.Judging.Changed != nil:
+		what = "are unchanged"
+	case spec.Judging.Newer != nil:
+		what = "are no newer than an earlier one of their id"
+	case spec.Holds():
+		what = "are superseded by a later one of their id"
+	case s.Duplicates*2 > s.Records && !expectsRepeats(spec):
 		level, fix = Warning, "make sure that the id names an event, not a customer or a row; --observe drops nothing"
 	}
-	r.add(level, "duplicates", fix, "%s repeat an id of the sample", share(s.Duplicates, s.Records))
+	r.add(level, "duplicates", fix, "%s %s", share(s.Duplicates, s.Records), what)
 }
 
 func (r *Report) checkPlacement(s *Sample, sampling Sampling) {
@@ -125,16 +147,30 @@ func (r *Report) checkPlacement(s *Sample, sampling Sampling) {
 	}
 }
 
-func (r *Report) checkDisk(s *Sample, windowMs int64) {
-	size := func(seconds float64) int64 { return int64(min(s.IDsPerSecond*seconds*bytesPerID, 1<<62)) }
+func (r *Report) checkDisk(s *Sample, spec *stage.Spec) {
+	each, known := float64(bytesPerID), 0.0
+	if spec.Judging.Changed != nil {
+		each += bytesPerDigest
+	} else if spec.Judging.Newer != nil {
+		each += bytesPerVersion
+	}
+	if spec.Judging.Time != nil {
+		each += bytesPerTime
+	}
+	if expectsRepeats(spec) {
+		known = float64(s.IDs) // The rate is that of the ids which are added to these.
+	}
+	size := func(ids float64) int64 { return int64(min(ids*each, 1<<62)) }
 	switch {
+	case s.IDsPerSecond == 0 && known > 0:
+		r.add(OK, "disk", "", "the stores take about %.0f bytes for each id in the window, however often it comes: %s for the %d ids of the sample",
+			each, units.FormatSize(size(known)), s.IDs)
 	case s.IDsPerSecond == 0:
-		r.add(OK, "disk", "", "the timestamps give no rate; the stores take about %d bytes for each id in the window", bytesPerID)
-	case windowMs == mark.Forever:
-		r.add(OK, "disk", "", "at %.1f new ids a second the stores grow by about %s a day, for ever", s.IDsPerSecond, units.FormatSize(size(secondsPerDay)))
+		r.add(OK, "disk", "", "the timestamps give no rate; the stores take about %.0f bytes for each id in the window", each)
+	case spec.WindowMs == mark.Forever:
+		r.add(OK, "disk", "", "at %.1f new ids a second the stores grow by about %s a day, for ever", s.IDsPerSecond, units.FormatSize(size(s.IDsPerSecond*secondsPerDay)))
 	default:
-		r.storeBytes = size(float64(windowMs) / 1000)
-		r.add(OK, "disk", "", "at %.1f new ids a second a window of %s takes about %s over all stores",
-			s.IDsPerSecond, units.FormatDuration(stage.Window(windowMs)), units.FormatSize(r.storeBytes))
+		r.storeBytes = size(known + s.IDsPerSecond*float64(spec.WindowMs)/1000)
+		r.add(OK, "disk", "", "at %.1f new ids a second a window of %s takes about %s over all stores", s.IDsPerSecond, formatMs(spec.WindowMs), units.FormatSize(r.storeBytes))
 	}
 }

@@ -4,16 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/kafka"
-	"example.com/kafka-dedup/internal/mark"
-	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
-	"example.com/kafka-dedup/internal/store"
-	"example.com/kafka-dedup/internal/store/memdb"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
@@ -22,8 +17,6 @@ const (
 	// stallAfter ends the wait for records that an open transaction holds back.
 	stallAfter  = 10 * time.Second
 	maxExamples = 5
-	// maxPartRunes cuts a long id short, for showing.
-	maxPartRunes = 100
 )
 
 // Sampling says what to read, and what else the findings depend on.
@@ -35,6 +28,8 @@ type Sampling struct {
 	Records int64
 	// StopsAtBadRecord and Repartitions are the pipeline's settings.
 	StopsAtBadRecord, Repartitions bool
+	// Schemas are those of the pipeline's fields.
+	Schemas field.Schemas
 	// PlacedFrom is, for each partition, the offset below which records may have been placed
 	// while the input had fewer partitions.
 	PlacedFrom map[int32]int64
@@ -46,6 +41,12 @@ type Sample struct {
 	Records    int64 `json:"records"`
 	WithoutID  int64 `json:"without_id"`
 	Duplicates int64 `json:"duplicates"`
+	Late       int64 `json:"late"`
+	// IDs counts the distinct ids, and Differing those with a duplicate that differs from its original.
+	IDs       int64 `json:"ids"`
+	Differing int64 `json:"differing_ids"`
+	// MostRepeated begins with the id that has the most records.
+	MostRepeated []Repeated `json:"most_repeated"`
 	// Scattered counts the ids that were seen on more than one partition.
 	Scattered int64 `json:"scattered_ids"`
 	// IDsPerSecond is 0 if the timestamps do not tell.
@@ -53,6 +54,8 @@ type Sample struct {
 	Examples     []Example `json:"examples"`
 	// Reasons counts the records without an id by why they have none.
 	Reasons map[string]int64 `json:"reasons"`
+	// Verdicts has one for each record of a file, in order.
+	Verdicts []Verdict `json:"verdicts,omitempty"`
 
 	// counts is what the stage has counted.
 	counts stage.Counts
@@ -64,18 +67,38 @@ type Sample struct {
 	wrongTimes [timeUnits]int64
 	firstWrong [timeUnits]*WrongTime
 
-	firstBad, firstScattered *Example
-	scatteredTo              Place
-	stalled                  []int32
+	firstScattered *Example
+	scatteredTo    Place
+	stalled        []int32
+
+	// noID is about the records without an id, and watches about the other fields that the stage reads.
+	noID      misses
+	watches   []*watch
+	firstLate Place
+	// mostDiffering and placeholders are ranked like MostRepeated.
+	mostDiffering, placeholders []Repeated
+	// bareValues says that the records are those of a file with no keys, headers or partitions.
+	bareValues bool
 }
 
 // Place is where a record lies.
 type Place struct {
 	Partition int32 `json:"partition"`
 	Offset    int64 `json:"offset"`
+	// Line is 0 outside a file. Item counts a file's records from 1, if some share a line.
+	Line int `json:"line,omitempty"`
+	Item int `json:"item,omitempty"`
 }
 
-func (p Place) String() string { return fmt.Sprintf("%d/%d", p.Partition, p.Offset) }
+func (p Place) String() string {
+	switch {
+	case p.Item > 0:
+		return fmt.Sprint("record ", p.Item)
+	case p.Line > 0:
+		return fmt.Sprint("line ", p.Line)
+	}
+	return fmt.Sprintf("%d/%d", p.Partition, p.Offset)
+}
 
 // Example is a record's id, or why it has none.
 type Example struct {
@@ -87,94 +110,41 @@ type Example struct {
 // String quotes the id, which may hold any bytes.
 func (e Example) String() string {
 	if e.NoID != "" {
-		return "none: " + e.NoID
+		return "none: " + printable(e.NoID)
 	}
-	quoted := fmt.Sprintf("%q", e.ID)
+	return quote(e.ID)
+}
+
+func quote(id []string) string {
+	quoted := fmt.Sprintf("%q", id)
 	return quoted[1 : len(quoted)-1]
 }
 
-// sampler runs the pipeline's own stage, on stores in memory.
-type sampler struct {
-	Sampling
-	Sample
-	id field.ID
-	// homes holds where each id was first seen. It holds nowhere once the id is seen on a second partition.
-	homes map[store.Digest]Place
-}
-
-var nowhere = Place{Partition: -1}
-
 func takeSample(ctx context.Context, sampling Sampling) (*Sample, error) {
-	s := &sampler{Sampling: sampling, Sample: Sample{Examples: []Example{}, Reasons: map[string]int64{}}, homes: map[store.Digest]Place{}}
+	s, err := newSampler(sampling)
+	if err != nil {
+		return nil, err
+	}
 	for _, partition := range s.Partitions {
-		if err := s.sample(ctx, partition); err != nil {
+		if s.Spec.IDs == nil {
+			err = s.read(ctx, partition, func(record *stream.Record) error {
+				s.noteTime(spot{partition, record.Offset}, record)
+				return nil
+			})
+		} else {
+			err = s.judge(partition, func(t *trial) error {
+				return s.read(ctx, partition, func(record *stream.Record) error { return s.take(t, spot{partition, record.Offset}, record) })
+			})
+		}
+		if err != nil {
 			return nil, fmt.Errorf("partition %d: %w", partition, err)
 		}
 	}
-	return &s.Sample, nil
+	return s.finish(), nil
 }
 
-func (s *sampler) noteTimes(partition int32, records []stream.Record) {
-	s.Sample.Records += int64(len(records))
-	for i := range records {
-		unit := UnitOf(records[i].TimestampMs)
-		if s.wrongTimes[unit]++; s.firstWrong[unit] == nil {
-			s.firstWrong[unit] = WrongTimeOf(partition, &records[i])
-		}
-	}
-}
-
-func (s *sampler) sample(ctx context.Context, partition int32) error {
-	if s.Spec.IDs == nil {
-		return s.read(ctx, partition, func([]stream.Record) error { return nil })
-	}
-	return pipeline.WithStore(new(memdb.Dir), store.NewMemory(1<<20, 1<<20).Share(), func(known *store.Store) error { return s.judge(ctx, partition, known) })
-}
-
-func (s *sampler) judge(ctx context.Context, partition int32, known *store.Store) error {
-	judging, err := s.Spec.New(known)
-	if err != nil {
-		return err
-	}
-	m := mark.New(mark.Identity{}, offsets.Position{}, s.Spec.WindowMs)
-	effects, wallMs := stage.NewEffects(s.Spec, partition, &m), time.Now().UnixMilli()
-	var counts stage.Counts
-	var times []int64
-	err = s.read(ctx, partition, func(records []stream.Record) error {
-		if err := stage.Step(judging, &stage.Input{Mark: m, Records: records, WallMs: wallMs, Replay: true}, effects); err != nil {
-			return err
-		}
-		m.Advance(&effects.Progress)
-		counts.Add(effects.Counts)
-		for i := range records {
-			if records[i].TimestampMs >= 0 && UnitOf(records[i].TimestampMs) == Milliseconds {
-				times = append(times, records[i].TimestampMs)
-			}
-			s.note(Place{partition, records[i].Offset}, &records[i])
-			m.Input = records[i].Offset + 1
-		}
-		return nil
-	})
-	s.counts.Add(counts)
-	s.Duplicates = s.counts.Duplicates
-	if counts.In > 0 {
-		s.IDsPerSecond += perSecond(times) * float64(counts.In-counts.Bad-counts.Duplicates) / float64(counts.In)
-	}
-	return err
-}
-
-// perSecond leaves out the earliest and latest hundredth, where wrong clocks are.
-func perSecond(timesMs []int64) float64 {
-	slices.Sort(timesMs)
-	timesMs = timesMs[len(timesMs)/100 : len(timesMs)-len(timesMs)/100]
-	if len(timesMs) < 2 || timesMs[0] == timesMs[len(timesMs)-1] {
-		return 0
-	}
-	return float64(len(timesMs)-1) * 1000 / float64(timesMs[len(timesMs)-1]-timesMs[0])
-}
-
-// read checks the timestamps of a partition's newest committed records, and passes them to visit.
-func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream.Record) error) error {
+// read passes a partition's newest committed records to visit.
+func (s *sampler) read(ctx context.Context, partition int32, visit func(*stream.Record) error) error {
 	left, err := s.Cluster.Bounds(ctx, s.Spec.Input, partition)
 	share := int64(math.Ceil(float64(s.Sampling.Records) / float64(len(s.Partitions))))
 	if left.Start = max(left.Start, left.End-share); err != nil || left.Empty() {
@@ -187,8 +157,12 @@ func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream
 	defer reader.Close()
 	return kafka.RangeReader{
 		Visit: func(records []stream.Record, _ int64) error {
-			s.noteTimes(partition, records)
-			return visit(records)
+			for i := range records {
+				if err := visit(&records[i]); err != nil {
+					return err
+				}
+			}
+			return nil
 		},
 		Stalled: func(offsets.Range, int64) error {
 			s.stalled = append(s.stalled, partition)
@@ -196,61 +170,4 @@ func (s *sampler) read(ctx context.Context, partition int32, visit func([]stream
 		},
 		Patience: stallAfter,
 	}.Read(ctx, reader, left)
-}
-
-// note keeps what the stage does not tell: which ids, and where they lie.
-func (s *sampler) note(place Place, record *stream.Record) {
-	if s.Spec.Changelog && record.Value == nil && len(record.Key) > 0 {
-		return // A tombstone is judged by the delete before it, not by an id.
-	}
-	err := s.Spec.IDs.Identify(record, &s.id)
-	if len(s.Examples) < maxExamples {
-		s.Examples = append(s.Examples, *s.example(place, err))
-	}
-	if err != nil {
-		if s.WithoutID++; s.Spec.Changelog && len(record.Key) == 0 {
-			s.keyless++
-		}
-		if s.Reasons[err.Error()]++; s.firstBad == nil {
-			s.firstBad = s.example(place, err)
-		}
-		return
-	}
-	s.withID++
-	if place.Offset < s.PlacedFrom[place.Partition] {
-		return
-	}
-	digest := store.Sum(s.id.Bytes)
-	if s.Spec.Changelog {
-		if len(record.Key) == 0 {
-			return // It may go to any partition, as a truncate does.
-		}
-		digest = store.Sum(slices.Concat(s.id.Bytes, record.Key)) // Keys may share an id.
-	}
-	switch home, seen := s.homes[digest]; {
-	case !seen:
-		s.homes[digest] = place
-	case home.Partition != place.Partition && home != nowhere:
-		s.homes[digest] = nowhere
-		if s.Scattered++; s.firstScattered == nil {
-			s.firstScattered, s.scatteredTo = s.example(home, nil), place
-		}
-	}
-}
-
-func (s *sampler) example(place Place, noID error) *Example {
-	if noID != nil {
-		return &Example{Place: place, NoID: noID.Error()}
-	}
-	example := &Example{Place: place}
-	for _, part := range s.id.Parts() {
-		shown := fmt.Sprintf("%.*s", maxPartRunes, part)
-		if len(shown) < len(part) {
-			shown += "…"
-		}
-		if len(part) > 0 {
-			example.ID = append(example.ID, shown)
-		}
-	}
-	return example
 }

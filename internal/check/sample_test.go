@@ -4,7 +4,9 @@ import (
 	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"example.com/kafka-dedup/debounce"
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/kafka/memlog"
 	"example.com/kafka-dedup/internal/stage"
@@ -27,4 +29,33 @@ func TestSampleEndsAtAnOpenTransactionWithAWarning(t *testing.T) {
 			t.Errorf("the report is %+v, of the sample %+v", report.Findings, report.Sample)
 		}
 	})
+}
+
+func TestASampleOfATopicIsJudgedInThePipelinesWay(t *testing.T) {
+	log := memlog.New(nil)
+	log.CreateTopic("in", 1, nil)
+	for _, second := range []int64{100, 101, 110, 50} {
+		if _, err := log.Append("in", 0, stream.Record{Key: []byte("A"), Value: []byte(`{"state":1}`), TimestampMs: 1e12 + 1000*second}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	byKey := dedup.Fields("key")
+	for _, c := range []struct {
+		stage      stream.Stage
+		concerns   string
+		duplicates int64
+	}{
+		{dedup.New(byKey.Changed("json:state"), dedup.Options{}), "", 3},
+		{dedup.New(byKey.Changed("json:status"), dedup.Options{}), "fault:changed", 3},
+		{dedup.New(dedup.Fields("json:state").Newer("json:version"), dedup.Options{}), "fault:newer", 0},
+		{dedup.New(byKey.WithTime("json:state", time.Second), dedup.Options{}), "", 3},
+		{debounce.New(byKey, debounce.Options{Quiet: 5 * time.Second}), "", 2},
+	} {
+		spec := stage.Spec{Name: "p", Input: "in", Output: "out", Definition: stage.Unseal(c.stage)}
+		var report Report
+		report.CheckIDs(t.Context(), Sampling{Cluster: log.Client("p", "in"), Spec: &spec, Partitions: []int32{0}, Records: 10})
+		if concerns(&report) != c.concerns || report.Sample.Duplicates != c.duplicates {
+			t.Errorf("%s gives %+v", spec.Rule, report.Findings)
+		}
+	}
 }

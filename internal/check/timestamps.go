@@ -48,7 +48,7 @@ func WrongTimeOf(partition int32, record *stream.Record) *WrongTime {
 	if UnitOf(record.TimestampMs) == Milliseconds {
 		return nil
 	}
-	return &WrongTime{Place{partition, record.Offset}, record.TimestampMs}
+	return &WrongTime{Place{Partition: partition, Offset: record.Offset}, record.TimestampMs}
 }
 
 // CheckTimeUnit adds the warning for the unit of one record. which names the

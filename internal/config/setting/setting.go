@@ -41,6 +41,7 @@ const (
 	Preset              Name = "preset"
 	Renew               Name = "renew"
 	Repartition         Name = "repartition"
+	SampleFormat        Name = "sample-format"
 	SchemaFile          Name = "schema-file"
 	SchemaRegistry      Name = "schema-registry"
 	SchemaRegistryAuth  Name = "schema-registry-auth"
