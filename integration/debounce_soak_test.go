@@ -83,7 +83,7 @@ func TestSoakJudgingDebounceTakesOverFromRunAndBack(t *testing.T) {
 			h.Command("backup").WaitExit(0)
 			process.Kill()
 			expectPrinted(t, h.Command("status").WaitExit(0), "holding 2 records")
-			expectPrinted(t, h.Command("check").WaitExit(0), "repeat an id of the sample")
+			expectPrinted(t, h.Command("check").WaitExit(0), "3 of 5 records (60%) are superseded")
 			expectPrinted(t, h.Command("lookup", "B").WaitExit(0), "held in partition 0")
 			expectPrinted(t, h.Command("verify").WaitExit(0), "they are still held")
 			h.Command("forget", "--yes", "A").WaitExit(2).WaitLog("only the dedup stage remembers ids")

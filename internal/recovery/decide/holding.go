@@ -140,6 +140,9 @@ func (f *Facts) acceptHolding(m *mark.Mark, loss *Loss) (*mark.Mark, error) {
 			return nil, nil
 		}
 		loss.GivesUp = fmt.Sprintf("the input is read from offset %d, and nothing before it is remembered", m.Input)
+		if !f.Spec.Holds() {
+			loss.GivesUp = fmt.Sprintf("the input is read from offset %d, and the ids of the records in the output count as seen", m.Input)
+		}
 		f.holdAfresh(m)
 	}
 	return m, nil
@@ -148,7 +151,8 @@ func (f *Facts) acceptHolding(m *mark.Mark, loss *Loss) (*mark.Mark, error) {
 func (f *Facts) holdAfresh(m *mark.Mark) {
 	f.rebase(m, m.Input)
 	m.Holding, m.Clock, m.FirstClock = mark.Holding{}, offsets.NoClock, offsets.NoClock
-	m.Windows[0].Floor = mark.NoHorizon
+	// Lengthening the old stage's window later would expire the first ids of the new one at once.
+	m.Windows[0].Floor, m.Windows[0].LengthMs = mark.NoHorizon, f.Spec.WindowMs
 	if m.Reach(f.Output.End); f.Spec.Holds() {
 		m.HoldNothing()
 	}

@@ -62,3 +62,13 @@ func TestResolvingTheStopsOfAStageThatHolds(t *testing.T) {
 		}
 	}
 }
+
+func TestDedupTakesOverFromAStageThatHoldsWithItsOwnWindow(t *testing.T) {
+	s := holdingScene(func(f *Facts, m *mark.Mark) {
+		f.Spec, f.Identity.Rule, m.Holding.Held = &stage.Spec{Definition: stage.Definition{WindowMs: 1000}}, "new", mark.Held{From: 100}
+	})
+	remedy, err := settle(s, Resolve)
+	if m := remedy.Commit.Mark(); err != nil || m.Holding.On || m.Window(m.Input) != (mark.Window{From: 100, LengthMs: 1000, Floor: mark.NoHorizon}) {
+		t.Errorf("the mark is %v, %v", m, err)
+	}
+}
