@@ -65,6 +65,17 @@ func (d *dedupWorkload) check(h *history) error {
 	} else if h.origin() == nil {
 		return nil // Only an edit has had the partition, and judgeEnd has excused the stop.
 	}
+	m := d.newModel()
+	d.notes.count(map[bool]string{false: "judged exactly", true: "judged loosely"}[m.loose])
+	end, err := m.gather(h)
+	if err != nil {
+		return err
+	}
+	return m.walk(h, end)
+}
+
+func (d *dedupWorkload) newModel() *dedupModel {
+	h := d.history
 	m := &dedupModel{
 		dedupWorkload: d, fates: map[int64]fate{}, clock: -1,
 		passedAt: map[string]int64{}, learned: map[string]bool{}, passed: map[string]bool{},
@@ -77,12 +88,7 @@ func (d *dedupWorkload) check(h *history) error {
 	if h.compacted && (h.hasEarlyTimestamp() || d.ever(func(o dedup.Options) bool { return o.OnBadRecord != d.used[0].OnBadRecord })) {
 		m.loose, m.guessed = true, true
 	}
-	d.notes.count(map[bool]string{false: "judged exactly", true: "judged loosely"}[m.loose])
-	end, err := m.gather(h)
-	if err != nil {
-		return err
-	}
-	return m.walk(h, end)
+	return m
 }
 
 // gather finds each record's destination, and the offset below which every

@@ -17,5 +17,8 @@
 // Some histories have standbys (standby_test.go), or processes of pipelines with one input and
 // with many, whose transactional ids differ (naming_test.go).
 //
+// The other ways to judge have a workload of their own (judging_workload_test.go), and
+// their model is in internal/testkit/judgetest.
+//
 // To cover another stage, implement workload and add it to workloads.
 package simulation

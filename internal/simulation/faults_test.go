@@ -71,7 +71,7 @@ var faults = []fault{
 	}},
 }
 
-var allFaults = slices.Concat(faults, stateFaults, standbyFaults, standbyEvents)
+var allFaults = slices.Concat(faults, stateFaults, standbyFaults, standbyEvents, resolveFaults)
 
 func faultNames(faults []fault) (names []string) {
 	for _, f := range faults {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
@@ -51,6 +52,8 @@ type history struct {
 	// compacted says that the output has been, after compactedAt input records.
 	compacted   bool
 	compactedAt int
+	// replayed says that some process has judged input again.
+	replayed atomic.Bool
 	// due are the causes, one of which must stop the pipeline.
 	due []offsets.Cause
 	// halted says that a process has met a stop which no restart ends.

@@ -6,10 +6,33 @@ import (
 
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/stage"
+	"example.com/kafka-dedup/offsets"
+	"example.com/kafka-dedup/stream"
 )
 
 func (s *scenario) judgeBy(rule dedup.Rule, options dedup.Options) {
 	s.spec.Definition = stage.Unseal(dedup.New(rule, options))
+}
+
+// A store that was written before the commit would make the retry look unchanged.
+func TestAChangeWhoseTransactionAbortsPassesOnItsRetry(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.judgeBy(dedup.Fields("key").Changed("value"), dedup.Options{})
+		s.append("a", 1)
+		status := s.runDuring(func() {
+			time.Sleep(10 * time.Second)
+			s.cluster.dead.Store(true)
+			s.append("a", 2)
+			time.Sleep(5 * time.Second)
+			s.expectKeys(outputTopic, "a")
+			s.cluster.dead.Store(false)
+			s.append("a", 2)
+			time.Sleep(time.Minute)
+		})
+		if s.expectKeys(outputTopic, "a a"); status.Recoveries < 2 || status.Counts.Duplicates != 1 {
+			t.Errorf("want a retry and one duplicate: %+v", status)
+		}
+	})
 }
 
 // Recovery passes over a record that it finds among the dead letters, so that record must have changed nothing.
@@ -27,5 +50,37 @@ func TestARefusedRepeatRenewsNothing(t *testing.T) {
 		if s.must(err); len(records) != 2 || noteOf(records[1]) != "" {
 			t.Errorf("the output has %v; want two records that have passed", records)
 		}
+	})
+}
+
+func TestRenewalsNeedOnlyTheStateTopic(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.judgeBy(dedup.Fields("key").Renew(), dedup.Options{Window: 2 * time.Minute})
+		s.crashAfter(func() {
+			for range 5 {
+				s.feed("a")
+				time.Sleep(time.Minute)
+			}
+		})
+		s.expectKeys(outputTopic, "a")
+		s.expectStateToKnow("a")
+	})
+}
+
+// Under the new policy its value would count as the last that has passed, and the next such record would be lost.
+func TestALateRecordThatWasDroppedIsNotJudgedAgain(t *testing.T) {
+	play(t, func(s *scenario) {
+		rule := dedup.Fields("key").Changed("value")
+		s.judgeBy(rule, dedup.Options{Window: time.Hour, OnLate: dedup.Drop})
+		s.append("a", 1)
+		_, err := s.log.Append(inputTopic, 0, stream.Record{Key: []byte("a"), Value: make([]byte, 2), TimestampMs: wallMs() - 2*hourMs})
+		s.must(err)
+		s.feed("b")
+		s.run()
+		s.expectKeys(outputTopic, "a b")
+		s.trim(outputTopic, 1)
+		s.loseDisk()
+		s.judgeBy(rule, dedup.Options{Window: time.Hour})
+		s.expectStop(s.run(), offsets.OutputDeleted)
 	})
 }

@@ -72,7 +72,9 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 			what = "rebuilt from " + attribute.Value.String()
 		}
 	}
-	h.world.notes.count(what)
+	if h.world.notes.count(what); what == "rebuilt from input" {
+		h.world.history.replayed.Store(true)
+	}
 	h.world.notes.trace("%s logs: %s %v", h.name, record.Message, attributes)
 	return nil
 }

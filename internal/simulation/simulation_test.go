@@ -39,17 +39,20 @@ var workloads = []struct {
 	reaches []string
 	seeds   uint64
 }{
-	{"dedup", newDedupWorkload, everyFaultAnd(protocolReaches, groupReaches, sharingReaches, dedupReaches), 4000},
+	{"dedup", newDedupWorkload, everyFaultAnd(protocolReaches, groupReaches, sharingReaches, dedupReaches), 2500},
 	{"changelog", newChangelogWorkload, everyFaultAnd(changelogReaches), 600},
 	{"state", withState(newDedupWorkload), everyFaultAnd(faultNames(stateFaults), stateReaches, rareStateReaches, editReaches), 1500},
 	{"state-changelog", withState(newChangelogWorkload), everyFaultAnd(stateReaches), 300},
+	{"judging", newJudgingWorkload, everyFaultAnd(judgingReaches), 450},
+	{"judging-state", withState(newJudgingWorkload), everyFaultAnd(faultNames(stateFaults), renewalReaches), 300},
 	{"assemble", newAssembleWorkload, everyFaultAnd(assembleReaches), 1000},
 	{"sort", newSortWorkload, everyFaultAnd(sortReaches), 1000},
 	{"debounce", newDebounceWorkload, everyFaultAnd(debounceReaches), 300},
 	{"naming", withBothNamings(newDedupWorkload), namingReaches, 500},
 	{"naming-state", withBothNamings(withState(newDedupWorkload)), namingReaches, 200},
-	{"standby", withStandbys(newDedupWorkload), everyFaultAnd(standbyReaches), 500},
+	{"standby", withStandbys(newDedupWorkload), everyFaultAnd(standbyReaches), 400},
 	{"standby-state", withStandbys(withState(newDedupWorkload)), standbyReaches, 300},
+	{"standby-judging", withStandbys(withState(newJudgingWorkload)), standbyReaches, 50},
 	{"standby-changelog", withStandbys(newChangelogWorkload), standbyReaches, 100},
 	{"standby-assemble", withStandbys(newAssembleWorkload), standbyReaches, 150},
 	{"standby-sort", withStandbys(newSortWorkload), standbyReaches, 150},
@@ -134,7 +137,7 @@ func requireReached(t *testing.T, notes *notebook, names []string) {
 
 func TestASeedGivesOneHistory(t *testing.T) {
 	for _, w := range workloads {
-		for seed := uint64(1); seed <= 50; seed++ {
+		for seed := uint64(1); seed <= 40; seed++ {
 			first, second := newNotebook(true), newNotebook(true)
 			_, _ = simulate(t, w.new, seed, first), simulate(t, w.new, seed, second) // TestHistories judges them.
 			if !slices.Equal(first.lines, second.lines) {

@@ -52,19 +52,37 @@ type edits struct {
 	pieces map[*mark.Mark]*piece
 }
 
-func (w *world) digestOf(key string) store.Digest {
+// editable is a workload whose ids have the names that idName gives.
+type editable interface {
+	plain() *dedupWorkload
+	idRule() dedup.Rule
+	editKinds() []mark.EditKind
+}
+
+func (d *dedupWorkload) plain() *dedupWorkload { return d }
+func (d *dedupWorkload) idRule() dedup.Rule    { return dedup.Fields("key") }
+func (d *dedupWorkload) editKinds() []mark.EditKind {
+	return []mark.EditKind{mark.Forget, mark.Remember}
+}
+
+func (w *world) digestOf(name string) store.Digest {
+	rule, record := dedup.Fields("key"), stream.Record{Key: []byte(name), Value: fmt.Appendf(nil, `{"id":%q}`, name)}
+	if e, ok := w.workload.(editable); ok {
+		rule = e.idRule()
+	}
 	var id field.ID
-	w.fail(stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{})).IDs.Identify(&stream.Record{Key: []byte(key)}, &id))
+	w.fail(stage.Unseal(dedup.New(rule, dedup.Options{})).IDs.Identify(&record, &id))
 	return store.Sum(id.Bytes)
 }
 
 // startEdit uses a machine of its own.
 func (s *stateTopic) startEdit() bool {
-	d, byKey := s.workload.(*dedupWorkload)
-	if !byKey || slices.ContainsFunc(s.processes, func(p *process) bool { return p.edit != nil }) {
+	e, ok := s.workload.(editable)
+	if !ok || slices.ContainsFunc(s.processes, func(p *process) bool { return p.edit != nil }) {
 		return false
 	}
-	c := &command{kind: pick(s.world, mark.Forget, mark.Remember), keys: make([][]string, 1+s.random.IntN(3)), firstInput: -1}
+	d := e.plain()
+	c := &command{kind: pick(s.world, e.editKinds()...), keys: make([][]string, 1+s.random.IntN(3)), firstInput: -1}
 	for i := range c.keys {
 		for range 1 + s.random.IntN(1+d.ids/4) {
 			c.keys[i] = append(c.keys[i], idName(s.random.IntN(d.ids)))
@@ -95,10 +113,10 @@ func (p *process) runEdit(state *recovery.Partition) *offsets.Stop {
 			defer func() { c.next = nil }()
 		}
 		if !c.span.Empty() {
-			return c.walkSpan(w, ids, cursor)
+			return c.walkSpan(w, &state.Spec.Judging, ids, cursor)
 		}
 		// This clock never falls, and may be ahead of the partition's.
-		c.next = &piece{command: c, ids: c.keys[cursor], clock: max(ids.Mark().Clock, w.workload.(*dedupWorkload).eventMs)}
+		c.next = &piece{command: c, ids: c.keys[cursor], clock: max(ids.Mark().Clock, w.workload.(editable).plain().eventMs)}
 		made := store.Piece{Next: cursor + 1, Done: float64(cursor+1) / float64(len(c.keys))}
 		for _, key := range c.next.ids {
 			made.IDs = append(made.IDs, store.Entry{Digest: w.digestOf(key), Offset: store.Preloaded, Clock: c.next.clock})
@@ -112,14 +130,14 @@ func (p *process) runEdit(state *recovery.Partition) *offsets.Stop {
 	return mark.StopIn(err)
 }
 
-func (c *command) walkSpan(w *world, ids *store.Store, cursor uint64) (store.Piece, error) {
+func (c *command) walkSpan(w *world, judging *stage.Judging, ids *store.Store, cursor uint64) (store.Piece, error) {
 	made, err := ids.Walk(cursor, 1, ids.Mark().Horizon())
 	if err != nil {
 		return made, err
 	}
-	made.IDs = slices.DeleteFunc(made.IDs, func(id store.Entry) bool { return !c.spans(id.Clock) })
+	made.IDs = slices.DeleteFunc(made.IDs, func(id store.Entry) bool { return !c.spans(id.Clock) || !judging.MayDrop(id.Value) })
 	c.next = &piece{command: c, last: made.Done == 1}
-	for i := range w.workload.(*dedupWorkload).ids {
+	for i := range w.workload.(editable).plain().ids {
 		if digest := w.digestOf(idName(i)); slices.ContainsFunc(made.IDs, func(id store.Entry) bool { return id.Digest == digest }) {
 			c.next.ids = append(c.next.ids, idName(i))
 		}

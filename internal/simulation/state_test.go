@@ -191,7 +191,7 @@ func (s *stateTopic) excuses(p *process, otherwise bool) bool {
 	case s.proving:
 		return false
 	case cause == offsets.StateLost:
-		return s.mayLackIDs() && len(s.pieces) > 0
+		return s.mayLackIDs() && len(s.pieces) > 0 || p.exposed && otherwise
 	case cause == offsets.OutputDeleted:
 		unknownEnd := s.everCompacted && strings.HasPrefix(p.stop.Detail, "compaction may have removed")
 		// The input does not show what an edit has changed.

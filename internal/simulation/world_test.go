@@ -235,6 +235,9 @@ func (w *world) heal() bool {
 	if !w.settle(0) {
 		return false
 	}
+	if own, ok := w.workload.(interface{ probe() bool }); ok && !own.probe() {
+		return false
+	}
 	if w.state != nil {
 		return w.state.loseAllElse()
 	}
@@ -250,7 +253,8 @@ func (w *world) settle(wait time.Duration) bool {
 	w.pass(wait)
 	w.history.halted = false
 	for range settleSteps {
-		if len(w.processes) == 0 && w.history.halted {
+		// An edit would be fenced for ever by the tasks that start and stop.
+		if w.history.halted && !slices.ContainsFunc(w.processes, func(p *process) bool { return p.edit == nil }) {
 			return false
 		}
 		if w.restart(); w.caughtUp(sinceMs) {

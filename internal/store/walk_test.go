@@ -152,3 +152,14 @@ func TestAnIDThatPassedLaterElsewhereIsTakenIn(t *testing.T) {
 		t.Fatalf("added %+v, want %+v", got, want)
 	}
 }
+
+// Its value may have changed on the other partition.
+func TestAnIDThatIsTakenInWithoutAValueLosesItsOwn(t *testing.T) {
+	s := open(t, new(memdb.Dir), small())
+	s.Add(store.Entry{Digest: digest(1), Offset: 7, Clock: 300, Value: "on"})
+	_, err := s.Revise([]store.Entry{{Digest: digest(1), Offset: store.TakenIn, Clock: 200}}, false, mark.Horizons{Passed: 100, Edited: 100})
+	must(t, err)
+	if got, _ := s.Recent(digest(1)); got != (store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: 300}) {
+		t.Fatalf("the entry is %+v", got)
+	}
+}

@@ -7,7 +7,7 @@ var estates = slices.Concat(ownIDs, standbys, manyInputs)
 
 const pipeline = "internal/pipeline"
 
-var naming, standby = histories("naming"), histories("standby")
+var naming, standby = histories("naming"), histories("standby").among(500)
 
 var ownIDs = []mutant{
 	{"inputs-share-an-id", never("own-id-by-topic"), scenario("TestTheSamePartitionOfAnotherInputIsNotFenced")},

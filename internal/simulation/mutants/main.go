@@ -41,6 +41,8 @@ type check struct {
 	dir, test string
 	// failure matches the kind of failure that counts. Its group is what is shown.
 	failure *regexp.Regexp
+	// seeds, unless 0, replaces the number of histories that a workload has.
+	seeds int
 }
 
 var (
@@ -54,14 +56,20 @@ const simulation = "internal/simulation"
 
 // histories requires a history of one workload to fail.
 func histories(workload string) check {
-	return check{simulation, "TestHistories/" + workload, failedHistory}
+	return check{simulation, "TestHistories/" + workload, failedHistory, 0}
+}
+
+// among gives a mutant more histories than `make test` has time for.
+func (c check) among(seeds int) check {
+	c.seeds = seeds
+	return c
 }
 
 // scenario requires one of the simulation's handwritten histories to fail.
 func scenario(name string) check { return test(simulation, name) }
 
 // test requires a package's test to fail.
-func test(dir, name string) check { return check{dir, name, failedTest} }
+func test(dir, name string) check { return check{dir, name, failedTest, 0} }
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -159,6 +167,9 @@ func (b binaries) run(c check, name string) ([]byte, error) {
 	pattern := "^" + strings.ReplaceAll(c.test, "/", "$/^") + "$"
 	command := exec.Command(b.path(c.dir), "-test.v", "-test.failfast", "-test.timeout=5m", "-test.run="+pattern)
 	command.Dir, command.Env = c.dir, append(os.Environ(), switchVariable+"="+name)
+	if c.seeds > 0 {
+		command.Env = append(command.Env, fmt.Sprint("SIMULATION_SEEDS=", c.seeds))
+	}
 	return command.CombinedOutput()
 }
 

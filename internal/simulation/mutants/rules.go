@@ -4,10 +4,10 @@ import "slices"
 
 // mutants follow the sections of docs/design.md.
 var mutants = slices.Concat(oneBatch, recovery, ownership, sharedTransactions, skippedMarkers, topicsThatChange, growth, theWindow, theStore,
-	stagesThatHold, debouncing, repartitioning, merging, changelogs, stateTopic, estates)
+	waysToJudge, stagesThatHold, debouncing, repartitioning, merging, changelogs, stateTopic, estates)
 
 var (
-	dedup     = histories("dedup")
+	dedup     = histories("dedup").among(4000)
 	changelog = histories("changelog")
 	assemble  = histories("assemble")
 	sort      = histories("sort")
@@ -27,7 +27,7 @@ const (
 
 var oneBatch = []mutant{
 	{"no-lookup-in-batch", always("look-in-batch"), dedup},
-	{"no-lookup-in-store", instead("look-in-store", "return store.NotFound"), dedup},
+	{"no-lookup-in-store", instead("look-in-store", "return entry, false"), dedup},
 	{"sides-not-awaited", never("sides-first"), dedup},
 	{"offset-before-records", before("records-first", "if err := a.producer.SendOffset(ctx, a.mark.Commit()); err != nil { return err }"), dedup},
 	{"marker-assumed", always("count-marker"), scenario("TestAMarkClaimsNoMarkerThatCameEarly")},
