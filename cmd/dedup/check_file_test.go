@@ -128,6 +128,7 @@ func TestAFileShowsTheVerdictsOfEachWayToJudge(t *testing.T) {
 			"passes | duplicate of line 1 | passes | duplicate of line 3 | passes | duplicate of line 5 | duplicate of line 5", ""},
 		{"--id key --changed json:s", dump(`A 0 0 {"s":1}`, "A 1 0 -", `A 2 0 {"s":1}`, "A 3 0 {}"), "passes | passes | passes | passes", ""},
 		{"--id json:id --changed json:s --changed json:state", lines("s", "1 2"), "passes | passes", "fault:changed"},
+		{"--id json:id --changed cel:value.?state", lines("s", "1 2"), "passes | duplicate of line 1", "fault:changed"},
 		{"--id json:id --newer json:v", lines("v", "1 3 2 3 4"), "passes | passes | duplicate of line 2 | duplicate of line 2 | passes", ""},
 		{"--id json:id --newer json:v", lines("v", "1 null"), "passes | bad record, forwarded: the record has no version; v is null", "warning:newer"},
 		{"--id json:id --newer json:version", lines("v", "1"), `bad record, forwarded: the record has no version; the value has no field "version"`, "fault:newer"},
@@ -152,6 +153,8 @@ func TestPlaceholdersAndTheMostRepeatedIDsAreNamed(t *testing.T) {
 	const nilUUID = `"00000000-0000-0000-0000-000000000000"`
 	report := reportOn(t, lines("v", `1 1 2 2 3 3 4 4 5 5 6 7 8 9 10 11 12 13 "undefined" `+strings.Repeat(nilUUID+` "NULL" `, 3)+nilUUID), "--id", "json:v")
 	expect.Equal(t, "the concerns", concernsOf(report), "warning:placeholders warning:differences")
+	mended := reportOn(t, lines("v", `"undefined" "undefined" 1 1`), "--id", `cel:value.v == "undefined" ? null : value.v`)
+	expect.Equal(t, "what an expression leaves", fmt.Sprint(mended.Sample.WithoutID, mended.Sample.Duplicates), "2 1")
 	expect.Equal(t, "the repeats", findingOn(t, report, "repeats").Found,
 		`the most repeated of 16 ids: `+nilUUID+` (4 records), "NULL" (3 records), "1" (2 records), "2" (2 records), "3" (2 records)`)
 	expect.Matches(t, `: ("0[0-]+" \(4 records\), "NULL" \(3 records\), "undefined" \(1 record\))$`, findingOn(t, report, "placeholders").Found)

@@ -74,7 +74,7 @@ func (r *Report) checkSample(s *Sample, sampling Sampling) {
 	}
 	if !s.bareValues && !sampling.Spec.Holds() {
 		r.checkDisk(s, sampling.Spec)
-		r.checkStateSize(s, sampling.Spec.WindowMs)
+		r.checkStateSize(s, sampling.Spec)
 	}
 }
 
@@ -147,16 +147,21 @@ func (r *Report) checkPlacement(s *Sample, sampling Sampling) {
 	}
 }
 
+// valueBytes is what a way of judging keeps with each id.
+func valueBytes(j *stage.Judging) (bytes int) {
+	if j.Changed != nil {
+		bytes += bytesPerDigest
+	} else if j.Newer != nil {
+		bytes += bytesPerVersion
+	}
+	if j.Time != nil {
+		bytes += bytesPerTime
+	}
+	return bytes
+}
+
 func (r *Report) checkDisk(s *Sample, spec *stage.Spec) {
-	each, known := float64(bytesPerID), 0.0
-	if spec.Judging.Changed != nil {
-		each += bytesPerDigest
-	} else if spec.Judging.Newer != nil {
-		each += bytesPerVersion
-	}
-	if spec.Judging.Time != nil {
-		each += bytesPerTime
-	}
+	each, known := float64(bytesPerID+valueBytes(&spec.Judging)), 0.0
 	if expectsRepeats(spec) {
 		known = float64(s.IDs) // The rate is that of the ids which are added to these.
 	}

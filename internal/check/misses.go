@@ -84,6 +84,6 @@ func (m *misses) blame(f *Finding, s *Sample, names ...setting.Name) {
 	case x.Advice != "":
 		f.Fix = x.Advice
 	default:
-		f.Fix, f.Settings = "name a field that the records have", names
+		f.Fix, f.Settings = "compare the setting with that record", names
 	}
 }

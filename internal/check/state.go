@@ -14,6 +14,7 @@ import (
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/statelog"
 	"example.com/kafka-dedup/offsets"
 )
@@ -79,15 +80,16 @@ func (r *Report) checkStateSettings(t topic, marks []*mark.Mark) {
 
 // checkStateSize estimates what the brokers hold. The entries are written again once they
 // take twice the size of the live ids.
-func (r *Report) checkStateSize(s *Sample, windowMs int64) {
+func (r *Report) checkStateSize(s *Sample, spec *stage.Spec) {
 	const subject = "state-size"
+	windowMs, each := spec.WindowMs, statelog.CopyBytes+valueBytes(&spec.Judging)
 	size := func(seconds float64) string {
-		return units.FormatSize(int64(min(s.IDsPerSecond*seconds*statelog.CopyBytes, 1<<62)))
+		return units.FormatSize(int64(min(s.IDsPerSecond*seconds*float64(each), 1<<62)))
 	}
 	switch seconds := float64(windowMs) / 1000; {
 	case r.state.Used() == "":
 	case s.IDsPerSecond == 0:
-		r.add(OK, subject, "", "each replica of the state topic takes %d to %d bytes for each id in the window", statelog.CopyBytes, 2*statelog.CopyBytes)
+		r.add(OK, subject, "", "each replica of the state topic takes %d to %d bytes for each id in the window", each, 2*each)
 	case windowMs == mark.Forever:
 		r.add(OK, subject, "", "each replica of the state topic grows by %s to %s a day, for ever", size(secondsPerDay), size(2*secondsPerDay))
 	default:

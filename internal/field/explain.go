@@ -79,6 +79,10 @@ func (f Field) IsPresent(record *stream.Record) (bool, error) {
 		// Protobuf leaves out a field that has its default, so only the schema can tell.
 		_, err = f.take(record)
 		return !errors.Is(err, errNotInSchema), nil
+	case requestOf(f).format == "cel":
+		// An expression gives null, or an empty optional, for what it does not find.
+		_, err = f.take(record)
+		return !errors.Is(err, ErrAbsent), nil
 	}
 	return len(value) != 1 || value[0] != comparedAbsent && value[0] != comparedTombstone, nil
 }
@@ -94,9 +98,11 @@ type request struct {
 	// format is the kind without its side: json, avro, proto, header, key, cel and so on.
 	format string
 	from   side
-	// target is nil unless the field has a path, or names a header.
+	// target is nil unless the field has a path, names a header, or is an expression that only selects.
 	target path
 }
+
+var onlySelects = regexp.MustCompile(`^value((?:\.\??\w+)+)$`)
 
 func requestOf(f Field) (r request) {
 	kind, argument, _ := strings.Cut(f.Text(), ":")
@@ -104,6 +110,10 @@ func requestOf(f Field) (r request) {
 	switch r.format {
 	case "header":
 		r.target = path{{argument, -1}}
+	case "cel":
+		if match := onlySelects.FindStringSubmatch(argument); match != nil {
+			r.target, _ = parsePath(strings.ReplaceAll(match[1], "?", "")) // It is names with dots between.
+		}
 	case "json", "avro", "proto":
 		r.target, _ = parsePath(argument) // Only avro may have none.
 	}
@@ -117,13 +127,13 @@ func (e *Explainer) Found(f Field, record *stream.Record) string {
 		return foundInHeaders(r.target[0].name, record)
 	}
 	switch p := e.open(r.from, record); {
-	case r.format == "cel" && !p.compressed:
+	case r.format == "cel" && r.target == nil && !p.compressed:
 		return "" // An expression may read anything, and has its own error.
 	case p.format == "":
 		return p.what
 	case r.target == nil:
 		return ""
-	case p.format != r.format:
+	case p.format != r.format && r.format != "cel":
 		return fmt.Sprintf("%v is %s, not %s", r.from, formatNames[p.format], formatNames[r.format])
 	default:
 		return foundAt(r.from, p.json, r.target)
@@ -140,7 +150,7 @@ func (e *Explainer) Explain(f Field, record *stream.Record) Explanation {
 	}
 	for _, l := range nearest(all, r.target) {
 		candidate, err := e.parser.Field(l.field)
-		if err == nil && candidate.name == f.name {
+		if err == nil && (candidate.name == f.name || r.format == "cel" && slices.Equal(requestOf(candidate).target, r.target)) {
 			return x // The field is the right one, and this record has nothing in it.
 		} else if err != nil {
 			continue

@@ -38,6 +38,7 @@ func TestAWrongPathGetsAFieldThatWorks(t *testing.T) {
 		{"json:data.id", `{"data":"` + inBase64(`{"id":"A"}`) + `"}`, "data is a string that holds JSON in base64, not an object", "cel:json(base64.decode(value.data)).id"},
 		{"json:id", `"{\"id\":\"A\"}"`, "the value is a string that holds JSON, not an object", "cel:json(value).id"},
 		{"json:a-b.in", `{"a-b":"{\"in\":\"A\"}"}`, "a-b is a string that holds JSON, not an object", `cel:json(value["a-b"])["in"]`},
+		{"cel:value.?event.id", `{"event":"{\"id\":\"A\"}"}`, "event is a string that holds JSON, not an object", "cel:json(value.event).id"},
 		{"header:x-trace", `{}`, `the record has no header "x-trace", but has "X-Trace", in another letter case`, "header:X-Trace"},
 		{"header:id", `{"id":"A"}`, `the record has no header "id"`, "json:id"},
 		{"json:row", `{}`, `the value has no field "row"`, "key-json:row"},
