@@ -47,7 +47,7 @@ var workloads = []struct {
 	{"judging-state", withState(newJudgingWorkload), everyFaultAnd(faultNames(stateFaults), renewalReaches), 300},
 	{"assemble", newAssembleWorkload, everyFaultAnd(assembleReaches), 1000},
 	{"sort", newSortWorkload, everyFaultAnd(sortReaches), 1000},
-	{"debounce", newDebounceWorkload, everyFaultAnd(debounceReaches), 300},
+	{"debounce", newDebounceWorkload, everyFaultAnd(debounceReaches), 500},
 	{"naming", withBothNamings(newDedupWorkload), namingReaches, 500},
 	{"naming-state", withBothNamings(withState(newDedupWorkload)), namingReaches, 200},
 	{"standby", withStandbys(newDedupWorkload), everyFaultAnd(standbyReaches), 400},
