@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -55,15 +56,22 @@ func TestARefusedRepeatRenewsNothing(t *testing.T) {
 
 func TestRenewalsNeedOnlyTheStateTopic(t *testing.T) {
 	play(t, func(s *scenario) {
-		s.judgeBy(dedup.Fields("key").Renew(), dedup.Options{Window: 2 * time.Minute})
+		s.judgeBy(dedup.Fields("key").Renew(), dedup.Options{Window: 3 * time.Second})
+		var written offsets.Range
 		s.crashAfter(func() {
-			for range 5 {
+			for range 4 {
+				time.Sleep(2 * time.Second)
 				s.feed("a")
-				time.Sleep(time.Minute)
 			}
+			time.Sleep(commitInterval * 3 / 2)
+			written, _ = s.log.Bounds(stateTopicName, 0)
 		})
+		s.must(s.log.Truncate(stateTopicName, 0, written.End)) // A task that is killed sends nothing more.
 		s.expectKeys(outputTopic, "a")
-		s.expectStateToKnow("a")
+		s.loseHistory()
+		s.loseDisk()
+		s.setCommitted(mark.Commit{Offset: -1})
+		s.expectToPass("a new", "new")
 	})
 }
 

@@ -3,7 +3,7 @@ package main
 var (
 	judging       = histories("judging")
 	renewals      = histories("judging-state")
-	judgingRouted = test("internal/stage/repartition", "TestOtherWaysToJudgeUnderFaults")
+	judgingRouted = test("internal/stage/repartition", "TestOtherWaysToJudgeUnderFaults").among(1000)
 )
 
 // waysToJudge follows docs/duplicates.md.
@@ -29,7 +29,7 @@ var waysToJudge = []mutant{
 	{"renewals-unguarded", never("guard-renewals"), scenario("TestRenewalsNeedOnlyTheStateTopic")},
 
 	{"replay-takes-repeats", skip("replay-skips-repeats"), judgingRouted},
-	{"replay-has-later-seen", never("replay-has-own-seen"), judgingRouted},
+	{"replay-has-later-seen", together(skip("restore-seen-before-replay"), never("replay-has-own-seen")), judgingRouted},
 	{"replay-lacks-seen", skip("restore-seen-before-replay"), judgingRouted},
 
 	{"taken-in-keeps-value", never("take-in-voids-value"), test(store, "TestAnIDThatIsTakenInWithoutAValueLosesItsOwn")},

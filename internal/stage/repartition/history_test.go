@@ -46,6 +46,8 @@ type history struct {
 	noTopicIDs bool
 	// laterMs is added to the wall clock of each process.
 	laterMs int64
+	// piecemeal says that a recovery reads a few records at a time, and that some of those reads fail.
+	piecemeal bool
 }
 
 // node runs one partition of either stage.

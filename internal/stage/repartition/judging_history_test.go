@@ -1,16 +1,21 @@
 package repartition
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/internal/testkit/expect"
 	"example.com/kafka-dedup/internal/testkit/judgetest"
 	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
@@ -37,7 +42,9 @@ type judgingHistory struct {
 
 func TestOtherWaysToJudgeUnderFaults(t *testing.T) {
 	reached := map[string]int{}
-	for seed := range uint64(40) {
+	seeds, err := strconv.ParseUint(cmp.Or(os.Getenv("SIMULATION_SEEDS"), "50"), 10, 64)
+	expect.NoError(t, err)
+	for seed := range max(seeds, 50) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := newJudgingHistory(t, seed, reached)
 			for step := 0; step < 120 && !h.stopped; step++ {
@@ -60,6 +67,7 @@ func TestOtherWaysToJudgeUnderFaults(t *testing.T) {
 
 func newJudgingHistory(t *testing.T, seed uint64, reached map[string]int) *judgingHistory {
 	h := &judgingHistory{history: newHistory(t, seed, reached)}
+	h.piecemeal = true
 	h.way, h.source, h.replays = judgetest.DrawWay(h.Rand), judgetest.NewSource(h.Rand), h.IntN(3) > 0
 	h.options = dedup.Options{Window: time.Duration(1+h.IntN(10)) * time.Second, OnLate: []dedup.BadRecordPolicy{dedup.Pass, dedup.Drop}[h.IntN(2)]}
 	if h.tame = h.replays && h.IntN(4) > 0; h.tame {
@@ -142,8 +150,12 @@ func (h *judgingHistory) write() {
 	}
 }
 
-// loseResults takes the disk, all of the output but its last record, and perhaps the state topic's records.
+// loseResults takes the disk, and then all of the output but its last record, and perhaps the state topic's records.
 func (h *judgingHistory) loseResults(n *node) {
+	if h.start(n, &memdb.Dir{}); h.IntN(2) == 0 {
+		h.noteStop(n.worker.Advance(h.t.Context())) // Its rebuild may be cut short.
+		h.observe()
+	}
 	if output := h.committed[h.spec.Output][n.number]; len(output) > 1 {
 		h.reached["output deleted"]++
 		h.must(h.log.DeleteBefore(h.spec.Output, n.number, output[len(output)-1].Offset))
@@ -153,7 +165,26 @@ func (h *judgingHistory) loseResults(n *node) {
 		h.reached["state topic deleted"]++
 		h.must(h.log.DeleteBefore(state, n.number, bounds.End))
 	}
-	h.start(n, &memdb.Dir{})
+}
+
+func (d delaying) Scan(topic string, partition int32, from int64) (kafka.Reader, error) {
+	reader, err := d.Cluster.Scan(topic, partition, from)
+	if err != nil || !d.history.piecemeal {
+		return reader, err
+	}
+	return piecemealReader{reader, d.history}, nil
+}
+
+type piecemealReader struct {
+	kafka.Reader
+	history *history
+}
+
+func (r piecemealReader) Read(limit int, wait time.Duration) (kafka.Batch, error) {
+	if r.history.faulty && r.history.IntN(8) == 0 {
+		return kafka.Batch{}, errors.New("the broker has not answered")
+	}
+	return r.Reader.Read(min(limit, 1+r.history.IntN(30)), wait)
 }
 
 func (h *judgingHistory) observe() {
