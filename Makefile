@@ -27,7 +27,7 @@ TEST_TOOLS = chromium promtool patchelf docker-compose kube-apiserver etcd syste
 SLOW_TESTS = ALostClusterIsAFaultUntilItIsBack|BrokerIsWaitedFor|AnInputPartitionWithNoLeaderIsShown|CheckDoesNotWaitForTheTransactionOfADeadWorker|ASpareMemberIsReady|$\
 	AMemberThatTheGroupDoesNotAnswer.*|StatusShowsEachStop|ABlockedCommitIsShown.*|WrongAddressIsExplained|AStagedInstallRuns.*|IdleWorkerOutlives.*|Soak
 # The race detector runs in every package, but not in these long property tests.
-SERIAL_TESTS = StoreAgreesWithAModel|Histories|FleetHistories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*
+SERIAL_TESTS = StoreAgreesWithAModel|Histories|FleetHistories|ASeedGivesOneHistory|AnyHonest.*|AnyLossThatASink.*|AnyOneLossIsFound|ASinkOnTheOutput.*|ScatterIsFound.*|No.*WayOfJudging.*
 SERIAL_PACKAGES = ./internal/simulation ./internal/store ./internal/verify ./internal/stage ./dedup
 # These build it into the program, which would make all of ./integration too slow.
 RACE_TESTS = KillUnderLoad|OnePartitionsTrouble.*|MembersJoinABusyOne|RepartitionSurvives.*|MonitorAndStatus.*|LookupWhileRunning.*|TheStagesChain|VerifyBeside.*|RebuildBeside.*
@@ -75,7 +75,7 @@ soak-merge: env ## Change the inputs of a merge while it runs, and run each comm
 	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -v -run='^TestSoakMerge' ./integration
 
 soak-judging: env ## Kill pipelines that judge by more than the id, or debounce, and run each command on them
-	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoakJudging' ./integration
+	$(TEST_ENV) && GOFLAGS+=,soak go test -count=1 -timeout=0 -v -run='^TestSoakJudging' -p=1 ./integration ./internal/verify
 
 soak-estate: env ## Soak a fleet that has several inputs, state topics and standbys, while topics come and go
 	$(TEST_ENV) && $(SOAK_FLEET) -soak.state -soak.estate

@@ -61,7 +61,7 @@ func New(rule Rule, options Options) stream.Stage {
 	options.Window, options.OnBadRecord = cmp.Or(options.Window, DefaultWindow), cmp.Or(options.OnBadRecord, Pass)
 	options.OnLate = cmp.Or(options.OnLate, Pass)
 	ids, judging, err := rule.parse()
-	judging.OnLate = stage.Policy(options.OnLate)
+	judging.OnLate, judging.OnBad = stage.Policy(options.OnLate), stage.Policy(options.OnBadRecord)
 	definition := stage.Definition{
 		Kind: "run", WindowMs: stage.WindowMs(options.Window), DeadLetters: options.DeadLetterTopic, Reports: options.DuplicatesTopic,
 		IDs: ids, Judging: judging, Changelog: options.Changelog || rule.changelog,

@@ -109,7 +109,6 @@ func (s *diverter) late(step *step, record *stream.Record, timeMs, nowMs int64) 
 	case s.options.DuplicatesTopic != "" && !step.out.Reported[record.Offset]:
 		step.out.Report(record, step.out.Clock, lateNote, stage.TextHeader(stage.ErrorHeader, why()))
 	}
-	step.out.Replayable = record.Offset + 1 //rule:no-replay-of-late
 	return nil
 }
 

@@ -1,6 +1,8 @@
 package dedup
 
 import (
+	"errors"
+
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
@@ -81,7 +83,9 @@ func (s *events) isChange(record *stream.Record, now *mark.Progress) (bool, erro
 }
 
 func (s *events) Remember(record *stream.Record, header *offsets.Provenance) error {
-	if isBareTombstone(record) || field.IsConvertedChange(record) {
+	if isBareTombstone(record) { // Either stage may have had it.
+		return errors.Join(s.plain.Remember(record, header), s.changes.Remember(record, header))
+	} else if field.IsConvertedChange(record) {
 		return s.changes.Remember(record, header)
 	}
 	return s.plain.Remember(record, header)

@@ -172,3 +172,21 @@ func TestWaysThatMakeNoSenseAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestValuesOfTwoPartitionsMerge(t *testing.T) {
+	j := stage.Unseal(dedup.New(byTime.Newer("key"), dedup.Options{})).Judging
+	valueOf := func(version string, lastMs, latestMs int64) string {
+		content, err := j.Newer.Append(nil, &stream.Record{Key: []byte(version)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return j.Pack(stage.Memory{LastMs: lastMs, LatestMs: latestMs, Content: string(content)})
+	}
+	if got := j.Merge(valueOf("7", 50, 50), valueOf("6", 20, 30)); got != valueOf("7", 20, 50) {
+		t.Errorf("the higher version and the latest time are lost in %q", got)
+	}
+	j = stage.Unseal(dedup.New(changed, dedup.Options{})).Judging
+	if got := j.Merge("x", ""); got != "" {
+		t.Errorf("the value %q would hide a change on the other partition", got)
+	}
+}

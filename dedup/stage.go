@@ -154,6 +154,9 @@ func (s *byID) take(step *step, record *stream.Record, t *taken) *offsets.Stop {
 	out := step.out
 	out.Saw(s.digests[t.at], record.Offset)
 	now := judgedAt(t.timeMs, out.Clock, step.WallMs)
+	if t.timeMs > step.WallMs && !step.Replay && (s.way.Renew || s.way.Newer != nil) { //rule:no-replay-of-the-future
+		out.Replayable = record.Offset + 1 // A replay has a later wall clock, and could keep another version or expiry.
+	}
 	horizons, windowMs := out.HorizonsAt(record.Offset, now), out.Window(record.Offset).LengthMs
 	entry, remembered := s.remembered(t, record.Offset, horizons)
 	if remembered && s.way.repeats(&t.reading, entry.Value, windowMs) {
@@ -168,9 +171,7 @@ func (s *byID) take(step *step, record *stream.Record, t *taken) *offsets.Stop {
 		return s.refused(step, record, reason)
 	}
 	if late {
-		if out.Counts.Late++; s.way.Compares() {
-			out.Replayable = record.Offset + 1 // Under another policy, a replay would keep the value before it.
-		}
+		out.Counts.Late++
 	}
 	if s.way.IsByIDAlone() && isStale(&out.Time, record, now, horizons.Passed) {
 		out.Counts.Stale++
@@ -212,7 +213,6 @@ func (s *byID) takeBad(step *step, record *stream.Record, t *taken) *offsets.Sto
 		out.Counts.Tombstones++
 	}
 	if s.way.Changed != nil && out.Counts.Out > sent {
-		out.Replayable = record.Offset + 1 // Under another policy, a replay would keep the value before it.
 		if bad.hasID {
 			s.store.Add(store.Entry{Digest: s.digests[t.at], Offset: record.Offset, Clock: out.Clock}) //rule:bad-record-is-change
 		} else {
@@ -232,7 +232,10 @@ func (s *byID) breakKey(key []byte, offset, clock int64) {
 func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error {
 	observed := bytes.HasPrefix(header.Note, duplicateNote) || hasNote(header, lateNote) //rule:observed-not-remembered
 	noSchema := bytes.HasPrefix(header.Note, unknownSchemaNote)
-	if observed || noSchema && s.way.Changed == nil {
+	// Another rule's duplicate may be a change under this one, which the sinks have then had.
+	inherited := header.Hash == ""
+	void := s.way.Changed != nil && (noSchema || observed && inherited) //rule:observed-may-be-change
+	if (observed || noSchema) && !void {
 		return nil
 	}
 	r, hasID, err := s.read(record)
@@ -243,7 +246,9 @@ func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error
 	}
 	entry := store.Entry{Digest: store.Sum(s.id.Bytes), Offset: header.Offset, Clock: header.Clock}
 	switch {
-	case err == nil && !noSchema:
+	case err == nil && !void && inherited:
+		return s.inherit(entry, &r)
+	case err == nil && !void:
 		entry.Value = s.way.value(&r, notedLatest(header.Note, &r)) //rule:remember-value
 		s.store.Add(entry)
 	case s.way.Changed != nil: //rule:remember-bad-change
@@ -254,6 +259,21 @@ func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error
 			s.breakKey(record.Key, header.Offset, header.Clock)
 		}
 	}
+	return nil
+}
+
+// inherit remembers a record that may have passed under another rule. Its note may be about another
+// time field, and its version below an earlier one.
+func (s *byID) inherit(entry store.Entry, r *reading) error {
+	if entry.Value = s.way.value(r, r.timeMs); s.way.Newer != nil { //rule:inherit-highest
+		var known [1]store.Entry
+		if err := s.store.Lookup([]store.Digest{entry.Digest}, known[:]); err != nil {
+			return err
+		} else if known[0].Offset != store.NotFound {
+			entry.Value = s.way.Merge(known[0].Value, entry.Value)
+		}
+	}
+	s.store.Add(entry)
 	return nil
 }
 

@@ -132,8 +132,8 @@ func (w *way) breakOf(key []byte) store.Digest {
 	return store.Sum(w.text)
 }
 
-// breaks reports whether a break came after an entry and before a record. Renewing an entry moves
-// its clock, and a new input starts its offsets afresh, so either may show it.
+// breaks reports whether a break came after an entry and before a record. Renewing an entry moves its
+// clock, so the offsets count too. A new input starts those afresh, but also moves the clock on.
 func breaks(keyBreak, entry *store.Entry, offset int64) bool {
-	return keyBreak.Clock > entry.Clock || entry.Offset < keyBreak.Offset && keyBreak.Offset < offset
+	return keyBreak.Clock > entry.Clock || entry.Offset < keyBreak.Offset && (keyBreak.Clock == entry.Clock || keyBreak.Offset < offset)
 }

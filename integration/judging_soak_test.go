@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -123,4 +124,51 @@ func TestSoakJudgingAfterGrowth(t *testing.T) {
 			}
 		})
 	}
+}
+
+func versionSender(t *testing.T, p *harness.Pipeline) func(partition int32, key string, version, second int) {
+	return func(partition int32, key string, version, second int) {
+		client := p.Broker.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		record := &kgo.Record{Topic: p.Input, Partition: partition, Key: []byte(key), Value: fmt.Appendf(nil, `{"version":%d}`, version),
+			Timestamp: harness.Epoch.Add(time.Duration(second) * time.Second)}
+		harness.Must(t, client.ProduceSync(harness.Context(t), record).FirstErr())
+	}
+}
+
+func expectPasses(t *testing.T, p *harness.Pipeline, want int) {
+	var all []string
+	for _, r := range p.Read(p.Output) {
+		all = append(all, fmt.Sprintf("%d:%s%s", r.Partition, r.Key, r.Value))
+	}
+	if len(all) != want {
+		t.Errorf("the output is %v, want %d records", all, want)
+	}
+}
+
+func TestSoakJudgingGrowthMovesTheRenewalsOfUnreadInput(t *testing.T) {
+	p := harness.New(t, 1).With("--renew", "--window", "2m")
+	send := versionSender(t, p)
+	send(0, "A", 1, 0)
+	p.RunToEnd()
+	send(0, "A", 2, 100)
+	p.Grow(2, p.Input)
+	p.Command("resolve", "--yes").WaitExit(0)
+	send(1, "A", 3, 150)
+	p.RunToEnd()
+	expectPasses(t, p, 1)
+}
+
+func TestSoakJudgingGrowthKeepsTheHigherVersion(t *testing.T) {
+	p := harness.New(t, 1).With("--newer", "json:version")
+	send := versionSender(t, p)
+	send(0, "A", 5, 0)
+	p.RunToEnd()
+	send(0, "B", 1, 30)
+	send(0, "A", 6, 10)
+	p.Grow(2, p.Input)
+	send(1, "A", 7, 20)
+	p.Command("resolve", "--yes").WaitExit(0)
+	send(1, "A", 7, 40)
+	p.RunToEnd()
+	expectPasses(t, p, 4)
 }

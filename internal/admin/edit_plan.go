@@ -300,7 +300,7 @@ func (e *Edit) Count(ctx context.Context) error {
 func (e *Edit) countIn(ctx context.Context, ids *store.Store, p *PartitionEdit) (err error) {
 	for piece := (store.Piece{}); piece.Done < 1; {
 		if piece, err = e.piece(p.Partition, 0, ids, piece.Next); err == nil {
-			_, err = ids.Revise(piece.IDs, true, ids.Mark().Horizons())
+			_, err = ids.Revise(piece.IDs, true, ids.Mark().Horizons(), nil)
 		}
 		*p.Found += int64(len(ids.Added()))
 		if err = cmp.Or(ctx.Err(), err); err != nil {

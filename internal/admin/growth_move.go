@@ -136,7 +136,7 @@ func (m *move) readSource(ctx context.Context, number int32) error {
 }
 
 // collect adds a draft's ids to those that its partition gives. Unless since is nil, it takes
-// only those that have passed after that mark.
+// only those that have passed, or were renewed, after that mark.
 func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark) error {
 	d.Journal = recovery.Unlogged
 	if err := d.CatchUp(ctx, d.HasStarted); err != nil {
@@ -158,7 +158,10 @@ func (m *move) collect(ctx context.Context, d *pipeline.Draft, since *mark.Mark)
 	if from.mark == nil {
 		from.mark = new(*now)
 	}
-	stays := func(id store.Entry) bool { return id.HasExpired(horizons) || since != nil && id.Offset < since.Input }
+	stays := func(id store.Entry) bool {
+		renewed := since != nil && d.Partition.Spec.Judging.Renew && id.Clock >= since.Clock // It keeps its offset.
+		return id.HasExpired(horizons) || since != nil && id.Offset < since.Input && !renewed
+	}
 	for piece := (store.Piece{}); piece.Done < 1 && ctx.Err() == nil; {
 		var err error
 		if piece, err = ids.Walk(piece.Next, ids.PieceSize(), horizons.Passed); err != nil {

@@ -11,6 +11,8 @@ type Coverage struct {
 	// Replayable is the position from which judging the input again gives the
 	// ids that the output holds.
 	Replayable offsets.Position `json:"faithful,omitzero"`
+	// Withheld is what the policies have been from Replayable on.
+	Withheld Withheld `json:"withheld,omitzero"`
 	// Forgotten is the output offset below which an operator has given up the ids
 	// of deleted records.
 	Forgotten int64 `json:"forgiven,omitempty"`
@@ -23,6 +25,19 @@ type Coverage struct {
 	InputCompacted int64 `json:"inputCompacted,omitempty"`
 	// Tallies let a rebuild notice compaction that happened while no task ran.
 	Tallies []Tally `json:"tallies,omitempty"`
+}
+
+// Withheld says which records a policy keeps from passing, of those that would change the store.
+type Withheld struct {
+	Late bool `json:"late,omitempty"`
+	Bad  bool `json:"bad,omitempty"`
+}
+
+// Withhold sets the policies from the mark's position on. Under other ones, the input before it would give other ids.
+func (m *Mark) Withhold(now Withheld) {
+	if m.Withheld != now {
+		m.Withheld, m.Replayable.Input = now, max(m.Replayable.Input, m.Input)
+	}
 }
 
 // maxTallies are kept. They begin a quarter of the window apart, so they reach

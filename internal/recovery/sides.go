@@ -97,7 +97,12 @@ func (p *Partition) readSide(ctx context.Context, side *mark.Side, plan *Plan, c
 		if header.Offset >= resume.Input {
 			// A dead letter is final, whichever topic is read first.
 			reported, seen := plan.Reported[header.Offset]
-			plan.Reported[header.Offset] = (reported || !seen) && bytes.HasPrefix(header.Note, []byte(stage.DuplicateNote))
+			late := string(header.Note) == stage.LateNote
+			isReport := bytes.HasPrefix(header.Note, []byte(stage.DuplicateNote)) || late && side.Topic != p.Spec.DeadLetters
+			plan.Reported[header.Offset] = (reported || !seen) && isReport
+			if late && !isReport { // The policy may let it pass by now.
+				resume.Replayable.Input, plan.refused[header.Offset] = max(resume.Replayable.Input, header.Offset+1), true
+			}
 			sent = addOffset(sent, header.Offset)
 		}
 		return nil

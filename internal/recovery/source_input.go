@@ -33,8 +33,14 @@ func (r *replay) judgeInput(ctx context.Context, within offsets.Range, wallMs in
 	}
 	meter := r.newMeter(FromInput, within)
 	return r.scan(ctx, r.Spec.Input, within, func(records []stream.Record, next int64) error {
-		records = slices.DeleteFunc(records, func(record stream.Record) bool { return r.plan.refused[record.Offset] }) //rule:replay-skips-refused
-		if err := r.process(records, wallMs); err != nil {
+		var refused []stream.Record
+		records = slices.DeleteFunc(records, func(record stream.Record) bool { //rule:replay-skips-refused
+			if r.plan.refused[record.Offset] {
+				refused = append(refused, record)
+			}
+			return r.plan.refused[record.Offset]
+		})
+		if err := r.process(records, wallMs, refused...); err != nil {
 			return err
 		}
 		r.mark.Input = next

@@ -46,6 +46,10 @@ func (r *replay) indexOutput(ctx context.Context) error {
 			r.mark.NoteExpiredSkipped(resume)
 			return nil
 		}
+		if header.Hash != hash {
+			header = new(*header)
+			header.Hash = ""
+		}
 		return r.stage.Remember(record, header) //rule:index-output
 	}, func(next int64) error {
 		r.mark.Reach(next)

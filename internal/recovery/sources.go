@@ -121,8 +121,8 @@ func (p *Partition) Replay(ctx context.Context, plan *Plan, journal Journal) (st
 }
 
 // process gives the stage input that it has had before. Its effects are not sent.
-func (r *replay) process(records []stream.Record, wallMs int64) error {
-	r.input = stage.Input{Mark: r.mark, Records: records, WallMs: wallMs, Replay: true}
+func (r *replay) process(records []stream.Record, wallMs int64, alreadySent ...stream.Record) error {
+	r.input = stage.Input{Mark: r.mark, Records: records, AlreadySent: alreadySent, WallMs: wallMs, Replay: true}
 	err := stage.Step(r.stage, &r.input, r.discarded)
 	r.mark.Advance(&r.discarded.Progress)
 	return err

@@ -26,6 +26,10 @@ type judgingModel struct {
 	skipped int
 	// preloaded are the ids that `dedup remember` was ever given.
 	preloaded map[string]bool
+	// observed are the ids of the records that were forwarded without passing. inDoubt are those
+	// that the model cannot follow into another way of judging.
+	observed []string
+	inDoubt  map[string]bool
 	// hidden says that the fate of some record has depended on more than the input.
 	hidden bool
 }
@@ -36,13 +40,14 @@ func (j *judgingWorkload) check(h *history) error {
 	} else if h.origin() == nil {
 		return nil // Only an edit has had the partition, and judgeEnd has excused the stop.
 	}
-	m := &judgingModel{dedupModel: j.newModel(), workload: j, preloaded: map[string]bool{}}
+	m := &judgingModel{dedupModel: j.newModel(), workload: j, preloaded: map[string]bool{}, inDoubt: map[string]bool{}}
 	first := j.used[0]
 	policies := j.ever(func(o dedup.Options) bool {
 		return o.OnLate != first.OnLate || (o.OnBadRecord == dedup.Pass) != (first.OnBadRecord == dedup.Pass)
 	})
-	// Input that is judged again shows neither the policies of its time nor the wall clock.
-	m.loose = m.loose || policies && h.replayed.Load() || h.compacted && j.soon > 0
+	// Input that is judged again does not show the wall clock of its time, and only the mark has its policies.
+	m.loose = m.loose || policies && h.markLost && h.replayed.Load() || h.compacted && j.soon > 0
+	m.hidden = policies || h.markLost
 	m.withdrawOldSides(h)
 	end, err := m.gather(h)
 	if err != nil {
@@ -129,7 +134,13 @@ func (m *judgingModel) follow(at *mark.Mark) {
 	if r, ok := m.workload.resolutions[at]; ok {
 		if r.way != m.rules.Way() {
 			m.notes.count("way changed")
-			m.rules.SetWay(r.way)
+			unsure := m.rules.SetWay(r.way)
+			if r.way.Changed {
+				unsure = append(unsure, m.observed...)
+			}
+			for _, id := range unsure {
+				m.inDoubt[id] = true
+			}
 		}
 		if r.unrenewed {
 			m.notes.count("renewals given up")
@@ -179,9 +190,14 @@ func (m *judgingModel) judge(record stream.Record, facts judgetest.Facts) error 
 	}
 	// The wall clock stood somewhere between the record's writing and now.
 	earliest, latest := m.rules.Now(facts, m.history.writtenMs[record.Offset]), m.rules.Now(facts, wallMs())
-	verdict, unsure := m.rules.Judge(facts, earliest), m.loose || m.unsure[facts.ID]
+	verdict, unsure := m.rules.Judge(facts, earliest), m.loose || m.unsure[facts.ID] || m.inDoubt[facts.ID]
 	note, _, _ := strings.Cut(f.note, "=")
 	how := map[string]string{outputTopic: "observed", duplicatesTopic: "reported", deadLetterTopic: "dead-lettered", "": "dropped"}[f.topic]
+	if f.topic == outputTopic && note != "" && note != "latest" {
+		m.observed = append(m.observed, facts.ID)
+	}
+	// Such a record may be judged otherwise under a later wall clock.
+	m.hidden = m.hidden || (m.rules.Way().Renew || m.rules.Way().Newer) && m.rules.Own(facts) > m.history.writtenMs[record.Offset]
 	switch {
 	case f.topic == outputTopic && (note == "" || note == "latest"):
 		if !m.loose && (f.clock < earliest || f.clock > latest) || f.clock > m.history.seenMs[f.Offset] {

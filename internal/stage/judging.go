@@ -1,12 +1,14 @@
 package stage
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"strings"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field"
+	"example.com/kafka-dedup/internal/mark"
 )
 
 // Judging is what a repeat has in common with its original, besides the id. Under the
@@ -19,8 +21,8 @@ type Judging struct {
 	Time *field.Time
 	// Renew says that repeats change the store, which the output does not show.
 	Renew bool
-	// OnLate is no part of the rule.
-	OnLate Policy
+	// The policies are no part of the rule.
+	OnLate, OnBad Policy
 }
 
 // LateNote is the provenance note of a record that has not passed because it was late.
@@ -32,6 +34,28 @@ const LatestNote = "latest="
 
 // Compares reports whether the records of one id are expected to differ.
 func (j *Judging) Compares() bool { return j.Changed != nil || j.Newer != nil }
+
+// Withheld names the kinds of record that a policy keeps from passing, and that would change the store if they did.
+func (j *Judging) Withheld() (w mark.Withheld) {
+	return mark.Withheld{Late: j.OnLate == Drop || j.OnLate == DeadLetter, Bad: j.Changed != nil && j.OnBad != Pass}
+}
+
+// Merge returns what to remember of an id that has a value on each of two partitions. later has the later clock,
+// which need not be the later pass. Under Changed that leaves nothing, since an older value would hide a change.
+func (j *Judging) Merge(earlier, later string) string {
+	a, hasA := j.Unpack(earlier)
+	b, hasB := j.Unpack(later)
+	if j.Changed != nil { //rule:take-in-voids-value
+		return ""
+	} else if !hasA || !hasB {
+		return cmp.Or(later, earlier)
+	}
+	if order, ok := field.CompareVersions(a.Content, b.Content); ok && order > 0 {
+		b.Content = a.Content
+	}
+	b.LatestMs = max(a.LatestMs, b.LatestMs)
+	return j.Pack(b)
+}
 
 // CheckPreload says why ids cannot be taken as seen from a list, or returns nil.
 func (j *Judging) CheckPreload() error {

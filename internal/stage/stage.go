@@ -24,7 +24,8 @@ type Stage interface {
 
 	// Remember takes a record that the stage once sent, without its provenance
 	// header, as a fact. It is how a store catches up. A stage that holds records
-	// gets each at the very position at which it was released.
+	// gets each at the very position at which it was released. For any other stage, the
+	// header's Hash is empty if the record is from an earlier input or rule.
 	Remember(record *stream.Record, header *offsets.Provenance) error
 
 	// Holding says what the stage holds back at a mark, and the Input.CaughtUpMs

@@ -90,10 +90,10 @@ func (s *Store) Recent(digest Digest) (Entry, bool) {
 }
 
 // Revise forgets those of the ids that are remembered above the horizons, or else adds those
-// that are not, or that have passed later on another partition. One that is taken in without a value
-// also voids the value that is remembered. Where that gives a forgotten
+// that are not, or that have passed later on another partition. Of two values, merge makes one.
+// Where that gives a forgotten
 // id a lower clock, its older entry could outlive the new one. The shadow then covers those.
-func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) (shadow *mark.Shadow, _ error) {
+func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons, merge func(earlier, later string) string) (shadow *mark.Shadow, _ error) {
 	digests, found := make([]Digest, len(ids)), make([]Entry, len(ids))
 	for i := range ids {
 		digests[i] = ids[i].Digest
@@ -109,8 +109,16 @@ func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons) (shadow *mark
 		remembered := old.Offset != NotFound && old.Offset != Forgotten && !old.HasExpired(by)
 		if forget && remembered {
 			s.Add(Entry{Digest: id.Digest, Offset: Forgotten, Clock: old.Clock})
-		} else if remembered && id.Offset == TakenIn && id.Value == "" && old.Value != "" { //rule:take-in-voids-value
-			s.Add(Entry{Digest: id.Digest, Offset: TakenIn, Clock: max(id.Clock, old.Clock)})
+		} else if remembered && id.Offset == TakenIn && id.Value+old.Value != "" {
+			if id.Clock > old.Clock {
+				id.Value = merge(old.Value, id.Value)
+			} else {
+				id.Value = merge(id.Value, old.Value)
+			}
+			if id.Clock > old.Clock || id.Value != old.Value {
+				id.Clock = max(id.Clock, old.Clock)
+				s.Add(id)
+			}
 		} else if !forget && !id.HasExpired(by) && (!remembered || id.Offset == TakenIn && id.Clock > old.Clock) {
 			s.Add(id)
 			if old.Offset == Forgotten && id.Clock < old.Clock { //rule:lower-clock-casts-shadow

@@ -92,7 +92,7 @@ func TestRevise(t *testing.T) {
 			add(t, s, markAt(0, 0, mark.Forever), c.before...)
 			must(t, s.Save())
 			given := store.Entry{Digest: id, Offset: store.Preloaded, Clock: 200}
-			shadow, err := s.Revise([]store.Entry{given, given}, c.forget, mark.Horizons{Passed: horizon, Edited: horizon})
+			shadow, err := s.Revise([]store.Entry{given, given}, c.forget, mark.Horizons{Passed: horizon, Edited: horizon}, nil)
 			must(t, err)
 			falls := len(c.before) > 0 && len(c.want) > 0 && c.want[0].Clock < c.before[0].Clock
 			if (shadow != nil) != falls || falls && *shadow != (mark.Shadow{From: 200, Until: 300}) {
@@ -146,20 +146,20 @@ func TestAnIDThatPassedLaterElsewhereIsTakenIn(t *testing.T) {
 	at := func(clock int64) store.Entry {
 		return store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: clock}
 	}
-	_, err := s.Revise([]store.Entry{at(200), at(150), at(300)}, false, mark.Horizons{Passed: 100, Edited: 100})
+	_, err := s.Revise([]store.Entry{at(200), at(150), at(300)}, false, mark.Horizons{Passed: 100, Edited: 100}, nil)
 	must(t, err)
 	if got, want := s.Added(), []store.Entry{at(200), at(300)}; !slices.Equal(got, want) {
 		t.Fatalf("added %+v, want %+v", got, want)
 	}
 }
 
-// Its value may have changed on the other partition.
-func TestAnIDThatIsTakenInWithoutAValueLosesItsOwn(t *testing.T) {
+func TestAnIDThatIsTakenInMergesItsValue(t *testing.T) {
 	s := open(t, new(memdb.Dir), small())
 	s.Add(store.Entry{Digest: digest(1), Offset: 7, Clock: 300, Value: "on"})
-	_, err := s.Revise([]store.Entry{{Digest: digest(1), Offset: store.TakenIn, Clock: 200}}, false, mark.Horizons{Passed: 100, Edited: 100})
+	_, err := s.Revise([]store.Entry{{Digest: digest(1), Offset: store.TakenIn, Clock: 200, Value: "off"}}, false, mark.Horizons{Passed: 100, Edited: 100},
+		func(earlier, later string) string { return earlier + "," + later })
 	must(t, err)
-	if got, _ := s.Recent(digest(1)); got != (store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: 300}) {
+	if got, _ := s.Recent(digest(1)); got != (store.Entry{Digest: digest(1), Offset: store.TakenIn, Clock: 300, Value: "off,on"}) {
 		t.Fatalf("the entry is %+v", got)
 	}
 }

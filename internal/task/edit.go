@@ -10,6 +10,7 @@ import (
 
 	"example.com/kafka-dedup/internal/kafka"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/statelog"
 	"example.com/kafka-dedup/internal/store"
 	"example.com/kafka-dedup/internal/wait"
@@ -146,7 +147,7 @@ func (a *attempt) completeChain(ctx, working context.Context) error {
 }
 
 // revise adds a piece's changes to the store.
-func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) error {
+func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark, judging *stage.Judging) error {
 	now := m.Clock
 	if e.Kind == mark.Remember {
 		// The clock of an idle partition lags. An id that its next record would expire is preloaded too.
@@ -154,7 +155,7 @@ func (e *editor) revise(ids *store.Store, piece []store.Entry, m *mark.Mark) err
 			now = max(now, id.Clock)
 		}
 	}
-	shadow, err := ids.Revise(piece, e.Kind == mark.Forget, m.HorizonsAt(m.Input, now))
+	shadow, err := ids.Revise(piece, e.Kind == mark.Forget, m.HorizonsAt(m.Input, now), judging.Merge)
 	if shadow != nil {
 		m.CastShadow(*shadow)
 	}
@@ -170,7 +171,7 @@ func (a *attempt) editPiece(ctx, working context.Context, e *editor) error {
 		e.failure = err
 		return nil //nolint:nilerr // Edit returns it, once the partition is handed back.
 	}
-	if err := a.state.Use(func(ids *store.Store) error { return e.revise(ids, piece.IDs, &a.mark) }); err != nil {
+	if err := a.state.Use(func(ids *store.Store) error { return e.revise(ids, piece.IDs, &a.mark, &a.state.Spec.Judging) }); err != nil {
 		return err
 	}
 	// Forgetting ids that a partition does not have is no reason to turn its state topic on.

@@ -182,6 +182,12 @@ func TestAnotherPolicyForLateRecordsIsAGap(t *testing.T) {
 	s.expectCause(lostAsLate)
 }
 
+func TestALateRecordIsLostWhereThePolicyWasAlwaysToPassIt(t *testing.T) {
+	s := newJudgingScene(t, byOwnTime).runReadings("A=x@30 B=x@1 C=x@30")
+	s.rewrite("out", without(1))
+	s.expectGaps("lost 1")
+}
+
 func TestAForgottenValueMustPassAgain(t *testing.T) {
 	s := newJudgingScene(t, byVersion).withState().runReadings("A=5")
 	s.edit(mark.Forget, "A")

@@ -1,9 +1,13 @@
 package verify
 
-import "example.com/kafka-dedup/internal/stage"
+import (
+	"slices"
 
-// No topic records the policy for late records, and it may change between runs. So whatever
-// a policy does with a late record is no fault. It is a gap unless the present one does it.
+	"example.com/kafka-dedup/internal/stage"
+)
+
+// The policy for late records may change between runs, and a mark has only the last. So whatever a policy
+// does with an earlier late record is no fault. It is a gap unless the present one does it.
 
 // late says whether a record was late, given that it was no duplicate.
 func (a *audit) late(e *event) answer {
@@ -40,11 +44,22 @@ func (p *pairing) checkLate(e event, usable bool, w *written) {
 	}
 }
 
+// latePassesAt reports whether the marks show that the policy was to pass a late record.
+func (a *audit) latePassesAt(e *event) bool {
+	return !slices.ContainsFunc(a.generations, func(g *generation) bool {
+		since := g.Replayable.Input
+		if a.isRouted() && since > g.Origin.Input {
+			return true // Its offsets are those of the intermediate topic.
+		}
+		return !g.committed || g.markWasLost() || g.Withheld.Late || !a.isRouted() && e.source.offset < since
+	})
+}
+
 // excuseAsLate takes a missing record that was no duplicate. It reports whether it may have been late.
 func (a *audit) excuseAsLate(e *event) bool {
 	late := a.late(e)
 	switch {
-	case late == no || e.at.topic != 0 && !e.oldReport:
+	case late == no || e.at.topic != 0 && !e.oldReport || a.latePassesAt(e):
 		return false
 	case e.former:
 	case late == maybe:

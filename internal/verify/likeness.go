@@ -111,6 +111,9 @@ func (w *ways) after(e *event, before *kept, held answer) kept {
 				k.high = before.high
 			}
 		}
+		if w.Changed != nil {
+			k.order.low = never // A forwarded duplicate or another route may have voided its value.
+		}
 		held, before = maybe, &anything
 	}
 	if w.Time == nil || before.timeless {

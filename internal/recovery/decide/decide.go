@@ -50,6 +50,7 @@ func Decide(facts Facts) (Plan, error) {
 	}
 	resume.SetRuleName(facts.Spec.Rule)
 	resume.NoteIDs(facts.Identity)
+	resume.Withhold(facts.Spec.Judging.Withheld()) //rule:no-replay-of-late
 	if resume.Holding.On {
 		return facts.withoutHoles(resume).planHolding(resume)
 	}

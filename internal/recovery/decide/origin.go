@@ -71,6 +71,10 @@ func (f *Facts) newMark(origin offsets.Position) mark.Mark {
 // that does not show what was emitted, unless the settings say to learn it.
 func (f *Facts) recallOrigin(m *mark.Mark, first, last *offsets.Provenance) {
 	m.Replayable.Input = first.Offset
+	if f.Spec.Judging.Renew { //rule:renewals-need-a-mark
+		// All its input would be judged again, and nothing says which of that was skipped, or under other settings.
+		m.Replayable.Input = max(first.Offset, last.Offset) + 1
+	}
 	// Offsets that go back show that the first is of an input that is gone.
 	if f.Spec.Start.Learn && first.Offset <= last.Offset {
 		m.Origin.Input, m.Input = first.Offset, first.Offset

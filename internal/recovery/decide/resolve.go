@@ -167,6 +167,7 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 	case offsets.OutputDeleted:
 		m.Forgotten = max(f.Output.Start, m.Compacted)
 		loss.GivesUp = fmt.Sprintf("the ids of the output below offset %d are forgotten, and each may pass once more", f.Output.Start)
+		f.giveUpValues(m)
 		if m.Compacted > f.Output.Start {
 			loss.GivesUp = fmt.Sprintf("the ids that the output has lost below offset %d are forgotten, and each may pass once more", m.Compacted)
 		}
@@ -180,10 +181,20 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 	case offsets.LearnedLost:
 		loss.GivesUp = fmt.Sprintf("the ids learned from input offsets %v are forgotten, and each may pass once more", m.Learned.Range)
 		m.Learned = mark.Learned{}
+		f.giveUpValues(m)
 	default:
 		return false
 	}
 	return true
+}
+
+// giveUpValues makes every store useless once some passes are given up, if it has compared values.
+// One of those passes may have replaced its value, and a return to that would be dropped.
+func (f *Facts) giveUpValues(m *mark.Mark) {
+	if f.Spec.Judging.Changed != nil { //rule:lost-passes-void-values
+		m.Generation = max(f.WallMs, m.Generation+1)
+		m.State.DropChain()
+	}
 }
 
 // giveUpRenewals lets the output stand for the input so far. It reports whether the stage has renewals.
@@ -252,6 +263,9 @@ func (f *Facts) acceptNewInput(known *mark.Mark, loss *Loss) (*mark.Mark, error)
 func (f *Facts) rebase(m *mark.Mark, input int64) {
 	m.Windows = []mark.Window{{From: input, LengthMs: m.Window(m.Input).LengthMs, Floor: m.NextFloor()}}
 	m.Input, m.Origin.Input, m.Learned = input, input, mark.Learned{}
+	if f.Spec.Judging.Changed != nil && m.Clock != offsets.NoClock { //rule:new-input-moves-clock
+		m.Clock++ // Entries with one clock are ordered by their offsets.
+	}
 	m.Replayable, m.Generation, m.Sides = m.Position, max(f.WallMs, m.Generation+1), nil
 	m.Rebased, m.StageState = m.Generation, mark.StageState{}
 	m.LastRead, m.InputCompacted, m.Unrenewed = mark.Sample{}, 0, 0

@@ -20,6 +20,13 @@ var waysToJudge = []mutant{
 	{"latest-time-forgotten", never("keep-latest-time"), judging},
 	{"late-at-a-window", after("late-by-a-window", "late = t.timeMs >= 0 && now-t.timeMs >= windowMs"), judging},
 	{"late-records-replayed", skip("no-replay-of-late"), scenario("TestALateRecordThatWasDroppedIsNotJudgedAgain")},
+	{"future-replayed", never("no-replay-of-the-future"), scenario("TestARenewalFromTheFutureIsNotReplayed")},
+	{"observed-no-change", after("observed-may-be-change", "void = s.way.Changed != nil && noSchema"), scenario("TestAnObservedDuplicateOfAnEarlierRuleIsAChange")},
+	{"last-version-inherited", never("inherit-highest"), scenario("TestANewRuleTakesTheHighestVersion")},
+	{"new-input-keeps-clock", never("new-input-moves-clock"), scenario("TestATombstoneIsAChangeAcrossARecreatedInput")},
+	{"old-values-kept", never("lost-passes-void-values"), scenario("TestNoOldValueOutlivesTheLossOfALaterOne")},
+	{"values-of-other-routes", never("no-values-from-other-routes"), scenario("TestANewIDBehindARouterKeepsNoValues")},
+	{"renewals-without-mark", never("renewals-need-a-mark"), scenario("TestRenewalsAreNotReplayedWithoutAMark")},
 
 	{"repeat-renews-nothing", skip("repeat-renews"), renewals},
 	{"renewal-leaves-clock", skip("renewal-moves-clock"), renewals},
@@ -32,6 +39,6 @@ var waysToJudge = []mutant{
 	{"replay-has-later-seen", together(skip("restore-seen-before-replay"), never("replay-has-own-seen")), judgingRouted},
 	{"replay-lacks-seen", skip("restore-seen-before-replay"), judgingRouted},
 
-	{"taken-in-keeps-value", never("take-in-voids-value"), test(store, "TestAnIDThatIsTakenInWithoutAValueLosesItsOwn")},
+	{"taken-in-keeps-value", never("take-in-voids-value"), test("dedup", "TestValuesOfTwoPartitionsMerge")},
 	{"updates-never-merged", never("merge-overwritten"), test(store, "TestDiskFollowsTheIDsAndNotTheirUpdates")},
 }

@@ -42,7 +42,7 @@ func (r *receiver) Process(in *stage.Input, out *stage.Effects) error {
 		return err
 	}
 	// A replay skips repeats too, or one could put back an earlier value. What was seen beyond it does not count.
-	if in.Replay && before.upTo.Input > in.Mark.Input { //rule:replay-has-own-seen
+	if in.Replay && before.upTo.Input > firstOffset(in) { //rule:replay-has-own-seen
 		before = seen{}
 	}
 	after, end := before.clone(), int64(0)
@@ -72,6 +72,22 @@ func (r *receiver) Process(in *stage.Input, out *stage.Effects) error {
 	out.Seen = after.String()
 	r.restore(out)
 	return err
+}
+
+// Remember takes no compared value from an earlier rule. That rule may have sent the id's later records to other partitions.
+func (r *receiver) Remember(record *stream.Record, header *offsets.Provenance) error {
+	if header.Hash == "" && r.whole.Judging.Changed != nil { //rule:no-values-from-other-routes
+		return nil
+	}
+	return r.Stage.Remember(record, header)
+}
+
+// firstOffset is that of a step's first record.
+func firstOffset(in *stage.Input) int64 {
+	for record := range inOrder(in) {
+		return record.Offset
+	}
+	return in.Mark.Input
 }
 
 // unstamp gathers the records that are new. It sets end to the offset after the

@@ -221,15 +221,21 @@ func (m *Model) dropExpired() {
 	maps.DeleteFunc(m.breaks, expired)
 }
 
-// SetWay takes what is remembered from the output again. It keeps the clock.
-func (m *Model) SetWay(way Way) {
+// SetWay takes what is remembered from the output again. It keeps the clock. It returns the ids
+// whose highest version is not their last, since that one counts only while it has not expired.
+func (m *Model) SetWay(way Way) (unsure []string) {
 	m.way = way
 	clear(m.ids)
 	clear(m.breaks)
-	for order := range m.passes {
+	for order, p := range m.passes {
+		if e, ok := m.ids[p.ID]; ok && way.Newer && (way.Time || m.Repeats(p.Facts, e.Facts)) {
+			unsure = append(unsure, p.ID)
+		}
+		m.passes[order].latestMs = p.AtMs
 		m.remember(order)
 	}
 	m.dropExpired()
+	return unsure
 }
 
 // Forget is `dedup forget`.
