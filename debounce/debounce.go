@@ -16,7 +16,10 @@ import (
 	"example.com/kafka-dedup/stream"
 )
 
-// Options are the settings of the stage. Quiet is required. All may change between runs.
+// DefaultQuiet is the quiet time of the zero Options.
+const DefaultQuiet = 5 * time.Second
+
+// Options are the settings of the stage. All may change between runs.
 type Options struct {
 	// Quiet is how long, by the wall clock, no record of an id must have come
 	// before its last one goes out.
@@ -38,7 +41,7 @@ type Options struct {
 // New returns the stage for worker.Run, which reports any error in the rule or the
 // options. The rule must only name an id.
 func New(rule dedup.Rule, options Options) stream.Stage {
-	options.OnBadRecord = cmp.Or(options.OnBadRecord, dedup.Pass)
+	options.Quiet, options.OnBadRecord = cmp.Or(options.Quiet, DefaultQuiet), cmp.Or(options.OnBadRecord, dedup.Pass)
 	plain := stage.Unseal(dedup.New(rule, dedup.Options{}))
 	definition := stage.Definition{
 		Kind: "debounce", HoldMs: cmp.Or(options.MaxWait, options.Quiet).Milliseconds(), Supersedes: true,

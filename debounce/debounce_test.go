@@ -221,7 +221,7 @@ func TestAnotherIDOrStageIsAStop(t *testing.T) {
 
 func TestWrongSettingsAreRefused(t *testing.T) {
 	for want, st := range map[string]stream.Stage{
-		"quiet time":         debounce.New(dedup.Fields("key"), debounce.Options{}),
+		"quiet time":         debounce.New(dedup.Fields("key"), debounce.Options{Quiet: -1}),
 		"have an end":        byKey(debounce.Options{Quiet: dedup.Forever}),
 		"longest wait":       byKey(debounce.Options{MaxWait: -time.Second}),
 		"dead-letter topic":  byKey(debounce.Options{OnBadRecord: dedup.DeadLetter}),

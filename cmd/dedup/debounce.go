@@ -36,7 +36,7 @@ func debounceFlags() []cli.Flag {
 	return holdingFlags("a record with no usable id",
 		listFlag("id", "the `FIELD` that holds the id, such as key, header:NAME or json:PATH; repeat it for a composite id"),
 		textFlag("preset", "", "take the id as the `FORMAT` cloudevents defines it; --id adds fields to that"),
-		textFlag("quiet", "", "release the last record of an id once none has come for this `TIME`, by the wall clock"),
+		textFlag("quiet", units.FormatDuration(debounce.DefaultQuiet), "release the last record of an id once none has come for this `TIME`, by the wall clock"),
 		textFlag("max-wait", "", "release it this `TIME` after the first record of its burst, even if the id is not quiet (default: no limit)"),
 		switchFlag("repartition", "bring equal ids together first, for an input that is not partitioned by the id"),
 		switchFlag("observe", "forward superseded records too, marked in their dedup header"),
@@ -45,9 +45,6 @@ func debounceFlags() []cli.Flag {
 }
 
 func readDebounce(v *values) stream.Stage {
-	if v.text("quiet") == "" {
-		v.fail("quiet", errors.New("say how long an id must be quiet before its last record goes out, as in --quiet 5s"))
-	}
 	if presetOf(v.Context) == "" && len(v.StringSlice("id")) == 0 {
 		v.fail("id", errors.New("say which records supersede each other, as in --id key or --id json:order.id"))
 	}

@@ -39,7 +39,6 @@ const twoTopics = "input: in\noutput: out\n"
 
 func TestWhatDoesNotGoWithDebounceIsRefusedWithAReason(t *testing.T) {
 	for args, want := range map[string]string{
-		"--id key":                                "as in --quiet 5s",
 		"--quiet 5s":                              "which records supersede each other",
 		"--id key --quiet 0":                      "is zero",
 		"--id key --quiet 5s --max-wait soon":     "--max-wait",
