@@ -65,8 +65,8 @@ func (l *chainLoader) Discard() {
 	l.discarded++
 }
 
-// fromStateTopic loads a new store.
-func (s *stored) fromStateTopic(t *testing.T, committed *mark.Mark) *store.Store {
+// loadChain loads a new store.
+func (s *stored) loadChain(t *testing.T, committed *mark.Mark) *chainLoader {
 	loader := &chainLoader{Store: openStore(t, rocks.Dir(t.TempDir())), withIDs: map[statelog.Kind]bool{}}
 	follower := statelog.FollowFromBase(committed, loader)
 	for _, record := range s.read(stateTopic) {
@@ -75,6 +75,11 @@ func (s *stored) fromStateTopic(t *testing.T, committed *mark.Mark) *store.Store
 		}
 	}
 	harness.Must(t, follower.Finish())
+	return loader
+}
+
+func (s *stored) fromStateTopic(t *testing.T, committed *mark.Mark) *store.Store {
+	loader := s.loadChain(t, committed)
 	if len(loader.withIDs) != 4 || loader.discarded == 0 {
 		t.Fatalf("the kinds %v have ids and %d entries do not count; want all four, and some", loader.withIDs, loader.discarded)
 	}
@@ -115,6 +120,19 @@ func TestAStateTopicAndEditsThatEarlierBuildsStoredStillHold(t *testing.T) {
 					t.Errorf("the preloaded id has the offset %d", found[0].Offset)
 				}
 			})
+		}
+	}
+}
+
+func TestValuesThatEarlierBuildsWroteToAStateTopicStillHold(t *testing.T) {
+	f := fixtures["changed"]
+	spec := stage.Spec{Name: pipelineName, Definition: stage.Unseal(f.stage)}
+	for _, dir := range recorded(t, "changed") {
+		s := load(t, dir)
+		committed := s.commit(t, &spec)
+		st := newStage(t, &spec, s.loadChain(t, committed).Store)
+		if got := values(step(t, &spec, st, committed, records(f.after, time.UnixMilli(s.read("input")[0].TimestampMs)))); got != f.resumed {
+			t.Errorf("%s goes on with %q, want %q", dir, got, f.resumed)
 		}
 	}
 }
