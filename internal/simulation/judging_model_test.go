@@ -30,6 +30,8 @@ type judgingModel struct {
 	// that the model cannot follow into another way of judging.
 	observed []string
 	inDoubt  map[string]bool
+	// earlier are the ways before the present one.
+	earlier []judgetest.Way
 	// hidden says that the fate of some record has depended on more than the input.
 	hidden bool
 }
@@ -134,6 +136,9 @@ func (m *judgingModel) follow(at *mark.Mark) {
 	if r, ok := m.workload.resolutions[at]; ok {
 		if r.way != m.rules.Way() {
 			m.notes.count("way changed")
+			// A store from its earlier time may still serve, with the edits and renewals that it had.
+			m.loose = m.loose || slices.Contains(m.earlier, r.way) && (r.way.Renew || len(m.unsure) > 0)
+			m.earlier = append(m.earlier, m.rules.Way())
 			unsure := m.rules.SetWay(r.way)
 			if r.way.Changed {
 				unsure = append(unsure, m.observed...)
@@ -218,6 +223,10 @@ func (m *judgingModel) judge(record stream.Record, facts judgetest.Facts) error 
 	case !sent && unsure && m.rules.Own(facts) >= 0 && verdict != judgetest.Bad && m.everDropsLate(f):
 		// It may have been late, or a duplicate that has moved the clock.
 		m.loose = m.loose || m.rules.Way().Renew
+	case f.topic == duplicatesTopic && verdict == judgetest.Late && !unsure && (m.history.sideTorn || m.history.markLost) &&
+		m.ever(func(o dedup.Options) bool { return o.OnLate == dedup.Drop }):
+		// It was reported ahead of its offset, and was late when it was judged again.
+		m.hidden = true
 	default:
 		m.notes.count("duplicate " + how)
 		return m.judgeDuplicate(facts, f, earliest, unsure)
