@@ -201,7 +201,7 @@ func TestManyTimesTheMemoryIsSorted(t *testing.T) {
 func TestFaultyOptions(t *testing.T) {
 	for want, options := range map[string]reorder.Options{
 		"at least 1ms":            {Delay: -time.Second},
-		"timestamp or a field": {By: "jsn:at"},
+		"timestamp or a field":    {By: "jsn:at"},
 		"unit of a time":          {By: "json:at", Unit: time.Minute},
 		"pass or dead-letter":     {OnLate: dedup.Stop},
 		"set a dead-letter topic": {OnLate: dedup.DeadLetter},

@@ -179,7 +179,7 @@ const (
 	releasedNote = ",released="
 )
 
-// SupersededNote, with a held record's input offset, follows the note of a duplicate in a side topic.
+// SupersededNote follows the note of a duplicate in a side topic. A held record's input offset comes after it.
 const SupersededNote = ";superseded="
 
 // AppendNote appends the start of a provenance note to dst.
