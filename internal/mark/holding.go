@@ -12,6 +12,10 @@ import (
 // maxReads bounds Holding.Reads, for the sake of the commit's metadata.
 const maxReads = 31
 
+// SeenEveryMs is how often, by the partition clock, a stage that holds records behind a router
+// repeats Mark.Seen in the header of an output record, as long as it sends any.
+const SeenEveryMs = 10_000
+
 // Never is later than any time, with room to add a duration.
 const Never int64 = math.MaxInt64 / 2
 

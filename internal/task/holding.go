@@ -42,8 +42,13 @@ func (a *attempt) watchHeld(ctx context.Context) error {
 // followEnd follows a read. A stage that supersedes records cannot wait for the batch to end:
 // whatever is written until the end is looked up may replace a record that is due.
 func (a *attempt) followEnd(ctx context.Context) error {
-	sinceMs := a.state.WallMs() - a.inputEnd.timeMs
-	if !a.state.Spec.Supersedes || len(a.input.waiting) > 0 && 0 <= sinceMs && sinceMs < busyLookMs {
+	end := &a.inputEnd
+	wallMs := a.state.WallMs()
+	if wallMs < end.timeMs { //rule:clock-set-back
+		// The clock was set back, so what is read from now on would seem to be due by that time.
+		end.timeMs, end.reachedMs = 0, 0
+	}
+	if !a.state.Spec.Supersedes || len(a.input.waiting) > 0 && wallMs-end.timeMs < busyLookMs {
 		return nil
 	}
 	return a.lookAtEnd(ctx)

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"example.com/kafka-dedup/internal/kafka"
@@ -10,6 +11,7 @@ import (
 	"example.com/kafka-dedup/internal/recovery"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store"
+	"example.com/kafka-dedup/offsets"
 )
 
 // This file turns a partition's state topic on and off. It is on if it is named, if the output is
@@ -21,6 +23,9 @@ const tryOffEvery = time.Minute
 // chooseStateTopic takes the output's settings. No batch may be open.
 func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) error {
 	spec, state := a.state.Spec, &a.mark.State
+	if spec.Holds() {
+		return a.leaveStateTopic(ctx)
+	}
 	guard := guardFor(output, spec)
 	topic := cmp.Or(spec.StateTopic, state.Topic)
 	if topic == "" && guard == mark.AgainstCompaction { //rule:compaction-needs-state
@@ -59,6 +64,31 @@ func (a *attempt) chooseStateTopic(ctx context.Context, output kafka.Config) err
 		}
 	}
 	return a.tryWithoutState(ctx)
+}
+
+// leaveStateTopic is for a stage that holds records, which may have taken over from one with a state topic.
+func (a *attempt) leaveStateTopic(ctx context.Context) error {
+	topic := a.mark.State.Topic
+	if topic == "" {
+		return nil
+	}
+	// The last mark there must not be taken for the partition's by a later `dedup run`.
+	var bounds offsets.Range
+	found, err := a.state.Cluster.Topic(ctx, topic)
+	if err == nil && a.state.Number < found.Partitions {
+		bounds, err = a.state.Cluster.Bounds(ctx, topic, a.state.Number)
+	}
+	if err == nil && !bounds.Empty() {
+		a.trim(ctx, topic, bounds.End)
+	} else if err != nil && !errors.Is(err, kafka.ErrNoTopic) && !kafka.IsDenied(err) {
+		return err
+	}
+	a.mark.State = mark.State{}
+	if err := a.commit(ctx); err != nil {
+		return err
+	}
+	a.state.Log.Info("the state topic is no longer used, since this stage remembers no ids", "topic", topic)
+	return nil
 }
 
 func guardFor(output kafka.Config, spec *stage.Spec) mark.Guard {

@@ -74,13 +74,19 @@ func (f *Facts) planRanges(plan *Plan) error {
 		if first == nil || first.Offset >= plan.From.Holding.From || plan.From.Remembers() {
 			return resultsDeleted(fmt.Sprintf("output offsets %v are %s", lost, gone(f.outputHasHoles)))
 		}
+		// Behind a router, one of them may have been the last to say what the trimmed input had.
+		if f.Spec.FollowsInput && f.Input.Start > 0 && first.Clock > resume.Clock-mark.SeenEveryMs { //rule:seen-may-be-deleted
+			return mark.Resolvable(offsets.OutputDeleted, restoreOrForget, "go on at the risk that a record is routed again and supersedes a later one",
+				fmt.Sprintf("output offsets %v are %s, so it is unknown which records of the real input have been read", lost, gone(f.outputHasHoles)))
+		}
 	}
 	for i, side := range plan.From.Sides {
 		// A record whose dead letter is deleted would be held again, unless the stage remembers it.
 		matters := side.Topic == f.Spec.Reports || !resume.Remembers() && !plan.ReplayInput.Empty()
 		if f.Spec.Supersedes {
 			// The input says what was superseded, but only a dead letter that a refused record is no longer held.
-			matters = side.Topic != f.Spec.Reports && (!plan.ReplayInput.Empty() || plan.From.Holding.Records > 0)
+			onlyReports := side.Topic == f.Spec.Reports && side.Topic != f.Spec.DeadLetters
+			matters = !onlyReports && (!plan.ReplayInput.Empty() || plan.From.Holding.Records > 0)
 		}
 		if !matters || side.End >= resume.Sides[i].End {
 			continue
@@ -129,6 +135,9 @@ func (f *Facts) acceptHolding(m *mark.Mark, loss *Loss) (*mark.Mark, error) {
 		loss.GivesUp = fmt.Sprintf("those of input offsets %v that are neither sent nor in the store never reach the output", loss.Skipped)
 	case offsets.OutputDeleted:
 		loss.GivesUp = "records that the deleted ones stood for may be sent a second time"
+		if f.Spec.FollowsInput {
+			loss.GivesUp += ", and one that is routed again may supersede a later one"
+		}
 		if err := f.skipDeletedResults(m); err != nil {
 			return nil, err
 		}
@@ -143,7 +152,10 @@ func (f *Facts) acceptHolding(m *mark.Mark, loss *Loss) (*mark.Mark, error) {
 		if !f.Spec.Holds() {
 			loss.GivesUp = fmt.Sprintf("the input is read from offset %d, and the ids of the records in the output count as seen", m.Input)
 		}
+		// The input is the same, so what a router sends again is still a repeat.
+		seen := m.Seen
 		f.holdAfresh(m)
+		m.Seen = seen //rule:new-stage-keeps-seen
 	}
 	return m, nil
 }

@@ -72,3 +72,16 @@ func TestDedupTakesOverFromAStageThatHoldsWithItsOwnWindow(t *testing.T) {
 		t.Errorf("the mark is %v, %v", m, err)
 	}
 }
+
+func TestDeletedDeadLettersAreAStopAlsoInTheTopicOfSupersededRecords(t *testing.T) {
+	for deadLetters, stops := range map[string]bool{"side": true, "": false} {
+		s := holdingScene(func(f *Facts, m *mark.Mark) {
+			f.Spec.Supersedes, f.Spec.Reports, f.Spec.DeadLetters = true, "side", deadLetters
+			m.Sides = []mark.Side{{Topic: "side", Base: 10, End: 30}}
+		})
+		s.found = map[Kind]Answer{SideStart: {Offset: 20}}
+		if _, err := settle(s, Decide); (mark.StopIn(err) != nil) != stops {
+			t.Errorf("with the dead-letter topic %q, the result is %v", deadLetters, err)
+		}
+	}
+}

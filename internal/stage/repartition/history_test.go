@@ -131,6 +131,11 @@ func wallMs() int64 { return 1_700_000_000_000 }
 
 // start leaves the node's earlier process as a kill would.
 func (h *history) start(n *node, disk *memdb.Dir) {
+	n.disk = disk
+	n.worker = &task.Manual{Task: task.New(h.state(n, disk), task.Options{Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
+}
+
+func (h *history) state(n *node, disk *memdb.Dir) *recovery.Partition {
 	connect := h.log.Client
 	if n.spec.Feed != "" {
 		connect = h.log.ClientByTopic
@@ -139,12 +144,10 @@ func (h *history) start(n *node, disk *memdb.Dir) {
 	if n.routes {
 		client = kafka.Routed(client, n.spec.Output)
 	}
-	state := &recovery.Partition{
+	return &recovery.Partition{
 		Cluster: client, Spec: &n.spec, Number: n.number, Disk: disk, Share: store.NewMemory(0, 1<<20).Share(),
 		WallMs: func() int64 { return wallMs() + h.laterMs }, Log: slog.New(slog.DiscardHandler),
 	}
-	n.disk = disk
-	n.worker = &task.Manual{Task: task.New(state, task.Options{Until: task.NoEnd, Rebuilds: semaphore.NewWeighted(1)})}
 }
 
 func (h *history) must(err error) {

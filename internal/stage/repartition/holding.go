@@ -1,6 +1,7 @@
 package repartition
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -16,6 +17,9 @@ import (
 // again, and must skip the same repeats as the first time. So the mark has what had been
 // seen before the oldest of them, and each recovery reads the rest from the topic.
 //
+// A superseded record leaves no trace in the output, and the mark can be lost. So an output
+// record now and then carries that state, and the topic is trimmed only up to there.
+//
 // The stage keeps each record's stamp as its tag.
 type holdingReceiver struct {
 	receiver
@@ -23,9 +27,14 @@ type holdingReceiver struct {
 	// into the mark once nothing before it is held. marked is the position of the one there.
 	now, waiting *seen
 	marked       int64
+	// publishedMs and publishedClock are the times at which an output record last carried the state.
+	publishedMs, publishedClock int64
 
 	tags [][]byte
 }
+
+// seenNote, with a Mark.Seen, comes before an output record's own place in its note.
+const seenNote = ";seen="
 
 // holdBehind makes spec the second stage of whole, which holds records.
 func holdBehind(spec, whole *stage.Spec) {
@@ -43,7 +52,11 @@ func holdBehind(spec, whole *stage.Spec) {
 }
 
 // restoreSeenBeforeHeld is restoreSeen up to the oldest held record.
-func restoreSeenBeforeHeld(whole *stage.Spec, m mark.Mark, topics stage.Topics) (string, error) {
+func restoreSeenBeforeHeld(whole *stage.Spec, m mark.Mark, topics stage.Topics) (_ string, err error) {
+	if m.Seen, err = lastPublished(whole, &m, topics); err != nil { //rule:seen-from-output
+		return "", err
+	}
+	// If that does not reach the topic's start, a stop was accepted. Each released record still tells of its own source.
 	scan, outputEnd := topics.Scan, m.Output
 	topics.Scan = func(topic string, within offsets.Range, visit func(*stream.Record)) error {
 		if topic != whole.Output {
@@ -59,6 +72,39 @@ func restoreSeenBeforeHeld(whole *stage.Spec, m mark.Mark, topics stage.Topics) 
 	}
 	m.Position = offsets.Position{Input: m.Holding.From, Output: m.Holding.Base.Output}
 	return restoreSeen(whole, &m, topics)
+}
+
+// lastPublished returns what a mark has seen or, if the records after that are trimmed, the
+// last state that the output has.
+func lastPublished(whole *stage.Spec, m *mark.Mark, topics stage.Topics) (string, error) {
+	text := m.Seen
+	latest, err := parseSeen(text)
+	if err != nil {
+		return "", mark.Unreadable("the last commit", err)
+	}
+	if text == "" {
+		latest.upTo = m.Origin
+	}
+	if latest.upTo.Input >= topics.InputStart {
+		return text, nil
+	}
+	header, hash := offsets.Provenance{Pipeline: whole.Name}, m.Hash()
+	var malformed error
+	err = topics.Scan(whole.Output, offsets.Range{Start: latest.upTo.Output, End: m.Output}, func(record *stream.Record) {
+		if mark.ReadHeader(&header, record) != nil || header.Hash != hash {
+			return
+		}
+		_, note, has := bytes.Cut(header.Note, []byte(seenNote))
+		if note, _, _ = bytes.Cut(note, []byte(";")); !has {
+			return
+		}
+		if s, err := parseSeen(string(note)); err != nil {
+			malformed = mark.Unreadable(fmt.Sprintf("the header of output offset %d", record.Offset), err)
+		} else if s.upTo.Input <= m.Holding.From {
+			text, malformed = string(note), nil
+		}
+	})
+	return text, cmp.Or(err, malformed)
 }
 
 func (r *holdingReceiver) Process(in *stage.Input, out *stage.Effects) error {
@@ -88,12 +134,23 @@ func (r *holdingReceiver) Process(in *stage.Input, out *stage.Effects) error {
 	if r.now = &after; in.Replay {
 		return err
 	}
-	if len(out.Records[stage.Output]) > 0 {
-		// Without its mark, the stage would read again from the offset that this header gives.
-		r.now.emitted = in.Mark.Holding.From //rule:trim-below-held
-	}
+	r.publish(in, out)
 	r.note(in.Mark, out)
 	return cmp.Or(r.restoreHeld(out), err)
+}
+
+// publish puts the mark's state into the step's first output record, if it is time to. That state
+// is from before the oldest held record, from which the stage would read again without its mark.
+func (r *holdingReceiver) publish(in *stage.Input, out *stage.Effects) {
+	recent := func(thenMs, nowMs int64) bool { return thenMs <= nowMs && nowMs < thenMs+mark.SeenEveryMs }
+	if len(out.Records[stage.Output]) == 0 || recent(r.publishedMs, in.WallMs) && recent(r.publishedClock, out.Clock) {
+		return
+	}
+	headers := out.Records[stage.Output][0].Headers
+	provenance := &headers[len(headers)-1]
+	provenance.Value = slices.Concat(provenance.Value, []byte(seenNote), []byte(in.Mark.Seen))
+	r.publishedMs, r.publishedClock = in.WallMs, out.Clock
+	r.now.emitted = r.marked //rule:trim-below-held
 }
 
 // prepare gives the stage the new records, with their own times and their stamps.

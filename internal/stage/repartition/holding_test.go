@@ -1,38 +1,48 @@
 package repartition
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"example.com/kafka-dedup/debounce"
 	"example.com/kafka-dedup/dedup"
 	"example.com/kafka-dedup/internal/mark"
+	"example.com/kafka-dedup/internal/recovery"
+	"example.com/kafka-dedup/internal/recovery/decide"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/internal/store/memdb"
+	"example.com/kafka-dedup/offsets"
 	"example.com/kafka-dedup/stream"
 )
 
 const supersededTopic = "superseded"
+
+func debouncing(maxWait time.Duration) stage.Definition {
+	return stage.Unseal(debounce.New(dedup.Fields("key"), debounce.Options{Quiet: 5 * time.Second, MaxWait: maxWait, DuplicatesTopic: supersededTopic}))
+}
 
 func TestDebounceBehindARouterUnderFaults(t *testing.T) {
 	reached := map[string]int{}
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := newHistory(t, seed, reached)
-			h.spec.Definition = stage.Unseal(debounce.New(dedup.Fields("key"), debounce.Options{
-				Quiet: 5 * time.Second, MaxWait: time.Duration(seed%3) * 4 * time.Second, DuplicatesTopic: supersededTopic,
-			}))
+			h.spec.Definition = debouncing(time.Duration(seed%3) * 4 * time.Second)
 			h.log.CreateTopic(supersededTopic, routeCount, nil)
-			h.addInput("in", sourceCount)
-			h.read("in")
+			if h.addInput("in", sourceCount); seed%5 < 2 {
+				h.addInput("merged", 2)
+			}
+			h.change(h.order...)
 			var trimmed []string
 			for range 200 {
 				h.laterMs += h.Int64N(400)
 				if n := h.nodes[h.IntN(len(h.nodes))]; h.IntN(8) == 0 {
-					h.writeBursts(seed%4 < 2)
+					h.writeBursts(seed%4 < 3)
 				} else {
-					h.actOnHeld(n, seed%4 < 2, &trimmed)
+					h.actOnHeld(n, &trimmed)
 				}
 			}
 			h.finish()
@@ -48,6 +58,152 @@ func TestDebounceBehindARouterUnderFaults(t *testing.T) {
 	}
 }
 
+// burstScript is a history without faults, in which all records go to one receiver.
+type burstScript struct {
+	*history
+	receiver int32
+}
+
+func newBurstScript(t *testing.T, first stage.Definition) *burstScript {
+	s := &burstScript{history: newHistory(t, 1, map[string]int{})}
+	s.faulty, s.spec.Definition = false, first
+	s.log.CreateTopic(supersededTopic, routeCount, nil)
+	s.addInput("in", 2)
+	s.read("in")
+	digest, err := first.Digest([]string{"A"})
+	s.must(err)
+	s.receiver = Route(digest, routeCount)
+	return s
+}
+
+func (s *burstScript) second() *node { return s.nodes[len(s.nodes)-routeCount+int(s.receiver)] }
+
+// hold takes a record with the id A as far as the receiver.
+func (s *burstScript) hold(partition int32, value string) {
+	_, err := s.log.Append("in", partition, stream.Record{Key: []byte("A"), Value: []byte(value), TimestampMs: wallMs()})
+	s.must(err)
+	s.run()
+}
+
+func (s *burstScript) run() {
+	for _, n := range s.nodes {
+		s.must(n.worker.Commit(s.t.Context()))
+	}
+}
+
+func (s *burstScript) wait() {
+	s.laterMs += time.Minute.Milliseconds()
+	s.run()
+}
+
+func (s *burstScript) loseAll(nodes ...*node) {
+	for _, n := range nodes {
+		s.log.SetOffset(n.spec.Name, n.spec.Input, n.number, mark.Commit{Offset: -1})
+		s.start(n, &memdb.Dir{})
+	}
+}
+
+// resolve returns the causes of the stops that it has accepted.
+func (s *burstScript) resolve(n *node) (causes []offsets.Cause) {
+	state := s.state(n, n.disk.Clone())
+	facts, err := state.Facts(s.t.Context())
+	s.must(err)
+	remedy, err := recovery.Settle(s.t.Context(), facts, state.Answer, decide.Resolve)
+	s.must(err)
+	s.log.SetOffset(n.spec.Name, n.spec.Input, n.number, remedy.Commit)
+	s.start(n, n.disk.Clone())
+	for _, loss := range remedy.Losses {
+		causes = append(causes, loss.Cause)
+	}
+	return causes
+}
+
+func (s *burstScript) expect(want string) {
+	s.t.Helper()
+	if got := strings.Join(s.values(s.spec.Output), " "); got != want {
+		s.t.Errorf("the output has %q, not %q", got, want)
+	}
+}
+
+// trimPastSuperseded leaves no record of input partition 0 in the intermediate topic or the output.
+func trimPastSuperseded(t *testing.T) *burstScript {
+	s := newBurstScript(t, debouncing(0))
+	s.hold(0, "A1")
+	for _, value := range []string{"A2", "A3", "A4"} {
+		s.hold(1, value)
+		s.wait()
+	}
+	s.trim(s.second())
+	if left := s.values(Name(s.spec.Name)); slices.Contains(left, "A1") {
+		t.Fatalf("the intermediate topic still has %v", left)
+	}
+	s.hold(1, "A5")
+	return s
+}
+
+func TestASupersededRecordIsKnownAfterAllOffsetsAndDisksAreLost(t *testing.T) {
+	s := trimPastSuperseded(t)
+	s.loseAll(s.nodes[0], s.nodes[1], s.second())
+	s.run()
+	s.wait()
+	s.expect("A2 A3 A4 A5")
+}
+
+func TestAnOutputThatHasLostWhatWasSeenIsAStop(t *testing.T) {
+	s := trimPastSuperseded(t)
+	s.wait()
+	// These follow too soon to say what was seen.
+	for range 2 {
+		_, err := s.log.Append("in", s.receiver, stream.Record{Value: []byte("bad")})
+		s.must(err)
+	}
+	s.run()
+	s.hold(1, "A6")
+	s.laterMs += 5000
+	s.run()
+	output, err := s.log.Records(s.spec.Output, s.receiver)
+	s.must(err)
+	s.must(s.log.DeleteBefore(s.spec.Output, s.receiver, output[len(output)-3].Offset))
+	s.loseAll(s.second())
+	if stop := mark.StopIn(s.second().worker.Commit(t.Context())); stop == nil || stop.Cause != offsets.OutputDeleted {
+		t.Fatalf("the stop is %v", stop)
+	}
+	s.resolve(s.second())
+	s.hold(1, "A7")
+	s.wait()
+	s.expect("bad bad A6 A7")
+}
+
+func TestWhatAnotherStageHasSeenIsStillARepeat(t *testing.T) {
+	s := newBurstScript(t, stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{})))
+	s.hold(0, "A1")
+	s.spec.Definition = debouncing(0)
+	s.read("in")
+	for _, n := range s.nodes[2:] {
+		if causes := s.resolve(n); !slices.Equal(causes, []offsets.Cause{offsets.RuleChanged}) {
+			t.Fatalf("the stops are %v", causes)
+		}
+	}
+	s.run() // The routers were killed, so they send A1 again.
+	s.wait()
+	s.hold(1, "A2")
+	s.loseAll(s.nodes[0])
+	s.run()
+	s.wait()
+	s.expect("A1 A2")
+}
+
+func TestAClockThatIsSetBackReleasesNothingEarly(t *testing.T) {
+	s := newBurstScript(t, debouncing(0))
+	s.hold(0, "A1")
+	s.wait()
+	s.laterMs -= 10_000
+	s.hold(0, "A2")
+	s.hold(0, "A3")
+	s.wait()
+	s.expect("A1 A3")
+}
+
 // writeBursts puts an id on any partition if scattered is set, and otherwise always on the same.
 func (h *history) writeBursts(scattered bool) {
 	for range 1 + h.IntN(8) {
@@ -59,14 +215,13 @@ func (h *history) writeBursts(scattered bool) {
 		if h.ids[string(record.Value)] = string(record.Key); scattered {
 			id = h.Int32()
 		}
-		_, err := h.log.Append("in", id%sourceCount, record)
+		input := h.order[int(id)%len(h.order)]
+		_, err := h.log.Append(input, id/2%h.inputs[input], record)
 		h.must(err)
 	}
 }
 
-// actOnHeld spares a receiver's mark if ids are scattered. Once that and the trimmed records are
-// gone, only the output says how far each source had got, and it lacks what was superseded.
-func (h *history) actOnHeld(n *node, scattered bool, trimmed *[]string) {
+func (h *history) actOnHeld(n *node, trimmed *[]string) {
 	var err error
 	switch choice := h.IntN(16); {
 	case choice < 3:
@@ -75,10 +230,10 @@ func (h *history) actOnHeld(n *node, scattered bool, trimmed *[]string) {
 		err = n.worker.Commit(h.t.Context())
 	case choice == 11:
 		h.start(n, n.disk.Clone())
-	case choice == 12 && (n.routes || !scattered && h.hasOutput(n)):
+	case choice == 12 && (n.routes || h.hasOutput(n)):
 		h.reached["mark lost"]++
 		h.log.SetOffset(n.spec.Name, n.spec.Input, n.number, mark.Commit{Offset: -1})
-		fallthrough
+		h.start(n, []*memdb.Dir{n.disk.Clone(), {}, {}}[h.IntN(3)])
 	case choice == 13:
 		h.start(n, &memdb.Dir{})
 	case !n.routes:
@@ -106,9 +261,11 @@ func (h *history) hasOutput(n *node) bool {
 // judgeBursts wants each record once, with its own time and place, and the last of each id in the output.
 func (h *history) judgeBursts(trimmed []string) {
 	places, last, routed := map[string]string{}, map[string]string{}, map[string]bool{}
-	h.eachRecord("in", sourceCount, func(number int32, record stream.Record) {
-		places[string(record.Value)] = fmt.Sprintf("in/%d/%d at %d", number, record.Offset, record.TimestampMs)
-	})
+	for input, partitions := range h.inputs {
+		h.eachRecord(input, partitions, func(number int32, record stream.Record) {
+			places[string(record.Value)] = fmt.Sprintf("%s/%d/%d at %d", input, number, record.Offset, record.TimestampMs)
+		})
+	}
 	successors := map[string]string{}
 	for _, value := range append(trimmed, h.values(Name(h.spec.Name))...) {
 		if id := h.ids[value]; routed[value] {
@@ -125,7 +282,7 @@ func (h *history) judgeBursts(trimmed []string) {
 	}
 	h.eachRecord(h.spec.Output, routeCount, func(_ int32, record stream.Record) {
 		from, _ := originOf(mark.HeaderOf(&record))
-		check(record, fmt.Sprintf("in/%d/%d at %d", from.partition, from.offset, record.TimestampMs))
+		check(record, fmt.Sprintf("%s/%d/%d at %d", cmp.Or(from.input, "in"), from.partition, from.offset, record.TimestampMs))
 	})
 	h.eachRecord(supersededTopic, routeCount, func(_ int32, record stream.Record) {
 		check(record, fmt.Sprintf("%s at %s", record.Header(stage.SourceHeader), record.Header(stage.TimestampHeader)))
