@@ -148,6 +148,15 @@ func TestAnotherWayOfJudgingStops(t *testing.T) {
 	}
 }
 
+func TestTheNameOfARuleReadsWellAndIgnoresTheOrderOfComparedFields(t *testing.T) {
+	const want = "key; changed json:a json:b; renew; time json:at in s"
+	for _, rule := range []dedup.Rule{byTime.Changed("json:a", "json:b").Renew(), byTime.Renew().Changed("JSON: b").Changed("json:a")} {
+		if rule.String() != want {
+			t.Errorf("the name is %q, want %q", rule, want)
+		}
+	}
+}
+
 func TestWaysThatMakeNoSenseAreRefused(t *testing.T) {
 	forever := dedup.Options{Window: dedup.Forever}
 	for _, c := range []struct {

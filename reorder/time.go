@@ -1,6 +1,8 @@
 package reorder
 
 import (
+	"fmt"
+
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/stream"
 )
@@ -23,7 +25,8 @@ func newTimeRule(options Options) (timeRule, error) {
 	if err != nil {
 		return timeRule{}, err
 	}
-	return timeRule{by.String(), by.Take}, nil
+	// The name's hash is stored, so it keeps this form.
+	return timeRule{fmt.Sprintf("%v in %d", field.Rule{by.Field}, options.Unit), by.Take}, nil
 }
 
 func timestampOf(record *stream.Record) (int64, error) {

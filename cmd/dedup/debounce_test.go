@@ -67,7 +67,10 @@ func TestQuietImpliesDebounce(t *testing.T) {
 	if all, _, err = readAs(t, "status", twoTopics, "--id key --quiet 5s"); err != nil || all[0].complete.Rule != "debounce by key" {
 		t.Fatalf("got %+v, %v", all, err)
 	}
-	if _, log, err := readAs(t, "run", twoTopics+"id: key\nquiet: 5s\n", ""); err != nil || !strings.Contains(log, "settings of `dedup debounce`") {
+	if _, log, err := readAs(t, "debounce", twoTopics+"id: key\nchanged: value\n", ""); err != nil || !strings.Contains(log, "ignores the file's key changed") {
+		t.Errorf("a key that debounce ignores gives %v and the log %q", err, log)
+	}
+	if _, log, err := readAs(t, "run", twoTopics+"id: key\nquiet: 5s\n", ""); err == nil || !strings.Contains(err.Error(), "run it with `dedup debounce`") {
 		t.Errorf("run ignores the key with the log %q, %v", log, err)
 	}
 }

@@ -48,7 +48,16 @@ func (s stageCommand) describe(c *cli.Context) (description, error) {
 				return description{}, misfit(s.name, name)
 			}
 		}
-		if other, implied := impliedStage(l.file.has); implied && runs(c) && s.name == defaultCommand {
+		for _, name := range [...]string{"changed", "newer", "renew", "time"} {
+			if s.refuses[name] != "" && l.file.has(name) {
+				v.remark(slog.LevelWarn, "`dedup "+s.name+"` ignores the file's key "+name, slog.String("file", l.path))
+			}
+		}
+		switch other, implied := impliedStage(l.file.has); {
+		case !implied || !runs(c) || s.name != defaultCommand:
+		case other.name == debounceStage.name: // It would keep the first record of an id, where the last is wanted.
+			return description{}, usagef("%s has settings of `dedup %[2]s`; run it with `dedup %[2]s`, or take quiet and max-wait out of it", l.path, other.name)
+		default:
 			v.remark(slog.LevelWarn, "the file has settings of `dedup "+other.name+"`, which `dedup "+s.name+"` ignores", slog.String("file", l.path))
 		}
 	}

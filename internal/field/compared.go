@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/kafka-dedup/stream"
 )
@@ -31,6 +32,7 @@ func (p *Parser) Compared(texts []string) (Compared, error) {
 		return Compared{}, fmt.Errorf("a comparison needs at least one field: %s", forms)
 	}
 	fields, err := p.fields(texts, comparedFormats)
+	slices.SortFunc(fields, func(a, b Field) int { return strings.Compare(a.name, b.name) }) // Their order is no part of the rule.
 	return Compared{fields}, err
 }
 

@@ -77,8 +77,8 @@ func TestComparedBytesNeverChange(t *testing.T) {
 	compared := comparedOf(t, Schemas{}, "KEY, json:$.a", "json:b,json:c,json:d")
 	got, err := compared.Append(nil, &withValues(`{"a":"\n","b":7,"c":{"y":1, "x":[]}}`)[0])
 	expect.NoError(t, err)
-	const want = "\x01\x00\x00\x00\x01" + "\"\n\x00\x00\x00\x02" + "7\x00\x00\x00\x01" + `{"x":[],"y":1}` + "\x00\x00\x00\x0e" + "\x00\x00\x00\x00\x01"
-	if string(got) != want || compared.String() != "key json:a json:b json:c json:d" {
+	const want = "\"\n\x00\x00\x00\x02" + "7\x00\x00\x00\x01" + `{"x":[],"y":1}` + "\x00\x00\x00\x0e" + "\x00\x00\x00\x00\x01" + "\x01\x00\x00\x00\x01"
+	if string(got) != want || compared.String() != "json:a json:b json:c json:d key" {
 		t.Errorf("%v gives %q", compared, got)
 	}
 }

@@ -29,6 +29,8 @@ type Time struct {
 	unit  time.Duration
 }
 
+var unitNames = map[time.Duration]string{0: "", time.Second: " in s", time.Millisecond: " in ms", time.Microsecond: " in us", time.Nanosecond: " in ns"}
+
 // IsTimestamp reports whether a setting that takes a time field names the record's timestamp instead.
 func IsTimestamp(text string) bool {
 	text = strings.TrimSpace(text)
@@ -37,7 +39,7 @@ func IsTimestamp(text string) bool {
 
 // Time parses a time field. With a unit of 0, that of a number is guessed from its size.
 func (p *Parser) Time(text string, unit time.Duration) (*Time, error) {
-	if unit != 0 && unit != time.Second && unit != time.Millisecond && unit != time.Microsecond && unit != time.Nanosecond {
+	if _, known := unitNames[unit]; !known {
 		return nil, errors.New("the unit of a time must be a second, a millisecond, a microsecond or a nanosecond")
 	}
 	field, err := p.Field(text)
@@ -48,7 +50,7 @@ func (p *Parser) Time(text string, unit time.Duration) (*Time, error) {
 }
 
 // String is stored as Rule.String is.
-func (t *Time) String() string { return fmt.Sprintf("%v in %d", Rule{t.Field}, t.unit) }
+func (t *Time) String() string { return Rule{t.Field}.String() + unitNames[t.unit] }
 
 // Take returns the time in milliseconds since 1970. It fails as Identify does.
 func (t *Time) Take(record *stream.Record) (int64, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/offsets"
@@ -152,6 +153,9 @@ func (f *Facts) acceptAt(m *mark.Mark, loss *Loss) bool {
 		f.giveUpRenewals(m)
 		m.SetRuleName(f.Spec.Rule)
 		loss.GivesUp = "records that the old rule dropped stay dropped; ids are taken again from the output, by the new rule" + dropOldIDs(m)
+		if f.Spec.Judging.Time != nil && m.Clock != offsets.NoClock {
+			loss.GivesUp += fmt.Sprintf(". The clock stays at %s, so a record whose own time is over a window before that is late", time.UnixMilli(m.Clock).UTC().Format(time.RFC3339))
+		}
 		if f.Spec.Routes {
 			loss.GivesUp = "ids go to other partitions from now on, so each may pass once more"
 		}
