@@ -81,7 +81,10 @@ func TestSoakJudgingDebounceTakesOverFromRunAndBack(t *testing.T) {
 			process := h.start("")
 			h.waitHeld(2)
 			h.Command("backup").WaitExit(0)
-			process.Kill()
+			process.Kill().ExpectLines(0, "state topic no longer has").ExpectLines(0, "writing the partition's ids")
+			if state {
+				process.ExpectLines(1, "the state topic is no longer used")
+			}
 			expectPrinted(t, h.Command("status").WaitExit(0), "holding 2 records")
 			expectPrinted(t, h.Command("check").WaitExit(0), "3 of 5 records (60%) are superseded")
 			expectPrinted(t, h.Command("lookup", "B").WaitExit(0), "held in partition 0")
@@ -101,4 +104,45 @@ func TestSoakJudgingDebounceTakesOverFromRunAndBack(t *testing.T) {
 			h.expectValues(h.Output, "A1", "B1", "A4", "C1")
 		})
 	}
+}
+
+func TestSoakJudgingDebounceMergesInputs(t *testing.T) {
+	e := harness.NewEstate(t, 2, 1)
+	e = merged(e, e.Topics...)
+	e.Flags = []string{"--id", "key", "--quiet", "1h", "--duplicates-topic", e.Name + "-superseded"}
+	east, west := e.Topics[0], e.Topics[1]
+	holdUntil := func(superseded int) {
+		process := e.Command("debounce")
+		harness.Eventually(t, func() error {
+			if got := len(east.Read(e.Name + "-superseded")); got != superseded {
+				return fmt.Errorf("%d records were superseded", got)
+			}
+			return nil
+		})
+		process.Stop()
+	}
+	east.Produce(lettered("A1", "B1", "B2")...)
+	e.Command("debounce", "--quiet", "2s", "--exit-at-end").WaitExit(0)
+	east.Produce(lettered("A2", "C1", "C2")...)
+	holdUntil(2)
+	west.Produce(lettered("A3", "D1")...)
+	holdUntil(3)
+	expectPrinted(t, e.Command("lookup", "A").WaitExit(0), "held in partition")
+	e.Command("verify").WaitExit(0)
+
+	// Every router sends everything again, to a second stage that has lost its disk.
+	harness.Eventually(t, func() error { return forgetRouters(t, e) })
+	e.Elsewhere().Command("debounce", "--quiet", "100ms", "--exit-at-end").WaitExit(0)
+	for topic, want := range map[string][]string{mergedOutput(e): {"A1", "A3", "B2", "C2", "D1"}, e.Name + "-superseded": {"A2", "B1", "C1"}} {
+		var got []string
+		for _, record := range east.Read(topic) {
+			got = append(got, string(record.Value))
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Errorf("%s has %v, not %v", topic, got, want)
+		}
+	}
+	expectPrinted(t, e.Command("verify").WaitExit(0), "Judged 8 records: none lost")
+	e.Command("check").WaitExit(0)
+	e.Command("status").WaitExit(0)
 }

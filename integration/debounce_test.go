@@ -60,14 +60,15 @@ func TestDebounceBringsEqualIDsTogether(t *testing.T) {
 	})
 	process.Stop()
 	h.LoseDisk()
-	h.finish("--quiet", "100ms")
+	h.Produce(lettered("C1")...) // The run must wait for this one, though it is routed long before it is due.
+	h.finish("--quiet", "500ms")
 	var got []string
 	for _, record := range h.Read(h.Output) {
 		if got = append(got, string(record.Value)); !record.Timestamp.Equal(harness.Epoch) {
 			t.Errorf("%s has the timestamp %v", record.Value, record.Timestamp)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, []string{"A1", "A2", "B1", "B2"}) {
+	if slices.Sort(got); !slices.Equal(got, []string{"A1", "A2", "B1", "B2", "C1"}) {
 		t.Errorf("the output has %v", got)
 	}
 	expectPrinted(t, h.Command("verify").WaitExit(0), "The output holds 2 duplicates")

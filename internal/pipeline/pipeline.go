@@ -135,7 +135,7 @@ func (f *Feed) drain(ctx context.Context) error {
 		done := true
 		for number, end := range ends {
 			m := commits[number].Mark()
-			done = done && m != nil && m.Input >= end && m.Rule == s.Config.RuleHash() && s.Config.stateIsReady(m)
+			done = done && m != nil && m.Oldest() >= end && m.Rule == s.Config.RuleHash() && s.Config.stateIsReady(m)
 		}
 		if done {
 			return f.stopsOf(statuses)
