@@ -4,7 +4,6 @@ var (
 	debounce       = histories("debounce")
 	debounceModel  = test("debounce", "TestItAgreesWithAModel")
 	debounceRouted = test(repartition, "TestDebounceBehindARouterUnderFaults")
-	seenDeleted    = test(repartition, "TestAnOutputThatHasLostWhatWasSeenIsAStop")
 )
 
 var debouncing = []mutant{
@@ -21,9 +20,9 @@ var debouncing = []mutant{
 	{"first-of-burst-not-kept", never("rebuild-from-first"), debounceModel},
 	{"held-input-not-followed", skip("follow-held-input"), debounceRouted},
 	{"seen-passes-held", instead("seen-before-held", "out.Seen = r.now.String()"), debounceRouted},
-	{"seen-from-later-output", always("seen-only-trimmed"), seenDeleted},
+	{"seen-from-later-output", always("seen-only-trimmed"), test(repartition, "TestALaterRecordInTheOutputDoesNotMakeAHeldOneARepeat")},
 	{"seen-not-read-from-output", skip("seen-from-output"), test(repartition, "TestASupersededRecordIsKnownAfterAllOffsetsAndDisksAreLost")},
-	{"deleted-seen-is-no-stop", never("seen-may-be-deleted"), seenDeleted},
+	{"deleted-seen-is-no-stop", never("seen-may-be-deleted"), test(repartition, "TestAnOutputThatHasLostWhatWasSeenIsAStop")},
 	{"new-stage-forgets-seen", instead("new-stage-keeps-seen", "_ = seen"), test(repartition, "TestWhatAnotherStageHasSeenIsStillARepeat")},
 	{"clock-set-back-releases", never("clock-set-back"), test(repartition, "TestAClockThatIsSetBackReleasesNothingEarly")},
 	{"trimmed-past-last-header", instead("trim-below-held", "r.now.emitted = out.Next"), debounceRouted},

@@ -21,8 +21,16 @@ import (
 
 const supersededTopic = "superseded"
 
-func debouncing(maxWait time.Duration) stage.Definition {
-	return stage.Unseal(debounce.New(dedup.Fields("key"), debounce.Options{Quiet: 5 * time.Second, MaxWait: maxWait, DuplicatesTopic: supersededTopic}))
+func debouncing(options debounce.Options) stage.Definition {
+	options.DuplicatesTopic, options.DeadLetterTopic = supersededTopic, supersededTopic
+	return stage.Unseal(debounce.New(dedup.Fields("key"), options))
+}
+
+func (h *history) anyDebouncing() stage.Definition {
+	return debouncing(debounce.Options{
+		Quiet: time.Duration(2+h.IntN(5)) * time.Second, MaxWait: time.Duration(h.IntN(3)) * 4 * time.Second,
+		Observe: h.IntN(4) == 0, OnBadRecord: []dedup.BadRecordPolicy{dedup.Pass, dedup.DeadLetter}[h.IntN(2)],
+	})
 }
 
 func TestDebounceBehindARouterUnderFaults(t *testing.T) {
@@ -30,7 +38,7 @@ func TestDebounceBehindARouterUnderFaults(t *testing.T) {
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := newHistory(t, seed, reached)
-			h.spec.Definition = debouncing(time.Duration(seed%3) * 4 * time.Second)
+			h.spec.Definition = h.anyDebouncing()
 			h.log.CreateTopic(supersededTopic, routeCount, nil)
 			if h.addInput("in", sourceCount); seed%5 < 2 {
 				h.addInput("merged", 2)
@@ -96,6 +104,18 @@ func (s *burstScript) wait() {
 	s.run()
 }
 
+func (s *burstScript) passWithoutID() {
+	_, err := s.log.Append("in", s.receiver, stream.Record{Value: []byte("bad")})
+	s.must(err)
+	s.run()
+}
+
+func (s *burstScript) keepLastOutputs(count int) {
+	output, err := s.log.Records(s.spec.Output, s.receiver)
+	s.must(err)
+	s.must(s.log.DeleteBefore(s.spec.Output, s.receiver, output[len(output)-count].Offset))
+}
+
 func (s *burstScript) loseAll(nodes ...*node) {
 	for _, n := range nodes {
 		s.log.SetOffset(n.spec.Name, n.spec.Input, n.number, mark.Commit{Offset: -1})
@@ -127,7 +147,7 @@ func (s *burstScript) expect(want string) {
 
 // trimPastSuperseded leaves no record of input partition 0 in the intermediate topic or the output.
 func trimPastSuperseded(t *testing.T) *burstScript {
-	s := newBurstScript(t, debouncing(0))
+	s := newBurstScript(t, debouncing(debounce.Options{}))
 	s.hold(0, "A1")
 	for _, value := range []string{"A2", "A3", "A4"} {
 		s.hold(1, value)
@@ -153,17 +173,11 @@ func TestAnOutputThatHasLostWhatWasSeenIsAStop(t *testing.T) {
 	s := trimPastSuperseded(t)
 	s.wait()
 	// These follow too soon to say what was seen.
-	for range 2 {
-		_, err := s.log.Append("in", s.receiver, stream.Record{Value: []byte("bad")})
-		s.must(err)
-	}
-	s.run()
+	s.passWithoutID()
 	s.hold(1, "A6")
 	s.laterMs += 5000
 	s.run()
-	output, err := s.log.Records(s.spec.Output, s.receiver)
-	s.must(err)
-	s.must(s.log.DeleteBefore(s.spec.Output, s.receiver, output[len(output)-3].Offset))
+	s.keepLastOutputs(2)
 	s.loseAll(s.second())
 	if stop := mark.StopIn(s.second().worker.Commit(t.Context())); stop == nil || stop.Cause != offsets.OutputDeleted {
 		t.Fatalf("the stop is %v", stop)
@@ -171,13 +185,26 @@ func TestAnOutputThatHasLostWhatWasSeenIsAStop(t *testing.T) {
 	s.resolve(s.second())
 	s.hold(1, "A7")
 	s.wait()
-	s.expect("bad bad A6 A7")
+	s.expect("bad A6 A7")
+}
+
+func TestALaterRecordInTheOutputDoesNotMakeAHeldOneARepeat(t *testing.T) {
+	s := trimPastSuperseded(t)
+	s.wait()
+	s.hold(s.receiver, "A6")
+	s.passWithoutID()
+	s.keepLastOutputs(1)
+	s.loseAll(s.second())
+	s.resolve(s.second())
+	s.run()
+	s.wait()
+	s.expect("bad A6")
 }
 
 func TestWhatAnotherStageHasSeenIsStillARepeat(t *testing.T) {
 	s := newBurstScript(t, stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{})))
 	s.hold(0, "A1")
-	s.spec.Definition = debouncing(0)
+	s.spec.Definition = debouncing(debounce.Options{})
 	s.read("in")
 	for _, n := range s.nodes[2:] {
 		if causes := s.resolve(n); !slices.Equal(causes, []offsets.Cause{offsets.RuleChanged}) {
@@ -194,7 +221,7 @@ func TestWhatAnotherStageHasSeenIsStillARepeat(t *testing.T) {
 }
 
 func TestAClockThatIsSetBackReleasesNothingEarly(t *testing.T) {
-	s := newBurstScript(t, debouncing(0))
+	s := newBurstScript(t, debouncing(debounce.Options{}))
 	s.hold(0, "A1")
 	s.wait()
 	s.laterMs -= 10_000
@@ -229,8 +256,13 @@ func (h *history) actOnHeld(n *node, trimmed *[]string) {
 	case choice < 11:
 		err = n.worker.Commit(h.t.Context())
 	case choice == 11:
+		if !n.routes { // It starts again with other options.
+			whole := h.spec
+			whole.Input, whole.Merges, whole.Definition = "in", len(h.order) > 1, h.anyDebouncing()
+			n.spec = Receiver(whole)
+		}
 		h.start(n, n.disk.Clone())
-	case choice == 12 && (n.routes || h.hasOutput(n)):
+	case choice == 12:
 		h.reached["mark lost"]++
 		h.log.SetOffset(n.spec.Name, n.spec.Input, n.number, mark.Commit{Offset: -1})
 		h.start(n, []*memdb.Dir{n.disk.Clone(), {}, {}}[h.IntN(3)])
@@ -249,13 +281,6 @@ func (h *history) actOnHeld(n *node, trimmed *[]string) {
 	if stop := mark.StopIn(err); stop != nil {
 		h.t.Fatal(stop)
 	}
-}
-
-// hasOutput reports whether a receiver that loses all else can still tell that it has run.
-func (h *history) hasOutput(n *node) bool {
-	records, err := h.log.Records(h.spec.Output, n.number)
-	h.must(err)
-	return len(records) > 0
 }
 
 // judgeBursts wants each record once, with its own time and place, and the last of each id in the output.
@@ -286,7 +311,7 @@ func (h *history) judgeBursts(trimmed []string) {
 	})
 	h.eachRecord(supersededTopic, routeCount, func(_ int32, record stream.Record) {
 		check(record, fmt.Sprintf("%s at %s", record.Header(stage.SourceHeader), record.Header(stage.TimestampHeader)))
-		if successors[string(record.Value)] == "" {
+		if value := string(record.Value); h.ids[value] != "" && successors[value] == "" {
 			h.t.Errorf("nothing has superseded record %s", record.Value)
 		}
 	})
