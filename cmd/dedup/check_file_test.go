@@ -133,9 +133,9 @@ func TestAFileShowsTheVerdictsOfEachWayToJudge(t *testing.T) {
 		{"--id json:id --newer json:v", lines("v", "1 null"), "passes | bad record, forwarded: the record has no version; v is null", "warning:newer"},
 		{"--id json:id --newer json:version", lines("v", "1"), `bad record, forwarded: the record has no version; the value has no field "version"`, "fault:newer"},
 		{"--id key --window 2m --renew", dump("A 0 0 1", "A 90 0 2", "A 180 0 3", "A 400 0 4"), "passes | duplicate of line 1 | duplicate of line 1 | passes", ""},
-		{"--id json:id --time json:at --time-unit s --window 3s", lines("at", "10 12 15"), "passes | duplicate of line 1 | passes", ""},
-		{"--id json:id --time json:at --time-unit s --window 3s", lines("at", "3600 5"), "passes | late, forwarded", "warning:late"},
-		{"--id json:id --time json:at --time-unit s --window 3s --on-late drop", lines("at", "3600 5 3601"), "passes | late, dropped | duplicate of line 1", "warning:late"},
+		{"--id json:id --time json:at --time-unit s --window 3s", lines("at", "10 12 15"), "passes | duplicate of line 1 | passes", "warning:time"},
+		{"--id json:id --time json:at --time-unit s --window 3s", lines("at", "3600 5"), "passes | late, forwarded", "warning:time warning:late"},
+		{"--id json:id --time json:at --time-unit s --window 3s --on-late drop", lines("at", "3600 5 3601"), "passes | late, dropped | duplicate of line 1", "warning:time warning:late"},
 		{"--id json:id --time json:when", lines("at", "1"), `bad record, forwarded: the record has no time; the value has no field "when"`, "fault:time"},
 
 		{"--id json:v --quiet 5s", lines("v", "1 2 1 null 1"), "superseded by line 3 | kept | superseded by line 5 | no id, forwarded: v is null | kept", "warning:ids"},

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"example.com/kafka-dedup/internal/admin"
@@ -208,7 +209,7 @@ func describeCommit(s admin.PartitionStatus) string {
 		}
 	}
 	if s.Held > 0 {
-		parts = append(parts, fmt.Sprintf("holding %d records", s.Held))
+		parts = append(parts, "holding "+english.Plural(int(s.Held), "record", ""))
 	}
 	if s.Note != "" {
 		parts = append(parts, onOneLine(s.Note))

@@ -66,6 +66,9 @@ func strayArgument(c *cli.Context) error {
 			return usagef("a word is neither a flag nor its value; write -X KEY=VALUE as one word, and quote any value that holds a space")
 		}
 	}
+	if c.Command.Name == "check" && !c.IsSet(sampleOption) {
+		return usagef("%q is not a flag or its value; to try the rule on a file, write %s %s", c.Args().First(), dashed(sampleOption), onOneLine(shellWord(c.Args().First())))
+	}
 	return usagef("%q is not a flag or its value; see `%s --help`", c.Args().First(), c.Command.HelpName)
 }
 
@@ -77,6 +80,9 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 	if err := misfit(c.Command.Name, name); err != nil {
 		return err
 	}
+	if others := stagesWith(name); len(others) > 0 && slices.ContainsFunc(stages, func(s stageCommand) bool { return s.name == c.Command.Name }) {
+		return usagef("%s is a flag of %s, not of `dedup %s`", dashed(name), strings.Join(others, " and "), c.Command.Name)
+	}
 	var names []string
 	for _, flag := range c.Command.Flags {
 		names = append(names, "--"+flag.Names()[0])
@@ -86,6 +92,16 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 		hint = " (put -- before an id that begins with a dash, and after all flags)"
 	}
 	return usagef("there is no flag --%s%s; see `%s --help`", name, hint, c.Command.HelpName)
+}
+
+// stagesWith returns the commands of the stages that have a flag.
+func stagesWith(name string) (commands []string) {
+	for _, s := range stages {
+		if slices.ContainsFunc(s.flags(), func(flag cli.Flag) bool { return slices.Contains(flag.Names(), name) }) {
+			commands = append(commands, "`dedup "+s.name+"`")
+		}
+	}
+	return commands
 }
 
 func unknownCommand(c *cli.Context) error {

@@ -16,11 +16,11 @@ func (r *Report) CheckChangeStream(spec *stage.Spec, counts stage.Counts) {
 	if counts.Tombstones > 0 {
 		r.add(Warning, "tombstones", "if records are updates of their key, turn on the changelog rules, with an id that names the change and not just the key",
 			"%s are tombstones that are dropped as duplicates or pass without an id; a sink can then keep a deleted row, or lose a live one",
-			share(counts.Tombstones, counts.In)).about(setting.Changelog)
+			portion(counts.Tombstones, counts.In)).about(setting.Changelog)
 	}
 	if counts.Stale > 0 {
 		r.add(Warning, "old-records", "lengthen the window; if records are updates of their key, turn on the changelog rules, or a replay can leave a sink with an old value",
-			"%s pass although they are older than the window of %s, so they may be repeats", share(counts.Stale, counts.In), formatMs(spec.WindowMs)).about(setting.Window, setting.Changelog)
+			"%s pass although they are older than the window of %s, so they may be repeats", portion(counts.Stale, counts.In), formatMs(spec.WindowMs)).about(setting.Window, setting.Changelog)
 	}
 }
 
@@ -39,5 +39,5 @@ func (r *Report) checkDoubts(counts stage.Counts) {
 			reasons += fmt.Sprintf("; %v (%d)", stage.Doubt(reason), count)
 		}
 	}
-	r.add(OK, "doubts", "", "%s pass in doubt%s", share(Doubts(counts), counts.In), reasons)
+	r.add(OK, "doubts", "", "%s%s", share(Doubts(counts), counts.In, "pass in doubt"), reasons)
 }

@@ -50,6 +50,9 @@ func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, optio
 			Cluster: s.Cluster, Spec: &s.Config.Spec, Partitions: s.Chosen(), Records: sampleRecords,
 			StopsAtBadRecord: options.StopsAtBadRecord, Schemas: options.Schemas, Repartitions: config.Repartition, PlacedFrom: placed,
 		}
+		if commitsAllowed && err == nil {
+			sampling.Committed = report.progressOf(ctx, s, config.Repartition)
+		}
 		if config.Merges {
 			report.checkMergedIDs(ctx, s, sampling)
 		} else {
@@ -94,6 +97,9 @@ func (r *Report) checkStart(ctx context.Context, whole *pipeline.Session, stopsA
 			r.unchecked("window", err)
 		} else {
 			r.CheckChanges(&stages.Last().Config.Spec, whole.Config.CommandLine.AmbiguousWindow, marks)
+		}
+		for _, m := range marks {
+			r.latestClockMs = max(r.latestClockMs, m.Clock)
 		}
 		for _, s := range stages {
 			routed := s == stages.Last() && len(stages) > 1

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/config/units"
@@ -48,7 +51,7 @@ func (r *Report) CheckIDs(ctx context.Context, sampling Sampling) {
 		r.add(Warning, "sample", "check again when it has some", "topic %s has no records to try the id on", sampling.Spec.Input)
 		return
 	}
-	r.add(OK, "sample", "", "the newest %d records of topic %s", s.Records, sampling.Spec.Input)
+	r.add(OK, "sample", "", "the newest %s of topic %s", english.Plural(int(s.Records), "record", ""), sampling.Spec.Input)
 	r.checkSample(s, sampling)
 }
 
@@ -58,9 +61,12 @@ func (r *Report) checkSample(s *Sample, sampling Sampling) {
 	for _, w := range s.watches {
 		r.checkWatch(s, w, sampling.StopsAtBadRecord)
 	}
+	for _, i := range s.ignoring {
+		r.checkIgnored(i)
+	}
 	r.checkTimeUnits(s, sampling)
 	r.CheckChangeStream(sampling.Spec, s.counts)
-	r.checkLate(s, sampling.Spec)
+	r.checkLate(s, sampling)
 	if sampling.Spec.Changelog {
 		r.checkDoubts(s.counts)
 	}
@@ -84,13 +90,23 @@ func (r *Report) checkTimeUnits(s *Sample, sampling Sampling) {
 	}
 	for unit, example := range s.firstWrong {
 		if example != nil {
-			r.CheckTimeUnit(share(s.wrongTimes[unit], s.Records), example)
+			r.CheckTimeUnit(portion(s.wrongTimes[unit], s.Records), example)
 		}
 	}
 }
 
-func share(count, total int64) string {
-	return fmt.Sprintf("%d of %d records (%.3g%%)", count, total, 100*float64(count)/float64(total))
+func portion(count, total int64) string {
+	return fmt.Sprintf("%d of %s (%.3g%%)", count, english.Plural(int(total), "record", ""), 100*float64(count)/float64(total))
+}
+
+var singularVerbs = map[string]string{"are": "is", "have": "has", "lack": "lacks", "pass": "passes", "repeat": "repeats"}
+
+// share is a portion and what it does. The predicate begins with one of singularVerbs, in the plural.
+func share(count, total int64, predicate string) string {
+	if verb, _, _ := strings.Cut(predicate, " "); count == 1 {
+		predicate = singularVerbs[verb] + predicate[len(verb):]
+	}
+	return portion(count, total) + " " + predicate
 }
 
 func (r *Report) checkPresence(s *Sample, stops bool) {
@@ -98,7 +114,7 @@ func (r *Report) checkPresence(s *Sample, stops bool) {
 		r.add(OK, "ids", "", "every record has an id")
 		return
 	}
-	finding := r.add(Warning, "ids", "", "%s have no usable id, the first at %v: %v", share(s.WithoutID, s.Records), s.noID.first, &s.noID)
+	finding := r.add(Warning, "ids", "", "%s no usable id, the first at %v: %v", share(s.WithoutID, s.Records, "have"), s.noID.first, &s.noID)
 	switch {
 	case s.withID == 0 && s.keyless < s.WithoutID:
 		s.noID.blame(finding, s, setting.ID, setting.Preset)
@@ -121,25 +137,26 @@ func (r *Report) checkDuplicates(s *Sample, spec *stage.Spec) {
 	case spec.Judging.Changed != nil:
 		what = "are unchanged"
 	case spec.Judging.Newer != nil:
-		what = "are no newer than an earlier one of their id"
+		what = "are no newer than an earlier one of the same id"
 	case spec.Holds():
-		what = "are superseded by a later one of their id"
+		what = "are superseded by a later one of the same id"
 	case s.Duplicates*2 > s.Records && !expectsRepeats(spec):
 		level, fix = Warning, "make sure that the id names an event, not a customer or a row; --observe drops nothing"
 	}
-	r.add(level, "duplicates", fix, "%s %s", share(s.Duplicates, s.Records), what)
+	r.add(level, "duplicates", fix, "%s", share(s.Duplicates, s.Records, what))
 }
 
 func (r *Report) checkPlacement(s *Sample, sampling Sampling) {
+	scattered := english.Plural(int(s.Scattered), "id is", "ids are")
 	switch {
 	case sampling.Repartitions:
-		r.add(OK, "partitioning", "", "--repartition brings equal ids together; %d ids are on several partitions", s.Scattered)
+		r.add(OK, "partitioning", "", "--repartition brings equal ids together; %s on several partitions", scattered)
 	case s.Scattered > 0 && sampling.Spec.Changelog:
 		r.add(Warning, "partitioning", "have the producer keep each key on one partition",
-			"%d ids are on several partitions and pass on each, such as %v at %v and %v", s.Scattered, s.firstScattered, s.firstScattered.Place, s.scatteredTo)
+			"%s on several partitions and will pass on each, such as %v at %v and %v", scattered, s.firstScattered, s.firstScattered.Place, s.scatteredTo)
 	case s.Scattered > 0:
 		r.add(Fault, "partitioning", "key the records by their id, or add --repartition",
-			"%d ids are on several partitions and would pass on each, such as %v at %v and %v", s.Scattered, s.firstScattered, s.firstScattered.Place, s.scatteredTo)
+			"%s on several partitions and would pass on each, such as %v at %v and %v", scattered, s.firstScattered, s.firstScattered.Place, s.scatteredTo)
 	case s.Duplicates == 0 && len(sampling.Partitions) > 1:
 		r.add(OK, "partitioning", "", "no id is on two partitions, but none repeats either; a larger --sample would say more")
 	default:
@@ -168,8 +185,8 @@ func (r *Report) checkDisk(s *Sample, spec *stage.Spec) {
 	size := func(ids float64) int64 { return int64(min(ids*each, 1<<62)) }
 	switch {
 	case s.IDsPerSecond == 0 && known > 0:
-		r.add(OK, "disk", "", "the stores take about %.0f bytes for each id in the window, however often it comes: %s for the %d ids of the sample",
-			each, units.FormatSize(size(known)), s.IDs)
+		r.add(OK, "disk", "", "the stores take about %.0f bytes for each id in the window, however often it comes: %s for the %s of the sample",
+			each, units.FormatSize(size(known)), english.Plural(int(s.IDs), "id", ""))
 	case s.IDsPerSecond == 0:
 		r.add(OK, "disk", "", "the timestamps give no rate; the stores take about %.0f bytes for each id in the window", each)
 	case spec.WindowMs == mark.Forever:

@@ -1,6 +1,8 @@
 package check
 
 import (
+	"bytes"
+
 	"example.com/kafka-dedup/internal/config/setting"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/stage"
@@ -24,6 +26,9 @@ type watch struct {
 
 	tried  int64
 	misses misses
+	// first is what a compared field first held, and varies says that it has held something else.
+	first  []byte
+	varies bool
 }
 
 func watchesOf(j *stage.Judging) (all []*watch) {
@@ -64,7 +69,14 @@ func (s *sampler) watch(w *watch, at spot, record *stream.Record) error {
 	w.tried++
 	err := w.read(record)
 	if err != nil {
-		w.misses.add(s.place(at), record, err, func() field.Explanation { return s.explainer.Explain(w.field, record) })
+		w.misses.add(s.place(at), record, err, func() field.Explanation { return s.explainer.ExplainBeside(s.Spec.IDs, w.field, record) })
+	}
+	if w.setting == setting.Changed && !w.varies {
+		if value, err := w.field.AppendCompared(nil, record); err == nil && w.first == nil {
+			w.first = value
+		} else if err == nil {
+			w.varies = !bytes.Equal(value, w.first)
+		}
 	}
 	if err == errLacks { //nolint:errorlint // It is never wrapped.
 		return nil
@@ -72,42 +84,36 @@ func (s *sampler) watch(w *watch, at spot, record *stream.Record) error {
 	return err
 }
 
+// isConstant reports whether a compared field has missed every update. For one id, that is what content-except is for.
+func (w *watch) isConstant(s *Sample) bool {
+	return w.first != nil && !w.varies && s.hasUpdates && (s.IDs > 1 || w.field.IgnoredPaths() == nil)
+}
+
 func (r *Report) checkWatch(s *Sample, w *watch, stops bool) {
 	subject, name, m := string(w.setting), printable(w.field.Text()), &w.misses
 	lacking := m.reasons[errLacks.Error()]
 	switch {
 	case w.tried == 0:
+	case m.count == 0 && w.setting == setting.Time:
+		r.checkOwnTimes(&s.times, "every record has "+name)
+	case m.count == 0 && w.isConstant(s):
+		r.add(Warning, subject, "if it should vary, look for a misspelled path in it; a larger sample may also show a change",
+			"%s has the same value in every record, although records of one id differ, so it would let no update through", name).about(w.setting)
 	case m.count == 0:
 		r.add(OK, subject, "", "every record has %s", name)
 	case m.count == w.tried && lacking > 0:
 		m.blame(r.add(Fault, subject, "", "no record has %s, so it never changes, and every update of it would be dropped", name), s, w.setting)
 	case m.count == lacking:
-		r.add(OK, subject, "", "%s lack %s, which counts as one more value", share(lacking, w.tried), name)
+		r.add(OK, subject, "", "%s %s, which counts as one more value", share(lacking, w.tried, "lack"), name)
 	default:
-		finding := r.add(Warning, subject, "", "%s have no usable %s, the first at %v: %v", share(m.count, w.tried), name, m.first, m)
+		finding := r.add(Warning, subject, "", "%s no usable %s, the first at %v: %v", share(m.count, w.tried, "have"), name, m.first, m)
 		if m.count == w.tried {
 			m.blame(finding, s, w.setting)
 		} else {
 			m.excuse(finding, stops)
 		}
-	}
-}
-
-func (r *Report) checkLate(s *Sample, spec *stage.Spec) {
-	j := &spec.Judging
-	switch asked := j.Time != nil || j.OnLate == stage.Drop || j.OnLate == stage.DeadLetter; {
-	case !asked && (s.Late == 0 || s.counts.Stale > 0): // CheckChangeStream reports the stale ones.
-	case s.Late == 0:
-		r.add(OK, "late", "", "no record is more than the window of %s behind", formatMs(spec.WindowMs))
-	default:
-		fate := "pass, though they may be repeats"
-		switch j.OnLate {
-		case stage.Drop:
-			fate = "are dropped, though they may be new"
-		case stage.DeadLetter:
-			fate = "go to the dead-letter topic"
+		if w.setting == setting.Time && s.times.read > 0 {
+			r.checkOwnTimes(&s.times, "the other records have "+name)
 		}
-		r.add(Warning, "late", "lengthen the window, look for a producer whose time is wrong, or choose where they go",
-			"%s are more than the window of %s behind, the first at %v; they %s", share(s.Late, s.Records), formatMs(spec.WindowMs), s.firstLate, fate).about(setting.Window, setting.OnLate)
 	}
 }

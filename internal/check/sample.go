@@ -33,6 +33,8 @@ type Sampling struct {
 	// PlacedFrom is, for each partition, the offset below which records may have been placed
 	// while the input had fewer partitions.
 	PlacedFrom map[int32]int64
+	// Committed has the partitions that have run.
+	Committed map[int32]Progress
 }
 
 // Sample is what the pipeline would make of the input's newest records, had it
@@ -74,7 +76,11 @@ type Sample struct {
 	// noID is about the records without an id, and watches about the other fields that the stage reads.
 	noID      misses
 	watches   []*watch
+	ignoring  []ignoring
+	times     times
 	firstLate Place
+	// forwardsLate says that a late record went to the output, and hasUpdates that two values of one id differ.
+	forwardsLate, hasUpdates bool
 	// mostDiffering and placeholders are ranked like MostRepeated.
 	mostDiffering, placeholders []Repeated
 	// bareValues says that the records are those of a file with no keys, headers or partitions.

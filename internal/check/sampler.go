@@ -43,7 +43,7 @@ func newSampler(sampling Sampling) (*sampler, error) {
 	explainer, err := field.NewExplainer(sampling.Schemas)
 	return &sampler{
 		Sampling: sampling, explainer: explainer, tally: newTally(),
-		Sample: Sample{Examples: []Example{}, noID: newMisses(), watches: watchesOf(&sampling.Spec.Judging)},
+		Sample: Sample{Examples: []Example{}, noID: newMisses(), watches: watchesOf(&sampling.Spec.Judging), ignoring: ignoringOf(sampling.Spec)},
 	}, err
 }
 
@@ -107,11 +107,18 @@ type judged struct {
 func (s *sampler) take(t *trial, at spot, record *stream.Record) (err error) {
 	s.noteTime(at, record)
 	j := judged{record: record}
-	if j.outcome, err = t.take(s.asRead(*record, t.wallMs)); err != nil {
+	read := s.asRead(*record, t.wallMs)
+	s.noteOwnTime(at, read, t.wallMs)
+	s.meetClock(t, at)
+	if j.outcome, err = t.take(read); err != nil {
 		return err
 	}
 	if s.counts.Add(j.Counts); j.Late > 0 && s.counts.Late == 1 {
 		s.firstLate = s.place(at)
+	}
+	s.forwardsLate = s.forwardsLate || j.Late > 0 && j.sent
+	for _, i := range s.ignoring {
+		i.Note(record.Value)
 	}
 	if j.noID = s.Spec.IDs.Identify(record, &s.id); j.noID != nil && !field.IsUnusable(j.noID) {
 		return j.noID

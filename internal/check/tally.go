@@ -116,11 +116,14 @@ func (s *sampler) noteRecord(digest store.Digest, at spot, j *judged) (before id
 	}
 	// A database's log gives a change its id, and a replay differs in the time at which it was made.
 	fromLog := len(s.id.Position.Place) > 0 || s.id.Role != field.Plain
-	if !fromLog && slices.ContainsFunc(s.id.Parts(), isPlaceholder) {
+	if !fromLog && s.hasPlaceholder() {
 		t.placeholders.raise(digest, facts.records, s.shownID)
 	}
 	s.notePlacement(&facts, at, j)
 	key, value := uint32(maphash.Bytes(t.seed, j.record.Key)), uint32(maphash.Bytes(t.seed, field.Content(j.record.Value)))
+	if none := uint32(maphash.Bytes(t.seed, nil)); facts.hasPassed && value != facts.value && value != none && facts.value != none {
+		s.hasUpdates = true
+	}
 	switch {
 	case j.Bad > 0:
 	case s.Spec.Holds(), j.sent && j.Duplicates == 0 && (j.Late == 0 || s.Spec.Judging.OnLate != stage.Drop):
@@ -136,6 +139,22 @@ func (s *sampler) noteRecord(digest store.Digest, at spot, j *judged) (before id
 	}
 	t.ids[digest] = facts
 	return before
+}
+
+// hasPlaceholder excuses the default that an expression gives to an optional part, if another part is a real one.
+func (s *sampler) hasPlaceholder() bool {
+	parts, fields := s.id.Parts(), field.FieldsOf(s.Spec.IDs)
+	defaults := 0
+	for i, part := range parts {
+		if !isPlaceholder(part) {
+			continue
+		}
+		if at := i - len(parts) + len(fields); at < 0 || !fields[at].Spells(part) {
+			return true
+		}
+		defaults++
+	}
+	return defaults > 0 && defaults == len(parts)
 }
 
 func isPlaceholder(part []byte) bool {

@@ -62,6 +62,9 @@ func TestYAMLFaultsAreNamedWithoutTheValue(t *testing.T) {
 		"a: &a [*a]":                        "expected a single value",
 		"a: " + strings.Repeat("[", 20_000): "depth",
 
+		"id: cel:has(value.id) ? hunter2 : key":                      "line 1: put a value that holds a colon and a space in quotes",
+		"a: 1\nid: [key, cel:value.hunter2[0]]":                      "line 2: put an expression between brackets in quotes",
+		"a: 1\nchanged: [content-except:a,hunter2]":                  "line 2: between brackets a comma ends an item",
 		"a: 1\nb: {topic}.hunter2":                                   "line 2: put a value that begins with {topic} in quotes",
 		"pipelines:":                                                 "line 1: pipelines takes a list",
 		"pipelines:\n  a: {input: hunter2}":                          "begin each pipeline with a dash",

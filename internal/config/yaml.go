@@ -93,6 +93,27 @@ func parseDocument(text string) (root *yaml.Node, err error) {
 // barePlaceholder is a value that YAML takes for the start of a map.
 var barePlaceholder = regexp.MustCompile(`(?m)^[^#"'\n]*: +\{topic\}`)
 
+var (
+	// bareColon is an unquoted value in which YAML finds a second key.
+	bareColon = regexp.MustCompile(`(?m)^[ -]*[\w.-]+: +[^\s"'\[{#|>&][^#\n]*:(?: |\r?$)`)
+	// bareExpression is an unquoted one in a list between brackets.
+	bareExpression = regexp.MustCompile(`(?m)^[^#\n]*: +\[(?:[^#\n]*, *| *)cel:`)
+	// holdsCommas matches a field that may have commas of its own, and isField anything that can follow it in a list.
+	holdsCommas = regexp.MustCompile(`(?i)^(?:content-except|cel)\s*:`)
+	isField     = regexp.MustCompile(`(?i):|^\s*(?:key|value|content|avro|key-avro)\s*(?:,|$)`)
+)
+
+// isCutAtComma reports whether YAML has made two items of one field, in a list between brackets.
+func isCutAtComma(list *yaml.Node) bool {
+	for i := 1; i < len(list.Content) && list.Style&yaml.FlowStyle != 0; i++ {
+		first, next := list.Content[i-1], list.Content[i]
+		if first.Style == 0 && holdsCommas.MatchString(first.Value) && next.Kind == yaml.ScalarNode && !isField.MatchString(next.Value) {
+			return true
+		}
+	}
+	return false
+}
+
 func explainSyntax(err error, text string) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if before, _, found := strings.Cut(text, "\u00a0"); found {
@@ -103,6 +124,12 @@ func explainSyntax(err error, text string) error {
 	}
 	if at := barePlaceholder.FindStringIndex(text); at != nil {
 		return lineError(strings.Count(text[:at[0]], "\n")+1, `put a value that begins with {topic} in quotes, as in "{topic}.unique"`)
+	}
+	if at := bareColon.FindStringIndex(text); at != nil && strings.Contains(message, "mapping values are not allowed") {
+		return lineError(strings.Count(text[:at[0]], "\n")+1, `put a value that holds a colon and a space in quotes, as in id: "cel:has(value.id) ? value.id : key"`)
+	}
+	if at := bareExpression.FindStringIndex(text); at != nil && strings.Contains(message, "',' or ']'") {
+		return lineError(strings.Count(text[:at[0]], "\n")+1, `put an expression between brackets in quotes, as in [key, "cel:value.items[0]"]`)
 	}
 	if strings.Contains(message, "unknown anchor") {
 		// The library quotes the value.
@@ -123,7 +150,9 @@ func (e *Entry) read(node *yaml.Node) error {
 	case node.Kind != yaml.SequenceNode:
 		return e.add("", node)
 	}
-	e.Shape = List
+	if e.Shape = List; isCutAtComma(node) {
+		return lineError(node.Line, `between brackets a comma ends an item; put an item that holds commas in quotes, as in ["content-except:a,b"]`)
+	}
 	for _, item := range node.Content {
 		if err := e.add("", item); err != nil {
 			return err

@@ -3,6 +3,8 @@ package field
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -122,13 +124,66 @@ func explainIssue(source string, issue *cel.Error) error {
 	}
 	message, _, _ = strings.Cut(message, " expecting {") // A list of all that the grammar allows.
 	message = printable(message)
-	for _, hint := range issueHints {
-		if strings.Contains(message, hint[0]) {
-			message += "; " + hint[1]
-			break
-		}
+	if hint := hintFor(source, message); hint != "" {
+		message += "; " + hint
 	}
 	return errorAt(source, issue.Location, message)
+}
+
+const fallbackHint = "|| is only for true and false, and there is no ??; for a fallback, write value.?a.orValue(value.b)"
+
+var (
+	undeclared = regexp.MustCompile(`undeclared reference to '(\w+)'`)
+	dashedName = regexp.MustCompile(`([\w.?]*\w)\.\??(\w+(?:-\w+)+)`)
+	// foreignFunctions are the names that other languages have, and what to write here.
+	foreignFunctions = []struct {
+		name *regexp.Regexp
+		hint string
+	}{
+		{regexp.MustCompile(`(?i)^(to_?)?(lower|down)`), "for lower case, write lowerAscii(), as in value.email.lowerAscii()"},
+		{regexp.MustCompile(`(?i)^(to_?)?up(per|case)`), "for upper case, write upperAscii(), as in value.code.upperAscii()"},
+		{regexp.MustCompile(`(?i)^(now|today|date|time|current_?(time|date).*)$`), "an expression has no clock, since a record must give the same result at any time"},
+		{regexp.MustCompile(`(?i)^len(gth)?$`), "for a length, write size(...)"},
+		{regexp.MustCompile(`(?i)^(to_?string|str)$`), "for a text, write string(...)"},
+		{regexp.MustCompile(`(?i)^(coalesce|ifnull|nvl|default|orElse)$`), "for a fallback, write value.?a.orValue(value.b)"},
+	}
+)
+
+// hintFor returns the next step after one of cel-go's messages, or "".
+func hintFor(source, message string) string {
+	if match := undeclared.FindStringSubmatch(message); match != nil {
+		if hint := hintForName(source, match[1]); hint != "" {
+			return hint
+		}
+	}
+	if strings.Contains(source, "??") && strings.Contains(message, "'?'") || strings.Contains(source, "||") && strings.Contains(message, "'bool'") {
+		return fallbackHint
+	}
+	for _, hint := range issueHints {
+		if strings.Contains(message, hint[0]) {
+			return hint[1]
+		}
+	}
+	return ""
+}
+
+// hintForName returns "" for an unknown name that may be a text which has lost its quotes.
+func hintForName(source, name string) string {
+	for _, match := range dashedName.FindAllStringSubmatch(source, -1) {
+		if slices.Contains(strings.Split(match[2], "-")[1:], name) {
+			return fmt.Sprintf("a dash subtracts, so for a name that has one, write %.100s['%.100s']", match[1], match[2])
+		}
+	}
+	isCalled := strings.Contains(source, name+"(")
+	for _, f := range foreignFunctions {
+		if f.name.MatchString(name) && (isCalled || strings.EqualFold(name, "now") || name == "Date") {
+			return f.hint
+		}
+	}
+	if isCalled {
+		return "there is no such function; docs/expressions.md lists them"
+	}
+	return ""
 }
 
 // errorAt points at a place in one line of text, which suits a log as well as a terminal.

@@ -1,6 +1,7 @@
 package field
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -64,6 +65,25 @@ func Failing(ids Identifier, record *stream.Record) Field {
 		}
 	}
 	return Field{}
+}
+
+// FieldsOf returns the fields that give the last parts of an id. A preset alone has none.
+func FieldsOf(ids Identifier) []Field {
+	if e, ok := ids.(extended); ok {
+		return e.more
+	}
+	rule, _ := ids.(Rule)
+	return rule
+}
+
+// Spells reports whether the field is an expression that has the text as a string of its own.
+func (f Field) Spells(text []byte) bool {
+	return f.reads != nil && (strings.Contains(f.name, "'"+string(text)+"'") || strings.Contains(f.name, `"`+string(text)+`"`))
+}
+
+// AppendCompared appends one of the fields of a Compared. It fails as Compared.Append does.
+func (f Field) AppendCompared(dst []byte, record *stream.Record) ([]byte, error) {
+	return f.compare(dst, record)
 }
 
 // Fields returns the fields that are compared.
@@ -142,11 +162,34 @@ func (e *Explainer) Found(f Field, record *stream.Record) string {
 
 // Explain looks for the field that was meant, and tries it on the record.
 func (e *Explainer) Explain(f Field, record *stream.Record) Explanation {
+	return e.explain(f, record, func(Field, []byte) bool { return true })
+}
+
+// ExplainBeside is Explain for a field that tells the records of one id apart. It proposes
+// nothing that is in the key or in the id, since that is the same in all of them.
+func (e *Explainer) ExplainBeside(ids Identifier, f Field, record *stream.Record) Explanation {
+	var id ID
+	if ids.Identify(record, &id) != nil {
+		id.Reset()
+	}
+	return e.explain(f, record, func(candidate Field, value []byte) bool {
+		r := requestOf(candidate)
+		return r.from != keySide && (candidate.reads == nil || !candidate.reads.key) && !bytes.Equal(value, record.Key) &&
+			!slices.ContainsFunc(FieldsOf(ids), func(part Field) bool { return part.name == candidate.name }) &&
+			!slices.ContainsFunc(id.Parts(), func(part []byte) bool { return bytes.Equal(part, value) })
+	})
+}
+
+func (e *Explainer) explain(f Field, record *stream.Record, suits func(candidate Field, value []byte) bool) Explanation {
 	r, x := requestOf(f), Explanation{Found: e.Found(f, record)}
-	x.OutsideValue = r.from == keySide || r.format == "header"
+	x.OutsideValue = r.from == keySide || r.format == "header" || f.reads != nil && (f.reads.key || f.reads.headers)
 	all := e.leavesOf(record, r.from)
 	for _, l := range all {
 		x.Fields = append(x.Fields, l.field)
+	}
+	if LooksLikeSeveral(f.Text()) {
+		x.Advice = "that is read as one field; for several, write each in full with commas between, as in json:a,json:b"
+		return x
 	}
 	for _, l := range nearest(all, r.target) {
 		candidate, err := e.parser.Field(l.field)
@@ -155,7 +198,7 @@ func (e *Explainer) Explain(f Field, record *stream.Record) Explanation {
 		} else if err != nil {
 			continue
 		}
-		if _, err := candidate.Take(record); err == nil {
+		if value, err := candidate.Take(record); err == nil && suits(candidate, value) {
 			x.Instead = l.field
 			return x
 		}
@@ -165,6 +208,8 @@ func (e *Explainer) Explain(f Field, record *stream.Record) Explanation {
 	}
 	if _, err := f.takeOrNothing(record); errors.Is(err, errContainer) {
 		x.Advice = "name one of the fields inside it, or several"
+	} else if err != nil && r.format == "cel" && strings.Contains(f.name, "||") {
+		x.Advice = fallbackHint
 	}
 	return x
 }

@@ -155,7 +155,7 @@ func (s *Summary) conclusion() string {
 		text += " The output holds " + counted(observed, "duplicate") + ", marked in observe mode."
 	}
 	if withoutID := s.sum(func(t Tally) int64 { return t.WithoutID }); withoutID > 0 {
-		text += " " + counted(withoutID, "record") + " passed with no id, so duplicates among them cannot be detected."
+		text += " " + counted(withoutID, "record") + " passed with no id or no field to judge by, so duplicates among them cannot be detected."
 	}
 	return text
 }
