@@ -15,12 +15,12 @@ func (r *Report) CheckChangeStream(spec *stage.Spec, counts stage.Counts) {
 	}
 	if counts.Tombstones > 0 {
 		r.add(Warning, "tombstones", "if records are updates of their key, turn on the changelog rules, with an id that names the change and not just the key",
-			"%s are tombstones that are dropped as duplicates or pass without an id; a sink can then keep a deleted row, or lose a live one",
+			"tombstones that are dropped as duplicates or pass without an id make up %s; a sink can then keep a deleted row, or lose a live one",
 			portion(counts.Tombstones, counts.In)).about(setting.Changelog)
 	}
 	if counts.Stale > 0 {
 		r.add(Warning, "old-records", "lengthen the window; if records are updates of their key, turn on the changelog rules, or a replay can leave a sink with an old value",
-			"%s pass although they are older than the window of %s, so they may be repeats", portion(counts.Stale, counts.In), formatMs(spec.WindowMs)).about(setting.Window, setting.Changelog)
+			"%s although older than the window of %s; such records may be repeats", share(counts.Stale, counts.In, "pass"), formatMs(spec.WindowMs)).about(setting.Window, setting.Changelog)
 	}
 }
 

@@ -62,7 +62,7 @@ func TestTheSampleNamesTheUnitOfWrongTimestamps(t *testing.T) {
 		for _, st := range []stage.Definition{stage.Unseal(dedup.New(dedup.Fields("key"), dedup.Options{})), {HoldMs: 1}} {
 			var report Report
 			report.CheckIDs(t.Context(), Sampling{Cluster: log.Client("p", "in"), Spec: &stage.Spec{Input: "in", Definition: st}, Partitions: []int32{0}, Records: 10})
-			want := fmt.Sprintf("1 of 2 records (50%%) have timestamps that look like %s, not milliseconds (%d at 0/0 would be 2023-11-14T22:13:20Z)", unit, timestamp)
+			want := fmt.Sprintf("the timestamps of 1 of 2 records (50%%) look like %s, not milliseconds (%d at 0/0 would be 2023-11-14T22:13:20Z)", unit, timestamp)
 			if concerns(&report) != "warning:time-unit" || !strings.Contains(fmt.Sprint(report.Findings), want) {
 				t.Errorf("the findings are %+v", report.Findings)
 			}

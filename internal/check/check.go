@@ -49,9 +49,7 @@ func Run(ctx context.Context, config pipeline.Config, sampleRecords int64, optio
 		sampling := Sampling{
 			Cluster: s.Cluster, Spec: &s.Config.Spec, Partitions: s.Chosen(), Records: sampleRecords,
 			StopsAtBadRecord: options.StopsAtBadRecord, Schemas: options.Schemas, Repartitions: config.Repartition, PlacedFrom: placed,
-		}
-		if commitsAllowed && err == nil {
-			sampling.Committed = report.progressOf(ctx, s, config.Repartition)
+			Committed: report.committed[s.Config.Input],
 		}
 		if config.Merges {
 			report.checkMergedIDs(ctx, s, sampling)
@@ -98,8 +96,8 @@ func (r *Report) checkStart(ctx context.Context, whole *pipeline.Session, stopsA
 		} else {
 			r.CheckChanges(&stages.Last().Config.Spec, whole.Config.CommandLine.AmbiguousWindow, marks)
 		}
-		for _, m := range marks {
-			r.latestClockMs = max(r.latestClockMs, m.Clock)
+		if len(marks) > 0 {
+			r.committed = progressOf(ctx, stages, marks)
 		}
 		for _, s := range stages {
 			routed := s == stages.Last() && len(stages) > 1

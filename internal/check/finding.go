@@ -54,8 +54,8 @@ type Report struct {
 	Samples map[string]*Sample `json:"samples,omitempty"`
 	// storeBytes is what the sample says that a window takes, or 0.
 	storeBytes int64
-	// latestClockMs is the latest clock that the judging stage has committed, or 0.
-	latestClockMs int64
+	// committed has Sampling.Committed for each input, once the stops have been checked.
+	committed map[string]map[int32]Progress
 	// state is zero until the permissions have been checked.
 	state pipeline.StateChoice
 }

@@ -33,9 +33,7 @@ func (r *Report) checkMergedIDs(ctx context.Context, first *pipeline.Session, sa
 		}
 		one := Report{state: r.state}
 		sampling.Cluster, sampling.Spec, sampling.Partitions = s.Cluster, &s.Config.Spec, s.All()
-		if sampling.Committed != nil {
-			sampling.Committed = r.progressOf(ctx, s, sampling.Repartitions)
-		}
+		sampling.Committed = r.committed[input]
 		one.CheckIDs(ctx, sampling)
 		for _, finding := range one.Findings {
 			finding.Found = "input " + input + ": " + finding.Found

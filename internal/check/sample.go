@@ -33,7 +33,7 @@ type Sampling struct {
 	// PlacedFrom is, for each partition, the offset below which records may have been placed
 	// while the input had fewer partitions.
 	PlacedFrom map[int32]int64
-	// Committed has the partitions that have run.
+	// Committed is zero for a partition that has not run.
 	Committed map[int32]Progress
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/kafka-dedup/internal/config/setting"
+	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/pipeline"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/stream"
@@ -22,15 +23,26 @@ type Progress struct {
 	ClockMs int64
 }
 
-// progressOf is Sampling.Committed. Behind a router any record may meet the latest clock.
-func (r *Report) progressOf(ctx context.Context, s *pipeline.Session, routed bool) map[int32]Progress {
-	all := map[int32]Progress{}
-	commits, _ := s.Client.LastCommits(ctx) // Other findings say why they cannot be read.
-	for number, commit := range commits {
-		if m := commit.Mark(); m != nil && !m.Reset && routed {
-			all[number] = Progress{m.Input, r.latestClockMs}
-		} else if m != nil && !m.Reset {
-			all[number] = Progress{m.Input, m.Clock}
+// progressOf returns Sampling.Committed for the input of each first stage. marks are those of the last stage.
+// Behind a router, any record may meet the latest of their clocks.
+func progressOf(ctx context.Context, stages pipeline.Stages, marks []*mark.Mark) map[string]map[int32]Progress {
+	var latestMs int64
+	for _, m := range marks {
+		latestMs = max(latestMs, m.Clock)
+	}
+	all := map[string]map[int32]Progress{}
+	for _, s := range stages[:max(len(stages)-1, 1)] {
+		commits, _ := s.Client.LastCommits(ctx) // Other findings say why they cannot be read.
+		all[s.Config.Input] = map[int32]Progress{}
+		for _, number := range s.All() {
+			var p Progress
+			if m := commits[number].Mark(); m != nil && !m.Reset {
+				p = Progress{m.Input, m.Clock}
+			}
+			if len(stages) > 1 {
+				p.ClockMs = latestMs
+			}
+			all[s.Config.Input][number] = p
 		}
 	}
 	return all
@@ -113,7 +125,7 @@ func adviseOnTime(text string, now time.Time) (fix string, about setting.Name) {
 
 // meetClock gives the trial the committed clock once it comes to the records that the pipeline has yet to read.
 func (s *sampler) meetClock(t *trial, at spot) {
-	if p, ran := s.Committed[at.partition]; ran && !s.Spec.Holds() && at.offset >= p.Unread && p.ClockMs > max(t.mark.Clock, 0) {
+	if p := s.Committed[at.partition]; !s.Spec.Holds() && at.offset >= p.Unread && p.ClockMs > max(t.mark.Clock, 0) {
 		t.mark.Tick(p.ClockMs)
 	}
 }

@@ -63,6 +63,6 @@ func (r *Report) CheckTimeUnit(which string, example *WrongTime) {
 		harm = "time passes 1,000 times too slowly, so the window hardly ends, and retention takes such records for decades old"
 	}
 	r.add(Warning, "time-unit", "have the producer set milliseconds since 1970, or set message.timestamp.type=LogAppendTime on the input",
-		"%s have timestamps that look like %v, not milliseconds (%d at %v would be %s); %s",
+		"the timestamps of %s look like %v, not milliseconds (%d at %v would be %s); %s",
 		which, unit, example.Timestamp, example.Place, meant.UTC().Format(time.RFC3339), harm)
 }
