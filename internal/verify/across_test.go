@@ -254,7 +254,7 @@ func TestAShortenedWindowIsListed(t *testing.T) {
 
 func TestTheConclusionClaimsOnlyWhatWasJudged(t *testing.T) {
 	for want, arrange := range map[string]func(*scene){
-		"Judged 2 records: none lost, repeated, altered or reordered.":                                                                         func(s *scene) { s.run("A A") },
+		"Judged 2 records: none lost, repeated, altered or reordered.": func(s *scene) { s.run("A A") },
 		"Judged 1 record: none lost, repeated, altered or reordered. 1 record passed with no id or no field to judge by, so duplicates among them cannot be detected.": func(s *scene) { s.run("-") },
 		"Judged 2 records: no fault found. The output holds 1 duplicate, marked in observe mode.": func(s *scene) {
 			s.options.Observe = true
