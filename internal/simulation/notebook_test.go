@@ -49,6 +49,21 @@ func (n *notebook) trace(format string, arguments ...any) {
 	n.lines = append(n.lines, time.Now().UTC().Format("15:04:05.000 ")+line)
 }
 
+// decided returns the trace in an order that the seed decides. Processes whose timers fire at one instant
+// log side by side until their next call, so the log lines are taken out and sorted.
+func (n *notebook) decided() []string {
+	var calls, logs []string
+	for _, line := range n.lines {
+		if strings.Contains(line, " logs: ") {
+			logs = append(logs, line)
+		} else {
+			calls = append(calls, line)
+		}
+	}
+	slices.Sort(logs)
+	return append(calls, logs...)
+}
+
 func (n *notebook) tally() string {
 	var text strings.Builder
 	for _, what := range slices.Sorted(maps.Keys(n.counts)) {

@@ -140,7 +140,7 @@ func TestASeedGivesOneHistory(t *testing.T) {
 		for seed := uint64(1); seed <= 40; seed++ {
 			first, second := newNotebook(true), newNotebook(true)
 			_, _ = simulate(t, w.new, seed, first), simulate(t, w.new, seed, second) // TestHistories judges them.
-			if !slices.Equal(first.lines, second.lines) {
+			if !slices.Equal(first.decided(), second.decided()) {
 				t.Fatalf("%s: seed %d gave two different histories", w.name, seed)
 			}
 		}
