@@ -334,7 +334,7 @@ func TestAChangelogIsNotToldToRepartition(t *testing.T) {
 	findings := findingsOf(t, p, 0)
 	expectFinding(t, findings, "ok ids")
 	expectFinding(t, findings, "ok doubts")
-	expectFinding(t, findings, "warning partitioning", "1 ids")
+	expectFinding(t, findings, "warning partitioning", "1 id is")
 	process := p.RunToEnd().WaitLog("more than one partition").WaitLog("msg=finished", "doubts=").ExpectLines(0, "usable id")
 	if said := fmt.Sprint(findings) + process.Log(); strings.Contains(said, "--repartition") {
 		t.Error(said)
