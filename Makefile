@@ -52,7 +52,7 @@ env: ## Write bin/env.sh; source it for plain `go test` and editors
 quick: ## Run the tests that need no server, with fewer simulated histories
 	@$(BUILD_ENV) && SIMULATION_SEEDS=200 go test -skip=ASeedGivesOneHistory $$(go list ./... | grep -vE '/(integration|consumer|monitor|bucket)(/|$$)')
 
-test: env ## Run every test, on real Kafka and RocksDB, and every package under the race detector
+test: env ## Run all but the long tests, on real Kafka and RocksDB, and every package under the race detector
 	@for tool in $(TEST_TOOLS); do tools/need $$tool >/dev/null; done
 	$(TEST_ENV) && tools/race -count=1 -timeout=20m -skip='^Test($(SERIAL_TESTS))$$' $$(go list ./... | grep -vE '/integration(/cdc)?$$')
 	$(TEST_ENV) && go test -count=1 -run='^Test($(SERIAL_TESTS))$$' $(SERIAL_PACKAGES)

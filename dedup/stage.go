@@ -19,7 +19,7 @@ var (
 	// duplicateNote, with the winner's offset, marks a duplicate's provenance.
 	duplicateNote     = []byte(stage.DuplicateNote)
 	lateNote          = []byte(stage.LateNote)
-	winnerHeader      = []byte("dedup-duplicate-of")
+	winnerHeader      = []byte(stage.DuplicateOfHeader)
 	unknownSchemaNote = []byte(stage.UnknownSchemaNote)
 )
 
