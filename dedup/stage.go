@@ -36,6 +36,7 @@ type byID struct {
 	taken   []taken
 	digests []store.Digest
 	found   []store.Entry
+	room    [2]store.Entry
 }
 
 // taken is what the rule made of a record.
@@ -80,28 +81,30 @@ func (s *byID) Process(in *stage.Input, out *stage.Effects) error {
 	return nil
 }
 
-// read sets s.id if it reports true. The error may be temporary.
-func (s *byID) read(record *stream.Record) (r reading, hasID bool, err error) {
-	r, err = s.way.read(record)
+// read fills a zero reading, and sets s.id if it reports true. The error may be temporary.
+func (s *byID) read(record *stream.Record, r *reading) (hasID bool, err error) {
+	if r.timeMs = record.TimestampMs; !s.way.IsByIDAlone() {
+		*r, err = s.way.read(record)
+	}
 	idErr := s.ids.Identify(record, &s.id)
 	if idErr != nil && (err == nil || field.IsUnusable(err)) {
 		err = idErr
 	}
-	return r, idErr == nil, err
+	return idErr == nil, err
 }
 
 func (s *byID) lookUp(records []stream.Record) error {
-	s.digests, s.taken = s.digests[:0], s.taken[:0]
+	s.digests, s.taken = s.digests[:0], slices.Grow(s.taken[:0], len(records))[:len(records)]
+	clear(s.taken)
 	for i := range records {
-		r, hasID, err := s.read(&records[i])
+		t := &s.taken[i]
+		hasID, err := s.read(&records[i], &t.reading)
 		if err != nil && !field.IsUnusable(err) {
 			return fmt.Errorf("taking the id of input offset %d: %w", records[i].Offset, err)
 		}
-		at := none
-		if hasID {
-			at, s.digests = len(s.digests), append(s.digests, store.Sum(s.id.Bytes))
+		if t.unusable, t.at, t.breakAt = err, none, none; hasID {
+			t.at, s.digests = len(s.digests), append(s.digests, store.Sum(s.id.Bytes))
 		}
-		s.taken = append(s.taken, taken{r, err, at, none})
 	}
 	if err := s.wantBreaks(records); err != nil {
 		return err
@@ -128,21 +131,21 @@ func (s *byID) wantBreaks(records []stream.Record) error {
 	return nil
 }
 
-// newest returns the entry of one of the digests, if it is in the window.
-func (s *byID) newest(at int, horizons mark.Horizons) (_ store.Entry, remembered bool) {
-	entry, ok := s.store.Recent(s.digests[at])
+// newest returns the entry of one of the digests, if it is in the window. It may put that in room.
+func (s *byID) newest(at int, horizons mark.Horizons, room *store.Entry) (_ *store.Entry, remembered bool) {
+	entry, ok := room, s.store.ReadRecent(s.digests[at], room)
 	if !ok { //rule:look-in-batch
-		entry = s.found[at] //rule:look-in-store
+		entry = &s.found[at] //rule:look-in-store
 	}
 	return entry, entry.Offset != store.NotFound && !entry.HasExpired(horizons)
 }
 
 // remembered returns what counts of the id's last pass.
-func (s *byID) remembered(t *taken, offset int64, horizons mark.Horizons) (store.Entry, bool) {
-	entry, remembered := s.newest(t.at, horizons)
+func (s *byID) remembered(t *taken, offset int64, horizons mark.Horizons) (*store.Entry, bool) {
+	entry, remembered := s.newest(t.at, horizons, &s.room[0])
 	if remembered && t.breakAt != none {
-		keyBreak, broken := s.newest(t.breakAt, horizons)
-		remembered = !broken || !breaks(&keyBreak, &entry, offset) //rule:break-is-change
+		keyBreak, broken := s.newest(t.breakAt, horizons, &s.room[1])
+		remembered = !broken || !breaks(keyBreak, entry, offset) //rule:break-is-change
 	}
 	if !remembered {
 		entry.Value = ""
@@ -160,7 +163,7 @@ func (s *byID) take(step *step, record *stream.Record, t *taken) *offsets.Stop {
 	horizons, windowMs := out.HorizonsAt(record.Offset, now), out.Window(record.Offset).LengthMs
 	entry, remembered := s.remembered(t, record.Offset, horizons)
 	if remembered && s.way.repeats(&t.reading, entry.Value, windowMs) {
-		return s.takeRepeat(step, record, t, entry, now)
+		return s.takeRepeat(step, record, t, *entry, now)
 	}
 	late := t.timeMs >= 0 && now-t.timeMs > windowMs //rule:late-by-a-window
 	if late && s.options.OnLate != Pass {
@@ -238,7 +241,8 @@ func (s *byID) Remember(record *stream.Record, header *offsets.Provenance) error
 	if (observed || noSchema) && !void {
 		return nil
 	}
-	r, hasID, err := s.read(record)
+	var r reading
+	hasID, err := s.read(record, &r)
 	if err != nil && (!noSchema || !field.IsUnusable(err)) {
 		if err := cannotRemember(record, err); err != nil {
 			return err

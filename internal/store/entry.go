@@ -54,7 +54,7 @@ const (
 )
 
 // HasExpired reports whether an entry is too old to count.
-func (e Entry) HasExpired(by mark.Horizons) bool {
+func (e *Entry) HasExpired(by mark.Horizons) bool {
 	if e.Offset < NotFound && e.Clock != offsets.NoClock { //rule:edits-expire-by-own-clock
 		return e.Clock <= by.Edited
 	}

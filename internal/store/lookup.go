@@ -41,9 +41,8 @@ func (s *Store) Find(digests []Digest, found []Entry) error {
 	l := &s.lookup
 	l.open = l.open[:0]
 	for i, digest := range digests {
-		var ok bool
-		if found[i], ok = s.table.get(digest); !ok {
-			found[i].Offset = NotFound
+		if !s.table.get(digest, &found[i]) {
+			found[i] = Entry{Offset: NotFound}
 			l.open = append(l.open, query{digest, digest.pattern(), i})
 		}
 	}
@@ -83,10 +82,16 @@ func (l *lookup) search(db DB, cache *pageCache, r *run, found []Entry) error {
 
 // Recent returns the newest entry for a digest if it has not reached the disk.
 // That is true of every entry added since the last Apply.
-func (s *Store) Recent(digest Digest) (Entry, bool) {
-	entry, ok := s.table.get(digest)
-	entry.hideIfForgotten()
+func (s *Store) Recent(digest Digest) (entry Entry, ok bool) {
+	ok = s.ReadRecent(digest, &entry)
 	return entry, ok
+}
+
+// ReadRecent is Recent for a hot path. If it reports false, the entry means nothing.
+func (s *Store) ReadRecent(digest Digest, entry *Entry) bool {
+	ok := s.table.get(digest, entry)
+	entry.hideIfForgotten()
+	return ok
 }
 
 // Revise forgets those of the ids that are remembered above the horizons, or else adds those
@@ -103,9 +108,7 @@ func (s *Store) Revise(ids []Entry, forget bool, by mark.Horizons, merge func(ea
 	}
 	for i, id := range ids {
 		old := found[i]
-		if recent, ok := s.table.get(id.Digest); ok {
-			old = recent
-		}
+		s.table.get(id.Digest, &old)
 		remembered := old.Offset != NotFound && old.Offset != Forgotten && !old.HasExpired(by)
 		if forget && remembered {
 			s.Add(Entry{Digest: id.Digest, Offset: Forgotten, Clock: old.Clock})

@@ -150,7 +150,7 @@ func (m *merge) write(ctx context.Context, db DB) error {
 			cursors = append(cursors, c)
 		}
 	}
-	return writeRun(db, m.result, m.size, func(add func(Entry) error) error {
+	return writeRun(db, m.result, m.size, func(add func(*Entry) error) error {
 		// The newest run comes first and wins a tie.
 		var previous Digest
 		for first := true; len(cursors) > 0; first = false {
@@ -160,7 +160,7 @@ func (m *merge) write(ctx context.Context, db DB) error {
 					least = i
 				}
 			}
-			entry := cursors[least].entry
+			entry := &cursors[least].entry
 			if (first || entry.Digest != previous) && entry.Clock > m.horizon {
 				if err := add(entry); err != nil {
 					return err
@@ -196,7 +196,7 @@ func (c *cursor) advance(ctx context.Context, db DB) (more bool, err error) {
 		}
 		c.nextPage, c.next = c.nextPage+1, 0
 	}
-	c.entry = c.page.entry(c.next)
+	c.page.read(c.next, &c.entry)
 	c.next++
 	return true, nil
 }

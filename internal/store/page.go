@@ -43,7 +43,7 @@ func (p *page) start(r *run, number uint64) {
 	p.hasValues, p.values, p.nextValue, p.valueAt = r.Values, p.values[:0], 0, 0
 }
 
-func (p *page) add(entry Entry) {
+func (p *page) add(entry *Entry) {
 	p.put(entry.Lo, 8)
 	p.put(entry.Hi-p.base.Hi, p.hiBytes)
 	p.put(uint64(entry.Offset-p.base.Offset), p.offsetBytes)
@@ -127,17 +127,17 @@ func (p *page) digest(i int) Digest {
 	return Digest{Hi: p.base.Hi + p.number(i*p.width+8, p.hiBytes), Lo: p.number(i*p.width, 8)}
 }
 
-func (p *page) entry(i int) Entry {
+func (p *page) entry(i int) (entry Entry) {
+	p.read(i, &entry)
+	return entry
+}
+
+func (p *page) read(i int, entry *Entry) {
 	at := i*p.width + 8 + p.hiBytes
-	entry := Entry{
-		Digest: p.digest(i),
-		Offset: p.base.Offset + int64(p.number(at, p.offsetBytes)),
-		Clock:  p.base.Clock + int64(p.number(at+p.offsetBytes, p.clockBytes)),
-	}
-	if p.hasValues {
+	entry.Digest, entry.Offset = p.digest(i), p.base.Offset+int64(p.number(at, p.offsetBytes))
+	if entry.Clock, entry.Value = p.base.Clock+int64(p.number(at+p.offsetBytes, p.clockBytes)), ""; p.hasValues {
 		entry.Value = p.value(i)
 	}
-	return entry
 }
 
 func (p *page) find(digest Digest) (Entry, bool) {

@@ -186,15 +186,15 @@ func (s *Store) writeTable(horizon int64) error {
 		}
 	}
 	s.runs = append(s.runs, r)
-	return writeRun(s.db, r, uint64(len(order)), func(add func(Entry) error) error {
+	return writeRun(s.db, r, uint64(len(order)), func(add func(*Entry) error) error {
 		// Each entry is a cache miss. A loop that only copies them waits for many at once.
 		var fetched [256]Entry
 		for numbers := range slices.Chunk(order, len(fetched)) {
 			for i, number := range numbers {
-				fetched[i] = s.table.entry(int(number))
+				s.table.read(int(number), &fetched[i])
 			}
-			for _, entry := range fetched[:len(numbers)] {
-				if err := add(entry); err != nil {
+			for i := range numbers {
+				if err := add(&fetched[i]); err != nil {
 					return err
 				}
 			}

@@ -28,12 +28,16 @@ func (t *table) size() int {
 	return len(t.entries) + (len(t.values)*valueOverheadBytes+t.valueBytes)/tableEntryBytes
 }
 
-func (t *table) entry(number int) Entry {
+// read fills an entry in place. An Entry is too large for registers, and copies of it slow the hot paths.
+func (t *table) read(number int, entry *Entry) {
 	r := &t.entries[number]
-	entry := Entry{Digest: r.Digest, Offset: r.Offset, Clock: r.Clock}
-	if number < len(t.values) {
+	if entry.Digest, entry.Offset, entry.Clock, entry.Value = r.Digest, r.Offset, r.Clock, ""; number < len(t.values) {
 		entry.Value = t.values[number]
 	}
+}
+
+func (t *table) entry(number int) (entry Entry) {
+	t.read(number, &entry)
 	return entry
 }
 
@@ -54,11 +58,13 @@ func (t *table) probe(digest Digest) *uint32 {
 	}
 }
 
-func (t *table) get(digest Digest) (Entry, bool) {
-	if slot := *t.probe(digest); slot != 0 {
-		return t.entry(int(slot&t.numberMask() - 1)), true
+// get leaves the entry as it is if the table lacks the digest.
+func (t *table) get(digest Digest, entry *Entry) bool {
+	slot := *t.probe(digest)
+	if slot != 0 {
+		t.read(int(slot&t.numberMask()-1), entry)
 	}
-	return Entry{}, false
+	return slot != 0
 }
 
 func (t *table) add(entry Entry) {

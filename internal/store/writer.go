@@ -11,7 +11,7 @@ type runWriter struct {
 
 // writeRun fills r, whose spans are set, with what produce passes to add: about
 // limit entries, or fewer.
-func writeRun(db DB, r *run, limit uint64, produce func(add func(Entry) error) error) error {
+func writeRun(db DB, r *run, limit uint64, produce func(add func(*Entry) error) error) error {
 	r.Pages = limit/idsPerPage + 1
 	w := &runWriter{run: r, loader: db.Load(), chunk: make([]block, min(r.Pages, pagesPerChunk)*blocksPerPage)}
 	defer w.loader.Close()
@@ -25,7 +25,7 @@ func writeRun(db DB, r *run, limit uint64, produce func(add func(Entry) error) e
 	return w.loader.Finish()
 }
 
-func (w *runWriter) add(entry Entry) error {
+func (w *runWriter) add(entry *Entry) error {
 	at := entry.bucket(w.run.blocks())
 	if number := at / blocksPerPage; number != w.number {
 		if err := w.turnTo(number); err != nil {
