@@ -53,7 +53,12 @@ func TestEveryRecordEndsAWaitAndAKnownEndDoesNot(t *testing.T) {
 			send(&kgo.Record{})
 		})
 		returns(t, func() {
-			if records, _, err := source.Read(1+int(offset%2), forever); len(records) != 1 || records[0].Offset != offset || source.High() != offset+1 {
+			records, _, err := source.Read(1+int(offset%2), forever)
+			if len(records) == 0 && err == nil && source.High() == offset+1 {
+				// librdkafka moves the watermark before it queues the record, and that is news too.
+				records, _, err = source.Read(1+int(offset%2), forever)
+			}
+			if len(records) != 1 || records[0].Offset != offset || source.High() != offset+1 {
 				t.Errorf("offset %d came as %v, with the watermark %d (%v)", offset, records, source.High(), err)
 			}
 		})
