@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/stage"
 	"example.com/kafka-dedup/offsets"
@@ -96,7 +96,7 @@ func (s *diverter) refused(step *step, record *stream.Record, reason string) *of
 // late keeps a record from passing, under a policy other than Pass. It changes neither the store nor the clock.
 func (s *diverter) late(step *step, record *stream.Record, timeMs, nowMs int64) *offsets.Stop {
 	why := func() string {
-		return fmt.Sprintf("late: its time, %s, is more than a window before the partition's clock, %s", formatTime(timeMs), formatTime(nowMs))
+		return fmt.Sprintf("late: its time, %s, is more than a window before the partition's clock, %s", units.FormatTime(timeMs), units.FormatTime(nowMs))
 	}
 	switch {
 	case s.options.OnLate == DeadLetter:
@@ -111,5 +111,3 @@ func (s *diverter) late(step *step, record *stream.Record, timeMs, nowMs int64) 
 	}
 	return nil
 }
-
-func formatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339Nano) }

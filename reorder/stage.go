@@ -3,9 +3,9 @@ package reorder
 import (
 	"fmt"
 	"strconv"
-	"time"
 
 	"example.com/kafka-dedup/dedup"
+	"example.com/kafka-dedup/internal/config/units"
 	"example.com/kafka-dedup/internal/field"
 	"example.com/kafka-dedup/internal/mark"
 	"example.com/kafka-dedup/internal/stage"
@@ -78,17 +78,15 @@ func (s *sorter) outOfOrder(record *stream.Record, status string, timeMs int64, 
 	if s.options.OnLate == dedup.DeadLetter {
 		why := "is over an hour ahead"
 		if timeMs < out.Clock {
-			why = "is before that of a record already sent, " + formatTime(out.Clock)
+			why = "is before that of a record already sent, " + units.FormatTime(out.Clock)
 		}
-		out.DeadLetter(record, out.Clock, nil, fmt.Sprintf("%s: its time, %s, %s", status, formatTime(timeMs), why))
+		out.DeadLetter(record, out.Clock, nil, fmt.Sprintf("%s: its time, %s, %s", status, units.FormatTime(timeMs), why))
 	} else if _, err := out.Pass(record, status); err != nil {
 		return err
 	}
 	out.Counts.Late++
 	return nil
 }
-
-func formatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339Nano) }
 
 func (s *sorter) release(upToMs int64, out *stage.Effects) error {
 	for s.queue.Records > 0 {

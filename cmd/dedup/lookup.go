@@ -168,13 +168,17 @@ func groupIDs(words []string, fields int) ([][]string, error) {
 	return slices.Collect(slices.Chunk(words, fields)), nil
 }
 
-func describeLookup(found admin.LookupResult, withTotal bool) (lines []string) {
-	var searched []int32
+func searchedIn(found admin.LookupResult) (searched []int32) {
 	for _, coverage := range found.Partitions {
 		if coverage.Searched {
 			searched = append(searched, coverage.Partition)
 		}
 	}
+	return searched
+}
+
+func describeLookup(found admin.LookupResult, withTotal bool) (lines []string) {
+	searched := searchedIn(found)
 	remembered, where := 0, units.NamePartitions(searched)
 	for _, answer := range found.IDs {
 		id := quoteID(answer.ID)

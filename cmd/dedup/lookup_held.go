@@ -12,12 +12,7 @@ import (
 
 // describeHeld is describeLookup for a stage that knows an id only while it holds a record of it.
 func describeHeld(found admin.LookupResult, withTotal bool) (lines []string) {
-	var searched []int32
-	for _, coverage := range found.Partitions {
-		if coverage.Searched {
-			searched = append(searched, coverage.Partition)
-		}
-	}
+	searched := searchedIn(found)
 	held, where := 0, units.NamePartitions(searched)
 	for _, answer := range found.IDs {
 		for _, s := range answer.Sightings {

@@ -104,3 +104,6 @@ func FormatDuration(duration time.Duration) string {
 	}
 	return text.String()
 }
+
+// FormatTime writes milliseconds since 1970 in RFC 3339, in UTC.
+func FormatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339Nano) }
